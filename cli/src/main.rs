@@ -1,0 +1,3 @@
+//! The `moontide` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! A sea-of-nodes IR and its optimizer.

@@ -1,0 +1,3 @@
+//! The Lua 5.4 virtual machine.
+
+pub mod bytecode;
