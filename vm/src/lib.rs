@@ -1,3 +1,4 @@
 //! The Lua 5.4 virtual machine.
 
 pub mod bytecode;
+pub mod number;
