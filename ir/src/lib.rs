@@ -1,1 +1,23 @@
-//! A sea-of-nodes IR and its optimizer.
+//! The sea-of-nodes IR and optimizer of moontide. It knows neither Lua nor the code generator.
+//!
+//! A [`Builder`] makes a [`Graph`] of [`Op`]s, passes rewrite it, and a [`Schedule`] orders it for a back end.
+
+mod builder;
+mod cfg;
+mod fold;
+mod graph;
+mod memory;
+mod op;
+mod peephole;
+mod schedule;
+mod state;
+
+pub use builder::{Builder, Label};
+pub use cfg::{Block, BlockId, Cfg, Loop, LoopId};
+pub use fold::fold;
+pub use graph::{Graph, NodeId, NodeMap, Nodes, Use};
+pub use memory::{Access, Address, Alias, Groups, Overlap, Place, Width};
+pub use op::{CallInfo, CallKind, Edge, Effects, HOISTED, LoopInfo, LoopPolicy, Op, Probability, Type};
+pub use peephole::simplify;
+pub use schedule::{Anchors, Schedule, earliest, floating_postorder, needed_after};
+pub use state::{FrameView, ObjectView, StateView};
