@@ -127,7 +127,7 @@ impl Builder {
     /// A dependency on just the test that chose the current block, if a branch did and is its only predecessor.
     /// Otherwise like [`Builder::control`].
     pub fn arm(&mut self) -> NodeId {
-        match self.pending(self.current).head {
+        match self.blocks[self.current.0 as usize].head {
             Some(head) if matches!(self.graph.op(head.control), Op::IfTrue | Op::IfFalse) => head.control,
             _ => self.control(),
         }
