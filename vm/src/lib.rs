@@ -1,4 +1,5 @@
 //! The Lua 5.4 virtual machine.
 
 pub mod bytecode;
+pub mod compiler;
 pub mod number;

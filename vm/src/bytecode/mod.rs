@@ -11,6 +11,22 @@
 //!   a [`Capture::Local`] read that register.
 //! - No register is read before it is written, and the last instruction is a `Return`.
 
+mod display;
+mod liveness;
+mod names;
+mod operands;
+mod reg_set;
+mod verify;
+
+pub use display::Listing;
+pub use liveness::Liveness;
+pub use names::{
+    VariableName, describe_callee, describe_register, describe_upvalue, local_name, short_source,
+};
+pub use operands::{Access, CompareOp, Comparison, Operand};
+pub use reg_set::RegSet;
+pub use verify::{VerifyError, verify};
+
 /// A register of the running function.
 pub type Reg = u8;
 

@@ -1,0 +1,59 @@
+//! Source text to bytecode.
+//!
+//! ```text
+//! source ─▶ lexer ─▶ parser ─▶ tree of one function ─▶ codegen ─▶ Function
+//! ```
+//!
+//! The parser resolves names and labels and folds constants. Code is generated when a function
+//! ends, because only then is it known which of its locals are captured and must live in cells.
+//! Its tree is dropped at once.
+//!
+//! Native recursion follows only the nesting of the source, which is limited.
+
+mod ast;
+mod codegen;
+mod lexer;
+mod parser;
+mod symbols;
+#[cfg(test)]
+mod tests;
+mod token;
+
+pub use lexer::write_utf8;
+
+use crate::bytecode::{Chunk, short_source};
+
+/// Why a source text or a dump was refused.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SyntaxError {
+    /// The whole message, such as `script.lua:3: unexpected symbol near '}'`.
+    pub message: Vec<u8>,
+}
+
+impl std::fmt::Display for SyntaxError {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&String::from_utf8_lossy(&self.message))
+    }
+}
+
+impl std::error::Error for SyntaxError {}
+
+/// The error is boxed so that results are returned in registers.
+type Parsed<T = ()> = Result<T, Box<SyntaxError>>;
+
+/// Keeps the numbers of lines, tree nodes and constants within 32 bits.
+const MAX_SOURCE_BYTES: usize = 1 << 30;
+
+/// Compiles a chunk. A file's byte-order mark and `#!` line must already be gone.
+pub fn compile(source: &[u8], chunk_name: &[u8]) -> Result<Chunk, SyntaxError> {
+    if source.len() > MAX_SOURCE_BYTES {
+        return Err(*error_at(chunk_name, 1, b"chunk is too large"));
+    }
+    parser::parse(source, chunk_name).map_err(|error| *error)
+}
+
+#[cold]
+fn error_at(chunk_name: &[u8], line: u32, message: &[u8]) -> Box<SyntaxError> {
+    let message = [&short_source(chunk_name), format!(":{line}: ").as_bytes(), message].concat();
+    Box::new(SyntaxError { message })
+}
