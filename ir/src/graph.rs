@@ -21,6 +21,11 @@ use crate::{Edge, Op, Type};
 pub struct NodeId(u32);
 
 impl NodeId {
+    /// The inverse of [`NodeId::index`].
+    pub fn new(index: u32) -> Self {
+        Self(index)
+    }
+
     pub fn index(self) -> usize {
         self.0 as usize
     }

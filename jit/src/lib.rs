@@ -1,1 +1,3 @@
 //! The optimizing tier.
+
+pub mod backend;

@@ -1,0 +1,166 @@
+//! Lowers arithmetic, conversions, comparisons and selects.
+
+use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
+use cranelift_codegen::ir::types::{F64, I64};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
+use moontide_ir::{NodeId, Op};
+
+use super::Lowering;
+
+enum Comparison {
+    Int(IntCC),
+    Float(FloatCC),
+}
+
+fn comparison(op: Op) -> Option<Comparison> {
+    Some(match op {
+        Op::Eq => Comparison::Int(IntCC::Equal),
+        Op::Ne => Comparison::Int(IntCC::NotEqual),
+        Op::Lt => Comparison::Int(IntCC::SignedLessThan),
+        Op::Le => Comparison::Int(IntCC::SignedLessThanOrEqual),
+        Op::LtU => Comparison::Int(IntCC::UnsignedLessThan),
+        Op::LeU => Comparison::Int(IntCC::UnsignedLessThanOrEqual),
+        Op::FEq => Comparison::Float(FloatCC::Equal),
+        Op::FLt => Comparison::Float(FloatCC::LessThan),
+        Op::FLe => Comparison::Float(FloatCC::LessThanOrEqual),
+        _ => return None,
+    })
+}
+
+pub(super) fn is_comparison(op: Op) -> bool {
+    comparison(op).is_some()
+}
+
+impl Lowering<'_, '_> {
+    /// Emits a select or an operation that has an arithmetic signature.
+    pub(super) fn compute(&mut self, node: NodeId) -> Value {
+        let (graph, op) = (self.graph, self.graph.op(node));
+        if let Some(comparison) = comparison(op) {
+            return self.compare(node, comparison, true);
+        }
+        match (op, op.signature().map(|(operands, _)| operands.len())) {
+            (Op::Select, _) => self.select(node),
+            (Op::Not, _) => self.test(graph.input(node, 0), false),
+            (_, Some(1)) => {
+                let a = self.value(graph.input(node, 0));
+                self.unary(op, a)
+            }
+            _ => {
+                let (a, b) = (self.value(graph.input(node, 0)), self.value(graph.input(node, 1)));
+                self.binary(op, a, b)
+            }
+        }
+    }
+
+    fn unary(&mut self, op: Op, a: Value) -> Value {
+        let ins = self.ins();
+        match op {
+            Op::FNeg => ins.fneg(a),
+            Op::FAbs => ins.fabs(a),
+            Op::FSqrt => ins.sqrt(a),
+            Op::FFloor => ins.floor(a),
+            Op::FCeil => ins.ceil(a),
+            Op::IntToFloat => ins.fcvt_from_sint(F64, a),
+            // One instruction on aarch64. On x86-64 a value in range costs two more, off its critical path.
+            Op::FloatToInt => ins.fcvt_to_sint_sat(I64, a),
+            Op::FloatToBits => ins.bitcast(I64, MemFlagsData::new(), a),
+            Op::BitsToFloat => ins.bitcast(F64, MemFlagsData::new(), a),
+            Op::BoolToInt => ins.uextend(I64, a),
+            _ => unreachable!("{op:?} is not unary"),
+        }
+    }
+
+    fn binary(&mut self, op: Op, a: Value, b: Value) -> Value {
+        let ins = self.ins();
+        match op {
+            Op::Add => ins.iadd(a, b),
+            Op::Sub => ins.isub(a, b),
+            Op::Mul => ins.imul(a, b),
+            Op::And | Op::BoolAnd => ins.band(a, b),
+            Op::Or | Op::BoolOr => ins.bor(a, b),
+            Op::Xor => ins.bxor(a, b),
+            Op::Shl => ins.ishl(a, b),
+            Op::ShrU => ins.ushr(a, b),
+            Op::ShrS => ins.sshr(a, b),
+            Op::MulHiU => ins.umulhi(a, b),
+            Op::UDiv => ins.udiv(a, b),
+            Op::FloorDiv => self.floor_divide(a, b),
+            Op::FloorMod => self.floor_modulo(a, b),
+            Op::FAdd => ins.fadd(a, b),
+            Op::FSub => ins.fsub(a, b),
+            Op::FMul => ins.fmul(a, b),
+            Op::FDiv => ins.fdiv(a, b),
+            _ => unreachable!("{op:?} is not binary"),
+        }
+    }
+
+    fn floor_divide(&mut self, a: Value, b: Value) -> Value {
+        // `MIN / -1` would trap, and `a / -1` is `-a / 1`.
+        let by_minus_one = self.ins().icmp_imm_s(IntCC::Equal, b, -1);
+        let (negated, one) = (self.ins().ineg(a), self.ins().iconst(I64, 1));
+        let (a, b) = (self.ins().select(by_minus_one, negated, a), self.ins().select(by_minus_one, one, b));
+        let quotient = self.ins().sdiv(a, b);
+        let product = self.ins().imul(quotient, b);
+        let remainder = self.ins().isub(a, product);
+        let rounded_up = self.rounded_up(remainder, b);
+        self.ins().iadd(quotient, rounded_up)
+    }
+
+    fn floor_modulo(&mut self, a: Value, b: Value) -> Value {
+        let remainder = self.ins().srem(a, b);
+        let rounded_up = self.rounded_up(remainder, b);
+        let correction = self.ins().band(rounded_up, b);
+        self.ins().iadd(remainder, correction)
+    }
+
+    /// -1 if a truncating division that left this remainder rounded up, and else 0.
+    fn rounded_up(&mut self, remainder: Value, divisor: Value) -> Value {
+        let signs = self.ins().bxor(remainder, divisor);
+        let signs_differ = self.ins().sshr_imm_u(signs, 63);
+        self.ins().select(remainder, signs_differ, remainder)
+    }
+
+    fn select(&mut self, node: NodeId) -> Value {
+        let &[condition, then, otherwise] = self.graph.inputs(node) else {
+            unreachable!("a select has three inputs")
+        };
+        let (then_value, other_value) = (self.value(then), self.value(otherwise));
+        // Cranelift recognises a minimum or maximum only if it compares the very values that it selects.
+        let condition = match (self.graph.op(condition), self.graph.inputs(condition)) {
+            (Op::FLt, &[a, b]) if (a, b) == (then, otherwise) => {
+                self.ins().fcmp(FloatCC::LessThan, then_value, other_value)
+            }
+            (Op::FLt, &[a, b]) if (b, a) == (then, otherwise) => {
+                self.ins().fcmp(FloatCC::LessThan, other_value, then_value)
+            }
+            _ => self.test(condition, true),
+        };
+        self.ins().select(condition, then_value, other_value)
+    }
+
+    /// Whether the condition is `expected`, in a form that Cranelift fuses with a branch or select.
+    pub(super) fn test(&mut self, condition: NodeId, expected: bool) -> Value {
+        let (condition, expected) = self.strip_not(condition, expected);
+        if let Some(comparison) = comparison(self.graph.op(condition)) {
+            return self.compare(condition, comparison, expected);
+        }
+        let value = self.value(condition);
+        if expected { value } else { self.ins().icmp_imm_u(IntCC::Equal, value, 0) }
+    }
+
+    /// Peepholes remove double negations, so one step is enough.
+    pub(super) fn strip_not(&self, condition: NodeId, expected: bool) -> (NodeId, bool) {
+        match self.graph.op(condition) {
+            Op::Not => (self.graph.input(condition, 0), !expected),
+            _ => (condition, expected),
+        }
+    }
+
+    fn compare(&mut self, node: NodeId, comparison: Comparison, expected: bool) -> Value {
+        let (a, b) = (self.value(self.graph.input(node, 0)), self.value(self.graph.input(node, 1)));
+        match comparison {
+            Comparison::Int(code) => self.ins().icmp(if expected { code } else { code.complement() }, a, b),
+            Comparison::Float(code) => self.ins().fcmp(if expected { code } else { code.complement() }, a, b),
+        }
+    }
+}

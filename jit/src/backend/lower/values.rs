@@ -1,0 +1,260 @@
+//! Finds the cheapest Cranelift value for each use of a node.
+//!
+//! The register allocator neither rematerialises values nor knows that a home holds a copy, so both
+//! happen here. Constants and comparisons are made anew at each use. Code is cut into *epochs* at hot
+//! calls and loop exits, and a value that went to its home in an earlier epoch is loaded from there.
+//! No register then carries it across the call, or through a loop that does not use it.
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::immediates::Ieee64;
+use cranelift_codegen::ir::types::{I8, I32, I64};
+use cranelift_codegen::ir::{Inst, InstBuilder, MemFlagsData, Value};
+use moontide_ir::{BlockId, Cfg, Graph, LoopId, NodeId, NodeMap, Op, Type};
+use smallvec::SmallVec;
+
+use super::{Lowering, arithmetic, machine_type};
+use crate::backend::heat;
+use crate::backend::homes::{HEADER, Home};
+use crate::backend::sites::SITE_WORD;
+
+/// A place in the code, as far as it matters for finding values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Point {
+    pub block: BlockId,
+    pub epoch: u32,
+    /// How many stores to homes have been emitted.
+    pub stores: u32,
+    /// Whether this is on a slow path off the block, which dominates nothing.
+    pub is_aside: bool,
+}
+
+/// What is known about one node's value.
+#[derive(Clone, Copy, Default)]
+struct Copies {
+    original: Option<Value>,
+    /// Just after the store to its home.
+    stored: Option<Point>,
+    /// The last load from its home, with that load's block and epoch.
+    reloaded: Option<(Value, BlockId, u32)>,
+}
+
+pub(super) struct Values {
+    pub point: Point,
+    copies: NodeMap<Copies>,
+    epochs: u32,
+    /// By block: the epoch at its end.
+    final_epochs: Vec<u32>,
+    /// By loop: whether an epoch starts within it.
+    has_epochs: Vec<bool>,
+    /// By loop: the jump that enters it.
+    entries: Vec<Option<Inst>>,
+}
+
+impl Values {
+    pub fn new(graph: &Graph, cfg: &Cfg) -> Values {
+        let has_call =
+            |&block: &BlockId| cfg.controls(block).iter().any(|&node| heat::is_hot_site(graph, cfg, node));
+        Values {
+            point: Point { block: BlockId::ENTRY, epoch: 0, stores: 0, is_aside: false },
+            copies: NodeMap::new(graph, Copies::default()),
+            epochs: 0,
+            final_epochs: vec![0; cfg.blocks().len()],
+            has_epochs: cfg
+                .loops()
+                .map(|id| !cfg[id].is_innermost || cfg[id].blocks.iter().any(has_call))
+                .collect(),
+            entries: vec![None; cfg.loops().len()],
+        }
+    }
+
+    pub fn start_epoch(&mut self) {
+        self.epochs += 1;
+        self.point.epoch = self.epochs;
+    }
+
+    pub fn set_entry(&mut self, id: LoopId, jump: Inst) {
+        self.entries[id.index()] = Some(jump);
+    }
+
+    /// The value as it was first computed, unless it is made at its uses.
+    pub fn original(&self, node: NodeId) -> Option<Value> {
+        self.copies[node].original
+    }
+}
+
+impl Lowering<'_, '_> {
+    pub(super) fn enter_block(&mut self, block: BlockId) {
+        let (cfg, values) = (self.cfg, &mut self.values);
+        let inherited = cfg[block].predecessors.first().map_or(0, |from| values.final_epochs[from.index()]);
+        let continues = |&from: &BlockId| match cfg[block].in_loop {
+            Some(id) if from >= block => !values.has_epochs[id.index()],
+            here => values.final_epochs[from.index()] == inherited && cfg.encloses(cfg[from].in_loop, here),
+        };
+        let is_same_epoch = cfg[block].predecessors.iter().all(continues);
+        values.point = Point { block, epoch: inherited, ..values.point };
+        if !is_same_epoch {
+            values.start_epoch();
+        }
+    }
+
+    pub(super) fn leave_block(&mut self, block: BlockId) {
+        self.values.final_epochs[block.index()] = self.values.point.epoch;
+    }
+
+    /// Emits code that later code in the block cannot rely on having run.
+    pub(super) fn aside<T>(&mut self, emit: impl FnOnce(&mut Self) -> T) -> T {
+        let was_aside = std::mem::replace(&mut self.values.point.is_aside, true);
+        let result = emit(self);
+        self.values.point.is_aside = was_aside;
+        result
+    }
+
+    pub(super) fn define(&mut self, node: NodeId, value: Value) {
+        self.values.copies[node].original = Some(value);
+    }
+
+    /// Whether the node emits nothing where it is scheduled.
+    pub(super) fn is_made_at_uses(&self, node: NodeId) -> bool {
+        let op = self.graph.op(node);
+        op.is_constant()
+            || matches!(op, Op::FrameAddress | Op::Param(0) | Op::VirtualRef { .. })
+            || arithmetic::is_comparison(op)
+            || self.schedule.is_deferred(node)
+    }
+
+    /// The node's value, for use by the next instruction.
+    pub(super) fn value(&mut self, node: NodeId) -> Value {
+        match self.graph.op(node) {
+            Op::Int(value) => self.ins().iconst(I64, value),
+            Op::Float(bits) => self.ins().f64const(Ieee64::with_bits(bits)),
+            Op::Bool(value) => self.ins().iconst(I8, i64::from(value)),
+            Op::Undef(ty) => self.zero(ty),
+            Op::FrameAddress => self.record_address(),
+            Op::Param(0) => self.value(HEADER),
+            _ => match (self.filled_home(node), self.values.original(node)) {
+                (Some(home), original) if original.is_none() || self.is_stale(node) => {
+                    self.reload(node, home)
+                }
+                (_, Some(original)) => original,
+                _ => self.recompute(node),
+            },
+        }
+    }
+
+    fn zero(&mut self, ty: Type) -> Value {
+        match ty {
+            Type::F64 => self.ins().f64const(0.0),
+            _ => self.ins().iconst(machine_type(ty), 0),
+        }
+    }
+
+    /// Computes a comparison or a deferred node. A chain of deferred nodes can be long, so no recursion.
+    fn recompute(&mut self, node: NodeId) -> Value {
+        let graph = self.graph;
+        let mut chain: SmallVec<[NodeId; 4]> = SmallVec::new();
+        let mut next = Some(node);
+        while let Some(link) = next {
+            chain.push(link);
+            let is_missing = |&input: &NodeId| {
+                self.schedule.is_deferred(input)
+                    && !graph.op(input).is_constant()
+                    && self.filled_home(input).is_none()
+            };
+            next = graph.inputs(link).iter().copied().find(is_missing);
+        }
+        for &link in chain.iter().rev() {
+            let value = self.compute(link);
+            self.define(link, value);
+        }
+        let value = self.values.original(node).expect("just defined");
+        chain.into_iter().for_each(|link| self.values.copies[link].original = None);
+        value
+    }
+
+    /// The node's home, if it holds the value at this point.
+    pub(super) fn filled_home(&self, node: NodeId) -> Option<Home> {
+        let (stored, here) = (self.values.copies[node].stored?, self.values.point);
+        self.homes
+            .of(node)
+            .filter(|_| stored.stores <= here.stores && self.cfg.block_dominates(stored.block, here.block))
+    }
+
+    fn is_stale(&self, node: NodeId) -> bool {
+        let here = self.values.point;
+        here.is_aside || self.values.copies[node].stored.is_some_and(|stored| stored.epoch != here.epoch)
+    }
+
+    fn reload(&mut self, node: NodeId, home: Home) -> Value {
+        let (cfg, here) = (self.cfg, self.values.point);
+        let ty = if node == HEADER { I64 } else { machine_type(self.graph.ty(node)) };
+        let (record, offset) = (self.record, 8 * home.word as i32);
+        let load = |mut cursor: FuncCursor<'_>| {
+            let address = cursor.ins().stack_addr(I64, record, 0);
+            cursor.ins().load(ty, MemFlagsData::trusted(), address, offset)
+        };
+        if here.is_aside {
+            return load(self.builder.cursor());
+        }
+        if let Some((value, block, epoch)) = self.values.copies[node].reloaded
+            && epoch == here.epoch
+            && cfg.block_dominates(block, here.block)
+        {
+            return value;
+        }
+        // A loop that lies within one epoch loads its invariants before it starts.
+        let enclosing = cfg[here.block].in_loop.filter(|&id| {
+            let preheader = cfg[id].preheader;
+            self.values.final_epochs[preheader.index()] == here.epoch
+                && home.block <= preheader
+                && !self.out_of_line[here.block.index()]
+        });
+        let (value, block) = match enclosing
+            .and_then(|id| Some((self.values.entries[id.index()]?, cfg[id].preheader)))
+        {
+            Some((jump, preheader)) => (load(FuncCursor::new(self.builder.func).at_inst(jump)), preheader),
+            None => (load(self.builder.cursor()), here.block),
+        };
+        self.values.copies[node].reloaded = Some((value, block, here.epoch));
+        value
+    }
+
+    pub(super) fn store_home(&mut self, node: NodeId) {
+        let home = self.homes.of(node).expect("the value has a home");
+        if node == HEADER {
+            self.store_header();
+        } else {
+            let value = self.value(node);
+            self.store_word(home.word, value);
+        }
+        self.values.point.stores += 1;
+        self.values.copies[node].stored = Some(self.values.point);
+    }
+
+    /// Stores the link to the caller's record, and the owner's half of the site word.
+    pub(super) fn store_header(&mut self) {
+        self.store_word(crate::backend::CALLER_WORD, self.parameters[0]);
+        self.store_half_of_site_word(4, self.request.owner);
+    }
+
+    pub(super) fn store_site(&mut self, site: u32) {
+        self.store_half_of_site_word(0, site);
+    }
+
+    /// Both targets are little-endian, and store a 32-bit constant more cheaply than a 64-bit one.
+    fn store_half_of_site_word(&mut self, offset: i32, half: u32) {
+        let (value, record) = (self.ins().iconst(I32, i64::from(half)), self.record_address());
+        self.ins().store(MemFlagsData::trusted(), value, record, 8 * SITE_WORD as i32 + offset);
+    }
+
+    pub(super) fn store_word(&mut self, word: u32, value: Value) {
+        self.record_words = self.record_words.max(word + 1);
+        let record = self.record_address();
+        self.ins().store(MemFlagsData::trusted(), value, record, 8 * word as i32);
+    }
+
+    pub(super) fn record_address(&mut self) -> Value {
+        self.record_words = self.record_words.max(SITE_WORD + 1);
+        let record = self.record;
+        self.ins().stack_addr(I64, record, 0)
+    }
+}

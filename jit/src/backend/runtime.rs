@@ -1,0 +1,50 @@
+//! What generated code needs to know about the virtual machine that it runs in.
+
+/// The two results of compiled code, as C functions return them.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pair(pub u64, pub u64);
+
+/// The addresses and masks that generated code embeds. All functions use the C convention.
+///
+/// They are constants in the code, so code belongs to one virtual machine and to its thread.
+#[derive(Clone, Debug)]
+pub struct Runtime {
+    /// The first argument of every function below.
+    pub context: usize,
+    /// `fn(context, record: *const u64) -> Pair`: finishes an activation that left its code.
+    pub exit: usize,
+    /// `fn(context, arguments: *const [u64; 6]) -> Pair`: what [`Stubs::forwarder`] calls.
+    ///
+    /// [`Stubs::forwarder`]: super::Stubs::forwarder
+    pub forward: usize,
+    /// A `u32` that is non-zero when safepoints must call `poll`.
+    pub poll_flag: usize,
+    /// `fn(context, record: *const u64) -> u64`: non-zero makes the code leave through `exit`.
+    pub poll: usize,
+    /// In ascending order of size. Larger allocations always call `refill`.
+    pub size_classes: Vec<SizeClass>,
+    /// `fn(context, size: u64) -> *mut u8`: allocates when a size class has no room.
+    pub refill: usize,
+    /// `fn(context, object: u64, tag: u64, value: u64)`: records an old-to-young reference.
+    pub barrier: usize,
+    /// The bits of an object's first byte that say that stores into it need the barrier.
+    pub old_mask: u8,
+    /// The bits of an object's first byte that say that references to it need no barrier.
+    pub marked_mask: u8,
+}
+
+/// A run of free cells that generated code allocates from.
+#[derive(Clone, Copy, Debug)]
+pub struct SizeClass {
+    /// The size of a cell in bytes.
+    pub cell_size: u32,
+    /// The address of two words, `cursor` and `limit`. A cell fits if `cursor + cell_size <= limit`.
+    pub free_run: usize,
+}
+
+impl Runtime {
+    pub(super) fn size_class(&self, size: u32) -> Option<SizeClass> {
+        self.size_classes.get(self.size_classes.partition_point(|class| class.cell_size < size)).copied()
+    }
+}
