@@ -323,7 +323,7 @@ impl Builder {
                 }
             }
         }
-        crate::simplify(&mut self.graph);
+        crate::close_loops(&mut self.graph);
         self.graph
     }
 

@@ -197,6 +197,14 @@ impl Cfg {
         inner == outer
     }
 
+    /// The innermost loop that encloses both.
+    pub fn common_loop(&self, mut a: Option<LoopId>, mut b: Option<LoopId>) -> Option<LoopId> {
+        while a != b {
+            (a, b) = (a.max(b).and_then(|id| self[id].parent), a.min(b));
+        }
+        a
+    }
+
     pub fn loop_contains(&self, id: LoopId, block: BlockId) -> bool {
         self.encloses(Some(id), self[block].in_loop)
     }

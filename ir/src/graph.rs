@@ -364,9 +364,28 @@ impl Graph {
 
     /// Asks the next [`crate::simplify`] to look at the node.
     pub fn enqueue(&mut self, node: NodeId) {
-        if !std::mem::replace(&mut self.nodes[node.index()].queued, true) {
+        if self.is_live(node) && !std::mem::replace(&mut self.nodes[node.index()].queued, true) {
             self.worklist.push_back(node);
         }
+    }
+
+    pub(crate) fn enqueue_users(&mut self, node: NodeId) {
+        for index in 0..self.uses(node).len() {
+            self.enqueue(self.uses(node)[index].user);
+        }
+    }
+
+    /// Whether anything has changed since the last [`crate::simplify`].
+    pub(crate) fn has_work(&self) -> bool {
+        !self.worklist.is_empty()
+    }
+
+    pub(crate) fn is_numbered(&self, node: NodeId) -> bool {
+        self.nodes[node.index()].numbered.is_some()
+    }
+
+    pub(crate) fn set_type(&mut self, node: NodeId, ty: Type) {
+        self.nodes[node.index()].ty = ty;
     }
 
     pub(crate) fn dequeue(&mut self) -> Option<NodeId> {
@@ -383,7 +402,6 @@ impl Graph {
     }
 
     fn list_use(&mut self, input: NodeId, user: NodeId, index: usize) -> u32 {
-        debug_assert!(self.is_live(input), "{user:?} would use {input:?}, which is dead");
         let uses = &mut self.nodes[input.index()].uses;
         uses.push(Use { user, index: index as u32 });
         uses.len() as u32 - 1
@@ -466,9 +484,12 @@ impl Graph {
 
     /// Removes a node. The caller removes or redirects whatever still uses it.
     pub fn kill(&mut self, node: NodeId) {
-        if self.is_live(node) {
+        if std::mem::replace(&mut self.nodes[node.index()].live, false) {
+            // A join without phis may be the end of an empty diamond.
+            if let (Op::Phi(_), Some(&join)) = (self.op(node), self.inputs(node).first()) {
+                self.enqueue(join);
+            }
             self.truncate_inputs(node, 0);
-            self.nodes[node.index()].live = false;
             self.live -= 1;
         }
     }

@@ -6,18 +6,28 @@ mod builder;
 mod cfg;
 mod fold;
 mod graph;
+mod markers;
 mod memory;
 mod op;
+mod passes;
 mod peephole;
 mod schedule;
 mod state;
+mod text;
+mod verify;
 
 pub use builder::{Builder, Label};
 pub use cfg::{Block, BlockId, Cfg, Loop, LoopId};
 pub use fold::fold;
 pub use graph::{Graph, NodeId, NodeMap, Nodes, Use};
+pub use markers::{close_loops, thread_memory};
 pub use memory::{Access, Address, Alias, Groups, Overlap, Place, Width};
 pub use op::{CallInfo, CallKind, Edge, Effects, HOISTED, LoopInfo, LoopPolicy, Op, Probability, Type};
-pub use peephole::simplify;
+pub use passes::{
+    Context, Observer, Options, Pass, Remark, Report, Stage, UnknownName, optimize, passes, run_passes,
+};
+pub use peephole::{simplified, simplify};
 pub use schedule::{Anchors, Schedule, earliest, floating_postorder, needed_after};
 pub use state::{FrameView, ObjectView, StateView};
+pub use text::{Line, Naming, ParseError, listing, parse};
+pub use verify::{VerifyError, verify};

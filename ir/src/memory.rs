@@ -154,9 +154,7 @@ impl Address {
         let disjoint = if a.root == b.root {
             a.index == b.index && a.bytes == b.bytes
         } else {
-            let (x, y) = (graph.op(a.root), graph.op(b.root));
-            let older = |op| matches!(op, Op::Alloc { .. } | Op::Param(_) | Op::Int(_));
-            matches!(x, Op::Alloc { .. }) && older(y) || matches!(y, Op::Alloc { .. }) && older(x)
+            graph.are_distinct_objects(a.root, b.root)
         };
         if disjoint || self.is_other_field(other) { Overlap::Disjoint } else { Overlap::Unknown }
     }
@@ -168,6 +166,13 @@ impl Address {
 }
 
 impl Graph {
+    /// Whether one of two different nodes is an allocation that the other cannot point into.
+    pub fn are_distinct_objects(&self, a: NodeId, b: NodeId) -> bool {
+        let is_fresh = |node| matches!(self.op(node), Op::Alloc { .. });
+        let is_known = |node| is_fresh(node) || matches!(self.op(node), Op::Param(_) | Op::Int(_));
+        a != b && (is_fresh(a) && is_known(b) || is_fresh(b) && is_known(a))
+    }
+
     /// The address of a load or store.
     pub fn address(&self, node: NodeId) -> Option<Address> {
         let (access, first) = match self.op(node) {

@@ -453,6 +453,12 @@ impl Op {
         matches!(self, Add | Mul | And | Or | Xor | MulHiU | Eq | Ne | FEq | BoolAnd | BoolOr)
     }
 
+    /// For an integer comparison, the one that gives the opposite answer when its operands are swapped.
+    pub fn opposite(self) -> Option<Op> {
+        let pairs = [(Op::Eq, Op::Ne), (Op::Lt, Op::Le), (Op::LtU, Op::LeU)];
+        pairs.into_iter().find_map(|(a, b)| (self == a).then_some(b).or((self == b).then_some(a)))
+    }
+
     /// The result type, unless it is that of the second input.
     pub(crate) fn result_type(self) -> Option<Type> {
         Some(match self {

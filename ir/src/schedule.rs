@@ -35,7 +35,9 @@ pub fn floating_postorder(graph: &Graph, cfg: &Cfg) -> Vec<NodeId> {
     for &control in cfg.all_controls() {
         visit(control);
         if matches!(graph.op(control), Op::Merge | Op::Loop(_) | Op::LoopExit) {
-            graph.pinned(control).for_each(&mut visit);
+            let mut pinned: crate::Nodes = graph.pinned(control).collect();
+            pinned.sort_unstable();
+            pinned.into_iter().for_each(&mut visit);
         }
     }
     order

@@ -1,0 +1,230 @@
+//! Puts exit markers on loops, and repairs them after a pass has changed the graph.
+//!
+//! ```text
+//! before                           after
+//! b1: loop from b0, b2             b1: loop from b0, b2
+//!   v1 = phi.i64 0, v2               v1 = phi.i64 0, v2
+//!   ...                              ...
+//! b3:                              b3:
+//!   v3 = mul v1, 3                   c4 = loop_exit b1
+//!   return v3, 0                     m5 = exit_effect c4, m0
+//!                                    v6 = exit_value c4, v1
+//!                                    v3 = mul v6, 3
+//!                                    return v3, 0
+//! ```
+//!
+//! A floating node belongs to the loop of its deepest input, so `v3` above is inside the loop at first. Markers go
+//! where the scheduler would draw the line, so that they never pull work into a loop.
+
+use foldhash::{HashMap, HashMapExt};
+
+use crate::schedule::{earliest_in_order, place};
+use crate::{
+    Anchors, Cfg, Edge, Graph, LoopId, NodeId, NodeMap, Nodes, Op, Type, Use, floating_postorder,
+    needed_after, simplify,
+};
+
+/// Simplifies the graph, and gives it exactly the exit markers that its loops need.
+pub fn close_loops(graph: &mut Graph) {
+    graph.has_exit_markers = true;
+    simplify(graph);
+    while graph.nodes().any(|node| matches!(graph.op(node), Op::Loop(_))) {
+        let mut cfg = Cfg::new(graph);
+        if mark_edges(graph, &cfg) {
+            cfg = Cfg::new(graph);
+            thread_memory(graph, &cfg);
+        }
+        mark_values(graph, &cfg);
+        if !graph.has_work() {
+            break;
+        }
+        simplify(graph);
+    }
+}
+
+/// The loops that an arm leaves, innermost first.
+pub(crate) fn loops_left<'a>(
+    graph: &Graph,
+    cfg: &'a Cfg,
+    arm: NodeId,
+) -> impl Iterator<Item = NodeId> + use<'a> {
+    let (from, to) = (cfg[cfg.block_of(graph.input(arm, 0))].in_loop, cfg[cfg.block_of(arm)].in_loop);
+    std::iter::successors(from, |&id| cfg[id].parent)
+        .take_while(move |&id| Some(id) != to)
+        .map(|id| cfg[id].node)
+}
+
+/// Follows each arm with one `LoopExit` per loop that it leaves. Returns whether it changed anything.
+fn mark_edges(graph: &mut Graph, cfg: &Cfg) -> bool {
+    let mut changed = false;
+    for block in cfg.blocks() {
+        let (head, controls) = (cfg.first(block), cfg.controls(block));
+        let is_arm = matches!(graph.op(head), Op::IfTrue | Op::IfFalse);
+        let mut wanted: Nodes = if is_arm { loops_left(graph, cfg, head).collect() } else { Nodes::new() };
+        let mut last = head;
+        for &node in controls {
+            if graph.op(node) != Op::LoopExit {
+                continue;
+            }
+            if graph.input(node, 0) == last && wanted.first() == Some(&graph.input(node, 1)) {
+                (last, _) = (node, wanted.remove(0));
+            } else {
+                graph.dissolve(node);
+                changed = true;
+            }
+        }
+        for header in wanted {
+            graph.inherit_origin(head);
+            last = graph.insert_after(last, Op::LoopExit, &[header]);
+            changed = true;
+        }
+    }
+    changed
+}
+
+/// Recomputes the memory chain from the control flow, adding phis and effect markers as needed. Loads keep the
+/// states that they have.
+pub fn thread_memory(graph: &mut Graph, cfg: &Cfg) {
+    let mut after = NodeMap::new(graph, Graph::START);
+    for &node in &cfg.all_controls()[1..] {
+        let (op, before) = (graph.op(node), after[graph.input(node, 0)]);
+        let defined = graph.memory_defined_at(node);
+        graph.inherit_origin(node);
+        after[node] = match (op, defined) {
+            (Op::Merge, None) if graph.inputs(node).iter().all(|&from| after[from] == before) => before,
+            (Op::Merge | Op::Loop(_), _) => {
+                defined.unwrap_or_else(|| graph.add(Op::Phi(Type::Memory), &[node]))
+            }
+            (Op::LoopExit, None) => graph.add(Op::LoopExitEffect, &[node, before]),
+            (_, None) => before,
+            (_, Some(memory)) => {
+                graph.set_input(memory, 1, before);
+                memory
+            }
+        };
+    }
+    for head in cfg.blocks().map(|block| cfg.first(block)) {
+        if let Some(phi) = graph.memory_defined_at(head).filter(|_| graph.op(head).is_join()) {
+            let inputs: Nodes =
+                std::iter::once(head).chain(graph.inputs(head).iter().map(|&from| after[from])).collect();
+            if graph.inputs(phi) != &inputs[..] {
+                graph.set_inputs(phi, &inputs);
+            }
+        }
+    }
+}
+
+/// The edges by which a value, memory state or dependency leaves its loop, given each node's place.
+pub(crate) fn unmarked_edges(
+    graph: &Graph,
+    cfg: &Cfg,
+    places: &Anchors,
+    home: impl Fn(NodeId) -> Option<LoopId>,
+) -> Vec<(NodeId, Use)> {
+    let mut edges = Vec::new();
+    for node in graph.nodes() {
+        let Some(home) = home(node) else { continue };
+        for &edge in graph.uses(node) {
+            if !matches!(graph.edge(edge), Edge::Control | Edge::Owner)
+                && !cfg.encloses(Some(home), cfg.loop_of(graph, needed_after(graph, places, edge)))
+            {
+                edges.push((node, edge));
+            }
+        }
+    }
+    edges
+}
+
+fn mark_values(graph: &mut Graph, cfg: &Cfg) {
+    let floating = floating_postorder(graph, cfg);
+    let early = earliest_in_order(graph, cfg, &floating);
+    if !unmarked_edges(graph, cfg, &early, |node| cfg.loop_of(graph, early[node])).is_empty() {
+        let places = place(graph, cfg, &floating);
+        let mut homes = NodeMap::new(graph, None);
+        for node in graph.nodes() {
+            homes[node] = cfg.common_loop(cfg.loop_of(graph, early[node]), cfg.loop_of(graph, places[node]));
+        }
+        let edges = unmarked_edges(graph, cfg, &places, |node| homes[node]);
+        let mut closer = Closer { cfg, homes, outside: HashMap::new() };
+        for (node, edge) in edges {
+            let at = needed_after(graph, &places, edge);
+            graph.inherit_origin(node);
+            let marked = match graph.edge(edge) {
+                Edge::Memory => graph.memory_after(at),
+                kind => closer.seen_from(graph, node, kind, at),
+            };
+            graph.set_input(edge.user, edge.index(), marked);
+        }
+        return;
+    }
+    for marker in graph.nodes_where(|op| op == Op::LoopExitValue) {
+        let (exit, value) = (graph.input(marker, 0), graph.input(marker, 1));
+        if !cfg.encloses(cfg.loop_of(graph, graph.input(exit, 1)), cfg.loop_of(graph, early[value])) {
+            graph.replace(marker, value);
+        }
+    }
+}
+
+/// Builds the markers and phis that bring a node from its loop to a place outside.
+struct Closer<'a> {
+    cfg: &'a Cfg,
+    homes: NodeMap<Option<LoopId>>,
+    /// What stands for a node after a control node.
+    outside: HashMap<(NodeId, NodeId), NodeId>,
+}
+
+impl Closer<'_> {
+    fn seen_from(&mut self, graph: &mut Graph, node: NodeId, kind: Edge, at: NodeId) -> NodeId {
+        let (cfg, home) = (self.cfg, self.homes[node]);
+        let level = |graph: &Graph, control| cfg.common_loop(home, cfg.loop_of(graph, control));
+        if level(graph, at) == home {
+            return node;
+        }
+        if graph.ty(node) == Type::State {
+            let inputs = graph.inputs(node).to_vec();
+            let inputs: Vec<NodeId> =
+                inputs.into_iter().map(|input| self.seen_from(graph, input, kind, at)).collect();
+            return graph.intern(graph.op(node), &inputs);
+        }
+        // Climbs to the exit or merge by which control came to this level of the loop nest.
+        let entrance = |graph: &Graph, mut control: NodeId| {
+            let here = level(graph, control);
+            let mut block = cfg.block_of(control);
+            if here == home {
+                return None;
+            }
+            while level(graph, cfg.last(cfg[block].dominator)) == here {
+                block = cfg[block].dominator;
+            }
+            control = cfg.first(block);
+            while level(graph, control) != here {
+                control = cfg.all_controls()[cfg.order(control) + 1];
+            }
+            Some(control)
+        };
+        let goal = entrance(graph, at).expect("the place is outside the loop");
+        if kind == Edge::Dependency {
+            return goal;
+        }
+        let mut stack = vec![goal];
+        while let Some(&control) = stack.last() {
+            let is_exit = graph.op(control) == Op::LoopExit;
+            let from = if is_exit { &graph.inputs(control)[..1] } else { graph.inputs(control) };
+            let mut inputs: Nodes = [control].into_iter().collect();
+            let waiting = stack.len();
+            for &from in from {
+                match entrance(graph, from).map(|above| self.outside.get(&(node, above)).ok_or(above)) {
+                    None => inputs.push(node),
+                    Some(Ok(&value)) => inputs.push(value),
+                    Some(Err(above)) => stack.push(above),
+                }
+            }
+            if stack.len() == waiting {
+                let op = if is_exit { Op::LoopExitValue } else { Op::Phi(graph.ty(node)) };
+                self.outside.insert((node, control), graph.intern(op, &inputs));
+                stack.pop();
+            }
+        }
+        self.outside[&(node, goal)]
+    }
+}

@@ -1,0 +1,21 @@
+//! The passes, and the order in which they run.
+
+mod driver;
+mod eliminate_exits;
+
+pub use driver::{
+    Context, Observer, Options, Pass, Remark, Report, Stage, UnknownName, optimize, run_passes,
+};
+
+/// Each pass's file defines its `PASS`. A pass may come more than once.
+const PIPELINE: &[Pass] = &[eliminate_exits::PASS];
+
+/// What can be disabled besides passes. The front end reads `inline`.
+const SWITCHES: &[&str] = &["inline", "split-progress-rule"];
+
+/// Every pass once, in the order of their first runs.
+pub fn passes() -> impl Iterator<Item = &'static Pass> {
+    let is_first =
+        |&(index, pass): &(usize, &Pass)| PIPELINE[..index].iter().all(|other| other.name != pass.name);
+    PIPELINE.iter().enumerate().filter(is_first).map(|(_, pass)| pass)
+}

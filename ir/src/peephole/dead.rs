@@ -1,0 +1,68 @@
+//! Removal of unreachable control and of values that nothing needs.
+
+use crate::{Graph, NodeId, NodeMap, Op, Type};
+
+impl Graph {
+    /// Removes a control node that never runs, with everything that it dominates. Its predecessor is left
+    /// without this successor.
+    pub fn cut(&mut self, control: NodeId) {
+        let (mut controls, mut dead) = (vec![control], Vec::new());
+        while let Some(node) = controls.pop() {
+            self.kill(node);
+            dead.push(node);
+            while let Some(edge) = self.successor(node) {
+                let next = edge.user;
+                let survives = match self.op(next) {
+                    Op::Merge => self.inputs(next).len() > 1,
+                    Op::Loop(_) => edge.index() > 0,
+                    _ => false,
+                };
+                if survives {
+                    self.remove_predecessor(next, edge.index());
+                } else {
+                    self.kill(next);
+                    controls.push(next);
+                }
+            }
+        }
+        // What a dead node dominates is dead, and the surviving phis have just lost their edges to it.
+        while let Some(node) = dead.pop() {
+            while let Some(edge) = self.uses(node).last() {
+                let user = edge.user;
+                self.kill(user);
+                dead.push(user);
+            }
+        }
+    }
+}
+
+/// Removes the cycles that counting uses cannot find: detached loops, and phis that only feed each other.
+pub(super) fn sweep(graph: &mut Graph) {
+    let mut needed = NodeMap::new(graph, false);
+    let mut stack = vec![Graph::START];
+    needed[Graph::START] = true;
+    let mut next = 0;
+    while let Some(&control) = stack.get(next) {
+        next += 1;
+        for &edge in graph.uses(control) {
+            if graph.edge(edge) == crate::Edge::Control && !std::mem::replace(&mut needed[edge.user], true) {
+                stack.push(edge.user);
+            }
+        }
+    }
+    let detached: Vec<NodeId> =
+        graph.nodes().filter(|&node| !needed[node] && graph.op(node).is_control()).collect();
+    if !detached.is_empty() {
+        return detached.into_iter().for_each(|node| graph.cut(node));
+    }
+
+    stack.extend(graph.nodes().filter(|&node| graph.ty(node) == Type::Memory));
+    stack.iter().for_each(|&node| needed[node] = true);
+    while let Some(node) = stack.pop() {
+        stack
+            .extend(graph.inputs(node).iter().filter(|&&input| !std::mem::replace(&mut needed[input], true)));
+    }
+    for node in graph.nodes().filter(|&node| !needed[node]).collect::<Vec<_>>() {
+        graph.kill(node);
+    }
+}

@@ -1,0 +1,257 @@
+//! The verifier. It checks, in this order, that:
+//!
+//! 1. each node has live inputs of the right number and types;
+//! 2. each control node has the right successors and is reachable, and every cycle is a natural loop with one
+//!    preheader and one latch (exits are always dedicated, since an arm has one predecessor);
+//! 3. the memory chain follows the control flow exactly;
+//! 4. floating nodes form no cycle, and every input dominates its use;
+//! 5. a state describes each virtual object that it reaches;
+//! 6. while the graph has exit markers, every edge, value, memory state and dependency that leaves a loop passes
+//!    one, and afterwards that none is left.
+
+use std::fmt;
+
+use crate::markers::{loops_left, unmarked_edges};
+use crate::schedule::earliest_in_order;
+use crate::{
+    Anchors, CallKind, Cfg, Edge, Graph, NodeId, NodeMap, Op, Type, floating_postorder, needed_after,
+};
+
+/// A broken rule.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VerifyError {
+    pub node: NodeId,
+    pub problem: &'static str,
+    op: Op,
+}
+
+impl fmt::Display for VerifyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} ({:?}) {}", self.node, self.op, self.problem)
+    }
+}
+
+impl std::error::Error for VerifyError {}
+
+type Verdict = Result<(), VerifyError>;
+
+fn require(graph: &Graph, node: NodeId, holds: bool, problem: &'static str) -> Verdict {
+    if holds { Ok(()) } else { Err(VerifyError { node, problem, op: graph.op(node) }) }
+}
+
+/// Checks every rule of the IR.
+pub fn verify(graph: &Graph) -> Verdict {
+    let cfg = verify_shape(graph)?;
+    check_memory(graph, &cfg)?;
+    let early = check_dominance(graph, &cfg)?;
+    check_states(graph, &cfg)?;
+    check_markers(graph, &cfg, &early)
+}
+
+/// The first two checks, which the analysis of control flow relies on.
+pub(crate) fn verify_shape(graph: &Graph) -> Result<Cfg, VerifyError> {
+    let mut reached = NodeMap::new(graph, false);
+    let mut stack = vec![Graph::START];
+    while let Some(node) = stack.pop() {
+        if !std::mem::replace(&mut reached[node], true) {
+            stack.extend(graph.uses_of_kind(node, Edge::Control).map(|edge| edge.user));
+        }
+    }
+    for node in graph.nodes() {
+        require(
+            graph,
+            node,
+            graph.inputs(node).iter().all(|&input| graph.is_live(input)),
+            "uses a dead node",
+        )?;
+        require(graph, node, has_right_inputs(graph, node), "has the wrong number or types of inputs")?;
+        if graph.op(node).is_control() {
+            require(graph, node, reached[node], "is unreachable")?;
+            require(graph, node, has_right_successors(graph, node), "has the wrong successors")?;
+        }
+    }
+    let cfg = Cfg::new(graph);
+    for block in cfg.blocks() {
+        let head = cfg.first(block);
+        for (index, &from) in cfg[block].predecessors.iter().enumerate() {
+            let is_back_edge = matches!(graph.op(head), Op::Loop(_)) && index == 1;
+            let fits = if is_back_edge { cfg.block_dominates(block, from) } else { from < block };
+            require(graph, head, fits, "is on a cycle that is no natural loop, or lacks its back edge")?;
+        }
+    }
+    Ok(cfg)
+}
+
+fn has_right_inputs(graph: &Graph, node: NodeId) -> bool {
+    use Type::{Bool, F64, I64, State};
+    let (op, inputs) = (graph.op(node), graph.inputs(node));
+    // The inputs other than dependencies, spelled as letters for the kinds other than data.
+    let (mut kinds, mut data) = (String::new(), Vec::new());
+    for (index, &input) in inputs.iter().enumerate() {
+        let (source, kind) = (graph.op(input), op.edge(index));
+        let fits = match kind {
+            Edge::Control | Edge::Owner => source.is_control(),
+            Edge::Dependency => source.is_control() && !source.ends_block(),
+            Edge::Memory => source.is_memory_state(),
+            Edge::Data => !matches!(source, Op::VirtualRef { .. }) || graph.ty(node) == State,
+        };
+        match kind {
+            _ if !fits => return false,
+            Edge::Control | Edge::Owner => kinds.push('c'),
+            Edge::Memory => kinds.push('m'),
+            Edge::Data => data.push(graph.ty(input)),
+            Edge::Dependency => {}
+        }
+    }
+    let is = |chains: &str, types: &[Type]| kinds == chains && data == types;
+    let source = |index: usize| graph.op(inputs[index]);
+    let is_word = |ty: &Type| matches!(ty, I64 | F64);
+    let is_frame = |&state: &NodeId| matches!(graph.op(state), Op::FrameState { .. });
+    if op.takes_state() && !inputs.last().is_some_and(|s| is_frame(s) || graph.op(*s) == Op::VirtualState) {
+        return false;
+    }
+    match op {
+        Op::Start => node == Graph::START,
+        Op::Branch(_) => is("c", &[Bool]),
+        Op::IfTrue | Op::IfFalse => is("c", &[]) && matches!(source(0), Op::Branch(_)),
+        Op::Merge => !inputs.is_empty(),
+        Op::Loop(_) => is("cc", &[]),
+        Op::LoopState => is("c", &[State]) && matches!(source(0), Op::Loop(_)),
+        Op::LoopExit => is("cc", &[]) && matches!(source(1), Op::Loop(_)),
+        Op::Anchor | Op::Alloc { .. } => is("c", &[]),
+        Op::Guard { .. } => is("c", &[Bool, State]),
+        Op::Store(access) => is("cm", &[I64, I64, access.width.ty()][usize::from(!access.indexed)..]),
+        Op::Barrier => is("c", &[I64, I64, I64, Bool]),
+        Op::Call(call) => {
+            let words = &data[..data.len().saturating_sub(call.has_state.into())];
+            let convention = match call.kind {
+                CallKind::Native => words.len() == 7 && call.results <= 2,
+                CallKind::Runtime => (1..=7).contains(&words.len()) && call.results <= 2,
+                CallKind::Cold => (1..=7).contains(&words.len()) && call.results <= 1,
+            };
+            kinds == "cm" && convention && words.iter().all(|&ty| ty == I64)
+        }
+        Op::Safepoint { .. } => is("cm", &[State]),
+        Op::Deopt { .. } => is("c", &[State]),
+        Op::Return => is("c", &[I64; 2]),
+        Op::TailCall => is("c", &[I64; 7]),
+        Op::Phi(ty) => {
+            let per_edge = |join| graph.op(join).is_join() && graph.inputs(join).len() == inputs.len() - 1;
+            inputs.first().copied().is_some_and(per_edge)
+                && data.iter().all(|&input| input == ty && ty.is_value())
+        }
+        Op::LoopExitValue => is("c", &[graph.ty(node)]) && data[0].is_value() && source(0) == Op::LoopExit,
+        Op::LoopExitEffect => is("cm", &[]) && source(0) == Op::LoopExit,
+        Op::CallResult(index) => is("c", &[]) && matches!(source(0), Op::Call(call) if index < call.results),
+        Op::Undef(ty) => inputs.is_empty() && ty.is_value(),
+        Op::Param(index) => inputs.is_empty() && index < 6,
+        Op::Load(access) => is("m", &[I64, I64][usize::from(!access.indexed)..]),
+        Op::PureCall { .. } => is("", &[F64]) || is("", &[F64, F64]),
+        Op::Select => is("", &[Bool, graph.ty(node), graph.ty(node)]) && data[1].is_value(),
+        Op::FrameState { .. } => {
+            data[..data.len() - usize::from(inputs.last().is_some_and(is_frame))].iter().all(is_word)
+        }
+        Op::VirtualState => {
+            inputs.first().is_some_and(is_frame)
+                && (1..inputs.len()).all(|i| matches!(source(i), Op::VirtualObject { .. }))
+        }
+        Op::VirtualObject { .. } => {
+            (0..inputs.len()).all(|index| matches!(source(index), Op::VirtualField { .. }))
+        }
+        Op::VirtualField { .. } => data.len() == 1 && is_word(&data[0]),
+        _ => is("", op.signature().map_or(&[], |(operands, _)| operands)),
+    }
+}
+
+fn has_right_successors(graph: &Graph, node: NodeId) -> bool {
+    let next: Vec<Op> = graph.uses_of_kind(node, Edge::Control).map(|edge| graph.op(edge.user)).collect();
+    match graph.op(node) {
+        Op::Branch(_) => matches!(next[..], [Op::IfTrue, Op::IfFalse] | [Op::IfFalse, Op::IfTrue]),
+        op => next.len() == usize::from(!op.is_terminator()),
+    }
+}
+
+fn check_memory(graph: &Graph, cfg: &Cfg) -> Verdict {
+    let mut after = NodeMap::new(graph, Graph::START);
+    for &node in &cfg.all_controls()[1..] {
+        after[node] = graph.memory_defined_at(node).unwrap_or(after[graph.input(node, 0)]);
+    }
+    for &node in &cfg.all_controls()[1..] {
+        let (op, defined) = (graph.op(node), graph.memory_defined_at(node));
+        let states = graph.pinned(node).filter(|&pinned| graph.ty(pinned) == Type::Memory).count();
+        require(graph, node, states <= 1 && (states == 1 || op != Op::LoopExit), "needs one memory state")?;
+        let edges = if op.is_join() { graph.inputs(node) } else { &graph.inputs(node)[..1] };
+        for (index, &from) in edges.iter().enumerate() {
+            let expected = defined.map_or(after[node], |memory| graph.input(memory, index + 1));
+            require(graph, defined.unwrap_or(node), after[from] == expected, "breaks the memory chain")?;
+        }
+    }
+    Ok(())
+}
+
+fn check_dominance(graph: &Graph, cfg: &Cfg) -> Result<Anchors, VerifyError> {
+    let floating = floating_postorder(graph, cfg);
+    let mut done = NodeMap::new(graph, false);
+    for &node in &floating {
+        let ready = graph.inputs(node).iter().all(|&input| done[input] || !graph.op(input).is_floating());
+        require(graph, node, ready, "is on a cycle without a phi")?;
+        done[node] = true;
+    }
+    let early = earliest_in_order(graph, cfg, &floating);
+    for node in graph.nodes() {
+        require(graph, node, done[node] || !graph.op(node).is_floating(), "is unused")?;
+        for &edge in graph.uses(node) {
+            if !matches!(graph.edge(edge), Edge::Control | Edge::Owner)
+                && (done[edge.user] || !graph.op(edge.user).is_floating())
+            {
+                let dominates = cfg.dominates(early[node], needed_after(graph, &early, edge));
+                require(graph, edge.user, dominates, "has an input that does not dominate it")?;
+            }
+        }
+    }
+    Ok(early)
+}
+
+fn check_states(graph: &Graph, cfg: &Cfg) -> Verdict {
+    for &node in cfg.all_controls() {
+        let Some(view) = graph.state_of(node).map(|state| graph.view_state(state)) else { continue };
+        let described = |value| match graph.op(value) {
+            Op::VirtualRef { object, .. } => {
+                view.objects.iter().filter(|other| other.object == object).count() == 1
+            }
+            _ => true,
+        };
+        require(
+            graph,
+            node,
+            view.values().all(described),
+            "has a state that does not describe a virtual object",
+        )?;
+    }
+    Ok(())
+}
+
+fn check_markers(graph: &Graph, cfg: &Cfg, early: &Anchors) -> Verdict {
+    for block in cfg.blocks() {
+        let (head, controls) = (cfg.first(block), cfg.controls(block));
+        let marked = graph.has_exit_markers && matches!(graph.op(head), Op::IfTrue | Op::IfFalse);
+        let mut wanted = marked.then(|| loops_left(graph, cfg, head)).into_iter().flatten();
+        for &node in &controls[1..] {
+            let exited = (graph.op(node) == Op::LoopExit).then(|| graph.input(node, 1));
+            require(
+                graph,
+                node,
+                exited == wanted.next(),
+                "is a stray loop exit, or stands where one is missing",
+            )?;
+        }
+        require(graph, head, wanted.next().is_none(), "leaves a loop without a marker")?;
+    }
+    if graph.has_exit_markers
+        && let Some((_, edge)) =
+            unmarked_edges(graph, cfg, early, |node| cfg.loop_of(graph, early[node])).first()
+    {
+        return require(graph, edge.user, false, "uses a node from inside a loop without a marker");
+    }
+    Ok(())
+}

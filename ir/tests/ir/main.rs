@@ -1,0 +1,7 @@
+//! Tests of the IR, written in its text form. `UPDATE_EXPECT=1 cargo test` rewrites the snapshots.
+
+mod builder;
+mod peepholes;
+mod schedule;
+mod support;
+mod text;

@@ -1,0 +1,27 @@
+//! Runs passes on a graph in text form.
+
+use expect_test::Expect;
+use moontide_ir::{Graph, Options, parse, run_passes};
+
+pub fn graph(text: &str) -> Graph {
+    parse(text).unwrap_or_else(|error| panic!("{error}\n{text}"))
+}
+
+/// Runs the passes, or only the peepholes if there are none, and checks that the result parses back.
+pub fn run(passes: &[&str], text: &str) -> Graph {
+    let mut options = Options::default();
+    options.verify = true;
+    let mut result = graph(text);
+    run_passes(&mut result, passes, &options, None).unwrap();
+    assert_eq!(graph(&result.to_string()).to_string(), result.to_string());
+    result
+}
+
+pub fn check(passes: &[&str], text: &str, expected: Expect) {
+    expected.assert_eq(&run(passes, text).to_string());
+}
+
+/// Checks that the passes do nothing that the peepholes alone would not.
+pub fn check_unchanged(passes: &[&str], text: &str) {
+    assert_eq!(run(passes, text).to_string(), run(&[], text).to_string());
+}
