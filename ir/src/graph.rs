@@ -473,10 +473,10 @@ impl Graph {
         self.nodes[old.index()].replacement = new;
     }
 
-    /// Points the uses of `old` that are of one kind at `new`, except those by `new` itself.
+    /// Points the uses of `old` that are of one kind at `new`, except those by `new` itself, unless that is a phi.
     pub fn redirect(&mut self, old: NodeId, kind: Edge, new: NodeId) {
-        let edges: SmallVec<[Use; 8]> =
-            self.uses_of_kind(old, kind).filter(|edge| edge.user != new).collect();
+        let moves = |edge: &Use| edge.user != new || matches!(self.op(new), Op::Phi(_));
+        let edges: SmallVec<[Use; 8]> = self.uses_of_kind(old, kind).filter(moves).collect();
         for edge in edges {
             self.set_input(edge.user, edge.index(), new);
         }

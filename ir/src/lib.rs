@@ -4,8 +4,10 @@
 
 mod builder;
 mod cfg;
+mod eval;
 mod fold;
 mod graph;
+mod loops;
 mod markers;
 mod memory;
 mod op;
@@ -18,6 +20,7 @@ mod verify;
 
 pub use builder::{Builder, Label};
 pub use cfg::{Block, BlockId, Cfg, Loop, LoopId};
+pub use eval::{End, Random, Run, Snapshot, Value, World, check_equivalent, evaluate};
 pub use fold::fold;
 pub use graph::{Graph, NodeId, NodeMap, Nodes, Use};
 pub use markers::{close_loops, thread_memory};

@@ -130,10 +130,12 @@ impl Context<'_, '_> {
         }
     }
 
-    /// Ends a round that changed the graph, as the driver ends a pass.
-    pub fn end_round(&mut self, graph: &mut Graph, round: usize) {
+    /// Ends a round that changed the graph. The observer sees a tidied copy, so the pass's analyses stay valid.
+    pub fn show_round(&mut self, graph: &Graph, round: usize) {
         self.changed = true;
-        self.settle(graph, Some(round));
+        if self.observer.is_some() {
+            self.settle(&mut graph.clone(), Some(round));
+        }
     }
 
     fn settle(&mut self, graph: &mut Graph, round: Option<usize>) {

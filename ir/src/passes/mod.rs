@@ -2,13 +2,27 @@
 
 mod driver;
 mod eliminate_exits;
+mod peel;
+mod predicate;
+mod rotate;
+mod split_through_phi;
+mod version;
 
 pub use driver::{
     Context, Observer, Options, Pass, Remark, Report, Stage, UnknownName, optimize, run_passes,
 };
 
 /// Each pass's file defines its `PASS`. A pass may come more than once.
-const PIPELINE: &[Pass] = &[eliminate_exits::PASS];
+const PIPELINE: &[Pass] = &[
+    rotate::PASS,
+    predicate::PASS,
+    version::PASS,
+    split_through_phi::PASS,
+    peel::PASS,
+    predicate::PASS,
+    split_through_phi::PASS,
+    eliminate_exits::PASS,
+];
 
 /// What can be disabled besides passes. The front end reads `inline`.
 const SWITCHES: &[&str] = &["inline", "split-progress-rule"];

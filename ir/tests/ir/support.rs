@@ -1,18 +1,27 @@
 //! Runs passes on a graph in text form.
 
 use expect_test::Expect;
-use moontide_ir::{Graph, Options, parse, run_passes};
+use moontide_ir::{Graph, Options, World, check_equivalent, parse, run_passes};
 
 pub fn graph(text: &str) -> Graph {
     parse(text).unwrap_or_else(|error| panic!("{error}\n{text}"))
 }
 
-/// Runs the passes, or only the peepholes if there are none, and checks that the result parses back.
+pub fn worlds(graph: &Graph) -> Vec<World> {
+    (0..40).map(|seed| World::for_graph(graph, seed)).collect()
+}
+
+/// Runs the passes, or only the peepholes if there are none, and checks that the result evaluates alike
+/// and parses back.
 pub fn run(passes: &[&str], text: &str) -> Graph {
     let mut options = Options::default();
     options.verify = true;
     let mut result = graph(text);
     run_passes(&mut result, passes, &options, None).unwrap();
+    let original = graph(text);
+    if let Err(error) = check_equivalent(&original, &result, &worlds(&original)) {
+        panic!("{error}\n{result}");
+    }
     assert_eq!(graph(&result.to_string()).to_string(), result.to_string());
     result
 }

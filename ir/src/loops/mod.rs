@@ -1,0 +1,34 @@
+//! What the loop passes share: a loop's nodes, copying them, and what is known about their values.
+
+mod body;
+mod clone;
+mod hoist;
+mod induction;
+mod invariance;
+mod plan;
+mod polynomial;
+mod shape;
+mod substitute;
+
+pub(crate) use body::{Body, Mark};
+pub(crate) use clone::{clone_loop, peel_iteration};
+pub(crate) use hoist::Preheader;
+pub(crate) use induction::{Affine, TripCount};
+pub(crate) use invariance::Invariance;
+pub(crate) use plan::Plan;
+pub(crate) use polynomial::Polynomial;
+pub(crate) use shape::{Check, Shape};
+pub(crate) use substitute::Substitution;
+
+use crate::{Cfg, Graph, Op};
+
+/// The index of the entry edge among the inputs of a loop. A phi's inputs are one further.
+pub(crate) const ENTRY: usize = 0;
+/// The index of the back edge.
+pub(crate) const BACK: usize = 1;
+
+/// The control flow of a graph that has loops, and the markers that the loop passes rely on.
+pub(crate) fn marked_loops(graph: &Graph) -> Option<Cfg> {
+    let has_loops = || graph.nodes().any(|node| matches!(graph.op(node), Op::Loop(_)));
+    (graph.has_exit_markers && has_loops()).then(|| Cfg::new(graph))
+}

@@ -1,0 +1,226 @@
+//! Decides which checks of a loop can be made once, before it. Predication and versioning both carry this out.
+//!
+//! Any check that the analysis understands could legally move. The choice here is about profit: a test before
+//! the loop should fail only if the loop would have failed too, and cost less than what it replaces.
+
+use foldhash::{HashMap, HashSet};
+
+use super::induction::{Order, Relation};
+use super::shape::controls;
+use super::{Affine, BACK, Body, Check, ENTRY, Invariance, Polynomial, Shape, TripCount};
+use crate::{BlockId, Graph, NodeId, Op, fold};
+
+/// Strides, offsets and distances up to here cannot overflow when they are multiplied and added.
+pub(super) const SMALL: i64 = 1 << 31;
+/// The trip count that a loop without a profile is taken to have.
+const USUAL_TRIPS: f64 = 16.0;
+/// How often an invariant branch must go one way for the checks on that side to count as unconditional.
+const LIKELY: f64 = 0.95;
+
+/// What moves before the loop unchanged, or as it is in the first iteration.
+pub(super) enum Move {
+    /// A check of an invariant condition.
+    Invariant(Check),
+    /// A check on a phi that only ever keeps its value or gets one that passes.
+    Inductive(Check, NodeId),
+    /// An anchor that only moved checks precede.
+    Anchor(NodeId),
+}
+
+/// Checks that compare `start + offset + k * step`, at several constant offsets, with one invariant bound.
+#[derive(PartialEq, Eq, Hash, Clone)]
+pub(super) struct Sweep {
+    pub start: Polynomial,
+    pub step: Polynomial,
+    pub order: Order,
+    pub bound: Polynomial,
+    pub bound_is_above: bool,
+}
+
+/// Why a block may not run in an iteration.
+#[derive(Clone, Copy, Default)]
+struct Reach {
+    /// It may well never run: it follows the test of a `while` loop, or a real choice on an invariant.
+    maybe_never: bool,
+    /// It runs only for some values of an induction variable.
+    some_indices: bool,
+}
+
+/// The checks to take out of one loop.
+pub(crate) struct Plan<'b> {
+    pub(super) invariance: Invariance<'b>,
+    pub(super) moves: Vec<Move>,
+    pub(super) sweeps: Vec<(Sweep, Vec<(Check, i64)>)>,
+    pub count: Option<TripCount>,
+}
+
+impl<'b> Plan<'b> {
+    pub fn new(graph: &Graph, shape: &Shape, body: &'b Body) -> Self {
+        let invariance = Invariance::new(graph, body);
+        let mut plan = Self { invariance, moves: Vec::new(), sweeps: Vec::new(), count: None };
+        let trips = match body.info(graph).trips {
+            0 => USUAL_TRIPS,
+            trips => f64::from(trips),
+        };
+        let cfg = shape.cfg;
+        let runs = |block: BlockId| match shape.always_runs(block) {
+            true => trips,
+            false => trips * cfg[block].frequency / cfg[cfg[shape.id].header].frequency,
+        };
+        let variant = plan.find_moves(graph, shape, |block| runs(block) >= 1.0);
+        plan.count = shape.trip_count(graph, &mut plan.invariance);
+        plan.find_sweeps(graph, shape, &variant);
+        let saved: f64 = plan.sweeps.iter().flat_map(|sweep| &sweep.1).map(|check| runs(check.0.block)).sum();
+        if plan.count.as_ref().is_some_and(|count| saved <= plan.cost_of_sweeps(count)) {
+            plan.sweeps.clear();
+        }
+        plan
+    }
+
+    /// How many checks leave the loop.
+    pub fn checks(&self) -> usize {
+        let moved = self.moves.iter().filter(|step| !matches!(step, Move::Anchor(_))).count();
+        moved + self.sweeps.iter().map(|sweep| sweep.1.len()).sum::<usize>()
+    }
+
+    /// Whether a check that every iteration makes is invariant.
+    pub fn has_invariant_check(&self, shape: &Shape) -> bool {
+        self.moves.iter().any(|step| match step {
+            Move::Invariant(check) | Move::Inductive(check, _) => shape.always_runs(check.block),
+            Move::Anchor(_) => false,
+        })
+    }
+
+    /// In checks: one per sweep, one that they share, and a division.
+    fn cost_of_sweeps(&self, count: &TripCount) -> f64 {
+        (self.sweeps.len() + if count.speed.as_constant().is_some() { 1 } else { 8 }) as f64
+    }
+
+    /// Returns the checks that stay and are worth a sweep.
+    fn find_moves(&mut self, graph: &Graph, shape: &Shape, is_hot: impl Fn(BlockId) -> bool) -> Vec<Check> {
+        let (cfg, header) = (shape.cfg, shape.header());
+        let top_test = shape.top_test(graph).map(|test| test.passed);
+        let mut checks = shape.checks.iter().copied().peekable();
+        let (mut reaches, mut variant) = (HashMap::<BlockId, Reach>::default(), Vec::new());
+        // The last control node up to which the iteration has only passed checks that move.
+        let mut prefix = header;
+        self.invariance.assume_hoisted(header);
+        self.moves.push(Move::Anchor(header));
+        for &block in &cfg[shape.id].blocks {
+            let mut reach = reaches.get(&cfg[block].dominator).copied().unwrap_or_default();
+            reach.maybe_never |= top_test == Some(cfg.first(block));
+            self.narrow(graph, shape, block, &mut reach);
+            reaches.insert(block, reach);
+            for node in controls(graph, cfg.first(block)) {
+                let follows_prefix = graph.input(node, 0) == prefix;
+                let Some(check) = checks.next_if(|check| check.node == node) else {
+                    if follows_prefix && graph.op(node) == Op::Anchor {
+                        self.invariance.assume_hoisted(node);
+                        self.moves.push(Move::Anchor(node));
+                    }
+                    if follows_prefix && matches!(graph.op(node), Op::Anchor | Op::LoopState | Op::Store(_)) {
+                        prefix = node;
+                    }
+                    continue;
+                };
+                if !check.deoptimizes || reach.maybe_never || !is_hot(block) {
+                    continue;
+                }
+                if graph.op(graph.input(node, 1)).is_constant() {
+                    continue;
+                } else if self.invariance.holds(graph, graph.input(node, 1)) {
+                    self.invariance.assume_hoisted(check.passed);
+                    self.moves.push(Move::Invariant(check));
+                    prefix = if follows_prefix { check.passed } else { prefix };
+                } else if let Some(phi) = inductive_phi(graph, self.invariance.body, &check) {
+                    self.moves.push(Move::Inductive(check, phi));
+                } else if !reach.some_indices {
+                    variant.push(check);
+                }
+            }
+        }
+        variant
+    }
+
+    /// Accounts for the branch of which `block` is an arm, if both arms stay in the loop.
+    fn narrow(&mut self, graph: &Graph, shape: &Shape, block: BlockId, reach: &mut Reach) {
+        let (cfg, from) = (shape.cfg, shape.cfg[block].dominator);
+        let stays = |&arm: &BlockId| cfg[arm].in_loop == cfg[from].in_loop;
+        if !matches!(graph.op(cfg.first(block)), Op::IfTrue | Op::IfFalse)
+            || !cfg[from].successors.iter().all(stays)
+        {
+            return;
+        }
+        let (node, passed) = (cfg.last(from), cfg.first(block));
+        let choice = Check { node, passed, block: from, deoptimizes: false };
+        let condition = choice.plain_condition(graph).0;
+        if self.invariance.holds(graph, condition) {
+            reach.maybe_never |= cfg.edge_probability(graph, from, block) < LIKELY;
+        } else {
+            let moves = |&side: &NodeId| {
+                Affine::of(graph, &mut self.invariance, side).is_some_and(|side| !side.is_invariant())
+            };
+            reach.some_indices |= graph.inputs(condition).iter().any(moves);
+        }
+    }
+
+    fn find_sweeps(&mut self, graph: &Graph, shape: &Shape, variant: &[Check]) {
+        let Some(count) = &self.count else { return };
+        if count.distance.as_constant().is_some_and(|distance| !(0..SMALL).contains(&distance)) {
+            return;
+        }
+        // The last iteration does not get past the counted test, so later checks cover one iteration less.
+        let comes_later = |check: &Check| match count.test.node == count.test.passed {
+            true => check.node == count.test.node,
+            false => shape.cfg.block_dominates(shape.cfg.block_of(count.test.passed), check.block),
+        };
+        let mut numbers = HashMap::<Sweep, usize>::default();
+        for &check in variant.iter().filter(|&check| *check != count.test && !comes_later(check)) {
+            let Some(Relation { low, order, high }) = Relation::of(graph, &mut self.invariance, &check)
+            else {
+                continue;
+            };
+            let bound_is_above = high.is_invariant();
+            let (Affine { mut start, step }, bound) = if bound_is_above { (low, high) } else { (high, low) };
+            let is_small = |constant: i64| constant.unsigned_abs() < SMALL as u64;
+            if !bound.is_invariant() || !is_small(step.constant) {
+                continue;
+            }
+            // A sweep for inequality covers the gaps between its offsets too, so it takes only one.
+            let shares = order != Order::Different && is_small(start.constant);
+            let offset = if shares { std::mem::take(&mut start.constant) } else { 0 };
+            let sweep = Sweep { start, step, order, bound: bound.start, bound_is_above };
+            let number = *numbers.entry(sweep.clone()).or_insert(self.sweeps.len());
+            if number == self.sweeps.len() {
+                self.sweeps.push((sweep, Vec::new()));
+            }
+            self.sweeps[number].1.push((check, offset));
+        }
+    }
+}
+
+/// The header phi that a check compares with a constant, if passing in one iteration implies passing in the next.
+fn inductive_phi(graph: &Graph, body: &Body, check: &Check) -> Option<NodeId> {
+    let (condition, holds) = check.plain_condition(graph);
+    let &[a, b] = graph.inputs(condition) else { return None };
+    let phi = [a, b].into_iter().find(|&side| graph.is_phi_of(side, body.header))?;
+    let passes = |value: NodeId| {
+        let bits = |side| graph.constant_bits(if side == phi { value } else { side });
+        Some(fold(graph.op(condition), bits(a)?, bits(b)?)? == u64::from(holds))
+    };
+    let (mut stack, mut seen) = (vec![graph.input(phi, BACK + 1)], HashSet::from_iter([phi]));
+    while let Some(value) = stack.pop() {
+        match graph.op(value) {
+            _ if !seen.insert(value) => {}
+            Op::Phi(_) | Op::LoopExitValue
+                if body.contains(value) && !graph.is_phi_of(value, body.header) =>
+            {
+                stack.extend(&graph.inputs(value)[1..]);
+            }
+            _ if passes(value) == Some(true) => {}
+            _ => return None,
+        }
+    }
+    let other_is_constant = graph.op(if a == phi { b } else { a }).is_constant();
+    (other_is_constant && passes(graph.input(phi, ENTRY + 1)) != Some(false)).then_some(phi)
+}
