@@ -93,8 +93,8 @@ impl Verifier<'_> {
             let names: Option<BTreeSet<_>> =
                 template.keys.iter().map(|&key| self.short_string(key)).collect();
             require(names.is_some_and(|names| names.len() == template.keys.len()), "bad template key")?;
-            // One `LoadNil` can supply a register's worth of items, but no more.
-            require(template.items as usize <= 255 * function.code.len(), "template is too large")?;
+            // Each item takes an instruction, so a few bytes cannot ask for a huge table.
+            require(template.items as usize <= function.code.len(), "template is too large")?;
         }
         require(function.functions.iter().all(|&nested| (nested as usize) < index), "bad nested function")?;
         self.scopes(self.local_scopes())?;
@@ -155,7 +155,7 @@ impl Verifier<'_> {
             | SetUpField { upvalue, .. } => usize::from(upvalue) < function.upvalues.len(),
             Closure { function: nested, .. } => (nested as usize) < function.functions.len(),
             NewTable { template, .. } => (template as usize) < function.templates.len(),
-            SetList { first, .. } => (1..=255 * function.code.len()).contains(&(first as usize)),
+            SetList { first, .. } => (1..=function.code.len()).contains(&(first as usize)),
             Concat { count, .. } => count >= 2,
             Vararg { dst, .. } => function.is_vararg && dst < function.registers,
             Return { first, .. } => first <= function.registers,

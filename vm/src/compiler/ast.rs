@@ -165,6 +165,17 @@ pub(super) struct Tree {
 }
 
 impl Tree {
+    /// Empties the tree but keeps its memory, for the next function.
+    pub(super) fn clear(&mut self) {
+        let Self { nodes, lists, function, captured, label_levels, goto_labels } = self;
+        nodes.clear();
+        lists.clear();
+        *function = Function::default();
+        captured.clear();
+        label_levels.clear();
+        goto_labels.clear();
+    }
+
     pub(super) fn add(&mut self, expr: Expr, line: u32) -> ExprId {
         self.nodes.push(Node { expr, line });
         ExprId(self.nodes.len() as u32 - 1)

@@ -214,6 +214,7 @@ impl<'a> Lexer<'a> {
 
     /// Takes all that might belong to a numeral, so that `3..2` and `1x` are errors.
     fn numeral(&mut self) -> Parsed<Token> {
+        self.position += usize::from(self.peek() == Some(b'.'));
         let is_hex = matches!(self.rest(), [b'0', b'x' | b'X', ..]);
         let exponent_mark = if is_hex { b'p' } else { b'e' };
         self.position += if is_hex { 2 } else { 1 };

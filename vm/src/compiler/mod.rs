@@ -6,7 +6,7 @@
 //!
 //! The parser resolves names and labels and folds constants. Code is generated when a function
 //! ends, because only then is it known which of its locals are captured and must live in cells.
-//! Its tree is dropped at once.
+//! The next function reuses the memory of its tree.
 //!
 //! Native recursion follows only the nesting of the source, which is limited.
 

@@ -1,5 +1,6 @@
 //! Collects instructions, and resolves their jumps from labels to offsets.
 
+use super::hand_over;
 use crate::bytecode::Instr;
 
 #[derive(Clone, Copy)]
@@ -15,16 +16,19 @@ impl Label {
 /// In place of a line: that of the next instruction, so that no line event is added.
 pub(super) const NEXT_LINE: u32 = 0;
 
+#[derive(Default)]
 pub(super) struct Assembler {
     code: Vec<Instr>,
     lines: Vec<u32>,
     positions: Vec<Option<u32>>,
+    is_loop_head: Vec<bool>,
 }
 
 impl Assembler {
-    /// An assembler in which the labels `0..labels` exist already.
-    pub(super) fn new(labels: usize) -> Self {
-        Self { code: Vec::with_capacity(32), lines: Vec::with_capacity(32), positions: vec![None; labels] }
+    /// Starts a function in which the labels `0..labels` exist already.
+    pub(super) fn start(&mut self, labels: usize) {
+        self.positions.clear();
+        self.positions.resize(labels, None);
     }
 
     #[inline]
@@ -67,9 +71,10 @@ impl Assembler {
     }
 
     /// The code and its lines. A jump to a `Jump` goes straight to the final target.
-    pub(super) fn finish(self) -> (Vec<Instr>, Vec<u32>) {
-        let Self { mut code, mut lines, positions } = self;
-        let mut is_loop_head = vec![false; if positions.is_empty() { 0 } else { code.len() }];
+    pub(super) fn finish(&mut self) -> (Vec<Instr>, Vec<u32>) {
+        let Self { code, lines, positions, is_loop_head } = self;
+        is_loop_head.clear();
+        is_loop_head.resize(if positions.is_empty() { 0 } else { code.len() }, false);
         // Backwards, so that everything that a forward jump looks at is final.
         for pc in (0..code.len()).rev() {
             if lines[pc] == NEXT_LINE {
@@ -90,8 +95,6 @@ impl Assembler {
             *offset = target as i32 - pc as i32 - 1;
             code[pc] = instr;
         }
-        code.shrink_to_fit();
-        lines.shrink_to_fit();
-        (code, lines)
+        (hand_over(code), hand_over(lines))
     }
 }

@@ -22,6 +22,7 @@ const MAX_REGISTERS: usize = 254;
 /// Tables that the functions of a chunk take turns to use.
 #[derive(Default)]
 pub(super) struct Scratch {
+    asm: Assembler,
     pool: Pool,
     /// The operations that wait for their left operand, innermost last.
     spine: Vec<ExprId>,
@@ -55,7 +56,7 @@ struct Generator<'a> {
     tree: &'a Tree,
     symbols: &'a Symbols,
     function: Function,
-    asm: Assembler,
+    asm: &'a mut Assembler,
     pool: &'a mut Pool,
     spine: &'a mut Vec<ExprId>,
     scope: &'a mut Vec<ActiveLocal>,
@@ -78,12 +79,13 @@ pub(super) fn generate(
     symbols: &Symbols,
     scratch: &mut Scratch,
 ) -> Result<Function, RegisterOverflow> {
-    let Scratch { pool, spine, scope, loops } = scratch;
+    let Scratch { asm, pool, spine, scope, loops } = scratch;
+    asm.start(tree.label_levels.len());
     let mut generator = Generator {
         tree,
         symbols,
         function,
-        asm: Assembler::new(tree.label_levels.len()),
+        asm,
         pool,
         spine,
         scope,
@@ -98,6 +100,18 @@ pub(super) fn generate(
     (function.code, function.lines) = asm.finish();
     (function.constants, function.templates) = pool.finish();
     overflow.map_or(Ok(function), Err)
+}
+
+/// Moves the items of a scratch table into a vector of their exact size. A large table is given
+/// away instead, so that it never exists twice.
+fn hand_over<T>(table: &mut Vec<T>) -> Vec<T> {
+    if table.len() > 4096 {
+        table.shrink_to_fit();
+        return std::mem::take(table);
+    }
+    let mut items = Vec::with_capacity(table.len());
+    items.append(table);
+    items
 }
 
 impl Generator<'_> {

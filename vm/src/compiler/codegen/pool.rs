@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::hand_over;
 use crate::bytecode::{Constant, Template};
 use crate::compiler::ast::{Literal, Packed};
 use crate::compiler::symbols::{Symbol, slot};
@@ -81,6 +82,6 @@ impl Pool {
         self.others.clear();
         self.others.shrink_to(64);
         self.shared_templates = HashMap::default();
-        (std::mem::take(&mut self.constants), std::mem::take(&mut self.templates))
+        (hand_over(&mut self.constants), hand_over(&mut self.templates))
     }
 }

@@ -24,6 +24,7 @@ pub(super) fn parse(source: &[u8], chunk_name: &[u8]) -> Parsed<Chunk> {
         variables: Variables::default(),
         current: Box::default(),
         enclosing: Vec::new(),
+        spare: None,
         finished: Vec::new(),
         items: Vec::new(),
         depth: 0,
@@ -48,6 +49,8 @@ struct Parser<'a> {
     /// The functions around `current`, outermost first.
     #[expect(clippy::vec_box, reason = "moving a function must not enlarge the recursive frames")]
     enclosing: Vec<Box<OpenFunction>>,
+    /// The function that ended last, whose memory the next one reuses.
+    spare: Option<Box<OpenFunction>>,
     finished: Vec<Function>,
     /// The items of the expression lists being parsed, innermost last.
     items: Vec<ExprId>,
@@ -79,17 +82,28 @@ impl Parser<'_> {
         self.expect_closing(Token::End, Token::Function, line)?;
         body.last_line = self.lexer.last_line;
         self.finish_function(&body)?;
+        Ok(self.close_function())
+    }
+
+    /// Returns to the enclosing function, and gives the expression that makes a closure.
+    #[inline(never)]
+    fn close_function(&mut self) -> ExprId {
         self.forget_variables(self.current.first_variable);
-        self.current = self.enclosing.pop().expect("only the main chunk has no enclosing function");
+        self.current.tree.clear();
+        self.current.upvalue_variables.clear();
+        let enclosing = self.enclosing.pop().expect("only the main chunk has no enclosing function");
+        self.spare = Some(std::mem::replace(&mut self.current, enclosing));
         let nested = &mut self.current.tree.function.functions;
         nested.push(self.finished.len() as u32 - 1);
         let index = nested.len() as u32 - 1;
-        Ok(self.add(Expr::Closure(index)))
+        self.add(Expr::Closure(index))
     }
 
     #[inline(never)]
     fn open_function(&mut self, line: u32) {
-        self.enclosing.push(std::mem::take(&mut self.current));
+        let function = self.spare.take().unwrap_or_default();
+        self.enclosing.push(std::mem::replace(&mut self.current, function));
+        self.current.labels = Labels::default();
         self.current.first_variable = self.variables.len();
         self.current.tree.function.first_line = line;
     }
