@@ -20,15 +20,19 @@ pub(crate) use polynomial::Polynomial;
 pub(crate) use shape::{Check, Shape};
 pub(crate) use substitute::Substitution;
 
-use crate::{Cfg, Graph, Op};
+use crate::{Cfg, Graph, Op, close_loops};
 
 /// The index of the entry edge among the inputs of a loop. A phi's inputs are one further.
 pub(crate) const ENTRY: usize = 0;
 /// The index of the back edge.
 pub(crate) const BACK: usize = 1;
 
-/// The control flow of a graph that has loops, and the markers that the loop passes rely on.
-pub(crate) fn marked_loops(graph: &Graph) -> Option<Cfg> {
-    let has_loops = || graph.nodes().any(|node| matches!(graph.op(node), Op::Loop(_)));
-    (graph.has_exit_markers && has_loops()).then(|| Cfg::new(graph))
+/// The control flow of a graph that has loops. A graph from text may first need the markers that the loop passes
+/// rely on.
+pub(crate) fn marked_loops(graph: &mut Graph) -> Option<Cfg> {
+    graph.nodes().find(|&node| matches!(graph.op(node), Op::Loop(_)))?;
+    if !graph.has_exit_markers {
+        close_loops(graph);
+    }
+    Some(Cfg::new(graph))
 }

@@ -91,7 +91,7 @@ impl<'c> Shape<'c> {
             return None;
         }
         let test = self.checks.iter().find(|check| !check.deoptimizes && self.always_runs(check.block))?;
-        let has_written = graph.memory_defined_at(self.header()) != Some(graph.memory_after(test.node));
+        let has_written = graph.memory_after(self.header()) != graph.memory_after(test.node);
         (!has_written).then_some(*test)
     }
 

@@ -6,6 +6,7 @@ mod peel;
 mod predicate;
 mod rotate;
 mod split_through_phi;
+mod unroll;
 mod version;
 
 pub use driver::{
@@ -16,6 +17,7 @@ pub use driver::{
 const PIPELINE: &[Pass] = &[
     rotate::PASS,
     predicate::PASS,
+    unroll::PASS,
     version::PASS,
     split_through_phi::PASS,
     peel::PASS,

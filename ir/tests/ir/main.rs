@@ -1,9 +1,12 @@
 //! Tests of the IR, written in its text form. `UPDATE_EXPECT=1 cargo test` rewrites the snapshots.
 
 mod builder;
+mod cloning;
 mod generator;
 mod peepholes;
+mod predicate;
 mod properties;
 mod schedule;
+mod split;
 mod support;
 mod text;

@@ -1,7 +1,7 @@
 //! Splitting through phis: replaces `op(phi(a, b))` by `phi(op(a), op(b))` when enough of the clones *win*.
 //!
 //! A clone wins if it folds to a constant or turns out to be a node that exists. A load is split through the
-//! memory phi that it reads, and wins at a store. In a loop that turns a field into a register:
+//! memory phi that it reads, and wins at a store; a guard wins where it always holds. In a loop that turns a field into a register:
 //!
 //! ```text
 //! before                          after
@@ -28,6 +28,7 @@
 //! so each load gives rise to finitely many of the same rank. No split raises a rank, because a phi is ready no
 //! later than what it replaces. By induction from the highest rank down, each rank sees finitely many splits.
 
+mod checks;
 mod loads;
 mod pure;
 
@@ -60,7 +61,8 @@ fn run(graph: &mut Graph, context: &mut Context) {
             let was_split = match graph.op(node) {
                 _ if !graph.is_live(node) || graph.uses(node).is_empty() => false,
                 Op::Load(_) => loads.split(graph, &mut splitter, node),
-                _ => pure::split(graph, &mut splitter, node),
+                Op::Guard { .. } => checks::split(graph, &mut splitter, node),
+                op => op.is_floating() && pure::split(graph, &mut splitter, node),
             };
             last = last.or(was_split.then(|| graph.origin(node)));
         }
@@ -93,7 +95,9 @@ impl<'s> Splitter<'s> {
         for block in cfg.blocks() {
             for &node in schedule.nodes(block) {
                 runs_in[node] = Some(block);
-                if matches!(graph.op(node), Op::Load(_)) || pure::join_of(graph, node).is_some() {
+                if matches!(graph.op(node), Op::Load(_) | Op::Guard { .. })
+                    || pure::join_of(graph, node).is_some()
+                {
                     pending.push(node);
                 }
             }
@@ -171,7 +175,10 @@ impl<'s> Splitter<'s> {
     }
 
     fn replace(&mut self, graph: &mut Graph, node: NodeId, value: NodeId) {
-        self.pending.extend(graph.users(node).filter(|&user| graph.op(user).is_floating()));
+        for user in graph.users(node) {
+            self.pending.push(user);
+            self.pending.extend(graph.users(user).filter(|&next| matches!(graph.op(next), Op::Guard { .. })));
+        }
         graph.replace(node, value);
     }
 }
