@@ -1,6 +1,39 @@
-//! The Lua 5.4 virtual machine.
+//! The Lua 5.4 virtual machine: compiler, interpreter, heap and standard library.
+//!
+//! This crate is the inside of moontide. Its values are raw pointers that follow the rules in
+//! [`value`] and [`host`]; programs that embed Lua use the `moontide` crate, whose handles are safe.
+//! It knows nothing of the JIT but the interface in [`tier`].
 
 pub mod bytecode;
 pub mod compiler;
+mod debug;
 pub mod dump;
+mod error;
+mod gc;
+pub mod heap;
+pub mod host;
+mod interpreter;
+mod names;
 pub mod number;
+pub mod object;
+mod os;
+pub mod profile;
+mod signals;
+pub mod stdlib;
+pub mod table;
+pub mod tier;
+pub mod value;
+mod vm;
+pub mod watch;
+
+pub use debug::Activation;
+pub use error::{Result, Throw};
+pub use gc::{GcMode, GcParameters};
+pub use host::{Call, HostFn, Return};
+pub use interpreter::{Hook, HookMask, Outcome, int_loop_limit};
+pub use names::{Event, Names};
+pub use object::{Closure, HostFunction, Intrinsic, Proto, Status, Str, Thread, Userdata, VarCell};
+pub use signals::{Signal, Signals};
+pub use table::Table;
+pub use value::{Tag, TagSet, Unpacked, Value};
+pub use vm::{Vm, WarningHandler};

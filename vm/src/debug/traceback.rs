@@ -1,0 +1,75 @@
+//! Stack tracebacks.
+
+use std::io::Write;
+
+use super::Activation;
+use crate::object::Thread;
+use crate::table::Table;
+use crate::value::Value;
+use crate::vm::Vm;
+
+/// A long traceback shows only so many of the newest and of the oldest calls.
+const NEWEST_SHOWN: usize = 10;
+const OLDEST_SHOWN: usize = 11;
+
+impl Vm {
+    /// The calls of `thread` from `level` on, under the heading "stack traceback:".
+    pub fn traceback(&mut self, thread: Thread, level: usize) -> Vec<u8> {
+        let activations = self.activations(thread, usize::MAX, true);
+        let activations = activations.get(level..).unwrap_or_default();
+        let skipped = activations
+            .len()
+            .checked_sub(NEWEST_SHOWN + OLDEST_SHOWN)
+            .filter(|&skipped| skipped > 1)
+            .unwrap_or(0);
+        let mut text = b"stack traceback:".to_vec();
+        for (index, activation) in activations.iter().enumerate() {
+            if !(NEWEST_SHOWN..NEWEST_SHOWN + skipped).contains(&index) {
+                self.describe_activation(activation, &mut text);
+            } else if index == NEWEST_SHOWN {
+                // Writing to a vector cannot fail.
+                let _ = write!(text, "\n\t...\t(skipping {} levels)", skipped - 1);
+            }
+        }
+        text
+    }
+
+    fn describe_activation(&mut self, activation: &Activation, text: &mut Vec<u8>) {
+        let proto = activation.position.map(|(proto, _)| proto);
+        let source = proto.map_or_else(|| b"[C]".to_vec(), |proto| proto.short_source());
+        let line = activation.line().map_or_else(String::new, |line| format!("{line}:"));
+        let what = match (self.library_name(activation.function), activation.name(), proto) {
+            (Some(name), _, _) => [b"function '", &name[..], b"'"].concat(),
+            (_, Some(name), _) => [name.kind.as_bytes(), b" '", &name.name, b"'"].concat(),
+            (_, _, Some(proto)) if proto.function().first_line == 0 => b"main chunk".to_vec(),
+            (_, _, Some(proto)) => {
+                [b"function <", &source[..], format!(":{}>", proto.function().first_line).as_bytes()].concat()
+            }
+            _ => b"?".to_vec(),
+        };
+        text.extend([b"\n\t", &source[..], b":", line.as_bytes(), b" in ", &what].concat());
+        if activation.is_tail_call {
+            text.extend(b"\n\t(...tail calls...)");
+        }
+    }
+
+    /// A function's name in a loaded module, such as `string.rep`, or as a global.
+    pub(super) fn library_name(&mut self, function: Value) -> Option<Vec<u8>> {
+        let loaded = self.get_named(self.registry(), "_LOADED").as_table()?;
+        self.named_entries(loaded).find_map(|(module, value)| {
+            if value.is_identical(function) {
+                return Some(module.to_vec());
+            }
+            let (name, _) =
+                self.named_entries(value.as_table()?).find(|(_, value)| value.is_identical(function))?;
+            Some(if module == b"_G" { name.to_vec() } else { [module, b".", name].concat() })
+        })
+    }
+
+    fn named_entries(&self, table: Table) -> impl Iterator<Item = (&[u8], Value)> {
+        std::iter::successors(self.entry_at(table, 1), move |&(_, _, position)| {
+            self.entry_at(table, position)
+        })
+        .filter_map(|(key, value, _)| Some((key.as_str()?.as_bytes(), value)))
+    }
+}

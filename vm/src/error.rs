@@ -1,0 +1,125 @@
+//! Raising errors, and the messages of the VM's own.
+
+use std::fmt::Display;
+
+use crate::bytecode::{self, Instr, Operand, Reg, VariableName};
+use crate::heap::OutOfMemory;
+use crate::names::Event;
+use crate::object::Proto;
+use crate::value::{Tag, Value};
+use crate::vm::Vm;
+
+/// Control is leaving the running function abnormally. Rust code that gets one must pass it on;
+/// to catch errors, use [`Vm::protected_call`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Throw {
+    /// The VM holds the error's value.
+    Error,
+    OutOfMemory,
+    Yield,
+}
+
+pub type Result<T> = std::result::Result<T, Throw>;
+
+impl From<OutOfMemory> for Throw {
+    fn from(_: OutOfMemory) -> Throw {
+        Throw::OutOfMemory
+    }
+}
+
+/// Which operand of the running instruction an error is about.
+#[derive(Clone, Copy)]
+pub(crate) enum Culprit {
+    /// The object that is indexed, or else the operand at this position.
+    Operand(u8),
+    Callee,
+    /// A value that the instruction reached through a metatable.
+    Indirect,
+}
+
+fn operand_register(instr: Instr, position: u8) -> Option<Reg> {
+    if let Some((_, _, lhs, rhs)) = instr.binary() {
+        return if let Operand::Reg(reg) = if position == 0 { lhs } else { rhs } { Some(reg) } else { None };
+    }
+    match instr {
+        Instr::GetField { object, .. }
+        | Instr::SetField { object, .. }
+        | Instr::GetMethod { object, .. }
+        | Instr::GetIndex { object, .. }
+        | Instr::SetIndex { object, .. }
+        | Instr::GetItem { object, .. }
+        | Instr::SetItem { object, .. } => Some(object),
+        Instr::Neg { src, .. } | Instr::BNot { src, .. } | Instr::Len { src, .. } => Some(src),
+        Instr::Concat { first, .. } => Some(first + position),
+        _ => None,
+    }
+}
+
+fn name_of(proto: Proto, pc: usize, culprit: Culprit) -> Option<VariableName> {
+    let (chunk, function) = (&*proto.chunk, proto.function());
+    match (culprit, function.code[pc]) {
+        (Culprit::Indirect, _) => None,
+        (Culprit::Callee, _) => bytecode::describe_callee(chunk, function, pc),
+        (_, Instr::GetUpField { upvalue, .. } | Instr::SetUpField { upvalue, .. }) => {
+            Some(bytecode::describe_upvalue(chunk, function, upvalue))
+        }
+        (Culprit::Operand(position), instr) => {
+            bytecode::describe_register(chunk, function, pc, operand_register(instr, position)?)
+        }
+    }
+}
+
+impl Vm {
+    /// Raises `value` as an error.
+    #[cold]
+    pub fn throw(&mut self, value: impl Into<Value>) -> Throw {
+        self.error = value.into();
+        Throw::Error
+    }
+
+    /// Raises `message`, after the position of the function at `level` of the stack.
+    #[cold]
+    pub fn error_at(&mut self, level: usize, message: impl AsRef<[u8]>) -> Throw {
+        let position = self.position_prefix(level);
+        self.join_strings(&[&position, message.as_ref()])
+            .map_or(Throw::OutOfMemory, |message| self.throw(message))
+    }
+
+    /// Raises `message`, after the position of the running function if that is written in Lua.
+    #[cold]
+    pub fn runtime_error(&mut self, message: impl AsRef<[u8]>) -> Throw {
+        match self.running_instruction() {
+            Some((proto, pc)) if proto.line(pc).is_none() => {
+                self.error_at(0, [b"?:-1: ", message.as_ref()].concat())
+            }
+            _ => self.error_at(0, message),
+        }
+    }
+
+    /// The type's name for messages: the metatable's `__name`, if it has one.
+    pub fn type_name_of(&self, value: Value) -> String {
+        let name =
+            matches!(value.tag, Tag::Table | Tag::Userdata).then(|| self.metamethod(value, Event::Name));
+        match name.and_then(Value::as_str) {
+            Some(name) => String::from_utf8_lossy(name.as_bytes()).into_owned(),
+            None => value.type_name().to_owned(),
+        }
+    }
+
+    /// Raises `before`, the culprit's name in brackets if it has one, and `after`.
+    #[cold]
+    pub(crate) fn error_about(&mut self, culprit: Culprit, before: impl Display, after: &str) -> Throw {
+        let mut message = before.to_string().into_bytes();
+        if let Some(name) = self.running_instruction().and_then(|(proto, pc)| name_of(proto, pc, culprit)) {
+            message.extend([b" (", name.kind.as_bytes(), b" '", &name.name, b"')"].concat());
+        }
+        message.extend(after.bytes());
+        self.runtime_error(message)
+    }
+
+    #[cold]
+    pub(crate) fn type_error(&mut self, operation: &str, value: Value, culprit: Culprit) -> Throw {
+        let type_name = self.type_name_of(value);
+        self.error_about(culprit, format_args!("attempt to {operation} a {type_name} value"), "")
+    }
+}

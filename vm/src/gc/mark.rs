@@ -1,0 +1,242 @@
+//! Tracing: finds what is reachable, and clears from weak tables what is not.
+
+use hashbrown::HashMap;
+
+use crate::heap::{Header, Heap};
+use crate::names::Event;
+use crate::object::{FrameKind, Proto, Stack, Thread};
+use crate::table::{Entry, Table};
+use crate::value::{Tag, TagSet, Value};
+use crate::vm::Vm;
+
+/// The size to tell the heap: only strings can be large objects.
+#[inline(always)]
+fn size_class(value: Value) -> usize {
+    value.as_str().map_or(0, |string| string.allocated_size())
+}
+
+/// Whether `value` has survived the collection in progress, or is no object at all.
+#[inline]
+pub(crate) fn is_marked(value: Value) -> bool {
+    !value.is_reference() || Heap::is_marked(value.bits as usize, size_class(value))
+}
+
+pub(super) struct Marker<'vm> {
+    pub vm: &'vm mut Vm,
+    /// Marked objects that have not been scanned.
+    gray: Vec<Value>,
+    /// In a full collection, whether each shape's referents are marked. Otherwise they are old.
+    shapes_seen: Vec<bool>,
+    weak_values: Vec<Table>,
+    weak_keys: Vec<Table>,
+    /// Values in weak-keyed tables, by the address of the unmarked key that they wait for.
+    waiting: HashMap<u64, Vec<Value>>,
+    is_full: bool,
+    cleared_entries: bool,
+}
+
+impl<'vm> Marker<'vm> {
+    pub fn new(vm: &'vm mut Vm, gray: Vec<Value>, is_full: bool) -> Marker<'vm> {
+        let shapes_seen = vec![false; if is_full { vm.shapes.id_limit() } else { 0 }];
+        Marker {
+            vm,
+            gray,
+            shapes_seen,
+            weak_values: Vec::new(),
+            weak_keys: Vec::new(),
+            waiting: HashMap::new(),
+            is_full,
+            cleared_entries: false,
+        }
+    }
+
+    /// The emptied stack, and whether any weak entry was removed.
+    pub fn into_outcome(self) -> (Vec<Value>, bool) {
+        (self.gray, self.cleared_entries)
+    }
+
+    #[inline(always)]
+    pub fn mark(&mut self, value: Value) {
+        let Some(header) = value.header() else { return };
+        if Heap::mark(header.address(), size_class(value)) {
+            if value.tag == Tag::Str {
+                header.set(Header::OLD);
+            } else {
+                self.gray.push(value);
+            }
+        }
+    }
+
+    pub fn mark_roots(&mut self, compiled_roots: &[Value]) {
+        self.gray.append(&mut self.vm.heap.remembered);
+        let mut roots = std::mem::take(&mut self.vm.heap.promoted);
+        roots.extend(self.vm.roots(self.is_full || self.vm.gc.collections == 0));
+        roots.extend(self.vm.gc.pending.iter().chain(compiled_roots));
+        roots.drain(..).for_each(|root| self.mark(root));
+        self.vm.heap.promoted = roots;
+        // Stacks have no barrier: a coroutine is remembered when it stops running.
+        let thread = self.vm.thread;
+        let mut stack = std::mem::take(&mut self.vm.stack);
+        self.scan_stack(&mut stack);
+        self.vm.stack = stack;
+        self.vm.count_stack(thread);
+    }
+
+    /// Marks all that the marked objects reach.
+    pub fn finish(&mut self) {
+        while let Some(object) = self.gray.pop() {
+            if let Some(header) = object.header() {
+                header.set(Header::OLD | Header::SCANNED);
+            }
+            if !self.waiting.is_empty() {
+                self.waiting.remove(&object.bits).into_iter().flatten().for_each(|value| self.mark(value));
+            }
+            if let Some(table) = object.as_table() {
+                self.scan_table(table);
+            } else if let Some(cell) = object.as_cell() {
+                self.mark(cell.get());
+            } else if let Some(closure) = object.as_closure() {
+                self.mark(closure.proto.into());
+                closure.cells().iter().for_each(|cell| self.mark(cell.get().into()));
+            } else if let Some(host) = object.as_host() {
+                host.upvalues().iter().for_each(|value| self.mark(value.get()));
+            } else if let Some(userdata) = object.as_userdata() {
+                self.mark(userdata.metatable.get().into());
+            } else if let Some(thread) = object.as_thread() {
+                self.scan_thread(thread);
+            } else if let Some(proto) = object.as_proto() {
+                self.scan_proto(proto);
+            }
+        }
+    }
+
+    fn scan_proto(&mut self, proto: Proto) {
+        proto.constants.iter().for_each(|&constant| self.mark(constant));
+        proto.children.iter().for_each(|&child| self.mark(child.into()));
+    }
+
+    fn scan_thread(&mut self, thread: Thread) {
+        if let Some(hook) = thread.hook.get() {
+            self.mark(hook.function);
+        }
+        if thread != self.vm.thread {
+            self.scan_stack(thread.parked_stack());
+            self.vm.count_stack(thread);
+        }
+    }
+
+    /// Also clears the slots that are not in use, and gives up those that no frame can reach.
+    fn scan_stack(&mut self, stack: &mut Stack) {
+        stack.values[..stack.top].iter().for_each(|&value| self.mark(value));
+        // A frame's window ends less than 256 slots after its base, so only the newest can matter.
+        let reach = (stack.frames.iter().rev())
+            .take_while(|frame| frame.base as usize + 256 > stack.top)
+            .filter(|frame| frame.kind == FrameKind::Lua)
+            .map(|frame| frame.base as usize + usize::from(stack.closure(frame).proto.registers))
+            .fold(stack.top, usize::max);
+        stack.values.truncate(reach);
+        stack.values[stack.top..].fill(Value::NIL);
+        if self.is_full {
+            stack.values.shrink_to(2 * reach + 16);
+            stack.frames.shrink_to(2 * stack.frames.len() + 4);
+        }
+    }
+
+    #[inline(always)]
+    fn scan_table(&mut self, table: Table) {
+        table.mark_buffers();
+        if let Some(seen) = self.shapes_seen.get_mut(table.shape().0 as usize)
+            && !std::mem::replace(seen, true)
+        {
+            let referents: Vec<Value> = self.vm.shapes[table.shape()].referents().collect();
+            referents.into_iter().for_each(|referent| self.mark(referent));
+        }
+        if let Some((metatable, _)) = table.metatable_link() {
+            self.mark(metatable.into());
+            if let Some(mode) = self.vm.metamethod(table, Event::Mode).as_str() {
+                return self.scan_weak_table(
+                    table,
+                    mode.as_bytes().contains(&b'k'),
+                    mode.as_bytes().contains(&b'v'),
+                );
+            }
+        }
+        self.scan_strongly_keyed(table, Marker::mark);
+        for entry in table.dict().map_or(&[][..], |dict| dict.entries()) {
+            if !Marker::drop_if_empty(table, entry) {
+                self.mark(entry.key());
+                self.mark(entry.value());
+            }
+        }
+    }
+
+    /// Visits the values in the array and in slots, whose keys cannot be collected.
+    #[inline(always)]
+    fn scan_strongly_keyed(&mut self, table: Table, mut visit: impl FnMut(&mut Self, Value)) {
+        let end = if table.kinds().overlaps(TagSet::REFERENCE) {
+            table.array_end()
+        } else {
+            table.array_end().min(1)
+        };
+        (0..end).for_each(|index| visit(self, table.element_place(index).get()));
+        let (inline, overflow) = self.vm.shapes[table.shape()].slot_counts();
+        table.places(inline, overflow).for_each(|place| visit(self, place.get()));
+    }
+
+    /// Lets go of the key of a removed entry. A pinned table keeps its field names, for caches
+    /// point at their entries.
+    #[inline(always)]
+    fn drop_if_empty(table: Table, entry: &Entry) -> bool {
+        let is_dead = entry.value().is_nil()
+            && entry.key().is_reference()
+            && !(table.is_pinned() && entry.key().as_str().is_some_and(|key| key.is_short()));
+        if is_dead {
+            entry.kill();
+        }
+        is_dead
+    }
+
+    /// Strings are values: they are never removed from a weak table.
+    fn mark_if(&mut self, is_strong: bool, value: Value) {
+        if is_strong || value.tag == Tag::Str {
+            self.mark(value);
+        }
+    }
+
+    #[inline(never)]
+    fn scan_weak_table(&mut self, table: Table, weak_keys: bool, weak_values: bool) {
+        if weak_keys {
+            self.weak_keys.push(table);
+        }
+        if weak_values {
+            self.weak_values.push(table);
+        }
+        self.scan_strongly_keyed(table, |marker, value| marker.mark_if(!weak_values, value));
+        for entry in table.dict().map_or(&[][..], |dict| dict.entries()) {
+            if Marker::drop_if_empty(table, entry) {
+                continue;
+            }
+            let (key, value) = (entry.key(), entry.value());
+            self.mark_if(!weak_keys, key);
+            if weak_values || is_marked(key) {
+                self.mark_if(!weak_values, value);
+            } else if !is_marked(value) {
+                self.waiting.entry(key.bits).or_default().push(value);
+            }
+        }
+    }
+
+    pub fn clear_weak_values(&mut self) {
+        for table in std::mem::take(&mut self.weak_values) {
+            self.cleared_entries |= self.vm.clear_values(table, |value| !is_marked(value));
+        }
+    }
+
+    pub fn clear_weak_keys(&mut self) {
+        let entries = self.weak_keys.iter().filter_map(|table| table.dict()).flat_map(|dict| dict.entries());
+        for entry in entries.filter(|entry| !is_marked(entry.key())) {
+            entry.kill();
+            self.cleared_entries = true;
+        }
+    }
+}

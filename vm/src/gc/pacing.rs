@@ -1,0 +1,136 @@
+//! When to collect, and whether in full.
+
+use crate::error::{Result, Throw};
+use crate::signals::Signal;
+use crate::vm::Vm;
+
+/// The least that is allocated between two collections. It fits the processor's cache.
+const MIN_NURSERY: usize = 1 << 20;
+const MAX_NURSERY: usize = 32 << 20;
+
+/// What `collectgarbage` selects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GcMode {
+    #[default]
+    Generational,
+    /// Every collection is a full one.
+    Incremental,
+}
+
+/// The settings that scripts can read and change.
+#[derive(Clone, Copy, Debug)]
+pub struct GcParameters {
+    pub mode: GcMode,
+    pub is_running: bool,
+    /// The size at which the next full collection is due, in percent of what the last one kept.
+    pub pause: i64,
+    /// Only reported back: collections are not done in steps.
+    pub step_multiplier: i64,
+}
+
+pub(crate) struct Pacing {
+    pub parameters: GcParameters,
+    nursery: usize,
+    /// The size after the last collection of either kind.
+    survivors: usize,
+    allocated_since_full: usize,
+}
+
+impl Pacing {
+    pub const FIRST_THRESHOLD: usize = MIN_NURSERY;
+}
+
+impl Default for Pacing {
+    fn default() -> Pacing {
+        let parameters =
+            GcParameters { mode: GcMode::default(), is_running: true, pause: 200, step_multiplier: 100 };
+        Pacing { parameters, nursery: MIN_NURSERY, survivors: 0, allocated_since_full: 0 }
+    }
+}
+
+impl Vm {
+    pub fn gc_parameters(&self) -> GcParameters {
+        self.gc.pacing.parameters
+    }
+
+    pub fn set_gc_parameters(&mut self, parameters: GcParameters) {
+        self.gc.pacing.parameters = parameters;
+        self.set_threshold();
+    }
+
+    /// Makes allocation fail with "not enough memory" once this many bytes are live.
+    pub fn set_memory_limit(&mut self, bytes: Option<usize>) {
+        self.heap.limit = bytes.unwrap_or(usize::MAX);
+        self.set_threshold();
+    }
+
+    /// How much may be added to the last full collection's survivors before the next.
+    fn growth_allowance(&self) -> usize {
+        let percent = self.gc.pacing.parameters.pause.clamp(120, 1000) as usize - 100;
+        self.heap.live_bytes / 100 * percent
+    }
+
+    fn is_full_collection_due(&self) -> bool {
+        let (pacing, live) = (&self.gc.pacing, self.heap.live_bytes);
+        pacing.parameters.mode == GcMode::Incremental
+            || self.signals.is_raised(Signal::CollectAll)
+            || self.heap.reserved_bytes() > self.heap.limit / 4 * 3
+            || pacing.survivors > live + self.growth_allowance().max(2 * MIN_NURSERY)
+            // Old garbage must be found in the end even if nothing more survives.
+            || pacing.allocated_since_full > 128 * live.max(MIN_NURSERY / 4)
+    }
+
+    pub(super) fn plan_next_collection(&mut self, was_full: bool, size_before: usize) {
+        let size = self.heap.bytes();
+        let stack_bytes = self.stack.top * size_of::<crate::Value>();
+        let pacing = &mut self.gc.pacing;
+        let allocated = size_before.saturating_sub(pacing.survivors);
+        if was_full {
+            (self.heap.live_bytes, pacing.allocated_since_full) = (size, 0);
+        } else {
+            // A bigger nursery gives objects longer to die, at the price of cache misses.
+            let work =
+                size.saturating_sub(pacing.survivors) + stack_bytes + self.tiering.frames_scanned * 256;
+            let ceiling = (size + 8 * MIN_NURSERY).min(MAX_NURSERY);
+            pacing.nursery = match work {
+                work if work > allocated / 16 => (pacing.nursery * 2).min(ceiling),
+                work if work < allocated / 128 => (pacing.nursery - pacing.nursery / 8).max(MIN_NURSERY),
+                _ => pacing.nursery,
+            };
+            pacing.allocated_since_full += allocated;
+        }
+        pacing.survivors = size;
+        self.set_threshold();
+    }
+
+    fn set_threshold(&mut self) {
+        let pacing = &self.gc.pacing;
+        let room = match pacing.parameters.mode {
+            _ if !pacing.parameters.is_running => usize::MAX,
+            GcMode::Generational => pacing.nursery,
+            GcMode::Incremental => self.growth_allowance().max(MIN_NURSERY / 16),
+        };
+        // Garbage takes at most half of what the limit leaves, so that it cannot crowd out a big request.
+        let room = room.min((self.heap.limit.saturating_sub(pacing.survivors) / 2).max(MIN_NURSERY / 8));
+        self.heap.threshold = pacing.survivors + room;
+    }
+
+    /// Runs the collection that allocation has asked for, and enforces the memory limit.
+    pub(crate) fn collect_as_due(&mut self) -> Result<()> {
+        let is_wanted = self.gc.pacing.parameters.is_running || self.heap.limit != usize::MAX;
+        if !is_wanted && !self.signals.is_raised(Signal::CollectAll) {
+            self.signals.take(Signal::Collect);
+            return Ok(());
+        }
+        self.collect(self.is_full_collection_due());
+        if self.heap.bytes() > self.heap.limit { Err(Throw::OutOfMemory) } else { Ok(()) }
+    }
+
+    /// Counts `bytes` as allocated and already dead, so that a loop whose allocations the JIT has
+    /// removed still brings on collections.
+    pub fn advance_collector(&mut self, bytes: usize) {
+        self.gc.pacing.allocated_since_full += bytes;
+        self.heap.threshold = self.heap.threshold.saturating_sub(bytes);
+        self.heap.account(0, 0);
+    }
+}

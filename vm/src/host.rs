@@ -1,0 +1,369 @@
+//! The interface of functions written in Rust.
+//!
+//! A host function's arguments stay on the stack, so they are safe from the collector for the whole
+//! call. A value that it makes or reads is safe until it runs Lua code; to keep one across that,
+//! [`Vm::push`] it.
+
+use std::fmt::Display;
+use std::ops::{Deref, DerefMut};
+
+use crate::error::{Result, Throw};
+use crate::interpreter::Continuation;
+use crate::names::Event;
+use crate::number::{self, Number};
+use crate::object::{Str, Thread};
+use crate::table::Table;
+use crate::value::{Tag, Unpacked, Value};
+use crate::vm::Vm;
+
+pub type HostFn = fn(&mut Call<'_>) -> Result<Return>;
+
+/// How a host function ends. [`Call::ret`] and its siblings make one.
+#[derive(Clone, Copy)]
+pub struct Return {
+    /// The first of the values up to the stack's top.
+    pub(crate) first: u32,
+    /// Those values are a function and its arguments, and the frame's continuation gets the results.
+    pub(crate) is_call: bool,
+}
+
+/// One call of a host function. Arguments are numbered from 1.
+pub struct Call<'vm> {
+    vm: &'vm mut Vm,
+    base: usize,
+    count: usize,
+}
+
+impl Deref for Call<'_> {
+    type Target = Vm;
+
+    #[inline(always)]
+    fn deref(&self) -> &Vm {
+        self.vm
+    }
+}
+
+impl DerefMut for Call<'_> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Vm {
+        self.vm
+    }
+}
+
+impl<'vm> Call<'vm> {
+    #[inline(always)]
+    pub(crate) fn new(vm: &'vm mut Vm, base: usize) -> Call<'vm> {
+        Call { count: vm.stack.top - base, vm, base }
+    }
+
+    #[inline(always)]
+    pub fn arg_count(&self) -> usize {
+        self.count
+    }
+
+    #[inline(always)]
+    pub fn args(&self) -> &[Value] {
+        &self.vm.stack.values[self.base..self.base + self.count]
+    }
+
+    /// The stack slot of argument `n`.
+    #[inline(always)]
+    pub fn arg_slot(&self, n: usize) -> usize {
+        self.base + n - 1
+    }
+
+    /// Argument `n`, or nil if there is none.
+    #[inline(always)]
+    pub fn arg(&self, n: usize) -> Value {
+        if n <= self.count { self.vm.stack.values[self.arg_slot(n)] } else { Value::NIL }
+    }
+
+    /// Argument `n`, which may be nil but must be there.
+    #[inline(always)]
+    pub fn any(&mut self, n: usize) -> Result<Value> {
+        if n <= self.count { Ok(self.arg(n)) } else { Err(self.bad_arg(n, "value expected")) }
+    }
+
+    /// Argument `n`, or `default` if that is nil or missing.
+    #[inline(always)]
+    pub fn optional<T>(
+        &mut self,
+        n: usize,
+        default: T,
+        read: impl FnOnce(&mut Self, usize) -> Result<T>,
+    ) -> Result<T> {
+        if self.arg(n).is_nil() { Ok(default) } else { read(self, n) }
+    }
+
+    #[inline(always)]
+    pub fn number(&mut self, n: usize) -> Result<Number> {
+        self.arg(n).to_number().ok_or_else(|| self.bad_type(n, "number"))
+    }
+
+    #[inline(always)]
+    pub fn float(&mut self, n: usize) -> Result<f64> {
+        Ok(self.number(n)?.to_float())
+    }
+
+    #[inline(always)]
+    pub fn int(&mut self, n: usize) -> Result<i64> {
+        self.arg(n).as_int().map_or_else(|| self.convert_to_int(n), Ok)
+    }
+
+    fn convert_to_int(&mut self, n: usize) -> Result<i64> {
+        self.number(n)?.to_int().ok_or_else(|| self.bad_arg(n, "number has no integer representation"))
+    }
+
+    /// Argument `n` as a string. A number is converted, and replaced on the stack.
+    #[inline(always)]
+    pub fn string(&mut self, n: usize) -> Result<Str> {
+        self.arg(n).as_str().map_or_else(|| self.convert_to_string(n), Ok)
+    }
+
+    fn convert_to_string(&mut self, n: usize) -> Result<Str> {
+        let number = self.arg(n).as_number().ok_or_else(|| self.bad_type(n, "string"))?;
+        let (string, slot) = (self.vm.number_to_string(number), self.arg_slot(n));
+        self.vm.set_slot(slot, string);
+        Ok(string)
+    }
+
+    /// The bytes of [`Call::string`], which stay valid for the whole call.
+    #[inline(always)]
+    pub fn bytes(&mut self, n: usize) -> Result<&'vm [u8]> {
+        Ok(self.string(n)?.as_bytes())
+    }
+
+    #[inline(always)]
+    pub fn table(&mut self, n: usize) -> Result<Table> {
+        self.arg(n).as_table().ok_or_else(|| self.bad_type(n, "table"))
+    }
+
+    pub fn function(&mut self, n: usize) -> Result<Value> {
+        Some(self.arg(n)).filter(|value| value.is_function()).ok_or_else(|| self.bad_type(n, "function"))
+    }
+
+    #[inline]
+    pub fn thread(&mut self, n: usize) -> Result<Thread> {
+        self.arg(n).as_thread().ok_or_else(|| self.bad_type(n, "thread"))
+    }
+
+    /// What `options` pairs with the string in argument `n`, or with `default` if there is none.
+    pub fn option<T: Copy>(&mut self, n: usize, default: Option<&str>, options: &[(&str, T)]) -> Result<T> {
+        let name = match default {
+            Some(default) if self.arg(n).is_nil() => default.as_bytes(),
+            _ => self.bytes(n)?,
+        };
+        let found = options.iter().find(|(known, _)| known.as_bytes() == name).map(|&(_, option)| option);
+        found.ok_or_else(|| {
+            self.bad_arg(n, format_args!("invalid option '{}'", String::from_utf8_lossy(name)))
+        })
+    }
+
+    /// The value that [`Vm::new_function_with`] was given at `index`, counting from 0.
+    #[inline]
+    pub fn upvalue(&self, index: usize) -> Value {
+        self.vm.stack.values[self.base - 1].as_host().map_or(Value::NIL, |host| host.upvalues()[index].get())
+    }
+
+    #[inline]
+    pub fn set_upvalue(&mut self, index: usize, value: impl Into<Value>) {
+        if let Some(host) = self.vm.stack.values[self.base - 1].as_host() {
+            let value = value.into();
+            host.upvalues()[index].set(value);
+            self.vm.heap.barrier(host, value);
+        }
+    }
+
+    /// Raises `message`, after the caller's position.
+    #[cold]
+    pub fn error(&mut self, message: impl AsRef<[u8]>) -> Throw {
+        self.vm.error_at(1, message)
+    }
+
+    /// Raises "bad argument #n to 'name' (problem)".
+    #[cold]
+    pub fn bad_arg(&mut self, n: usize, problem: impl Display) -> Throw {
+        let (name, is_method) = self.vm.running_function_name();
+        self.error(match n - usize::from(is_method) {
+            0 => format!("calling '{name}' on bad self"),
+            n => format!("bad argument #{n} to '{name}' ({problem})"),
+        })
+    }
+
+    /// Raises the error for argument `n` not being an `expected`.
+    #[cold]
+    pub fn bad_type(&mut self, n: usize, expected: &str) -> Throw {
+        let found = match self.arg(n) {
+            _ if n > self.count => "no value".to_owned(),
+            value if value.tag == Tag::LightUserdata => "light userdata".to_owned(),
+            value => self.vm.type_name_of(value),
+        };
+        self.bad_arg(n, format_args!("{expected} expected, got {found}"))
+    }
+
+    /// Returns one value.
+    #[inline(always)]
+    pub fn ret(&mut self, value: impl Into<Value>) -> Result<Return> {
+        let first = self.vm.push(value);
+        self.ret_from(first)
+    }
+
+    /// Returns these values.
+    #[inline(always)]
+    pub fn ret_all(&mut self, values: &[Value]) -> Result<Return> {
+        let first = self.vm.push_all(values);
+        self.ret_from(first)
+    }
+
+    /// Returns a new string.
+    #[inline]
+    pub fn ret_bytes(&mut self, bytes: impl AsRef<[u8]>) -> Result<Return> {
+        let string = self.vm.new_string(bytes)?;
+        self.ret(string)
+    }
+
+    /// Returns no value.
+    #[inline(always)]
+    pub fn ret_none(&mut self) -> Result<Return> {
+        self.ret_all(&[])
+    }
+
+    /// Returns the values from `slot` to the top of the stack.
+    #[inline(always)]
+    pub fn ret_from(&mut self, slot: usize) -> Result<Return> {
+        assert!((self.base..=self.vm.stack.top).contains(&slot));
+        Ok(Return { first: slot as u32, is_call: false })
+    }
+
+    /// Returns what the function at `slot` does for the arguments above it. That call may yield.
+    #[inline]
+    pub fn ret_call(&mut self, slot: usize) -> Result<Return> {
+        self.continue_after(slot, Continuation::Results)
+    }
+
+    #[inline]
+    pub(crate) fn continue_after(&mut self, slot: usize, continuation: Continuation) -> Result<Return> {
+        assert!((self.base..self.vm.stack.top).contains(&slot));
+        self.vm.stack.frame().continuation = continuation;
+        Ok(Return { first: slot as u32, is_call: true })
+    }
+}
+
+/// The stack, as host functions use it. Slots are absolute, and stay the same during a call.
+impl Vm {
+    /// The first free slot.
+    #[inline(always)]
+    pub fn top(&self) -> usize {
+        self.stack.top
+    }
+
+    /// Drops the values from `slot` on.
+    #[inline(always)]
+    pub fn truncate(&mut self, slot: usize) {
+        self.stack.top = self.stack.top.min(slot);
+    }
+
+    /// Pushes a value, and returns its slot. Before pushing very many, ask [`Vm::has_stack_room`].
+    #[inline(always)]
+    pub fn push(&mut self, value: impl Into<Value>) -> usize {
+        self.stack.push(value.into());
+        self.stack.top - 1
+    }
+
+    /// Pushes values, and returns the first one's slot.
+    #[inline(always)]
+    pub fn push_all(&mut self, values: &[Value]) -> usize {
+        let first = self.stack.top;
+        self.stack.reserve(first + values.len());
+        self.stack.top += values.len();
+        for (slot, &value) in self.stack.values[first..].iter_mut().zip(values) {
+            *slot = value;
+        }
+        first
+    }
+
+    /// Whether `count` more values may be pushed.
+    #[inline]
+    pub fn has_stack_room(&self, count: usize) -> bool {
+        self.stack.top.saturating_add(count) <= self.limits.stack_slots
+    }
+
+    /// The value in `slot`, or nil if that is not below the top.
+    #[inline(always)]
+    pub fn slot(&self, slot: usize) -> Value {
+        if slot < self.stack.top { self.stack.values[slot] } else { Value::NIL }
+    }
+
+    /// The values from `slot` to the top.
+    #[inline(always)]
+    pub fn slots_from(&self, slot: usize) -> &[Value] {
+        &self.stack.values[slot..self.stack.top]
+    }
+
+    #[inline(always)]
+    pub fn set_slot(&mut self, slot: usize, value: impl Into<Value>) {
+        self.stack.values[slot] = value.into();
+    }
+
+    /// Calls `function` and gives its first result.
+    #[inline]
+    pub fn call_one(&mut self, function: Value, args: &[Value]) -> Result<Value> {
+        let slot = self.push(function);
+        self.push_all(args);
+        self.call(slot)?;
+        Ok(self.pop_result(slot))
+    }
+
+    #[inline(always)]
+    pub(crate) fn pop_result(&mut self, slot: usize) -> Value {
+        let result = self.slot(slot);
+        self.stack.top = slot;
+        result
+    }
+
+    /// `table[name] = value`, without metamethods, for a name of at most 40 bytes.
+    pub fn set_named(&mut self, table: Table, name: &str, value: impl Into<Value>) -> Result<()> {
+        let name = self.intern(name);
+        Ok(self.set_field(table, name, value)?)
+    }
+
+    /// `table[name]`, without metamethods, for a name of at most 40 bytes.
+    pub fn get_named(&mut self, table: Table, name: &str) -> Value {
+        let name = self.intern(name);
+        self.raw_get_str(table, name)
+    }
+
+    #[inline]
+    pub fn number_to_string(&mut self, number: Number) -> Str {
+        let mut text = std::mem::take(&mut self.scratch);
+        text.clear();
+        write_number(number, &mut text);
+        let string = self.intern(&text);
+        self.scratch = text;
+        string
+    }
+
+    /// What `tostring` gives. It may call `__tostring`.
+    pub fn to_display(&mut self, value: Value) -> Result<Str> {
+        let handler = self.metamethod(value, Event::ToString);
+        let shown = if handler.is_nil() { value } else { self.call_one(handler, &[value])? };
+        match shown.unpack() {
+            Unpacked::Str(string) => Ok(string),
+            Unpacked::Int(int) => Ok(self.number_to_string(Number::Int(int))),
+            Unpacked::Float(float) => Ok(self.number_to_string(Number::Float(float))),
+            _ if !handler.is_nil() => Err(self.error_at(1, "'__tostring' must return a string")),
+            Unpacked::Nil => Ok(self.intern("nil")),
+            Unpacked::Bool(value) => Ok(self.intern(if value { "true" } else { "false" })),
+            _ => Ok(self.new_string(format!("{}: {:#014x}", self.type_name_of(value), value.bits))?),
+        }
+    }
+}
+
+/// Appends a number as `tostring` writes it.
+#[inline]
+pub fn write_number(number: Number, text: &mut Vec<u8>) {
+    match number {
+        Number::Int(int) => number::write_int(int, text),
+        Number::Float(float) => number::write_float(float, text),
+    }
+}

@@ -1,0 +1,208 @@
+//! Starting and ending calls of every kind.
+
+use super::Step;
+use super::hooks::HookEvent;
+use crate::error::{Culprit, Result};
+use crate::host::{Call, Return};
+use crate::names::Event;
+use crate::object::{Closure, Frame, FrameKind, HostBody, HostFunction, Role};
+use crate::value::{Tag, Value};
+use crate::vm::Vm;
+
+/// What a host frame does with the results of the call that it waits for. Being data, not a Rust
+/// frame, this survives a yield.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Continuation {
+    /// Returns them.
+    Results,
+    /// Returns the first three, as `pairs` does.
+    FirstThree,
+    /// Returns the opposite of the first.
+    Not,
+    /// Takes the first as the last operand of a concatenation, whose others are below it.
+    Concat,
+    /// Returns `true` and the results, or catches an error. A message handler is at the frame's base.
+    Protected { has_handler: bool },
+    /// Has caught an error, which is next on the stack, and is closing the values above that.
+    Closing { has_handler: bool },
+}
+
+impl Continuation {
+    /// In place of a function: has the VM carry on an instruction in a frame of its own.
+    pub(super) fn as_callee(self) -> Value {
+        Value::cursor(u64::from(self == Continuation::Concat))
+    }
+}
+
+impl Vm {
+    pub(super) fn begin_call(&mut self, func: usize, is_tail_call: bool) -> Result<Step> {
+        let callee = self.resolve_callee(func)?;
+        if let Some(closure) = callee.as_closure() {
+            self.push_lua_frame(closure, func, is_tail_call)?;
+            return self.enter_function(closure);
+        }
+        if let Some(host) = callee.as_host() {
+            let ended = self.call_host(host, func)?;
+            return Ok(if ended.is_call { Step::Call(ended.first) } else { Step::Deliver(ended.first) });
+        }
+        let continuation = if callee.bits == 0 { Continuation::Not } else { Continuation::Concat };
+        self.stack.frames.push(Frame { continuation, role: Role::Operation, ..Frame::host(func) });
+        if continuation == Continuation::Not {
+            Ok(Step::Call(func as u32 + 1))
+        } else {
+            self.continue_concat()
+        }
+    }
+
+    /// Puts `__call` handlers in front of a value until that is something to call.
+    #[inline(always)]
+    pub(super) fn resolve_callee(&mut self, func: usize) -> Result<Value> {
+        loop {
+            let callee = self.stack.values[func];
+            if callee.is_function() || callee.tag == Tag::Cursor {
+                return Ok(callee);
+            }
+            self.insert_call_handler(func)?;
+        }
+    }
+
+    #[inline(never)]
+    fn insert_call_handler(&mut self, func: usize) -> Result<()> {
+        let callee = self.stack.values[func];
+        let handler = self.metamethod(callee, Event::Call);
+        if handler.is_nil() {
+            return Err(self.type_error("call", callee, Culprit::Callee));
+        }
+        self.check_interrupt()?;
+        self.ensure_stack(self.stack.top + 1)?;
+        self.stack.insert(func, handler);
+        Ok(())
+    }
+
+    /// Makes the slots below `end` exist, within the limit.
+    #[inline(always)]
+    pub(super) fn ensure_stack(&mut self, end: usize) -> Result<()> {
+        if end > self.stack.values.len() { self.grow_stack(end) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn grow_stack(&mut self, end: usize) -> Result<()> {
+        if end > self.limits.stack_slots {
+            return Err(self.runtime_error("stack overflow"));
+        }
+        self.stack.reserve(end);
+        self.count_stack(self.thread);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn push_lua_frame(&mut self, closure: Closure, func: usize, is_tail_call: bool) -> Result<()> {
+        let (proto, top) = (closure.proto, self.stack.top);
+        let (params, args) = (usize::from(proto.params), top - func - 1);
+        let varargs = if proto.is_vararg { args.saturating_sub(params) } else { 0 };
+        let base = if varargs == 0 { func + 1 } else { top };
+        self.ensure_stack(base + usize::from(proto.registers))?;
+        if varargs != 0 {
+            for index in 0..params {
+                self.stack.values[base + index] = std::mem::take(&mut self.stack.values[func + 1 + index]);
+            }
+        } else if args < params {
+            self.stack.values[top..base + params].fill(Value::NIL);
+        }
+        let (pc, extra) = (proto.code.as_ptr(), varargs as u32);
+        self.stack.frames.push(Frame { pc, extra, is_tail_call, ..Frame::new(FrameKind::Lua, func, base) });
+        Ok(())
+    }
+
+    /// Starts the newest frame, in compiled code if there is any.
+    #[inline(always)]
+    pub(super) fn enter_function(&mut self, closure: Closure) -> Result<Step> {
+        let proto = closure.proto;
+        if self.hooks_are_live() {
+            self.hook_lua_call(proto)?;
+        } else if proto.countdown.get() > 1 {
+            proto.countdown.set(proto.countdown.get() - 1);
+        } else if let Some(step) = self.try_compiled_call(closure) {
+            return step;
+        }
+        Ok(if self.signals.any() { Step::Poll } else { Step::Execute })
+    }
+
+    /// Runs a host function. Its frame stays only if it ends in a call or an error.
+    #[inline(always)]
+    pub(crate) fn call_host(&mut self, host: HostFunction, func: usize) -> Result<Return> {
+        self.stack.frames.push(Frame::host(func));
+        if self.hooks_are_live() {
+            self.hook_transfer(HookEvent::Call, func + 1)?;
+        }
+        let mut call = Call::new(self, func + 1);
+        let ended = match &host.body {
+            HostBody::Plain(function) => function(&mut call),
+            HostBody::Boxed(function) => function(&mut call),
+        }?;
+        if !ended.is_call {
+            if self.signals.any() {
+                self.poll_before_return(ended.first as usize)?;
+            }
+            self.stack.frames.pop();
+        }
+        Ok(ended)
+    }
+
+    #[cold]
+    fn poll_before_return(&mut self, first: usize) -> Result<()> {
+        self.poll()?;
+        if self.hooks_are_live() && self.stack.frame().role == Role::Call {
+            self.hook_transfer(HookEvent::Return, first)?;
+        }
+        Ok(())
+    }
+
+    /// Ends the newest frame, whose results start at `first`.
+    #[inline]
+    pub(super) fn return_from(&mut self, first: usize) -> Result<Step> {
+        if self.hooks_are_live() && self.stack.frame().role == Role::Call {
+            self.hook_transfer(HookEvent::Return, first)?;
+        }
+        let func = self.stack.frame().func;
+        self.stack.frames.pop();
+        self.stack.move_down(first, func as usize);
+        Ok(Step::Deliver(func))
+    }
+
+    #[inline]
+    pub(super) fn deliver(&mut self, first: usize) -> Result<Step> {
+        let frame = self.stack.frame();
+        if frame.kind == FrameKind::Lua {
+            self.finish_instruction(first);
+            return Ok(Step::Execute);
+        }
+        match frame.continuation {
+            Continuation::Results => self.return_from(first),
+            Continuation::FirstThree => {
+                self.push_all(&[Value::NIL; 3]);
+                self.stack.top = first + 3;
+                self.return_from(first)
+            }
+            Continuation::Not => {
+                let result = self.pop_result(first);
+                self.push(!result.is_truthy());
+                self.return_from(first)
+            }
+            Continuation::Concat => {
+                let result = self.pop_result(first);
+                self.stack.top = (self.stack.frame().base + self.stack.frame().extra) as usize;
+                self.push(result);
+                self.continue_concat()
+            }
+            Continuation::Protected { .. } => {
+                self.stack.insert(first, true.into());
+                self.return_from(first)
+            }
+            Continuation::Closing { has_handler } => {
+                self.stack.top = (self.stack.frame().base + self.stack.frame().extra) as usize;
+                self.close_next(has_handler)
+            }
+        }
+    }
+}

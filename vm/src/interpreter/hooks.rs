@@ -1,0 +1,156 @@
+//! Debug hooks. While a coroutine has one, it runs in a second copy of the dispatch loop.
+
+use crate::bytecode::Instr;
+use crate::error::Result;
+use crate::object::{Frame, FrameKind, Proto, Role, Thread};
+use crate::signals::Signal;
+use crate::value::Value;
+use crate::vm::Vm;
+
+/// The events that a hook asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HookMask {
+    pub calls: bool,
+    pub returns: bool,
+    pub lines: bool,
+    /// Call it after each this many instructions, unless zero.
+    pub count: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Hook {
+    pub function: Value,
+    pub mask: HookMask,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum HookEvent {
+    Call,
+    TailCall,
+    Return,
+    Line(Option<u32>),
+    Count,
+}
+
+#[derive(Default)]
+pub(crate) struct HookState {
+    /// Whether the running coroutine has a hook that may be called now.
+    is_live: bool,
+    /// While a hook or finalizer runs, the number of frames below it.
+    pub running: Option<usize>,
+    /// The instruction that the newest Lua frame last ran.
+    pub last_pc: usize,
+    instructions: u32,
+    /// For a call or return hook: the first value passed, counted from the frame's base, and how many.
+    pub transfer: (usize, usize),
+}
+
+impl Vm {
+    #[inline(always)]
+    pub(crate) fn hooks_are_live(&self) -> bool {
+        self.hooks.is_live
+    }
+
+    pub fn hook(&self, thread: Thread) -> Option<Hook> {
+        thread.hook.get()
+    }
+
+    pub fn set_hook(&mut self, thread: Thread, hook: Option<Hook>) {
+        thread.hook.set(hook);
+        self.heap.remember(thread.into());
+        self.hooks.instructions = 0;
+        self.update_hook_signal();
+        self.leave_compiled_code();
+    }
+
+    pub(super) fn update_hook_signal(&mut self) {
+        self.hooks.is_live = self.thread.hook.get().is_some() && self.hooks.running.is_none();
+        if self.hooks.is_live {
+            self.signals.raise(Signal::Hook);
+        } else if self.signals.take(Signal::Hook) {
+            self.signals.rearm(self.limits.compiled_stack_end);
+        }
+    }
+
+    /// Runs `body` with hooks off. After an error they stay off until its frames are unwound.
+    pub(crate) fn without_hooks(&mut self, body: impl FnOnce(&mut Vm) -> Result<()>) -> Result<()> {
+        let (outer, last_pc) = (self.hooks.running, self.hooks.last_pc);
+        self.hooks.running = outer.or(Some(self.stack.frames.len()));
+        self.update_hook_signal();
+        body(self)?;
+        (self.hooks.running, self.hooks.last_pc) = (outer, last_pc);
+        self.update_hook_signal();
+        Ok(())
+    }
+
+    pub(super) fn leave_hook_if_unwound(&mut self) {
+        if self.hooks.running.take_if(|below| *below >= self.stack.frames.len()).is_some() {
+            self.update_hook_signal();
+        }
+    }
+
+    fn call_hook(&mut self, event: HookEvent) -> Result<()> {
+        let Some(Hook { function, mask }) = self.thread.hook.get() else { return Ok(()) };
+        let (name, line) = match event {
+            HookEvent::Call if mask.calls => ("call", None),
+            HookEvent::TailCall if mask.calls => ("tail call", None),
+            HookEvent::Return if mask.returns => ("return", None),
+            HookEvent::Line(line) if mask.lines => ("line", line),
+            HookEvent::Count => ("count", None),
+            _ => return Ok(()),
+        };
+        let top = self.stack.top;
+        self.raise_top_past_frame();
+        self.without_hooks(|vm| {
+            let (slot, name) = (vm.push(Value::NIL), vm.intern(name));
+            vm.stack.frames.push(Frame { role: Role::Hook, ..Frame::host(slot) });
+            vm.call_one(function, &[name.into(), line.map(i64::from).into()])?;
+            vm.stack.frames.pop();
+            Ok(())
+        })?;
+        self.stack.top = top;
+        Ok(())
+    }
+
+    /// Reports that the newest frame takes or gives the values from `first` on.
+    #[cold]
+    pub(super) fn hook_transfer(&mut self, event: HookEvent, first: usize) -> Result<()> {
+        self.hooks.transfer = (first - self.stack.frame().base as usize + 1, self.stack.top - first);
+        self.call_hook(event)
+    }
+
+    #[cold]
+    pub(super) fn hook_lua_call(&mut self, proto: Proto) -> Result<()> {
+        let frame = *self.stack.frame();
+        debug_assert_eq!(frame.kind, FrameKind::Lua);
+        self.stack.top = frame.base as usize + usize::from(proto.params);
+        self.hooks.last_pc = 0;
+        self.hook_transfer(
+            if frame.is_tail_call { HookEvent::TailCall } else { HookEvent::Call },
+            frame.base as usize,
+        )
+    }
+
+    /// Called before the instruction at `pc` runs, with the frame's `pc` already past it.
+    pub(super) fn hook_instruction(&mut self, proto: Proto, pc: usize) -> Result<()> {
+        let Some(hook) = self.thread.hook.get() else { return Ok(()) };
+        if !super::slow::holds_open_values(proto, pc) {
+            self.stack.top = 0;
+        }
+        self.hooks.instructions = self.hooks.instructions.wrapping_add(1);
+        if hook.mask.count != 0 && self.hooks.instructions >= hook.mask.count {
+            self.hooks.instructions = 0;
+            self.call_hook(HookEvent::Count)?;
+        }
+        let last_pc = std::mem::replace(&mut self.hooks.last_pc, pc);
+        // A generic `for` reports its own line next, as if its test were at the bottom.
+        if matches!(proto.code[pc].instr, Instr::Loop { offset } if matches!(proto.code[(pc + 1).wrapping_add_signed(offset as isize)].instr, Instr::ForInCall { .. }))
+        {
+            return Ok(());
+        }
+        if pc <= last_pc || proto.line(pc) != proto.line(last_pc) {
+            self.call_hook(HookEvent::Line(proto.line(pc)))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,166 @@
+//! `object[key]`, to load and to store, with `__index` and `__newindex`.
+
+use super::Outcome;
+use crate::error::{Culprit, Result};
+use crate::names::Event;
+use crate::number::float_to_int;
+use crate::profile::{Feedback, FieldSite, IndexUse};
+use crate::table::Table;
+use crate::value::{Tag, Unpacked, Value};
+use crate::vm::Vm;
+
+const MAX_CHAIN: usize = 2000;
+
+impl Vm {
+    pub fn try_index(&mut self, mut object: Value, key: Value) -> Result<Outcome> {
+        for depth in 0..MAX_CHAIN {
+            let own = object.as_table().map(|table| self.raw_get(table, key));
+            if let Some(value) = own.filter(|value| !value.is_nil()) {
+                return Ok(Outcome::Done(value));
+            }
+            object = match self.metamethod(object, Event::Index) {
+                handler if handler.is_nil() && own.is_some() => return Ok(Outcome::Done(Value::NIL)),
+                handler if handler.is_nil() => {
+                    return Err(self.type_error("index", object, culprit_at(depth)));
+                }
+                handler if handler.is_function() => {
+                    return Ok(Outcome::Call(self.push_all(&[handler, object, key])));
+                }
+                next => next,
+            };
+        }
+        Err(self.runtime_error("'__index' chain too long; possible loop"))
+    }
+
+    /// `is_field` says that the program spells the key out, so that it belongs in a shape.
+    pub fn try_set_index(
+        &mut self,
+        mut object: Value,
+        key: Value,
+        value: Value,
+        is_field: bool,
+    ) -> Result<Outcome> {
+        for depth in 0..MAX_CHAIN {
+            let handler = self.metamethod(object, Event::NewIndex);
+            match object.as_table() {
+                Some(table) if handler.is_nil() || !self.raw_get(table, key).is_nil() => {
+                    match key.as_str() {
+                        Some(key) if is_field => self.set_field(table, key, value)?,
+                        _ => self.raw_set(table, key, value)?,
+                    }
+                    return Ok(Outcome::Done(Value::NIL));
+                }
+                _ if handler.is_nil() => return Err(self.type_error("index", object, culprit_at(depth))),
+                _ if handler.is_function() => {
+                    return Ok(Outcome::Call(self.push_all(&[handler, object, key, value])));
+                }
+                _ => object = handler,
+            }
+        }
+        Err(self.runtime_error("'__newindex' chain too long; possible loop"))
+    }
+
+    /// `object[key]`. It may call a metamethod.
+    #[inline]
+    pub fn index(&mut self, object: impl Into<Value>, key: impl Into<Value>) -> Result<Value> {
+        let outcome = self.try_index(object.into(), key.into())?;
+        self.complete(outcome)
+    }
+
+    /// `object[key] = value`. It may call a metamethod.
+    #[inline]
+    pub fn set_index(
+        &mut self,
+        object: impl Into<Value>,
+        key: impl Into<Value>,
+        value: impl Into<Value>,
+    ) -> Result<()> {
+        let outcome = self.try_set_index(object.into(), key.into(), value.into(), false)?;
+        self.complete(outcome).map(drop)
+    }
+
+    /// A field load that missed its inline cache, unless it takes a call or fails.
+    #[inline(never)]
+    pub fn load_field(&mut self, site: &FieldSite, object: Value) -> Option<Value> {
+        if let Some(table) = object.as_table() {
+            return self.load_and_cache(site, table);
+        }
+        site.see_other(object.tag);
+        let methods = self.metamethod(object, Event::Index).as_table()?;
+        Some(self.raw_get_str(methods, site.key)).filter(|value| !value.is_nil())
+    }
+
+    /// A field store that missed its inline cache. Returns whether it was done without a call.
+    #[inline(never)]
+    pub fn store_field(&mut self, site: &FieldSite, object: Value, value: Value) -> bool {
+        match object.as_table() {
+            Some(table) => self.store_and_cache(site, table, value),
+            None => {
+                site.see_other(object.tag);
+                false
+            }
+        }
+    }
+
+    /// A load that is not of an element that is there, unless it involves a metatable.
+    #[inline(never)]
+    pub(super) fn load_index(&mut self, feedback: &Feedback, object: Value, key: Value) -> Option<Value> {
+        let table = object.as_table()?;
+        see_key(feedback, table, key);
+        let value = self.raw_get(table, key);
+        if value.is_nil() && table.has_metatable() {
+            feedback.see_use(IndexUse::METATABLE);
+            return self.metamethod(table, Event::Index).is_nil().then_some(value);
+        }
+        Some(value)
+    }
+
+    /// A store that does not overwrite an element, unless it involves a metamethod or fails.
+    #[inline(never)]
+    pub(super) fn store_index(
+        &mut self,
+        feedback: &Feedback,
+        object: Value,
+        key: Value,
+        value: Value,
+    ) -> bool {
+        let Some(table) = object.as_table() else { return false };
+        see_key(feedback, table, key);
+        if table.has_metatable() && self.raw_get(table, key).is_nil() {
+            feedback.see_use(IndexUse::METATABLE);
+            if !self.metamethod(table, Event::NewIndex).is_nil() {
+                return false;
+            }
+        }
+        let is_valid = !key.is_nil() && !key.as_float().is_some_and(f64::is_nan);
+        let is_stored = is_valid && self.raw_set(table, key, value).is_ok();
+        if key.as_int().is_some_and(|key| table.element(key).is_none() && !value.is_nil()) {
+            feedback.see_use(IndexUse::SPARSE);
+        }
+        feedback.see_array(table.kinds());
+        is_stored
+    }
+}
+
+fn culprit_at(depth: usize) -> Culprit {
+    if depth == 0 { Culprit::Operand(0) } else { Culprit::Indirect }
+}
+
+#[inline(always)]
+fn see_key(feedback: &Feedback, table: Table, key: Value) {
+    let index = match key.unpack() {
+        Unpacked::Int(index) => Some(index),
+        Unpacked::Float(float) => float_to_int(float).inspect(|_| feedback.see_use(IndexUse::FLOAT_KEY)),
+        _ => None,
+    };
+    feedback.see_use(match index {
+        Some(index) if table.element(index).is_some() => {
+            feedback.see_array(table.kinds());
+            if index == 0 { IndexUse::ZERO } else { IndexUse::NONE }
+        }
+        Some(_) if table.dict().is_some_and(|dict| dict.has_int_keys()) => IndexUse::SPARSE,
+        Some(_) => IndexUse::OUTSIDE,
+        None if key.tag == Tag::Str => IndexUse::STRING_KEY,
+        None => IndexUse::OTHER_KEY,
+    });
+}

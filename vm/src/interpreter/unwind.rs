@@ -1,0 +1,196 @@
+//! Catching errors, and closing variables on the way.
+//!
+//! An error first unwinds only the native stack. Its frames stay until it reaches the level that
+//! catches it, so a message handler, or a dead coroutine's traceback, sees all of them.
+
+use super::{Continuation, Step};
+use crate::error::{Result, Throw};
+use crate::names::Event;
+use crate::object::{Frame, FrameKind, Role};
+use crate::value::{Tag, Value};
+use crate::vm::Vm;
+
+/// A message handler may use this many slots more, even after a stack overflow.
+const HANDLER_SLOTS: usize = 5000;
+/// An error in a message handler goes to that handler again, this often.
+const HANDLER_ATTEMPTS: usize = 200;
+
+impl Vm {
+    /// Catches the error in a frame at or above `floor`, or else passes it on.
+    #[cold]
+    pub(super) fn recover(&mut self, throw: Throw, floor: usize) -> Result<Step> {
+        let is_interrupted = self.is_interrupted();
+        let catches = |frame: &Frame| frame.catches_errors() && (!is_interrupted || frame.role != Role::Call);
+        let unsearched = floor..self.stack.frames.len().min(self.limits.searched_frames).max(floor);
+        let may_catch = |frame: &Frame| match frame.kind {
+            FrameKind::Compiled => {
+                self.saved_frames(frame).is_some_and(|saved| saved.frames.iter().any(catches))
+            }
+            _ => catches(frame),
+        };
+        let Some(index) = self.stack.frames[unsearched].iter().rposition(may_catch) else {
+            self.limits.searched_frames = floor;
+            return Err(throw);
+        };
+        self.limits.searched_frames = usize::MAX;
+        self.expand_segments(floor + index);
+        let index = self.stack.frames.iter().rposition(catches).expect("it was just found");
+        let frame = self.stack.frames[index];
+        let (has_handler, was_closing) = match frame.continuation {
+            Continuation::Closing { has_handler } => (has_handler, true),
+            continuation => (continuation == Continuation::Protected { has_handler: true }, false),
+        };
+        let error = match throw {
+            Throw::Error if has_handler && !is_interrupted => {
+                self.call_message_handler(self.stack.values[frame.base as usize])
+            }
+            _ => self.take_error(throw),
+        };
+        self.expand_segments(index);
+        let closables = self.pending_closables(index + 1);
+        self.stack.frames.truncate(index + 1);
+        self.leave_hook_if_unwound();
+        let error_slot = frame.base as usize + usize::from(has_handler);
+        self.stack.top = if was_closing { (frame.base + frame.extra) as usize } else { error_slot + 1 };
+        self.stack.reserve(self.stack.top);
+        self.stack.values[error_slot] = error;
+        self.push_all(&closables);
+        if self.is_interrupted() {
+            self.stack.top = error_slot + 1;
+        }
+        self.close_next(has_handler).or_else(|throw| self.recover(throw, floor))
+    }
+
+    /// The value of the error, which is no longer being raised.
+    pub(super) fn take_error(&mut self, throw: Throw) -> Value {
+        self.limits.searched_frames = usize::MAX;
+        if throw == Throw::OutOfMemory {
+            self.names.out_of_memory.into()
+        } else {
+            std::mem::take(&mut self.error)
+        }
+    }
+
+    fn call_message_handler(&mut self, handler: Value) -> Value {
+        self.raise_top_past_frame();
+        let usual_limit = self.limits.stack_slots;
+        self.limits.stack_slots = usual_limit.max(self.stack.top + HANDLER_SLOTS);
+        let mut handled = None;
+        for _ in 0..HANDLER_ATTEMPTS {
+            let (error, floor) = (self.take_error(Throw::Error), self.stack.frames.len());
+            match self.call_one(handler, &[error]) {
+                Ok(value) => handled = Some(value),
+                Err(throw) if throw == Throw::OutOfMemory || self.is_interrupted() => {
+                    handled = Some(self.take_error(throw))
+                }
+                Err(_) => {
+                    self.expand_segments(floor);
+                    self.raise_top_past_frame();
+                }
+            }
+            if handled.is_some() || !self.has_stack_room(256) {
+                break;
+            }
+        }
+        self.limits.stack_slots = usual_limit;
+        self.take_error(Throw::Error);
+        handled.unwrap_or_else(|| self.intern("error in error handling").into())
+    }
+
+    /// Makes sure that nothing pushed overwrites a register of the newest frame.
+    pub(crate) fn raise_top_past_frame(&mut self) {
+        if let Some(frame) = self.stack.frames.last().filter(|frame| frame.kind == FrameKind::Lua) {
+            let end = frame.base as usize + usize::from(self.stack.closure(frame).proto.registers);
+            self.stack.top = self.stack.top.max(end);
+        }
+    }
+
+    /// The values that the frames from `first` on have yet to close, oldest first.
+    pub(super) fn pending_closables(&self, first: usize) -> Vec<Value> {
+        let mut values = Vec::new();
+        for frame in &self.stack.frames[first..] {
+            let base = frame.base as usize;
+            if let Continuation::Closing { has_handler } = frame.continuation {
+                values.extend(
+                    &self.stack.values[base + usize::from(has_handler) + 1..base + frame.extra as usize],
+                );
+            } else if frame.kind == FrameKind::Lua {
+                let proto = self.stack.closure(frame).proto;
+                let pc = proto.pc_of(frame.pc).saturating_sub(1) as u32;
+                let in_scope = proto
+                    .function()
+                    .closables
+                    .iter()
+                    .filter(|closable| (closable.start..closable.end).contains(&pc));
+                values
+                    .extend(in_scope.filter_map(|closable| {
+                        to_close(self.stack.values[base + usize::from(closable.reg)])
+                    }));
+            }
+        }
+        values
+    }
+
+    /// One step of a frame that is closing values: calls the next `__close`, or returns the error.
+    pub(super) fn close_next(&mut self, has_handler: bool) -> Result<Step> {
+        let base = self.stack.frame().base as usize;
+        let error_slot = base + usize::from(has_handler);
+        if self.stack.top == error_slot + 1 {
+            self.stack.frame().continuation = Continuation::Results;
+            self.stack.insert(error_slot, false.into());
+            return self.return_from(error_slot);
+        }
+        let value = self.pop_result(self.stack.top - 1);
+        let kept = (self.stack.top - base) as u32;
+        let frame = self.stack.frame();
+        (frame.continuation, frame.extra) = (Continuation::Closing { has_handler }, kept);
+        Ok(Step::Call(self.push_close_call(value, self.stack.values[error_slot]) as u32))
+    }
+
+    /// Lays out the call of a value's `__close`, and returns its slot.
+    pub fn push_close_call(&mut self, value: Value, error: Value) -> usize {
+        self.push_all(&[self.metamethod(value, Event::Close), value, error])
+    }
+
+    pub(crate) fn protected_call_as(
+        &mut self,
+        role: Role,
+        slot: usize,
+        handler: Option<Value>,
+    ) -> std::result::Result<(), Value> {
+        assert!(slot < self.stack.top);
+        self.stack.insert(slot, Value::NIL);
+        if let Some(handler) = handler {
+            self.stack.insert(slot + 1, handler);
+        }
+        let continuation = Continuation::Protected { has_handler: handler.is_some() };
+        let callee = slot + 1 + usize::from(handler.is_some());
+        let floor = self.stack.frames.len();
+        self.stack.frames.push(Frame { continuation, role, ..Frame::host(slot) });
+        let outcome = match self.run_unyieldable(Step::Call(callee as u32), floor, slot) {
+            Ok(()) if self.stack.values[slot].is_truthy() => {
+                self.stack.move_down(slot + 1, slot);
+                return Ok(());
+            }
+            Ok(()) => Err(self.stack.values[slot + 1]),
+            // The call could not even start.
+            Err(throw) => Err(self.take_error(throw)),
+        };
+        self.stack.frames.truncate(floor);
+        self.stack.top = slot;
+        outcome
+    }
+}
+
+impl Frame {
+    fn catches_errors(&self) -> bool {
+        matches!(self.continuation, Continuation::Protected { .. } | Continuation::Closing { .. })
+    }
+}
+
+/// The value to close for the register of a to-be-closed variable, if there is one.
+#[inline(always)]
+pub(super) fn to_close(register: Value) -> Option<Value> {
+    let value = register.as_cell().map_or(register, |cell| cell.get());
+    (value.is_truthy() && value.tag != Tag::Cursor).then_some(value)
+}

@@ -1,0 +1,18 @@
+//! The heap objects other than tables.
+
+mod cell;
+mod function;
+mod proto;
+mod string;
+mod thread;
+mod userdata;
+
+pub use cell::{CellObject, VarCell};
+pub(crate) use function::HostBody;
+pub use function::{Closure, ClosureObject, HostFunction, HostObject, Intrinsic};
+pub use proto::{Op, Proto, ProtoObject, SharedCell, TableSite};
+pub(crate) use string::Interner;
+pub use string::{Str, StrObject};
+pub(crate) use thread::{Frame, FrameKind, Role, Stack};
+pub use thread::{Status, Thread, ThreadObject};
+pub use userdata::{Userdata, UserdataObject};

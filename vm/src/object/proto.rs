@@ -1,0 +1,237 @@
+//! A function's bytecode as the interpreter runs it: with its constants, caches and profile.
+
+use std::any::Any;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::mem::offset_of;
+use std::rc::Rc;
+
+use crate::bytecode::{Chunk, Constant, Function, Instr};
+use crate::heap::{Gc, Header, OutOfMemory};
+use crate::object::{Closure, Str, VarCell};
+use crate::profile::{CallSite, Feedback, FieldSite};
+use crate::table::{ShapeId, Table};
+use crate::value::Value;
+use crate::vm::Vm;
+use crate::watch::{Assumptions, Watch};
+
+/// An instruction beside what the interpreter has seen it do.
+#[repr(C)]
+pub struct Op {
+    pub instr: Instr,
+    pub feedback: Feedback,
+}
+
+/// Whether all closures of a prototype have the same cell for one upvalue, as they do for `_ENV`
+/// and for the locals of a module. Compiled code then needs no closure to find it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SharedCell {
+    NoClosures,
+    /// Held weakly.
+    Same(VarCell),
+    Varies,
+}
+
+/// What a table constructor has learned about the tables that it makes.
+#[derive(Default)]
+pub struct TableSite {
+    pub(crate) shape: Cell<Option<ShapeId>>,
+    /// Room to leave for fields and items that are added after construction.
+    pub(crate) extra_fields: Cell<u8>,
+    pub(crate) extra_items: Cell<u8>,
+    /// The newest table, valid while the count of collections is the one beside it.
+    pub(crate) last: Cell<Option<(Table, u32)>>,
+}
+
+#[repr(C)]
+pub struct ProtoObject {
+    header: Header,
+    pub params: u8,
+    pub is_vararg: bool,
+    pub registers: u8,
+    /// Calls until the higher tier is next asked about this function. Zero while it has code.
+    pub countdown: Cell<u32>,
+    /// Where compiled code calls this function: its own code, or a stub that interprets it.
+    entry: Cell<usize>,
+    pub code: Box<[Op]>,
+    pub constants: Box<[Value]>,
+    pub(crate) field_sites: Box<[FieldSite]>,
+    pub(crate) call_sites: Box<[CallSite]>,
+    pub(crate) table_sites: Box<[TableSite]>,
+    pub children: Box<[Proto]>,
+    pub shared_cells: Box<[Cell<SharedCell>]>,
+    /// Set once a `function t.name()` statement for this function has pinned its table.
+    pub(crate) has_pinned: Cell<bool>,
+    pub chunk: Rc<Chunk>,
+    pub index: u32,
+    /// What the code at `entry` relies on.
+    pub(crate) assumptions: RefCell<Option<Rc<Assumptions>>>,
+    /// The higher tier's own record of this function.
+    pub tier_state: OnceCell<Box<dyn Any>>,
+}
+
+impl ProtoObject {
+    pub const ENTRY: usize = offset_of!(ProtoObject, entry);
+
+    #[inline]
+    pub fn function(&self) -> &Function {
+        &self.chunk.functions[self.index as usize]
+    }
+
+    /// The index of the instruction at `op`.
+    #[inline]
+    pub(crate) fn pc_of(&self, op: *const Op) -> usize {
+        (op as usize - self.code.as_ptr() as usize) / size_of::<Op>()
+    }
+
+    /// The source line of an instruction, unless it was stripped.
+    pub fn line(&self, pc: usize) -> Option<u32> {
+        self.function().lines.get(pc).copied()
+    }
+
+    /// The chunk's name as error messages show it.
+    pub fn short_source(&self) -> Vec<u8> {
+        self.chunk.source.as_deref().map_or_else(|| b"?".to_vec(), crate::bytecode::short_source)
+    }
+
+    pub fn field_site(&self, pc: usize) -> &FieldSite {
+        &self.field_sites[self.code[pc].feedback.site()]
+    }
+
+    pub fn call_site(&self, pc: usize) -> &CallSite {
+        &self.call_sites[self.code[pc].feedback.site()]
+    }
+
+    #[inline(always)]
+    pub fn has_code(&self) -> bool {
+        self.countdown.get() == 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn entry(&self) -> usize {
+        self.entry.get()
+    }
+
+    pub(crate) fn set_entry(&self, entry: usize) {
+        self.entry.set(entry);
+    }
+}
+
+pub type Proto = Gc<ProtoObject>;
+
+impl Vm {
+    /// Makes a closure of the chunk's entry function, with `env` as its first upvalue.
+    pub fn instantiate(&mut self, chunk: Chunk, env: Value) -> Result<Closure, OutOfMemory> {
+        let chunk = Rc::new(chunk);
+        let mut strings = vec![None; chunk.strings.len()];
+        let mut protos: Vec<Proto> = Vec::with_capacity(chunk.functions.len());
+        for (index, function) in chunk.functions.iter().enumerate() {
+            let constants =
+                function.constants.iter().map(|&constant| self.constant(&chunk, &mut strings, constant));
+            let constants = constants.collect::<Result<_, _>>()?;
+            let children = function.functions.iter().map(|&child| protos[child as usize]).collect();
+            protos.push(self.new_proto(&chunk, index, constants, children));
+        }
+        let entry = *protos.last().expect("a chunk has an entry function");
+        Ok(self.new_closure(entry, |vm, index| vm.new_cell(if index == 0 { env } else { Value::NIL })))
+    }
+
+    fn constant(
+        &mut self,
+        chunk: &Chunk,
+        strings: &mut [Option<Str>],
+        constant: Constant,
+    ) -> Result<Value, OutOfMemory> {
+        Ok(match constant {
+            Constant::Bool(value) => value.into(),
+            Constant::Int(value) => value.into(),
+            Constant::Float(value) => value.into(),
+            Constant::Str(index) => match strings[index as usize] {
+                Some(string) => string.into(),
+                None => {
+                    (*strings[index as usize].insert(self.new_string(&chunk.strings[index as usize])?)).into()
+                }
+            },
+        })
+    }
+
+    fn new_proto(
+        &mut self,
+        chunk: &Rc<Chunk>,
+        index: usize,
+        constants: Box<[Value]>,
+        children: Box<[Proto]>,
+    ) -> Proto {
+        let function = &chunk.functions[index];
+        let (mut field_sites, mut call_sites) = (Vec::new(), Vec::new());
+        let code: Box<[Op]> = (function.code.iter())
+            .map(|&instr| {
+                let feedback = match instr {
+                    Instr::GetUpField { key, .. }
+                    | Instr::SetUpField { key, .. }
+                    | Instr::GetField { key, .. }
+                    | Instr::SetField { key, .. }
+                    | Instr::GetMethod { key, .. } => {
+                        field_sites.push(FieldSite::new(
+                            constants[key as usize].as_str().expect("keys are strings"),
+                        ));
+                        Feedback::for_site(field_sites.len() - 1)
+                    }
+                    Instr::Call { .. } | Instr::TailCall { .. } | Instr::ForInCall { .. } => {
+                        call_sites.push(CallSite::default());
+                        Feedback::for_site(call_sites.len() - 1)
+                    }
+                    Instr::Loop { .. } | Instr::ForLoop { .. } => {
+                        Feedback::for_loop(self.tiering.first_loop_check)
+                    }
+                    _ => Feedback::default(),
+                };
+                Op { instr, feedback }
+            })
+            .collect();
+        let bytes = size_of_val(&*code) * 2
+            + size_of_val(&*constants) * 2
+            + size_of_val(&*field_sites)
+            + size_of_val(&*call_sites);
+        let proto = ProtoObject {
+            header: Header::default(),
+            params: function.params,
+            is_vararg: function.is_vararg,
+            registers: function.registers,
+            countdown: self.tiering.first_call_check.into(),
+            entry: self.tiering.interpret_stub.into(),
+            code,
+            constants,
+            field_sites: field_sites.into(),
+            call_sites: call_sites.into(),
+            table_sites: function.templates.iter().map(|_| TableSite::default()).collect(),
+            children,
+            shared_cells: function.upvalues.iter().map(|_| SharedCell::NoClosures.into()).collect(),
+            has_pinned: Cell::new(false),
+            chunk: Rc::clone(chunk),
+            index: index as u32,
+            assumptions: RefCell::default(),
+            tier_state: OnceCell::new(),
+        };
+        let proto = self.heap.place_owner(proto, bytes);
+        self.gc.protos.push(proto);
+        proto
+    }
+
+    /// Records that a closure of `proto` gets `cell`, or an unknown one, as upvalue `index`.
+    #[inline(always)]
+    pub fn note_capture(&mut self, proto: Proto, index: usize, cell: Option<VarCell>) {
+        let shared = &proto.shared_cells[index];
+        match (shared.get(), cell) {
+            (SharedCell::Varies, _) => {}
+            (SharedCell::Same(known), Some(cell)) if known == cell => {}
+            (SharedCell::NoClosures, Some(cell)) => {
+                self.heap.promote(cell.into());
+                shared.set(SharedCell::Same(cell));
+            }
+            _ => {
+                shared.set(SharedCell::Varies);
+                self.fire(Watch::Capture(proto, index as u8));
+            }
+        }
+    }
+}

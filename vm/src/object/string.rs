@@ -1,0 +1,197 @@
+//! Immutable byte strings. Short ones are interned, so they are equal only if they are the same.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, Hasher};
+use std::mem::offset_of;
+
+use hashbrown::HashTable;
+
+use crate::bytecode::MAX_SHORT_STRING;
+use crate::heap::{Gc, Header, Heap, OutOfMemory};
+use crate::vm::Vm;
+
+/// The bytes follow.
+#[repr(C)]
+pub struct StrObject {
+    header: Header,
+    /// A long string is hashed when it is first used as a key. Until then `hash` is the seed.
+    is_hashed: Cell<bool>,
+    hash: Cell<u32>,
+    len: usize,
+}
+
+impl StrObject {
+    pub const HASH: usize = offset_of!(StrObject, hash);
+    pub const LEN: usize = offset_of!(StrObject, len);
+    pub const BYTES: usize = size_of::<StrObject>();
+}
+
+pub type Str = Gc<StrObject>;
+
+#[inline]
+fn hash_bytes(seed: u32, bytes: &[u8]) -> u32 {
+    let mut hasher = foldhash::fast::FixedState::with_seed(spread(seed)).build_hasher();
+    hasher.write(bytes);
+    let hash = hasher.finish();
+    (hash ^ hash >> 32) as u32
+}
+
+/// Widens a hash, for `HashTable` reads both its low and its top bits.
+#[inline(always)]
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+impl Str {
+    /// The bytes, valid for as long as the string is.
+    #[inline(always)]
+    pub fn as_bytes<'a>(self) -> &'a [u8] {
+        // SAFETY: `len` bytes follow the object, and never change.
+        unsafe { std::slice::from_raw_parts(self.trailer(), self.len) }
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.get_ref().len
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline(always)]
+    pub fn is_short(self) -> bool {
+        self.len() <= MAX_SHORT_STRING
+    }
+
+    #[inline(always)]
+    pub fn short_hash(self) -> u32 {
+        self.hash.get()
+    }
+
+    #[inline]
+    pub(crate) fn key_hash(self) -> u32 {
+        if !self.is_hashed.replace(true) {
+            self.hash.set(hash_bytes(self.hash.get(), self.as_bytes()));
+        }
+        self.hash.get()
+    }
+
+    #[inline(always)]
+    pub(crate) fn allocated_size(self) -> usize {
+        StrObject::BYTES + self.len()
+    }
+
+    /// # Safety
+    ///
+    /// `memory` is a new allocation for a string of the parts' total length, `len`.
+    #[inline(always)]
+    unsafe fn build<'a>(
+        memory: *mut u8,
+        len: usize,
+        hash: u32,
+        parts: impl Iterator<Item = &'a [u8]>,
+    ) -> Str {
+        let is_hashed = Cell::new(len <= MAX_SHORT_STRING);
+        // SAFETY: the caller's contract.
+        unsafe {
+            memory.cast::<StrObject>().write(StrObject {
+                header: Header::default(),
+                is_hashed,
+                hash: hash.into(),
+                len,
+            });
+            let mut end = memory.add(StrObject::BYTES);
+            for part in parts {
+                end.copy_from_nonoverlapping(part.as_ptr(), part.len());
+                end = end.add(part.len());
+            }
+            Gc::from_address(memory as usize)
+        }
+    }
+}
+
+/// The set of short strings. It holds them weakly.
+pub(crate) struct Interner {
+    strings: HashTable<Str>,
+    /// Those made since the last collection: all that a minor one can free.
+    young: Vec<Str>,
+    seed: u32,
+}
+
+impl Interner {
+    pub fn new(seed: u32) -> Interner {
+        Interner { strings: HashTable::with_capacity(800), young: Vec::new(), seed }
+    }
+
+    #[inline]
+    pub fn intern(&mut self, heap: &mut Heap, bytes: &[u8]) -> Str {
+        assert!(bytes.len() <= MAX_SHORT_STRING);
+        let hash = hash_bytes(self.seed, bytes);
+        if let Some(&known) = self.strings.find(spread(hash), |known| known.as_bytes() == bytes) {
+            return known;
+        }
+        let memory = heap.allocate_small(StrObject::BYTES + bytes.len());
+        // SAFETY: just allocated for this length.
+        let string = unsafe { Str::build(memory, bytes.len(), hash, std::iter::once(bytes)) };
+        self.strings.insert_unique(spread(hash), string, |known| spread(known.short_hash()));
+        self.young.push(string);
+        string
+    }
+
+    pub fn forget_unmarked(&mut self, full: bool) {
+        let is_marked = |string: Str| Heap::is_marked(string.address(), StrObject::BYTES);
+        if full {
+            self.strings.retain(|string| is_marked(*string));
+            self.strings
+                .shrink_to(self.strings.len() * 2 + self.young.len(), |known| spread(known.short_hash()));
+        } else {
+            for &string in self.young.iter().filter(|&&string| !is_marked(string)) {
+                if let Ok(entry) =
+                    self.strings.find_entry(spread(string.short_hash()), |&known| known == string)
+                {
+                    entry.remove();
+                }
+            }
+        }
+        self.young.clear();
+    }
+}
+
+impl Vm {
+    /// The string for a name of at most 40 bytes.
+    ///
+    /// # Panics
+    ///
+    /// If it is longer.
+    #[inline]
+    pub fn intern(&mut self, name: impl AsRef<[u8]>) -> Str {
+        match name.as_ref() {
+            &[byte] => self.names.byte(byte),
+            name => self.interner.intern(&mut self.heap, name),
+        }
+    }
+
+    /// A string with a copy of `bytes`.
+    #[inline]
+    pub fn new_string(&mut self, bytes: impl AsRef<[u8]>) -> Result<Str, OutOfMemory> {
+        let bytes = bytes.as_ref();
+        if bytes.len() <= MAX_SHORT_STRING { Ok(self.intern(bytes)) } else { self.join_strings(&[bytes]) }
+    }
+
+    /// The concatenation of `parts`, copied once.
+    pub fn join_strings(&mut self, parts: &[&[u8]]) -> Result<Str, OutOfMemory> {
+        let len: usize = parts.iter().map(|part| part.len()).sum();
+        if len <= MAX_SHORT_STRING {
+            let (mut joined, mut end) = ([0; MAX_SHORT_STRING], 0);
+            for part in parts {
+                joined[end..end + part.len()].copy_from_slice(part);
+                end += part.len();
+            }
+            return Ok(self.intern(&joined[..len]));
+        }
+        let memory = self.heap.allocate(StrObject::BYTES + len)?;
+        // SAFETY: just allocated for this length.
+        Ok(unsafe { Str::build(memory, len, self.interner.seed, parts.iter().copied()) })
+    }
+}

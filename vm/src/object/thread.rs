@@ -1,0 +1,223 @@
+//! Coroutines, and the stack of values and frames that each one owns.
+
+use std::cell::{Cell, UnsafeCell};
+use std::ops::Range;
+
+use crate::bytecode::OPEN;
+use crate::heap::{Gc, Header};
+use crate::interpreter::{Continuation, Hook};
+use crate::object::{Closure, Op};
+use crate::value::Value;
+use crate::vm::Vm;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FrameKind {
+    Lua,
+    Host,
+    /// Stands for a run of compiled frames on the native stack: the segment numbered `extra`.
+    Compiled,
+}
+
+/// Why a frame exists. All but `Call` are the VM's own, which `debug` does not show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Call,
+    /// Carries on an instruction that takes several calls.
+    Operation,
+    /// Rust code is waiting for the result or the error.
+    Host,
+    Hook,
+    Finalizer,
+}
+
+/// One active call.
+///
+/// ```text
+/// func          base - extra    base
+/// | function |  | varargs ... | registers or a host function's arguments ...
+/// ```
+#[derive(Clone, Copy)]
+pub struct Frame {
+    /// The next instruction of a Lua frame. Out of date while the interpreter runs that frame.
+    pub(crate) pc: *const Op,
+    /// The slot of the function, where its results will go.
+    pub(crate) func: u32,
+    pub(crate) base: u32,
+    /// Lua: the number of varargs. Host: how many values its continuation keeps. Compiled: the segment.
+    pub(crate) extra: u32,
+    pub(crate) kind: FrameKind,
+    /// How many results to leave for a calling Lua frame, or [`Frame::DELIVER`].
+    pub(crate) wanted: u8,
+    pub(crate) is_tail_call: bool,
+    pub(crate) continuation: Continuation,
+    pub(crate) role: Role,
+}
+
+impl Frame {
+    /// The results take the general way back, which works for any caller.
+    pub(crate) const DELIVER: u8 = OPEN;
+
+    #[inline(always)]
+    pub(crate) fn host(func: usize) -> Frame {
+        Frame::new(FrameKind::Host, func, func + 1)
+    }
+
+    #[inline(always)]
+    pub(crate) fn new(kind: FrameKind, func: usize, base: usize) -> Frame {
+        Frame {
+            pc: std::ptr::null(),
+            func: func as u32,
+            base: base as u32,
+            extra: 0,
+            kind,
+            wanted: Frame::DELIVER,
+            is_tail_call: false,
+            continuation: Continuation::Results,
+            role: Role::Call,
+        }
+    }
+
+    pub(crate) fn varargs(&self) -> Range<usize> {
+        (self.base - self.extra) as usize..self.base as usize
+    }
+}
+
+/// Values and the frames that divide them.
+///
+/// Invariant: every slot of `values` holds a valid value. The collector marks those in use and
+/// clears the rest, so a dead register is at worst stale, never dangling.
+#[derive(Default)]
+pub struct Stack {
+    pub(crate) values: Vec<Value>,
+    pub(crate) frames: Vec<Frame>,
+    /// The end of the values in use. A running Lua frame updates it only for open counts.
+    pub(crate) top: usize,
+}
+
+impl Stack {
+    #[inline(always)]
+    pub(crate) fn frame(&mut self) -> &mut Frame {
+        self.frames.last_mut().expect("a call is active")
+    }
+
+    /// The closure that a Lua frame runs.
+    #[inline]
+    pub(crate) fn closure(&self, frame: &Frame) -> Closure {
+        self.values[frame.func as usize].as_closure().expect("a Lua frame runs a closure")
+    }
+
+    #[inline(always)]
+    pub(crate) fn reserve(&mut self, end: usize) {
+        if end > self.values.len() {
+            self.grow(end);
+        }
+    }
+
+    #[cold]
+    fn grow(&mut self, end: usize) {
+        self.values.resize(end + (end / 4).min(4096), Value::NIL);
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&mut self, value: Value) {
+        self.reserve(self.top + 1);
+        self.values[self.top] = value;
+        self.top += 1;
+    }
+
+    /// Makes room for one value at `slot`.
+    pub(crate) fn insert(&mut self, slot: usize, value: Value) {
+        self.push(value);
+        self.values[slot..self.top].rotate_right(1);
+    }
+
+    /// Moves the values from `first` to the top down to `slot`.
+    #[inline(always)]
+    pub(crate) fn move_down(&mut self, first: usize, slot: usize) {
+        let count = self.top - first;
+        for index in 0..count {
+            self.values[slot + index] = self.values[first + index];
+        }
+        self.top = slot + count;
+    }
+
+    pub(crate) fn allocated_bytes(&self) -> usize {
+        self.values.capacity() * size_of::<Value>() + self.frames.capacity() * size_of::<Frame>()
+    }
+}
+
+/// What `coroutine.status` reports, but for "running" and "normal", which are both `Active`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// Not started. Its function is the only value on its stack.
+    Fresh,
+    Yielded,
+    Active,
+    Finished,
+    /// Ended by the error on top of its stack. Its frames remain, for tracebacks.
+    Failed,
+}
+
+#[repr(C)]
+pub struct ThreadObject {
+    header: Header,
+    pub(crate) status: Cell<Status>,
+    /// Empty while this is the running coroutine, for the VM then holds its stack.
+    stack: UnsafeCell<Stack>,
+    pub(crate) hook: Cell<Option<Hook>>,
+    /// The size of the stack when the heap last counted it.
+    pub(crate) counted_bytes: Cell<usize>,
+}
+
+pub type Thread = Gc<ThreadObject>;
+
+impl Thread {
+    pub fn status(self) -> Status {
+        self.get_ref().status.get()
+    }
+
+    /// The stack, unless this is the running coroutine. Callers keep the borrow short.
+    #[inline(always)]
+    pub(crate) fn parked_stack<'a>(self) -> &'a mut Stack {
+        // SAFETY: a VM runs on one thread, and no caller holds the borrow across a call that takes it again.
+        unsafe { &mut *self.get_ref().stack.get() }
+    }
+
+    pub(crate) fn new(heap: &mut crate::heap::Heap, status: Status) -> Thread {
+        let thread = ThreadObject {
+            header: Header::default(),
+            status: status.into(),
+            stack: UnsafeCell::default(),
+            hook: Cell::new(None),
+            counted_bytes: Cell::new(0),
+        };
+        heap.place_owner(thread, 0)
+    }
+}
+
+impl Vm {
+    /// A coroutine that will run `function`.
+    pub fn new_thread(&mut self, function: Value) -> Thread {
+        const FIRST_SLOTS: usize = 16;
+        let thread = Thread::new(&mut self.heap, Status::Fresh);
+        thread.parked_stack().values.reserve_exact(FIRST_SLOTS);
+        thread.parked_stack().push(function);
+        self.gc.threads.push(thread);
+        self.count_stack(thread);
+        thread
+    }
+
+    #[inline]
+    pub(crate) fn stack_of(&mut self, thread: Thread) -> &mut Stack {
+        if thread == self.thread { &mut self.stack } else { thread.parked_stack() }
+    }
+
+    /// Brings the heap's count of a coroutine's stack up to date.
+    #[inline]
+    pub(crate) fn count_stack(&mut self, thread: Thread) {
+        let bytes = self.stack_of(thread).allocated_bytes();
+        if bytes != thread.counted_bytes.get() {
+            self.heap.account(thread.counted_bytes.replace(bytes), bytes);
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Rust values that scripts can hold.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+
+use crate::heap::{Gc, Header};
+use crate::table::Table;
+use crate::value::Value;
+use crate::vm::Vm;
+
+#[repr(C)]
+pub struct UserdataObject {
+    header: Header,
+    pub(crate) metatable: Cell<Option<Table>>,
+    /// A `RefCell<T>`.
+    data: Box<dyn Any>,
+}
+
+pub type Userdata = Gc<UserdataObject>;
+
+impl Userdata {
+    /// The Rust value, if it is a `T`. It is valid for as long as the userdata is.
+    #[inline]
+    pub fn data<'a, T: Any>(self) -> Option<&'a RefCell<T>> {
+        self.get_ref().data.downcast_ref()
+    }
+}
+
+impl Vm {
+    /// Wraps `data`, which is dropped when the userdata is collected or the VM is dropped. The
+    /// collector does not see values inside it.
+    pub fn new_userdata<T: Any>(&mut self, data: T, metatable: Option<Table>) -> Userdata {
+        let object = UserdataObject {
+            header: Header::default(),
+            metatable: Cell::new(None),
+            data: Box::new(RefCell::new(data)),
+        };
+        let userdata = self.heap.place_owner(object, size_of::<T>());
+        self.set_metatable(Value::from(userdata), metatable);
+        userdata
+    }
+}

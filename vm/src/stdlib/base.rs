@@ -1,0 +1,282 @@
+//! The basic functions, manual §6.1.
+
+use std::io::Write;
+
+use super::{export, load};
+use crate::interpreter::Continuation;
+use crate::{Call, Event, GcMode, HostFn, Intrinsic, Result, Return, Table, Tag, Value, Vm, number};
+
+pub(super) fn open(vm: &mut Vm) -> Result<Table> {
+    let globals = export(
+        vm,
+        vm.globals(),
+        &[
+            ("assert", assert, Some(Intrinsic::Assert)),
+            ("collectgarbage", collect_garbage, None),
+            ("error", error, None),
+            ("getmetatable", get_metatable, Some(Intrinsic::GetMetatable)),
+            ("load", load::load, None),
+            ("next", next, Some(Intrinsic::Next)),
+            ("pcall", pcall, Some(Intrinsic::Pcall)),
+            ("print", print, None),
+            ("rawequal", raw_equal, Some(Intrinsic::RawEqual)),
+            ("rawget", raw_get, Some(Intrinsic::RawGet)),
+            ("rawlen", raw_len, Some(Intrinsic::RawLen)),
+            ("rawset", raw_set, Some(Intrinsic::RawSet)),
+            ("select", select, Some(Intrinsic::Select)),
+            ("setmetatable", set_metatable, Some(Intrinsic::SetMetatable)),
+            ("tonumber", to_number, Some(Intrinsic::ToNumber)),
+            ("tostring", to_string, Some(Intrinsic::ToString)),
+            ("type", type_of, Some(Intrinsic::Type)),
+            ("warn", warn, None),
+            ("xpcall", xpcall, None),
+        ],
+    )?;
+    let step = vm.new_function(ipairs_step);
+    step.intrinsic.set(Some(Intrinsic::IpairsStep));
+    let next = vm.get_named(globals, "next");
+    for (name, body, intrinsic, iterator) in [
+        ("pairs", pairs as HostFn, Intrinsic::Pairs, next),
+        ("ipairs", ipairs, Intrinsic::Ipairs, step.into()),
+    ] {
+        let function = vm.new_function_with(body, &[iterator]);
+        function.intrinsic.set(Some(intrinsic));
+        vm.set_named(globals, name, function)?;
+    }
+    let version = vm.intern("Lua 5.4");
+    vm.set_named(globals, "_VERSION", version)?;
+    Ok(globals)
+}
+
+fn assert(call: &mut Call<'_>) -> Result<Return> {
+    if call.any(1)?.is_truthy() {
+        return call.ret_from(call.arg_slot(1));
+    }
+    let message =
+        if call.arg_count() > 1 { call.arg(2) } else { return Err(call.error("assertion failed!")) };
+    Err(call.throw(message))
+}
+
+fn error(call: &mut Call<'_>) -> Result<Return> {
+    let (value, level) = (call.arg(1), call.optional(2, 1, Call::int)?);
+    Err(match value.as_str() {
+        Some(message) if level > 0 => call.error_at(level as usize, message.as_bytes()),
+        _ => call.throw(value),
+    })
+}
+
+#[inline]
+fn pcall(call: &mut Call<'_>) -> Result<Return> {
+    call.any(1)?;
+    call.continue_after(call.arg_slot(1), Continuation::Protected { has_handler: false })
+}
+
+fn xpcall(call: &mut Call<'_>) -> Result<Return> {
+    let (function, handler, slot) = (call.arg(1), call.function(2)?, call.arg_slot(1));
+    call.set_slot(slot, handler);
+    call.set_slot(slot + 1, function);
+    call.continue_after(slot + 1, Continuation::Protected { has_handler: true })
+}
+
+fn collect_garbage(call: &mut Call<'_>) -> Result<Return> {
+    let options: [(&str, HostFn); 10] = [
+        ("collect", |call| call.collect_garbage(true).and_then(|()| call.ret(0))),
+        ("count", |call| call.ret(call.heap.bytes() as f64 / 1024.0)),
+        ("step", |call| {
+            let is_full =
+                call.optional(2, 0, Call::int)? > 0 || call.gc_parameters().mode == GcMode::Incremental;
+            call.collect_garbage(is_full)?;
+            call.ret(true)
+        }),
+        ("isrunning", |call| call.ret(call.gc_parameters().is_running)),
+        ("stop", |call| set_running(call, false)),
+        ("restart", |call| set_running(call, true)),
+        ("setpause", |call| {
+            configure(call, |parameters, value| std::mem::replace(&mut parameters.pause, value).into())
+        }),
+        ("setstepmul", |call| {
+            configure(call, |parameters, value| {
+                std::mem::replace(&mut parameters.step_multiplier, value).into()
+            })
+        }),
+        ("generational", |call| switch_mode(call, GcMode::Generational)),
+        ("incremental", |call| switch_mode(call, GcMode::Incremental)),
+    ];
+    let option = call.option(1, Some("collect"), &options)?;
+    if call.is_finalizing() { call.ret(Value::NIL) } else { option(call) }
+}
+
+fn configure(call: &mut Call<'_>, change: fn(&mut crate::GcParameters, i64) -> Value) -> Result<Return> {
+    let mut parameters = call.gc_parameters();
+    let result = change(&mut parameters, call.optional(2, 0, Call::int)?);
+    call.set_gc_parameters(parameters);
+    call.ret(result)
+}
+
+fn set_running(call: &mut Call<'_>, is_running: bool) -> Result<Return> {
+    let parameters = crate::GcParameters { is_running, ..call.gc_parameters() };
+    call.set_gc_parameters(parameters);
+    call.ret(0)
+}
+
+fn switch_mode(call: &mut Call<'_>, mode: GcMode) -> Result<Return> {
+    let mut parameters = call.gc_parameters();
+    let previous = std::mem::replace(&mut parameters.mode, mode);
+    let (first, second) = (call.optional(2, 0, Call::int)?, call.optional(3, 0, Call::int)?);
+    if mode == GcMode::Incremental {
+        parameters.pause = if first == 0 { parameters.pause } else { first };
+        parameters.step_multiplier = if second == 0 { parameters.step_multiplier } else { second };
+    }
+    call.set_gc_parameters(parameters);
+    call.ret_bytes(if previous == GcMode::Incremental { "incremental" } else { "generational" })
+}
+
+fn get_metatable(call: &mut Call<'_>) -> Result<Return> {
+    let value = call.any(1)?;
+    let shown = call.metamethod(value, Event::Metatable);
+    let result = if shown.is_nil() { call.metatable(value).into() } else { shown };
+    call.ret(result)
+}
+
+fn set_metatable(call: &mut Call<'_>) -> Result<Return> {
+    let (table, metatable) = (call.table(1)?, call.arg(2).as_table());
+    if metatable.is_none() && (call.arg_count() < 2 || !call.arg(2).is_nil()) {
+        return Err(call.bad_type(2, "nil or table"));
+    }
+    if !call.metamethod(table, Event::Metatable).is_nil() {
+        return Err(call.error("cannot change a protected metatable"));
+    }
+    call.set_metatable(table, metatable);
+    call.ret(table)
+}
+
+fn next(call: &mut Call<'_>) -> Result<Return> {
+    let (table, key) = (call.table(1)?, call.arg(2));
+    match call.next(table, key)? {
+        Some((key, value)) => call.ret_all(&[key, value]),
+        None => call.ret(Value::NIL),
+    }
+}
+
+fn pairs(call: &mut Call<'_>) -> Result<Return> {
+    let object = call.any(1)?;
+    let handler = call.metamethod(object, Event::Pairs);
+    if handler.is_nil() {
+        return call.ret_all(&[call.upvalue(0), object, Value::NIL]);
+    }
+    let slot = call.push_all(&[handler, object]);
+    call.continue_after(slot, Continuation::FirstThree)
+}
+
+fn ipairs(call: &mut Call<'_>) -> Result<Return> {
+    let object = call.any(1)?;
+    call.ret_all(&[call.upvalue(0), object, 0.into()])
+}
+
+fn ipairs_step(call: &mut Call<'_>) -> Result<Return> {
+    let (object, index) = (call.arg(1), call.int(2)?.wrapping_add(1));
+    let value = call.index(object, index)?;
+    if value.is_nil() { call.ret(value) } else { call.ret_all(&[index.into(), value]) }
+}
+
+fn print(call: &mut Call<'_>) -> Result<Return> {
+    for n in 1..=call.arg_count() {
+        let value = call.arg(n);
+        let text = call.to_display(value)?;
+        let _ =
+            std::io::stdout().write_all(&[if n > 1 { b"\t" } else { &b""[..] }, text.as_bytes()].concat());
+    }
+    let _ = std::io::stdout().write_all(b"\n");
+    call.ret_none()
+}
+
+fn raw_equal(call: &mut Call<'_>) -> Result<Return> {
+    let is_equal = call.any(1)?.raw_equals(call.any(2)?);
+    call.ret(is_equal)
+}
+
+fn raw_get(call: &mut Call<'_>) -> Result<Return> {
+    let (table, key) = (call.table(1)?, call.any(2)?);
+    call.ret(call.raw_get(table, key))
+}
+
+fn raw_len(call: &mut Call<'_>) -> Result<Return> {
+    let value = call.arg(1);
+    match value.as_table().map(Table::raw_len).or(value.as_str().map(|string| string.len() as i64)) {
+        Some(length) => call.ret(length),
+        None => Err(call.bad_type(1, "table or string")),
+    }
+}
+
+fn raw_set(call: &mut Call<'_>) -> Result<Return> {
+    let (table, key, value) = (call.table(1)?, call.any(2)?, call.any(3)?);
+    call.raw_set(table, key, value)?;
+    call.ret(table)
+}
+
+fn select(call: &mut Call<'_>) -> Result<Return> {
+    let count = call.arg_count() as i64;
+    if call.arg(1).as_str().is_some_and(|selector| selector.as_bytes().starts_with(b"#")) {
+        return call.ret(count - 1);
+    }
+    let index = call.int(1)?;
+    let skipped = if index < 0 { count + index } else { index.min(count) };
+    if skipped < 1 {
+        return Err(call.bad_arg(1, "index out of range"));
+    }
+    call.ret_from(call.arg_slot(skipped as usize + 1))
+}
+
+fn to_number(call: &mut Call<'_>) -> Result<Return> {
+    if call.arg(2).is_nil() {
+        let number = call.any(1)?.to_number();
+        return call.ret(number);
+    }
+    let base = call.int(2)?;
+    if call.arg(1).tag() != Tag::Str {
+        return Err(call.bad_type(1, "string"));
+    }
+    if !(2..=36).contains(&base) {
+        return Err(call.bad_arg(2, "base out of range"));
+    }
+    let number = parse_in_base(call.bytes(1)?, base as u32);
+    call.ret(number)
+}
+
+/// Unlike Rust's parser, this wraps around on overflow.
+fn parse_in_base(text: &[u8], base: u32) -> Option<i64> {
+    let start = text.iter().position(|&byte| !number::is_space(byte))?;
+    let end = text.iter().rposition(|&byte| !number::is_space(byte))?;
+    let (is_negative, digits) = match &text[start..=end] {
+        [sign @ (b'-' | b'+'), digits @ ..] => (*sign == b'-', digits),
+        digits => (false, digits),
+    };
+    let magnitude = digits.iter().try_fold(0i64, |value, &digit| {
+        Some(value.wrapping_mul(base.into()).wrapping_add(char::from(digit).to_digit(base)?.into()))
+    });
+    magnitude
+        .filter(|_| !digits.is_empty())
+        .map(|value| if is_negative { value.wrapping_neg() } else { value })
+}
+
+fn to_string(call: &mut Call<'_>) -> Result<Return> {
+    let value = call.any(1)?;
+    let text = call.to_display(value)?;
+    call.ret(text)
+}
+
+fn type_of(call: &mut Call<'_>) -> Result<Return> {
+    let tag = call.any(1)?.tag();
+    call.ret(call.names.types()[tag as usize])
+}
+
+fn warn(call: &mut Call<'_>) -> Result<Return> {
+    let pieces = (1..=call.arg_count().max(1)).map(|n| call.bytes(n)).collect::<Result<Vec<_>>>()?;
+    match pieces[..] {
+        [b"@on"] => call.warnings_enabled = true,
+        [b"@off"] => call.warnings_enabled = false,
+        [[b'@', ..]] => {}
+        _ => call.warn(&pieces.concat()),
+    }
+    call.ret_none()
+}

@@ -1,0 +1,314 @@
+//! The `debug` library, manual §6.10.
+
+use std::io::{BufRead, Write};
+
+use super::{new_library, registry_table};
+use crate::{
+    Activation, Call, Hook, HookMask, Result, Return, Table, Tag, Thread, Unpacked, Value, Vm, bytecode,
+};
+
+pub(super) fn open(vm: &mut Vm) -> Result<Table> {
+    new_library(
+        vm,
+        &[
+            ("debug", console, None),
+            ("gethook", get_hook, None),
+            ("getinfo", get_info, None),
+            ("getlocal", get_local, None),
+            ("getmetatable", get_metatable, None),
+            ("getregistry", |call| call.ret(call.registry()), None),
+            ("getupvalue", get_upvalue, None),
+            ("getuservalue", get_user_value, None),
+            ("setcstacklimit", |call| call.int(1).and_then(|_| call.ret(200)), None),
+            ("sethook", set_hook, None),
+            ("setlocal", set_local, None),
+            ("setmetatable", set_metatable, None),
+            ("setupvalue", set_upvalue, None),
+            ("setuservalue", set_user_value, None),
+            ("traceback", traceback, None),
+            ("upvalueid", upvalue_id, None),
+            ("upvaluejoin", upvalue_join, None),
+        ],
+    )
+}
+
+/// The coroutine that an optional first argument names, and the number of the next argument.
+fn target(call: &Call<'_>) -> (Thread, usize) {
+    call.arg(1).as_thread().map_or((call.running_thread(), 1), |thread| (thread, 2))
+}
+
+fn activation_at(call: &mut Call<'_>, thread: Thread, n: usize) -> Result<Option<Activation>> {
+    Ok(usize::try_from(call.int(n)?).ok().and_then(|level| call.activation(thread, level)))
+}
+
+fn required_activation(call: &mut Call<'_>, thread: Thread, n: usize) -> Result<Activation> {
+    activation_at(call, thread, n)?.ok_or_else(|| call.bad_arg(n, "level out of range"))
+}
+
+fn get_info(call: &mut Call<'_>) -> Result<Return> {
+    let (thread, n) = target(call);
+    let options = call.optional(n + 1, &b"flnSrtu"[..], Call::bytes)?;
+    if options.starts_with(b">") {
+        return Err(call.bad_arg(n + 1, "invalid option '>'"));
+    }
+    let (function, activation) = match call.arg(n) {
+        function if function.is_function() => (function, None),
+        _ => match activation_at(call, thread, n)? {
+            Some(activation) => (activation.function, Some(activation)),
+            None => return call.ret(Value::NIL),
+        },
+    };
+    let info = call.new_table();
+    for &option in options {
+        let Some(fields) = info_fields(call, option, function, activation.as_ref())? else {
+            return Err(call.bad_arg(n + 1, "invalid option"));
+        };
+        fields.into_iter().try_for_each(|(name, value)| call.set_named(info, name, value))?;
+    }
+    call.ret(info)
+}
+
+type InfoFields = Vec<(&'static str, Value)>;
+
+fn info_fields(
+    vm: &mut Vm,
+    option: u8,
+    function: Value,
+    activation: Option<&Activation>,
+) -> Result<Option<InfoFields>> {
+    let proto = function.as_closure().map(|closure| closure.proto);
+    let code = proto.map(|proto| proto.get_ref().function());
+    let int = |value: usize| Value::from(value as i64);
+    let line = |line: Option<u32>| Value::from(line.map_or(-1, i64::from));
+    Ok(Some(match option {
+        b'S' => {
+            let source =
+                proto.map_or(&b"=[C]"[..], |proto| proto.get_ref().chunk.source.as_deref().unwrap_or(b"=?"));
+            let what = code.map_or("C", |code| if code.first_line == 0 { "main" } else { "Lua" });
+            vec![
+                ("source", vm.new_string(source)?.into()),
+                ("short_src", vm.new_string(bytecode::short_source(source))?.into()),
+                ("linedefined", line(code.map(|code| code.first_line))),
+                ("lastlinedefined", line(code.map(|code| code.last_line))),
+                ("what", vm.intern(what).into()),
+            ]
+        }
+        b'l' => vec![("currentline", line(activation.and_then(Activation::line)))],
+        b'u' => vec![
+            ("nups", int(upvalue_count(function))),
+            ("nparams", int(code.map_or(0, |code| code.params.into()))),
+            ("isvararg", code.is_none_or(|code| code.is_vararg).into()),
+        ],
+        b'n' => match activation.and_then(Activation::name) {
+            Some(name) => {
+                vec![("name", vm.new_string(name.name)?.into()), ("namewhat", vm.intern(name.kind).into())]
+            }
+            None => vec![("namewhat", vm.intern("").into())],
+        },
+        b'r' => {
+            let (first, count) = activation.map_or((0, 0), |activation| vm.transferred(activation));
+            vec![("ftransfer", int(first)), ("ntransfer", int(count))]
+        }
+        b't' => vec![("istailcall", activation.is_some_and(|activation| activation.is_tail_call).into())],
+        b'L' => {
+            let Some(code) = code else { return Ok(Some(Vec::new())) };
+            let lines = vm.new_table();
+            code.lines.iter().try_for_each(|&line| vm.raw_set(lines, i64::from(line), true))?;
+            vec![("activelines", lines.into())]
+        }
+        b'f' => vec![("func", function)],
+        _ => return Ok(None),
+    }))
+}
+
+fn get_local(call: &mut Call<'_>) -> Result<Return> {
+    let (thread, n) = target(call);
+    let index = call.int(n + 1)?;
+    if call.arg(n).is_function() {
+        let name = call.arg(n).as_closure().and_then(|closure| {
+            let proto = closure.proto.get_ref();
+            let index = usize::try_from(index).ok().filter(|&index| index <= proto.params.into())?;
+            bytecode::local_name(&proto.chunk, proto.function(), index, 0)
+        });
+        return name
+            .map_or(Ok(None), |(name, _)| Ok(Some(call.new_string(name)?)))
+            .and_then(|name| call.ret(name));
+    }
+    let activation = required_activation(call, thread, n)?;
+    match call.local(&activation, index) {
+        Some((name, value)) => return_named(call, &name, value),
+        None => call.ret(Value::NIL),
+    }
+}
+
+fn return_named(call: &mut Call<'_>, name: &[u8], value: Value) -> Result<Return> {
+    let name = call.new_string(name)?;
+    call.ret_all(&[name.into(), value])
+}
+
+fn set_local(call: &mut Call<'_>) -> Result<Return> {
+    let (thread, n) = target(call);
+    let (index, activation, value) =
+        (call.int(n + 1)?, required_activation(call, thread, n)?, call.any(n + 2)?);
+    match call.set_local(&activation, index, value) {
+        Some(name) => call.ret_bytes(name),
+        None => call.ret(Value::NIL),
+    }
+}
+
+fn get_metatable(call: &mut Call<'_>) -> Result<Return> {
+    let value = call.any(1)?;
+    let metatable = call.metatable(value);
+    call.ret(metatable)
+}
+
+fn set_metatable(call: &mut Call<'_>) -> Result<Return> {
+    let (value, metatable) = (call.arg(1), call.arg(2));
+    if call.arg_count() < 2 || !matches!(metatable.tag(), Tag::Nil | Tag::Table) {
+        return Err(call.bad_type(2, "nil or table"));
+    }
+    call.set_metatable(value, metatable.as_table());
+    call.ret(value)
+}
+
+fn upvalue_count(function: Value) -> usize {
+    match function.unpack() {
+        Unpacked::Closure(closure) => closure.cells().len(),
+        Unpacked::Host(host) => host.upvalues().len(),
+        _ => 0,
+    }
+}
+
+/// The function in argument `n`, and the zero-based index in the next, if it has that upvalue.
+fn find_upvalue(call: &mut Call<'_>, n: usize) -> Result<Option<(Value, usize)>> {
+    let (index, function) = (call.int(n + 1)?, call.function(n)?);
+    Ok((1..=upvalue_count(function) as i64).contains(&index).then(|| (function, index as usize - 1)))
+}
+
+fn upvalue_name<'a>(function: Value, index: usize) -> &'a [u8] {
+    let Some(closure) = function.as_closure() else { return b"" };
+    let proto = closure.proto.get_ref();
+    proto.function().upvalues[index].name.map_or(b"(no name)", |name| &proto.chunk.strings[name as usize])
+}
+
+fn get_upvalue(call: &mut Call<'_>) -> Result<Return> {
+    let Some((function, index)) = find_upvalue(call, 1)? else { return call.ret_none() };
+    let in_cell = function.as_closure().map(|closure| closure.cells()[index].get().get());
+    let value = in_cell.or(function.as_host().map(|host| host.upvalues()[index].get()));
+    return_named(call, upvalue_name(function, index), value.into())
+}
+
+fn set_upvalue(call: &mut Call<'_>) -> Result<Return> {
+    let value = call.any(3)?;
+    let Some((function, index)) = find_upvalue(call, 1)? else { return call.ret_none() };
+    if let Some(closure) = function.as_closure() {
+        call.set_cell(closure.cells()[index].get(), value);
+    } else if let Some(host) = function.as_host() {
+        host.upvalues()[index].set(value);
+        call.heap.barrier(host, value);
+        call.fire(crate::watch::Watch::Everything);
+    }
+    call.ret_bytes(upvalue_name(function, index))
+}
+
+fn upvalue_id(call: &mut Call<'_>) -> Result<Return> {
+    let id = find_upvalue(call, 1)?.map(|(function, index)| match function.as_closure() {
+        Some(closure) => closure.cells()[index].get().address(),
+        None => function.bits() as usize + index,
+    });
+    call.ret(id.map(Value::light_userdata))
+}
+
+fn upvalue_join(call: &mut Call<'_>) -> Result<Return> {
+    let mut lua_upvalue = |n: usize| {
+        let (function, index) =
+            find_upvalue(call, n)?.ok_or_else(|| call.bad_arg(n + 1, "invalid upvalue index"))?;
+        Ok::<_, crate::Throw>((
+            function.as_closure().ok_or_else(|| call.bad_arg(n, "Lua function expected"))?,
+            index,
+        ))
+    };
+    let ((closure, index), (source, source_index)) = (lua_upvalue(1)?, lua_upvalue(3)?);
+    call.join_upvalue(closure, index, source.cells()[source_index].get());
+    call.ret_none()
+}
+
+/// No userdata has user values.
+fn get_user_value(call: &mut Call<'_>) -> Result<Return> {
+    call.optional(2, 1, Call::int)?;
+    call.ret(Value::NIL)
+}
+
+fn set_user_value(call: &mut Call<'_>) -> Result<Return> {
+    if call.arg(1).tag() != Tag::Userdata {
+        return Err(call.bad_type(1, "userdata"));
+    }
+    call.any(2)?;
+    call.ret(Value::NIL)
+}
+
+fn set_hook(call: &mut Call<'_>) -> Result<Return> {
+    let (thread, n) = target(call);
+    let mut hook = None;
+    if !call.arg(n).is_nil() {
+        let (events, function, count) =
+            (call.bytes(n + 1)?, call.function(n)?, call.optional(n + 2, 0, Call::int)?);
+        let [calls, returns, lines] = [b'c', b'r', b'l'].map(|event| events.contains(&event));
+        let mask = HookMask { calls, returns, lines, count: count.clamp(0, i32::MAX.into()) as u32 };
+        hook = (mask != HookMask::default()).then_some(Hook { function, mask });
+    }
+    call.set_hook(thread, hook);
+    // Debuggers find hooks in this weak table.
+    let hooks = registry_table(call, "_HOOKKEY")?;
+    if !hooks.has_metatable() {
+        let mode = call.intern("k");
+        call.set_named(hooks, "__mode", mode)?;
+        call.set_metatable(hooks, Some(hooks));
+    }
+    call.raw_set(hooks, thread, hook.map(|hook| hook.function))?;
+    call.ret_none()
+}
+
+fn get_hook(call: &mut Call<'_>) -> Result<Return> {
+    let Some(Hook { function, mask }) = call.hook(target(call).0) else { return call.ret(Value::NIL) };
+    let events = [(mask.calls, b'c'), (mask.returns, b'r'), (mask.lines, b'l')];
+    let events = call
+        .intern(events.into_iter().filter_map(|(is_on, event)| is_on.then_some(event)).collect::<Vec<u8>>());
+    call.ret_all(&[function, events.into(), i64::from(mask.count).into()])
+}
+
+fn traceback(call: &mut Call<'_>) -> Result<Return> {
+    let (thread, n) = target(call);
+    let heading = match call.arg(n).tag() {
+        Tag::Nil => Vec::new(),
+        Tag::Str | Tag::Int | Tag::Float => [call.bytes(n)?, b"\n"].concat(),
+        _ => return call.ret(call.arg(n)),
+    };
+    let level = call.optional(n + 1, (thread == call.running_thread()).into(), Call::int)?;
+    let calls = call.traceback(thread, usize::try_from(level).unwrap_or(usize::MAX));
+    call.ret_bytes([heading, calls].concat())
+}
+
+/// `debug.debug`: runs lines from standard input until one says `cont`.
+fn console(call: &mut Call<'_>) -> Result<Return> {
+    // There is nowhere to report that standard error is closed.
+    let show = |text: &[u8]| drop(std::io::stderr().write_all(text));
+    loop {
+        show(b"lua_debug> ");
+        let mut line = Vec::new();
+        if !matches!(std::io::stdin().lock().read_until(b'\n', &mut line), Ok(1..)) || line == b"cont\n" {
+            return call.ret_none();
+        }
+        let (env, slot) = (call.globals().into(), call.top());
+        let message = match call.load(&line, b"=(debug command)", b"t", env)? {
+            Ok(function) => {
+                call.push(function);
+                let Err(error) = call.protected_call(slot, None) else { continue };
+                call.check_interrupt()?;
+                call.to_display(error)?.as_bytes().to_vec()
+            }
+            Err(message) => message,
+        };
+        show(&[&message[..], b"\n"].concat());
+    }
+}

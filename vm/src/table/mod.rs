@@ -1,0 +1,336 @@
+//! Tables: their layout, and access without metamethods.
+//!
+//! Small non-negative integer keys live in the [array part](array). The rest take one of three forms:
+//!
+//! - **Slots.** A [shape](shape) shared by similar tables lists the string keys, and the table holds
+//!   only values: a constructor's fields inline, later ones in an overflow buffer.
+//! - **Dictionary.** A [hash table](dict), once a key is not a constant string or there are too many.
+//! - **Pinned.** A dictionary with a shape of its own, whose fields can be [watched](pin).
+//!
+//! Storing nil keeps the key in every form, and a change of form keeps the order of the keys, so a
+//! traversal survives both.
+
+mod array;
+mod construct;
+mod dict;
+mod lookup;
+mod meta;
+mod pin;
+mod shape;
+
+use std::cell::Cell;
+use std::mem::offset_of;
+
+pub use construct::TablePlan;
+pub use dict::{Dict, Entry};
+pub(crate) use lookup::{Lookup, Lookups};
+pub use meta::{Inherited, Meta};
+pub(crate) use shape::Shapes;
+pub use shape::{Fields, Shape, ShapeId, Slot};
+
+use crate::error::Result;
+use crate::heap::{Gc, Header, Heap, OutOfMemory};
+use crate::number::float_to_int;
+use crate::object::Str;
+use crate::value::{Tag, TagSet, Unpacked, Value};
+use crate::vm::Vm;
+
+/// The inline slots follow, and then perhaps the first overflow buffer and array part.
+#[repr(C)]
+pub struct TableObject {
+    header: Header,
+    /// How many slots the overflow buffer holds, or [`TableObject::DICTIONARY`].
+    overflow: Cell<u8>,
+    /// Includes the tag of every element from 1 up to `end`.
+    kinds: Cell<TagSet>,
+    shape: Cell<ShapeId>,
+    /// Zero, a table, or `index | ELIDED` for a private `{__index = index}` that nobody has asked for yet.
+    metatable: Cell<usize>,
+    /// `capacity` payloads, then as many tags, for the keys from zero on.
+    elements: Cell<*mut u64>,
+    /// Elements from here on are nil, and uninitialised. Zero only if `capacity` is.
+    end: Cell<u32>,
+    /// No key below this is in the dictionary.
+    capacity: Cell<u32>,
+    /// The overflow buffer or the dictionary; null if `overflow` is zero.
+    extra: Cell<*mut u8>,
+}
+
+impl TableObject {
+    pub const OVERFLOW: usize = offset_of!(TableObject, overflow);
+    pub const KINDS: usize = offset_of!(TableObject, kinds);
+    pub const SHAPE: usize = offset_of!(TableObject, shape);
+    pub const METATABLE: usize = offset_of!(TableObject, metatable);
+    pub const ELEMENTS: usize = offset_of!(TableObject, elements);
+    pub const END: usize = offset_of!(TableObject, end);
+    pub const CAPACITY: usize = offset_of!(TableObject, capacity);
+    pub const EXTRA: usize = offset_of!(TableObject, extra);
+
+    pub const DICTIONARY: u8 = u8::MAX;
+    pub const ELIDED: usize = 1;
+}
+
+pub type Table = Gc<TableObject>;
+
+/// Where a value is stored.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    tag: *mut Tag,
+    bits: *mut u64,
+}
+
+impl Place {
+    #[inline(always)]
+    pub(crate) fn get(self) -> Value {
+        // SAFETY: a place is made for a slot that exists, and used before its table changes form.
+        unsafe { Value { bits: *self.bits, tag: *self.tag } }
+    }
+
+    #[inline(always)]
+    pub(crate) fn set(self, value: Value) {
+        // SAFETY: as in `get`.
+        unsafe {
+            *self.bits = value.bits;
+            *self.tag = value.tag;
+        }
+    }
+}
+
+/// Traversal positions from here on are in the slots or the dictionary; those below, in the array.
+pub const FIRST_FIELD_POSITION: u64 = 1 << 32;
+
+impl Table {
+    #[inline(always)]
+    pub fn shape(self) -> ShapeId {
+        self.get_ref().shape.get()
+    }
+
+    #[inline(always)]
+    pub fn has_metatable(self) -> bool {
+        self.metatable.get() != 0
+    }
+
+    #[inline(always)]
+    pub fn dict(self) -> Option<Dict> {
+        (self.overflow.get() == TableObject::DICTIONARY).then(|| Dict::at(self.extra.get()))
+    }
+
+    /// `slot` must be one that the table's shape lists.
+    #[inline(always)]
+    fn place(self, slot: Slot) -> Place {
+        let start = if slot.is_inline { self.as_ptr().cast() } else { self.extra.get() };
+        Place {
+            tag: start.wrapping_add(slot.tag.into()).cast(),
+            bits: start.wrapping_add(slot.bits.into()).cast(),
+        }
+    }
+
+    /// Whether scanning the table costs much more than one store did.
+    pub(crate) fn is_big(self) -> bool {
+        const BIG: usize = 128;
+        self.end.get() as usize > BIG || self.dict().is_some_and(|dict| dict.entries().len() > BIG)
+    }
+
+    /// `table[key]`, without metamethods.
+    #[inline(always)]
+    pub fn get_int(self, key: i64) -> Value {
+        self.element(key).unwrap_or_else(|| self.dict().map_or(Value::NIL, |dict| dict.get(key.into())))
+    }
+
+    /// Marks the memory that the table owns.
+    #[inline(always)]
+    pub(crate) fn mark_buffers(self) {
+        let mark = |buffer: usize, size| {
+            if size != 0 && !Heap::is_inside(self.address(), buffer) {
+                Heap::mark(buffer, size);
+            }
+        };
+        mark(self.elements.get() as usize, array::size_for(self.capacity.get() as usize));
+        let extra_size = self.dict().map_or(Slot::size_for(self.overflow.get().into()), Dict::size);
+        mark(self.extra.get() as usize, extra_size);
+    }
+
+    /// The places of a table in slot form, in the order of its shape's keys.
+    #[inline(always)]
+    pub(crate) fn places(self, inline: usize, overflow: usize) -> impl Iterator<Item = Place> {
+        let slots = (0..inline).map(|index| Slot::new(index, true));
+        slots.chain((0..overflow).map(|index| Slot::new(index, false))).map(move |slot| self.place(slot))
+    }
+}
+
+/// Floats with an integer value stand for that integer.
+#[inline(always)]
+fn normalize(key: Value) -> Value {
+    key.as_float().and_then(float_to_int).map_or(key, Value::from)
+}
+
+impl Vm {
+    /// `table[key]`, without metamethods.
+    #[inline]
+    pub fn raw_get(&self, table: Table, key: impl Into<Value>) -> Value {
+        let key = normalize(key.into());
+        match key.unpack() {
+            Unpacked::Int(key) => table.get_int(key),
+            Unpacked::Str(key) => self.raw_get_str(table, key),
+            _ => table.dict().map_or(Value::NIL, |dict| dict.get(key)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn raw_get_str(&self, table: Table, key: Str) -> Value {
+        match table.dict() {
+            Some(dict) if key.is_short() => dict.get_short(key),
+            Some(dict) => dict.get(key.into()),
+            None => self.shapes[table.shape()].find(key).map_or(Value::NIL, |slot| table.place(slot).get()),
+        }
+    }
+
+    /// `table[key] = value`, without metamethods.
+    #[inline]
+    pub fn raw_set(&mut self, table: Table, key: impl Into<Value>, value: impl Into<Value>) -> Result<()> {
+        let (key, value) = (normalize(key.into()), value.into());
+        match key.unpack() {
+            Unpacked::Int(key) => Ok(self.set_int(table, key, value)?),
+            Unpacked::Nil => Err(self.runtime_error("table index is nil")),
+            Unpacked::Float(key) if key.is_nan() => Err(self.runtime_error("table index is NaN")),
+            Unpacked::Str(name) if self.try_set_slot(table, name, value) => Ok(()),
+            _ => Ok(self.set_in_dict(table, key, value)?),
+        }
+    }
+
+    /// [`Vm::raw_set`] for a key that the program spells out, and that similar tables will have too.
+    pub fn set_field(
+        &mut self,
+        table: Table,
+        key: Str,
+        value: impl Into<Value>,
+    ) -> std::result::Result<(), OutOfMemory> {
+        let value = value.into();
+        if self.try_set_slot(table, key, value) {
+            return Ok(());
+        }
+        match self.shape_with_key(table.shape(), key) {
+            Some((shape, slot)) => {
+                self.add_slot(table, shape, slot, value);
+                Ok(())
+            }
+            None => self.set_in_dict(table, key.into(), value),
+        }
+    }
+
+    #[inline]
+    fn try_set_slot(&mut self, table: Table, key: Str, value: Value) -> bool {
+        if table.dict().is_some() {
+            return false;
+        }
+        let shape = &self.shapes[table.shape()];
+        let Some(slot) = shape.find(key).filter(|_| !shape.is_sealed()) else { return false };
+        table.place(slot).set(value);
+        self.heap.barrier(table, value);
+        true
+    }
+
+    /// Gives `table` the next shape, whose last key is in `slot`.
+    #[inline(always)]
+    fn add_slot(&mut self, table: Table, shape: ShapeId, slot: Slot, value: Value) {
+        if slot.index >= table.overflow.get() {
+            self.grow_overflow(table);
+        }
+        table.shape.set(shape);
+        table.place(slot).set(value);
+        self.heap.barrier(table, value);
+    }
+
+    /// Makes room for one more field in a table in slot form whose overflow buffer is full.
+    pub fn grow_overflow(&mut self, table: Table) {
+        let old = usize::from(table.overflow.get());
+        let new = (2 * old + 1).max(3);
+        let buffer = self.heap.allocate_small(Slot::size_for(new));
+        if old != 0 {
+            // SAFETY: both buffers hold at least `old` slots, at the same offsets.
+            unsafe { buffer.copy_from_nonoverlapping(table.extra.get(), Slot::size_for(old)) };
+        }
+        table.extra.set(buffer);
+        table.overflow.set(new as u8);
+        self.heap.remember(table.into());
+    }
+
+    /// Removes the values of a weak table that `is_dead`, and returns whether there were any.
+    pub(crate) fn clear_values(&mut self, table: Table, is_dead: impl Fn(Value) -> bool) -> bool {
+        let mut cleared = false;
+        for key in (0..table.array_end() as i64).rev().filter(|&key| table.element(key).is_some_and(&is_dead))
+        {
+            cleared = table.try_set_element(key, Value::NIL);
+        }
+        let (inline, overflow) = self.shapes[table.shape()].slot_counts();
+        for place in table.places(inline, overflow).filter(|place| is_dead(place.get())) {
+            place.set(Value::NIL);
+            cleared = true;
+        }
+        for entry in table.dict().into_iter().flat_map(Dict::entries).filter(|entry| is_dead(entry.value())) {
+            self.set_entry(table, entry, Value::NIL);
+            cleared = true;
+        }
+        cleared
+    }
+
+    /// The first entry at or after `position`, and the position after it. A traversal starts at 1.
+    #[inline(always)]
+    pub fn entry_at(&self, table: Table, mut position: u64) -> Option<(Value, Value, u64)> {
+        while let Some(value) = table.element(position as i64) {
+            if !value.is_nil() {
+                return Some(((position as i64).into(), value, position + 1));
+            }
+            position += 1;
+        }
+        self.field_at(table, position)
+    }
+
+    /// Key zero comes after the sequence, as programs written for other implementations expect.
+    fn field_at(&self, table: Table, position: u64) -> Option<(Value, Value, u64)> {
+        if position < FIRST_FIELD_POSITION
+            && let Some(value) = table.element(0).filter(|value| !value.is_nil())
+        {
+            return Some((0.into(), value, FIRST_FIELD_POSITION));
+        }
+        let first = position.saturating_sub(FIRST_FIELD_POSITION) as usize;
+        let found = |index: usize, key: Value, value: Value| {
+            (!value.is_nil()).then_some((key, value, FIRST_FIELD_POSITION + index as u64 + 1))
+        };
+        if let Some(dict) = table.dict() {
+            let entries = dict.entries();
+            return (first..entries.len())
+                .find_map(|index| found(index, entries[index].key(), entries[index].value()));
+        }
+        let shape = &self.shapes[table.shape()];
+        let keys = shape.keys();
+        (first..keys.len())
+            .find_map(|index| found(index, keys[index].into(), table.place(shape.slot(index)).get()))
+    }
+
+    /// Where a traversal goes on after `key`, unless the table never had that key.
+    pub fn position_after(&self, table: Table, key: Value) -> Option<u64> {
+        let key = normalize(key);
+        let index = match (key.unpack(), table.dict()) {
+            (Unpacked::Nil, _) => return Some(1),
+            (Unpacked::Int(0), _) if table.capacity.get() != 0 => return Some(FIRST_FIELD_POSITION),
+            (Unpacked::Int(key), _) if (key as u64) < table.capacity.get().into() => {
+                return Some(key as u64 + 1);
+            }
+            (_, Some(dict)) => dict.index_of(key)?,
+            (Unpacked::Str(key), None) => {
+                self.shapes[table.shape()].keys().iter().position(|&known| known == key)?
+            }
+            _ => return None,
+        };
+        Some(FIRST_FIELD_POSITION + index as u64 + 1)
+    }
+
+    /// The entry after `key`, as the `next` function gives it.
+    pub fn next(&mut self, table: Table, key: Value) -> Result<Option<(Value, Value)>> {
+        match self.position_after(table, key) {
+            Some(position) => Ok(self.entry_at(table, position).map(|(key, value, _)| (key, value))),
+            None => Err(self.runtime_error("invalid key to 'next'")),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! How values pass to and from compiled code.
+//!
+//! A compiled function takes six words: its caller's frame record (zero for the interpreter, plus
+//! one after a tail call), its closure, the packed tags of its arguments, and the first three
+//! payloads. It returns the packed tags of its results and the first payload. What does not fit
+//! goes through the VM's [`Transfer`] buffer.
+//!
+//! Code that takes over a loop gets the frame's registers and its packed varargs after the closure.
+
+use std::mem::offset_of;
+
+use crate::value::{Tag, Value};
+use crate::vm::Vm;
+
+/// The results of compiled code.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Packed {
+    /// A tag per byte for the first seven values, which is nil past their end, and then their count.
+    pub tags: u64,
+    pub first: u64,
+}
+
+impl Packed {
+    /// There are no results: the segment has been saved, and each native frame returns this.
+    pub const UNWIND: Packed = Packed { tags: u64::MAX, first: 0 };
+    pub const TAGS: usize = 7;
+    pub const COUNT_SHIFT: u32 = 56;
+    /// From this count on, the real one is in the buffer.
+    pub const MANY: usize = 127;
+    pub const ARGUMENT_REGISTERS: usize = 3;
+
+    #[inline(always)]
+    pub fn one(value: Value) -> Packed {
+        Packed { tags: value.tag as u64 | 1 << Packed::COUNT_SHIFT, first: value.bits }
+    }
+
+    #[inline(always)]
+    pub fn is_unwinding(self) -> bool {
+        (self.tags as i64) < 0
+    }
+}
+
+/// Values in transit, by position. It is not a root: no collection happens while it is in use.
+#[repr(C)]
+pub struct Transfer {
+    count: usize,
+    values: [Value; Transfer::CAPACITY],
+    /// Those past the capacity, which compiled code can only pass on.
+    overflow: Vec<Value>,
+}
+
+impl Default for Transfer {
+    fn default() -> Transfer {
+        Transfer { count: 0, values: [Value::NIL; Transfer::CAPACITY], overflow: Vec::new() }
+    }
+}
+
+impl Transfer {
+    const CAPACITY: usize = 256;
+    pub const COUNT: usize = offset_of!(Transfer, count);
+
+    /// The offsets of the tag and of the payload of the value at `index` in an array of values.
+    pub const fn value_offsets(index: usize) -> (usize, usize) {
+        let start = index * size_of::<Value>();
+        (start + offset_of!(Value, tag), start + offset_of!(Value, bits))
+    }
+
+    pub const VALUES: usize = offset_of!(Transfer, values);
+
+    /// The packed tags of `values`, and the first `N` payloads.
+    #[inline(always)]
+    pub(super) fn pack<const N: usize>(&mut self, values: &[Value]) -> (u64, [u64; N]) {
+        let mut tags = (values.len().min(Packed::MANY) as u64) << Packed::COUNT_SHIFT;
+        for (index, value) in values.iter().take(Packed::TAGS).enumerate() {
+            tags |= (value.tag as u64) << (8 * index);
+        }
+        if values.len() > N {
+            let (near, far) = values.split_at(values.len().min(Transfer::CAPACITY));
+            self.values.iter_mut().zip(near).skip(N).for_each(|(slot, &value)| *slot = value);
+            self.count = values.len();
+            self.overflow.clear();
+            self.overflow.extend_from_slice(far);
+        }
+        (tags, std::array::from_fn(|index| values.get(index).map_or(0, |value| value.bits)))
+    }
+}
+
+impl Vm {
+    pub fn transfer_address(&self) -> usize {
+        &raw const self.tiering.transfer as usize
+    }
+
+    /// Pushes values that compiled code passed with the first `payloads` in registers, and returns
+    /// the first one's slot.
+    ///
+    /// # Safety
+    ///
+    /// They follow the convention, and nothing has used the buffer or collected garbage since.
+    #[inline(always)]
+    pub unsafe fn push_packed(&mut self, tags: u64, payloads: &[u64]) -> usize {
+        let transfer = &self.tiering.transfer;
+        let count = Some((tags >> Packed::COUNT_SHIFT) as usize)
+            .filter(|&count| count < Packed::MANY)
+            .unwrap_or(transfer.count);
+        let first = self.stack.top;
+        self.stack.reserve(first + count);
+        self.stack.top += count;
+        for (index, slot) in self.stack.values[first..first + count].iter_mut().enumerate() {
+            *slot = if index < Packed::TAGS {
+                let bits = payloads.get(index).copied().unwrap_or(transfer.values[index].bits);
+                Value { tag: Tag::from_bits(tags >> (8 * index)), bits }
+            } else {
+                *transfer.values.get(index).unwrap_or_else(|| &transfer.overflow[index - Transfer::CAPACITY])
+            };
+        }
+        first
+    }
+
+    /// [`Vm::push_packed`] for results.
+    ///
+    /// # Safety
+    ///
+    /// As there.
+    #[inline(always)]
+    pub unsafe fn push_results(&mut self, results: Packed) -> usize {
+        // SAFETY: the caller's contract.
+        unsafe { self.push_packed(results.tags, &[results.first]) }
+    }
+
+    /// Takes the values from `slot` on off the stack, as results for compiled code.
+    #[inline(always)]
+    pub(super) fn pop_results(&mut self, slot: usize) -> Packed {
+        let top = std::mem::replace(&mut self.stack.top, slot);
+        if top == slot + 1 {
+            return Packed::one(self.stack.values[slot]);
+        }
+        let (tags, [first]) = self.tiering.transfer.pack(&self.stack.values[slot..top]);
+        Packed { tags, first }
+    }
+}

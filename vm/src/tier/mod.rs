@@ -1,0 +1,199 @@
+//! The hook for a higher tier, which the VM knows only by this interface.
+//!
+//! Compiled frames live on the native stack. On the Lua stack one frame stands for each unbroken
+//! run of them, a *segment*. Whenever anything needs the real frames (an error, a yield, `debug`, a
+//! broken assumption) the segment is *saved*: the tier describes its frames as interpreter frames.
+//! Its native frames then return [`Packed::UNWIND`] one after the other, and the saved ones take
+//! their place.
+
+mod abi;
+mod segment;
+
+use std::rc::Rc;
+
+pub use abi::{Packed, Transfer};
+pub(crate) use segment::Segment;
+pub use segment::{Resume, SavedFrames};
+
+use crate::error::Result;
+use crate::interpreter::Step;
+use crate::object::{Closure, Frame, FrameKind, Proto};
+use crate::os;
+use crate::value::Value;
+use crate::vm::Vm;
+
+/// A compiler of hot code. It decides what is hot by setting the countdowns of functions and loops.
+pub trait Tier {
+    /// The countdown of `proto` has run out at a call with these parameters and so many varargs.
+    fn function_is_hot(&self, vm: &mut Vm, proto: Proto, params: &[Value], varargs: usize);
+
+    /// The countdown of the back edge at `pc` has run out. Returns code that takes the frame over
+    /// at the loop's head, if there is any.
+    fn loop_is_hot(&self, vm: &mut Vm, closure: Closure, pc: usize, registers: &[Value]) -> Option<usize>;
+
+    /// Describes the compiled frames whose newest has the frame record `record`, oldest first.
+    fn save_frames(&self, vm: &mut Vm, record: usize, saved: &mut SavedFrames);
+
+    /// Marking has ended: whatever is not `is_live` is about to be freed.
+    fn collected(&self, vm: &mut Vm, was_full: bool, is_live: &dyn Fn(Value) -> bool);
+
+    /// [`Signal::Tier`](crate::Signal::Tier) was raised.
+    fn signalled(&self, vm: &mut Vm);
+
+    /// The C function that calls compiled code. Asked for before the first entry.
+    fn trampoline(&self) -> Trampoline;
+}
+
+/// Calls the code at the first argument with the other six. See [`Packed`].
+pub type Trampoline = unsafe extern "C" fn(usize, u64, u64, u64, u64, u64, u64) -> Packed;
+
+pub(crate) struct Tiering {
+    pub tier: Option<Rc<dyn Tier>>,
+    trampoline: Option<Trampoline>,
+    pub interpret_stub: usize,
+    pub first_call_check: u32,
+    pub first_loop_check: u16,
+    /// Oldest first, whichever coroutine they belong to.
+    pub segments: Vec<Segment>,
+    /// How to go on once the newest segment has unwound.
+    resume: Resume,
+    /// Buffers of segments that are gone, kept for their capacity.
+    spare: Vec<SavedFrames>,
+    /// How many compiled frames the last collection looked at.
+    pub frames_scanned: usize,
+    transfer: Transfer,
+}
+
+impl Default for Tiering {
+    fn default() -> Tiering {
+        Tiering {
+            tier: None,
+            trampoline: None,
+            interpret_stub: 0,
+            first_call_check: u32::MAX,
+            first_loop_check: u16::MAX,
+            segments: Vec::new(),
+            resume: Resume::Execute,
+            spare: Vec::new(),
+            frames_scanned: 0,
+            transfer: Transfer::default(),
+        }
+    }
+}
+
+/// Compiled code is entered only with this much of its stack left, so that it gets somewhere.
+const ENTRY_MARGIN: usize = 16 << 10;
+
+impl Vm {
+    /// Attaches a tier, which is first asked about a function or a loop after so many calls or
+    /// iterations. Functions that are already loaded stay interpreted.
+    pub fn attach_tier(&mut self, tier: Rc<dyn Tier>, first_call_check: u32, first_loop_check: u16) {
+        self.tiering.tier = Some(tier);
+        (self.tiering.first_call_check, self.tiering.first_loop_check) =
+            (first_call_check.max(1), first_loop_check);
+    }
+
+    /// Sets where compiled code calls functions that have none.
+    ///
+    /// # Safety
+    ///
+    /// `stub` follows the calling convention, and stays mapped for as long as the VM runs.
+    pub unsafe fn set_interpret_stub(&mut self, stub: usize) {
+        self.tiering.interpret_stub = stub;
+        self.gc.protos.iter().filter(|proto| !proto.has_code()).for_each(|proto| proto.set_entry(stub));
+    }
+
+    /// The address of the lowest address that compiled frames may have.
+    pub fn compiled_stack_end_address(&self) -> usize {
+        &raw const self.limits.compiled_stack_end as usize
+    }
+
+    #[inline(always)]
+    fn can_enter_compiled_code(&self) -> bool {
+        os::stack_pointer() > self.limits.compiled_stack_end + ENTRY_MARGIN && !self.hooks_are_live()
+    }
+
+    /// Runs the newest frame, which has just been pushed, in compiled code if there is any.
+    #[inline(never)]
+    pub(crate) fn try_compiled_call(&mut self, closure: Closure) -> Option<Result<Step>> {
+        let (proto, frame) = (closure.proto, *self.stack.frame());
+        let params = frame.base as usize..frame.base as usize + usize::from(proto.params);
+        if !proto.has_code() {
+            proto.countdown.set(u32::MAX);
+            let params = smallvec::SmallVec::<[Value; 8]>::from_slice(&self.stack.values[params.clone()]);
+            self.tiering.tier.clone()?.function_is_hot(self, proto, &params, frame.extra as usize);
+        }
+        if !proto.has_code() || !self.can_enter_compiled_code() {
+            return None;
+        }
+        let values = &self.stack.values;
+        let (tags, [a, b, c]) = if frame.extra == 0 {
+            self.tiering.transfer.pack(&values[params])
+        } else {
+            self.tiering.transfer.pack(&[&values[params], &values[frame.varargs()]].concat())
+        };
+        Some(self.run_compiled(
+            proto.entry(),
+            [frame.is_tail_call.into(), closure.address() as u64, tags, a, b, c],
+        ))
+    }
+
+    /// The back edge at `pc` has been taken, and its countdown has run out.
+    #[cold]
+    pub(crate) fn loop_is_hot(&mut self, closure: Closure, pc: usize) -> Result<Step> {
+        let (proto, frame) = (closure.proto, *self.stack.frame());
+        proto.code[pc].feedback.set_countdown(u16::MAX);
+        let Some(tier) = self.tiering.tier.clone() else { return Ok(Step::Poll) };
+        if self.signals.any() || !self.can_enter_compiled_code() {
+            proto.code[pc].feedback.set_countdown(1);
+            return Ok(if self.signals.any() { Step::Poll } else { Step::Execute });
+        }
+        // The tier does not use the stack, and may look at this frame while it has the VM.
+        let values = std::mem::take(&mut self.stack.values);
+        let entry =
+            tier.loop_is_hot(self, closure, pc, &values[frame.base as usize..][..proto.registers.into()]);
+        self.stack.values = values;
+        let Some(entry) = entry else { return Ok(Step::Execute) };
+        let varargs = if proto.is_vararg { self.pack_slots(frame.varargs())?.address() } else { 0 };
+        let registers = self.stack.values[frame.base as usize..].as_ptr();
+        self.run_compiled(
+            entry,
+            [frame.is_tail_call.into(), closure.address() as u64, registers as u64, varargs as u64, 0, 0],
+        )
+    }
+
+    /// An array of exactly these stack values: how compiled code holds varargs of unknown number.
+    pub fn pack_slots(&mut self, slots: std::ops::Range<usize>) -> Result<crate::Table> {
+        let pack = self.new_array(slots.len())?;
+        self.set_list(pack, 1, slots)?;
+        Ok(pack)
+    }
+
+    /// Replaces the newest frame by a segment, and runs that.
+    #[inline(always)]
+    fn run_compiled(&mut self, entry: usize, [a, b, c, d, e, f]: [u64; 6]) -> Result<Step> {
+        let trampoline = self.tiering.trampoline.unwrap_or_else(|| {
+            *self.tiering.trampoline.insert(self.tiering.tier.as_ref().expect("there is code").trampoline())
+        });
+        let (depth, segment) = (self.stack.frames.len() - 1, self.tiering.segments.len());
+        let frame = self.stack.frame();
+        (frame.kind, frame.extra) = (FrameKind::Compiled, segment as u32);
+        let Frame { func, wanted, .. } = *frame;
+        self.tiering.segments.push(Segment::new(depth, func as usize + 1));
+        // SAFETY: the tier vouched for the code when it installed or returned it.
+        let results = unsafe { trampoline(entry, a, b, c, d, e, f) };
+        if results.is_unwinding() {
+            return self.resume_after_unwinding(depth);
+        }
+        self.tiering.segments.pop();
+        self.stack.frames.pop();
+        self.stack.top = func as usize;
+        // SAFETY: compiled code has just returned these.
+        unsafe { self.push_results(results) };
+        if wanted == Frame::DELIVER {
+            return Ok(Step::Deliver(func));
+        }
+        self.finish_instruction(func as usize);
+        Ok(Step::Execute)
+    }
+}

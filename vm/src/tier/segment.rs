@@ -1,0 +1,353 @@
+//! Segments of compiled frames: calling out of them, saving them, and putting interpreter frames
+//! in their place.
+
+use super::Packed;
+use crate::bytecode::Instr;
+use crate::error::{Result, Throw};
+use crate::interpreter::{Continuation, Outcome, Step, holds_open_values};
+use crate::object::{Closure, Frame, FrameKind, Stack};
+use crate::signals::Signal;
+use crate::value::Value;
+use crate::vm::Vm;
+
+pub(crate) struct Segment {
+    /// The index of the frame that stands for it.
+    depth: usize,
+    /// The first slot above that frame.
+    top: usize,
+    /// The frame record of its newest frame, as of its last call into the VM. Zero if it has none.
+    record: usize,
+    /// It must unwind when control returns to it.
+    must_leave: bool,
+    saved: Option<SavedFrames>,
+}
+
+impl Segment {
+    #[inline(always)]
+    pub(super) fn new(depth: usize, top: usize) -> Segment {
+        Segment { depth, top, record: 0, must_leave: false, saved: None }
+    }
+}
+
+/// How the interpreter goes on in frames that were compiled.
+#[derive(Clone, Copy)]
+pub enum Resume {
+    Execute,
+    /// The newest frame is at the start of a function or loop, and a signal is pending.
+    Poll,
+    /// The newest frame's call has returned so many values, which are on top of the stack.
+    Deliver(usize),
+    /// So many values on top of the stack are a function and its arguments.
+    TailCall(usize),
+    Throw(Throw),
+}
+
+/// Interpreter frames that are not on a stack yet.
+#[derive(Default)]
+pub struct SavedFrames(pub(crate) Stack);
+
+impl SavedFrames {
+    /// Adds a frame, which goes on at `pc`, and returns its registers to fill in. They start as nil.
+    /// `open_top` is the end of the open values, if it has any.
+    pub fn push_lua(
+        &mut self,
+        closure: Closure,
+        pc: usize,
+        is_tail_call: bool,
+        varargs: &[Value],
+        open_top: usize,
+    ) -> &mut [Value] {
+        self.overlap_caller();
+        let (stack, proto) = (&mut self.0, closure.proto);
+        let func = stack.values.len();
+        stack.values.push(closure.into());
+        stack.values.extend_from_slice(varargs);
+        let base = stack.values.len();
+        stack.values.resize(base + usize::from(proto.registers).max(open_top), Value::NIL);
+        stack.top =
+            if open_top != 0 && holds_open_values(proto, pc) { base + open_top } else { stack.values.len() };
+        let (pc, extra) = (&raw const proto.code[pc], varargs.len() as u32);
+        stack.frames.push(Frame { pc, extra, is_tail_call, ..Frame::new(FrameKind::Lua, func, base) });
+        &mut stack.values[base..]
+    }
+
+    /// Adds a frame of `pcall` that waits for its function.
+    pub fn push_pcall(&mut self, pcall: Value) {
+        self.overlap_caller();
+        let continuation = Continuation::Protected { has_handler: false };
+        self.0.frames.push(Frame { continuation, ..Frame::host(self.0.values.len()) });
+        self.0.values.push(pcall);
+        self.0.top = self.0.values.len();
+    }
+
+    /// Has the next frame start where the interpreter would have put it, now that the newest one
+    /// is known to be in a call.
+    fn overlap_caller(&mut self) {
+        let stack = &mut self.0;
+        if let Some(frame) = stack.frames.last().filter(|frame| frame.kind == FrameKind::Lua) {
+            let proto = stack.closure(frame).proto;
+            if let Instr::Call { func, .. } | Instr::TailCall { func, .. } =
+                proto.code[proto.pc_of(frame.pc) - 1].instr
+            {
+                stack.top = frame.base as usize + usize::from(func);
+            }
+        }
+        stack.values.truncate(stack.top);
+    }
+
+    pub fn frame_count(&self) -> usize {
+        self.0.frames.len()
+    }
+}
+
+impl Vm {
+    /// Has every segment unwind when control returns to it.
+    pub fn leave_compiled_code(&mut self) {
+        self.tiering.segments.iter_mut().for_each(|segment| segment.must_leave = true);
+    }
+
+    /// Whether any compiled frame is on the native stack.
+    pub fn has_compiled_frames(&self) -> bool {
+        !self.tiering.segments.is_empty()
+    }
+
+    #[inline(always)]
+    fn segment(&mut self) -> &mut Segment {
+        self.tiering.segments.last_mut().expect("compiled code is running")
+    }
+
+    /// Begins a call from the compiled frame at `record` into the VM.
+    #[inline(always)]
+    pub fn enter_runtime(&mut self, record: usize) {
+        let segment = self.segment();
+        segment.record = record;
+        self.stack.top = segment.top;
+    }
+
+    /// Ends such a call with the outcome of an operation.
+    #[inline(always)]
+    pub fn finish_runtime(&mut self, operation: impl FnOnce(&mut Vm) -> Result<Outcome>) -> Packed {
+        match operation(self) {
+            Ok(Outcome::Done(value)) if !self.segment().must_leave => Packed::one(value),
+            Ok(Outcome::Done(value)) => {
+                self.push(value);
+                self.unwind(self.tiering.segments.len() - 1, Resume::Deliver(1))
+            }
+            Ok(Outcome::Call(slot)) => self.call_from_compiled(slot, false),
+            Err(throw) => self.unwind(self.tiering.segments.len() - 1, Resume::Throw(throw)),
+        }
+    }
+
+    /// Ends such a call by calling the function in `slot`, which may yield.
+    #[inline(always)]
+    pub fn call_from_compiled(&mut self, slot: usize, is_tail_call: bool) -> Packed {
+        let (segment, floor) = (self.tiering.segments.len() - 1, self.stack.frames.len());
+        let first = if let Some(host) = self.stack.values[slot].as_host() {
+            match self.call_host(host, slot) {
+                Ok(ended) if ended.is_call => self.run(Step::Call(ended.first), floor),
+                ended => ended.map(|ended| ended.first as usize),
+            }
+        } else if is_tail_call && self.segment().record == 0 {
+            // No compiled frame is left, so the interpreter that entered them can take over.
+            return self.unwind(segment, Resume::TailCall(self.stack.top - slot));
+        } else {
+            self.run(if is_tail_call { Step::TailCall(slot as u32) } else { Step::Call(slot as u32) }, floor)
+        };
+        self.return_to_compiled(segment, first)
+    }
+
+    #[inline(always)]
+    fn return_to_compiled(&mut self, segment: usize, first: Result<usize>) -> Packed {
+        match first {
+            Ok(first) if !self.tiering.segments[segment].must_leave => self.pop_results(first),
+            Ok(first) => {
+                self.stack.move_down(first, self.tiering.segments[segment].top);
+                self.unwind(segment, Resume::Deliver(self.stack.top - self.tiering.segments[segment].top))
+            }
+            Err(throw) => self.unwind(segment, Resume::Throw(throw)),
+        }
+    }
+
+    /// A safepoint in compiled code. Returns whether that may go on; if not, it must exit with
+    /// [`Resume::Poll`].
+    pub fn poll_from_compiled(&mut self, record: usize) -> bool {
+        self.enter_runtime(record);
+        if self.poll_quietly().is_err() {
+            self.signals.raise(Signal::CollectAll);
+            return false;
+        }
+        let needs_interpreter =
+            self.is_interrupted() || self.signals.is_raised(Signal::Finalize) || self.hooks_are_live();
+        !needs_interpreter && !self.segment().must_leave
+    }
+
+    /// An empty buffer for [`Vm::exit_to_interpreter`].
+    pub fn new_saved_frames(&mut self) -> SavedFrames {
+        self.tiering.spare.pop().unwrap_or_default()
+    }
+
+    /// Finishes one native frame, described by `saved`, in the interpreter, and returns its
+    /// results. `caller` is the record of the frame that called it. Values that `resume` refers to
+    /// have been pushed since [`Vm::enter_runtime`].
+    pub fn exit_to_interpreter(&mut self, caller: usize, mut saved: SavedFrames, resume: Resume) -> Packed {
+        let (segment, floor) = (self.tiering.segments.len() - 1, self.stack.frames.len());
+        if matches!(resume, Resume::Deliver(_)) {
+            saved.overlap_caller();
+        }
+        self.segment().record = caller;
+        if caller == 0 {
+            self.segment().saved = Some(saved);
+            return self.unwind(segment, resume);
+        }
+        let start = self.segment().top;
+        let above = self.slots_from(start).to_vec();
+        self.stack.top = start;
+        self.append_saved(saved);
+        self.push_all(&above);
+        let first = self.step_for(resume).and_then(|step| self.run(step, floor));
+        self.return_to_compiled(segment, first)
+    }
+
+    #[cold]
+    fn unwind(&mut self, segment: usize, resume: Resume) -> Packed {
+        self.save_segment(segment);
+        self.tiering.resume = resume;
+        Packed::UNWIND
+    }
+
+    fn step_for(&mut self, resume: Resume) -> Result<Step> {
+        match resume {
+            Resume::Execute => Ok(Step::Execute),
+            Resume::Poll => Ok(Step::Poll),
+            Resume::Deliver(count) => Ok(Step::Deliver((self.stack.top - count) as u32)),
+            Resume::TailCall(count) => Ok(Step::TailCall((self.stack.top - count) as u32)),
+            Resume::Throw(throw) => Err(throw),
+        }
+    }
+
+    /// The native frames of the segment at `depth` are gone.
+    pub(super) fn resume_after_unwinding(&mut self, depth: usize) -> Result<Step> {
+        // Whoever catches an error or a yield expands all segments at once, in linear time.
+        if !matches!(self.tiering.resume, Resume::Throw(_)) {
+            self.expand_segments(depth);
+        }
+        self.step_for(self.tiering.resume)
+    }
+
+    fn describe_segment(&mut self, segment: usize) -> SavedFrames {
+        let (mut saved, record) = (self.new_saved_frames(), self.tiering.segments[segment].record);
+        if let Some(tier) = self.tiering.tier.clone().filter(|_| record != 0) {
+            tier.save_frames(self, record, &mut saved);
+        }
+        saved
+    }
+
+    /// The segment's frames, which it is now bound to leave for.
+    pub(crate) fn save_segment(&mut self, segment: usize) -> &mut Stack {
+        let saved = self.tiering.segments[segment].saved.take().unwrap_or_else(|| {
+            let mut saved = self.describe_segment(segment);
+            saved.overlap_caller();
+            saved
+        });
+        let segment = &mut self.tiering.segments[segment];
+        segment.must_leave = true;
+        &mut segment.saved.insert(saved).0
+    }
+
+    pub(crate) fn save_all_segments(&mut self) {
+        for segment in 0..self.tiering.segments.len() {
+            self.save_segment(segment);
+        }
+    }
+
+    pub(crate) fn saved_frames(&self, marker: &Frame) -> Option<&Stack> {
+        self.tiering.segments[marker.extra as usize].saved.as_ref().map(|saved| &saved.0)
+    }
+
+    /// Every value that a compiled frame holds.
+    pub(crate) fn compiled_roots(&mut self) -> Vec<Value> {
+        let mut roots = Vec::new();
+        self.tiering.frames_scanned = 0;
+        for segment in 0..self.tiering.segments.len() {
+            if let Some(saved) = &self.tiering.segments[segment].saved {
+                roots.extend(&saved.0.values);
+            } else {
+                let described = self.describe_segment(segment);
+                roots.extend(&described.0.values);
+                self.tiering.frames_scanned += described.frame_count();
+                self.recycle(described);
+            }
+        }
+        roots
+    }
+
+    fn recycle(&mut self, mut saved: SavedFrames) {
+        const MAX_SPARE: usize = 8;
+        saved.0.values.clear();
+        saved.0.frames.clear();
+        saved.0.top = 0;
+        if self.tiering.spare.len() < MAX_SPARE {
+            self.tiering.spare.push(saved);
+        }
+    }
+
+    fn append_saved(&mut self, saved: SavedFrames) {
+        let start = self.push_all(&saved.0.values);
+        // Frames that overlap their callee still need all their registers.
+        self.stack.reserve(self.stack.top + 256);
+        self.stack.top = start + saved.0.top;
+        self.stack.frames.extend(saved.0.frames.iter().map(|frame| frame.moved(0, start)));
+        self.recycle(saved);
+    }
+
+    /// [`Vm::expand_segments`], for the segments from this one on.
+    pub(crate) fn expand_segments_from(&mut self, segment: usize) {
+        self.expand_segments(self.tiering.segments[segment].depth);
+    }
+
+    /// Puts their saved frames in the place of all segments from the frame at `depth` on, whose
+    /// native frames must be gone.
+    pub(crate) fn expand_segments(&mut self, depth: usize) {
+        let Some(offset) =
+            self.stack.frames[depth..].iter().position(|frame| frame.kind == FrameKind::Compiled)
+        else {
+            return;
+        };
+        let first = self.stack.frames[depth + offset];
+        let start = first.func as usize;
+        // The newest Lua frame's registers count too, whatever the top.
+        let top = self.stack.top;
+        self.raise_top_past_frame();
+        let values = smallvec::SmallVec::<[Value; 16]>::from_slice(self.slots_from(start));
+        let frames: smallvec::SmallVec<[Frame; 4]> = self.stack.frames.drain(depth + offset..).collect();
+        self.stack.top = start;
+        // `values[copied..]` are still to be pushed, at the top.
+        let mut copied = 0;
+        for frame in frames {
+            if frame.kind == FrameKind::Compiled {
+                let slot = frame.func as usize - start;
+                self.push_all(&values[copied..slot]);
+                copied = slot + 1;
+                let saved = self.tiering.segments[frame.extra as usize].saved.take();
+                self.append_saved(saved.expect("a segment is saved before it unwinds"));
+            } else {
+                self.stack.frames.push(frame.moved(start + copied, self.stack.top));
+            }
+        }
+        let end = self.stack.top + top.saturating_sub(start + copied);
+        if copied < values.len() {
+            self.push_all(&values[copied..]);
+            self.stack.reserve(self.stack.top + 256);
+        }
+        self.stack.top = end;
+        self.tiering.segments.truncate(first.extra as usize);
+    }
+}
+
+impl Frame {
+    /// This frame, after the slot `from` has moved to `to`.
+    fn moved(&self, from: usize, to: usize) -> Frame {
+        let shift = |slot: u32| (slot as usize - from + to) as u32;
+        Frame { func: shift(self.func), base: shift(self.base), ..*self }
+    }
+}

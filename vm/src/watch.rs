@@ -1,0 +1,208 @@
+//! Watchpoints: facts that caches and compiled code rely on until a write makes them false.
+
+use std::cell::Cell;
+use std::rc::{Rc, Weak};
+
+use hashbrown::HashMap;
+
+use crate::object::{Proto, Str, VarCell};
+use crate::table::Table;
+use crate::value::Value;
+use crate::vm::Vm;
+
+/// A fact that can be relied on.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Watch {
+    /// A cell keeps its value.
+    Cell(VarCell),
+    /// A field of a pinned table keeps its value, which may be nil.
+    Field(Table, Str),
+    /// A pinned table's entries stay where they are.
+    Entries(Table),
+    /// A pinned table keeps its metatable.
+    Metatable(Table),
+    /// No metatable of the form `{__index = table}` is changed.
+    Delegate(Table),
+    /// All closures of a prototype share the cell of one upvalue.
+    Capture(Proto, u8),
+    /// Nothing happens that is too rare to deserve a watchpoint of its own, such as a new
+    /// metatable for strings. All compiled code relies on this.
+    Everything,
+}
+
+impl Watch {
+    /// The object that the fact is about.
+    pub(crate) fn subject(self) -> Value {
+        match self {
+            Watch::Cell(cell) => cell.into(),
+            Watch::Field(table, _)
+            | Watch::Entries(table)
+            | Watch::Metatable(table)
+            | Watch::Delegate(table) => table.into(),
+            Watch::Capture(proto, _) => proto.into(),
+            Watch::Everything => Value::NIL,
+        }
+    }
+}
+
+/// How often a cell or a field has changed, and whether anything relies on its value.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Stability(pub u8);
+
+impl Stability {
+    pub const WATCHED: u8 = 0x80;
+    /// A variable may be set, and then replaced once, and still count as a constant.
+    pub const MUTABLE: Stability = Stability(3);
+
+    #[inline(always)]
+    pub(crate) fn initial(value: Value) -> Stability {
+        Stability(u8::from(!value.is_nil()))
+    }
+
+    /// A mutable variable is never watched, so writing it needs no check.
+    #[inline(always)]
+    pub fn is_mutable(self) -> bool {
+        self == Stability::MUTABLE
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_watched(self) -> bool {
+        self.0 & Stability::WATCHED != 0
+    }
+
+    /// Starts to watch the variable, unless it is mutable.
+    pub(crate) fn watch(stability: &Cell<Stability>) -> bool {
+        let is_constant = !stability.get().is_mutable();
+        if is_constant {
+            stability.set(Stability(stability.get().0 | Stability::WATCHED));
+        }
+        is_constant
+    }
+}
+
+/// The standing of one piece of compiled code: whether all that it relies on still holds.
+pub struct Assumptions {
+    /// The function whose entry this code is, or will be.
+    function: Cell<Option<Proto>>,
+    broken_by: Cell<Option<Watch>>,
+}
+
+impl Assumptions {
+    #[inline]
+    pub fn hold(&self) -> bool {
+        self.broken_by.get().is_none()
+    }
+
+    /// The first fact that stopped being true. Its objects may be gone after the next collection.
+    pub fn broken_by(&self) -> Option<Watch> {
+        self.broken_by.get()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Watchers(HashMap<Watch, Vec<Weak<Assumptions>>>);
+
+impl Watchers {
+    /// Forgets dead objects, and code that is gone.
+    pub fn retain(&mut self, is_live: impl Fn(Value) -> bool) {
+        self.0.retain(|watch, dependents| {
+            dependents
+                .retain(|assumptions| assumptions.upgrade().is_some_and(|assumptions| assumptions.hold()));
+            !dependents.is_empty() && is_live(watch.subject())
+        });
+    }
+}
+
+impl Vm {
+    /// An empty set of assumptions.
+    pub fn new_assumptions(&mut self) -> Rc<Assumptions> {
+        let assumptions = Rc::new(Assumptions { function: Cell::new(None), broken_by: Cell::new(None) });
+        self.assume(&assumptions, Watch::Everything);
+        assumptions
+    }
+
+    /// Has `assumptions` break when `watch` fires.
+    pub fn assume(&mut self, assumptions: &Rc<Assumptions>, watch: Watch) {
+        self.heap.promote(watch.subject());
+        let dependents = self.watchers.0.entry(watch).or_default();
+        if dependents.last().is_none_or(|last| last.as_ptr() != Rc::as_ptr(assumptions)) {
+            dependents.push(Rc::downgrade(assumptions));
+        }
+    }
+
+    /// The value of `cell`, if it can be relied on.
+    pub fn assume_cell(&mut self, assumptions: &Rc<Assumptions>, cell: VarCell) -> Option<Value> {
+        Stability::watch(&cell.stability).then(|| {
+            self.assume(assumptions, Watch::Cell(cell));
+            cell.get()
+        })
+    }
+
+    /// Lets compiled code write `cell` without telling anyone.
+    pub fn make_cell_mutable(&mut self, cell: VarCell) {
+        self.make_mutable(&cell.stability, Watch::Cell(cell));
+    }
+
+    pub(crate) fn make_mutable(&mut self, stability: &Cell<Stability>, watch: Watch) {
+        if stability.replace(Stability::MUTABLE).is_watched() {
+            self.fire(watch);
+        }
+    }
+
+    /// Counts a change to a variable that is not yet mutable.
+    #[inline(always)]
+    pub(crate) fn note_change(&mut self, stability: &Cell<Stability>, watch: Watch) {
+        let before = stability.get();
+        stability.set(Stability((before.0 & !Stability::WATCHED) + 1));
+        if before.is_watched() {
+            self.fire(watch);
+        }
+    }
+
+    /// Declares that `watch` no longer holds.
+    #[cold]
+    pub(crate) fn fire(&mut self, watch: Watch) {
+        if !matches!(watch, Watch::Cell(_) | Watch::Capture(..)) {
+            self.lookups.expire();
+        }
+        for assumptions in self.watchers.0.remove(&watch).iter().flatten().filter_map(Weak::upgrade) {
+            self.break_assumptions(&assumptions, watch);
+        }
+    }
+
+    /// Stops the code from being entered, and has any activation of it leave when control returns there.
+    pub fn break_assumptions(&mut self, assumptions: &Assumptions, watch: Watch) {
+        if assumptions.hold() {
+            assumptions.broken_by.set(Some(watch));
+            if let Some(proto) = assumptions.function.get() {
+                self.remove_code(proto);
+            }
+            self.leave_compiled_code();
+        }
+    }
+
+    /// Makes `entry` the code that calls of `proto` run, for as long as `assumptions` hold.
+    ///
+    /// # Safety
+    ///
+    /// `entry` follows the convention of [`crate::tier`], and stays mapped until it is replaced or
+    /// removed and no activation of it is left.
+    pub unsafe fn install_code(&mut self, proto: Proto, entry: usize, assumptions: Rc<Assumptions>) {
+        assert!(assumptions.hold());
+        self.remove_code(proto);
+        assumptions.function.set(Some(proto));
+        proto.assumptions.replace(Some(assumptions));
+        proto.set_entry(entry);
+        proto.countdown.set(0);
+    }
+
+    /// Sends future calls of `proto` to the interpreter.
+    pub fn remove_code(&mut self, proto: Proto) {
+        if let Some(assumptions) = proto.assumptions.take() {
+            assumptions.function.set(None);
+            proto.set_entry(self.tiering.interpret_stub);
+            proto.countdown.set(1);
+        }
+    }
+}
