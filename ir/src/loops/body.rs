@@ -9,6 +9,7 @@ use crate::{Graph, LoopInfo, NodeId, Op, Type};
 pub(crate) enum Mark {
     Peeled = 1,
     Versioned = 2,
+    Interleaved = 4,
 }
 
 /// Every node whose value can differ between iterations for all that the edges say, inner loops included.

@@ -17,7 +17,7 @@ pub(crate) use induction::{Affine, TripCount};
 pub(crate) use invariance::Invariance;
 pub(crate) use plan::Plan;
 pub(crate) use polynomial::Polynomial;
-pub(crate) use shape::{Check, Shape};
+pub(crate) use shape::{Check, Shape, controls};
 pub(crate) use substitute::Substitution;
 
 use crate::{Cfg, Graph, Op, close_loops};

@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use crate::{Graph, NodeId, Nodes};
 
 /// Maps a join's phis to their inputs on one edge, and whatever is computed from them likewise.
+#[derive(Default)]
 pub(crate) struct Substitution {
     images: HashMap<NodeId, NodeId>,
 }

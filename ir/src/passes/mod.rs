@@ -2,10 +2,13 @@
 
 mod driver;
 mod eliminate_exits;
+mod interleave;
 mod peel;
 mod predicate;
+mod reduce_strength;
 mod rotate;
 mod split_through_phi;
+mod thin_polls;
 mod unroll;
 mod version;
 
@@ -23,6 +26,9 @@ const PIPELINE: &[Pass] = &[
     peel::PASS,
     predicate::PASS,
     split_through_phi::PASS,
+    interleave::PASS,
+    reduce_strength::PASS,
+    thin_polls::PASS,
     eliminate_exits::PASS,
 ];
 

@@ -1,10 +1,10 @@
 //! The passes that copy loops or parts of them: `peel`, `version`, `unroll` and `rotate`.
 
 use expect_test::expect;
-use moontide_ir::{Cfg, Op};
+use moontide_ir::{Cfg, Op, World, evaluate};
 
 use crate::predicate::{ELEMENT, WHILE_LOOP, counted_loop};
-use crate::support::{check, check_unchanged, run};
+use crate::support::{check, check_unchanged, graph, run};
 
 #[test]
 fn peeling_gives_a_variable_one_type() {
@@ -457,4 +457,197 @@ fn rotation_keeps_what_the_test_loaded() {
 fn a_test_after_an_effect_or_at_the_bottom_is_not_rotated() {
     check_unchanged(&["rotate"], &WHILE_LOOP.replace("more = lt", "store.i64 3:0[p4 + 0], i\nmore = lt"));
     check_unchanged(&["rotate"], &counted_loop("", ELEMENT));
+}
+
+const FORMULA: &str = "jump inner
+    inner: loop b1, b2
+      z = phi.i64 i, z2
+      square = mul z, z
+      cube = mul square, z
+      sum2 = add cube, i
+      z2 = and sum2, 15
+      small = lt z2, 9
+      branch small, b2, b3 p=0.9
+    b2:
+      jump inner
+    b3:
+      x = add z2, 1";
+
+#[test]
+fn two_runs_of_a_formula_are_interleaved() {
+    check(
+        &["interleave", "eliminate-exits"],
+        &counted_loop("", FORMULA),
+        expect![[r#"
+        graph
+        b0:
+          jump b1
+        b1: loop b0, b14 id=7
+          v1 = phi.i64 p1, v6
+          v2 = phi.i64 0, v29
+          m3 = phi.mem m0, m32
+          v4 = phi.bool false, v20
+          v5 = phi.i64 undef.i64, v21
+          v6 = add v1, 1
+          branch v4, b2, b3
+        b2:
+          jump b10
+        b3:
+          jump b4
+        b4: loop b3, b6 marks=4
+          v7 = phi.i64 v1, v12
+          v8 = phi.i64 v6, v17
+          v9 = mul v7, v7
+          v10 = mul v7, v9
+          v11 = add v1, v10
+          v12 = and v11, 15
+          v13 = lt v12, 9
+          branch v13, b5, b8 p=0.9
+        b5:
+          v14 = mul v8, v8
+          v15 = mul v8, v14
+          v16 = add v6, v15
+          v17 = and v16, 15
+          v18 = lt v17, 9
+          branch v18, b6, b7 p=0.9
+        b6:
+          jump b4
+        b7:
+          jump b9
+        b8:
+          jump b9
+        b9: merge b8, b7
+          jump b10
+        b10: merge b2, b9
+          v19 = phi.i64 v5, v7
+          v20 = phi.bool false, true
+          v21 = phi.i64 undef.i64, v8
+          jump b11
+        b11: loop b10, b12 marks=4
+          v22 = phi.i64 v19, v26
+          v23 = mul v22, v22
+          v24 = mul v22, v23
+          v25 = add v1, v24
+          v26 = and v25, 15
+          v27 = lt v26, 9
+          branch v27, b12, b13 p=0.9
+        b12:
+          jump b11
+        b13:
+          v28 = add v26, 1
+          v29 = add v2, v28
+          v30 = lt v1, p2
+          branch v30, b14, b15 p=0.9
+        b14:
+          s31 = state v6, v29 site=1
+          m32 = safepoint m3, s31
+          jump b1
+        b15:
+          return v29, 0
+    "#]],
+    );
+}
+
+#[test]
+fn a_run_that_cannot_start_early_or_does_not_wait_is_not_interleaved() {
+    let changed = |from, to| counted_loop("", &FORMULA.replace(from, to));
+    check_unchanged(&["interleave"], &changed("add cube, i", "add cube, sum"));
+    check_unchanged(&["interleave"], &changed("small =", "store.i64 1:0[p3 + 0], z\nsmall ="));
+    check_unchanged(&["interleave"], &changed("mul ", "or "));
+}
+
+#[test]
+fn a_multiple_of_the_counter_becomes_a_counter() {
+    let body = "row = mul i, p4\nindex = add row, p5\nx = load.i64 2:0[p3 + index*8 + 0]";
+    check(
+        &["reduce-strength", "eliminate-exits"],
+        &counted_loop("", body),
+        expect![[r#"
+        graph
+        b0:
+          v1 = mul p1, p4
+          v2 = add p5, v1
+          v3 = le p1, p2
+          v4 = select v3, p2, p1
+          v5 = add v4, 1
+          jump b1
+        b1: loop b0, b2 id=7
+          v6 = phi.i64 p1, v10
+          v7 = phi.i64 0, v12
+          m8 = phi.mem m0, m15
+          v9 = phi.i64 v2, v16
+          v10 = add v6, 1
+          v11 = load.i64 m8, 2:0[p3 + v9*8 + 0]
+          v12 = add v7, v11
+          v13 = ne v10, v5
+          branch v13, b2, b3 p=0.9
+        b2:
+          s14 = state v10, v12 site=1
+          m15 = safepoint m8, s14
+          v16 = add p4, v9
+          jump b1
+        b3:
+          return v12, 0
+    "#]],
+    );
+}
+
+#[test]
+fn a_square_of_the_counter_is_not_reduced() {
+    let reduced = run(&["reduce-strength"], &counted_loop("", "x = mul i, i"));
+    assert_eq!(reduced.nodes_where(|op| op == Op::Mul).len(), 1);
+}
+
+#[test]
+fn a_long_loop_polls_once_per_strip() {
+    let (passes, text) =
+        (&["reduce-strength", "thin-polls", "eliminate-exits"], counted_loop("", "x = mul i, i"));
+    check(passes, &text, expect![[r#"
+        graph
+        b0:
+          v1 = add p1, 1
+          v2 = le p1, p2
+          v3 = select v2, p2, p1
+          v4 = add v3, 1
+          v5 = sub v4, v1
+          v6 = and v5, 1023
+          v7 = add v1, v6
+          jump b1
+        b1: loop b0, b5 id=7
+          v8 = phi.i64 p1, v12
+          v9 = phi.i64 0, v14
+          m10 = phi.mem m0, m20
+          v11 = phi.i64 v7, v21
+          v12 = add v8, 1
+          v13 = mul v8, v8
+          v14 = add v9, v13
+          v15 = ne v12, v11
+          branch v15, b2, b3 p=0.9
+        b2:
+          jump b5
+        b3:
+          v16 = ne v12, v4
+          branch v16, b4, b6 p=0.001
+        b4:
+          s17 = state v12, v14 site=1
+          m18 = safepoint m10, s17
+          v19 = add v11, 1024
+          jump b5
+        b5: merge b2, b4
+          m20 = phi.mem m10, m18
+          v21 = phi.i64 v11, v19
+          jump b1
+        b6:
+          return v14, 0
+    "#]]);
+    for (first, last) in [(0, 1022), (0, 1023), (0, 1024), (-7, 5000), (i64::MAX - 2048, i64::MAX), (9, 3)] {
+        let world = World { params: [0, first, last, 0, 0, 0], ..World::default() };
+        assert_eq!(evaluate(&run(passes, &text), &world), evaluate(&graph(&text), &world));
+    }
+}
+
+#[test]
+fn a_loop_that_calls_keeps_polling() {
+    let text = counted_loop("", "call.runtime 64\nx = mul i, i").replace("lt i,", "ne i,");
+    check_unchanged(&["thin-polls"], &text);
 }

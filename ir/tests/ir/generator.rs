@@ -80,7 +80,7 @@ impl Generator {
 
     fn statement(&mut self) {
         let target = self.random.below(INTEGERS);
-        match self.random.below(44) {
+        match self.random.below(47) {
             0..4 => self.variables[target] = self.arithmetic(),
             4..7 => {
                 let (base, field) = (self.object(), self.random.pick(&FIELDS));
@@ -113,7 +113,8 @@ impl Generator {
                 let half = self.b.shr_u(length, one);
                 self.b.store(LENGTH.0, Width::U32, LENGTH.1, table, None, half);
             }
-            _ => self.check_tag(),
+            42 | 43 => self.check_tag(),
+            _ => self.iterate(target),
         }
     }
 
@@ -346,6 +347,33 @@ impl Generator {
         let sum = self.variables[..=TAG].iter().fold(bits, |sum, &value| self.b.add(sum, value));
         let other = if self.random.chance(20) { self.variables[RECORD] } else { self.variables[0] };
         self.b.ret(sum, other);
+    }
+
+    /// A loop without effects that iterates a formula of the enclosing counter.
+    fn iterate(&mut self, target: usize) {
+        let seed = self.counters.last().copied().unwrap_or(self.variables[target]);
+        let [zero, one, three, mask, last] = [0, 1, 3, 7, 9].map(|value| self.b.int(value));
+        let (header, exit) =
+            (self.b.loop_header(&[Type::I64; 2], LoopInfo::default()), self.b.block(&[Type::I64]));
+        self.b.jump(header, &[seed, zero]);
+        self.b.switch_to(header);
+        let &[value, round] = self.b.params(header) else { unreachable!("the header has two parameters") };
+        let (addend, square) =
+            (if self.random.chance(80) { seed } else { self.integer() }, self.b.mul(value, value));
+        let (scaled, next_round) = (self.b.mul(square, three), self.b.add(round, one));
+        let next = self.b.add(scaled, addend);
+        let low_bits = self.b.and(next, mask);
+        for (leaves, result) in [(self.b.eq(low_bits, three), round), (self.b.le(last, round), next)] {
+            let stays = self.fork(leaves, 0.1);
+            self.b.jump(exit, &[result]);
+            self.b.switch_to(stays);
+        }
+        self.variables[target] = next;
+        let state = self.state();
+        self.b.safepoint(Groups::of(6), state);
+        self.b.jump(header, &[next, next_round]);
+        self.b.switch_to(exit);
+        self.variables[target] = self.b.params(exit)[0];
     }
 
     /// A counted loop, tested at the top, at the bottom, or at the bottom and before entry.

@@ -86,7 +86,16 @@ fn each_pass_alone_keeps_the_meaning() {
             });
         }
     }
-    for pass in ["rotate", "predicate", "version", "peel", "unroll", "split-through-phi"] {
+    for pass in [
+        "rotate",
+        "predicate",
+        "version",
+        "peel",
+        "unroll",
+        "interleave",
+        "reduce-strength",
+        "split-through-phi",
+    ] {
         assert!(coverage.changes.get(pass) > Some(&20), "{pass} is hardly tested: {coverage:?}");
     }
 }
