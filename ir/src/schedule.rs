@@ -98,9 +98,19 @@ impl Schedule {
             deferred[node] = is_cheap_to_defer(graph, node) && graph.users(node).all(for_exits);
         }
 
+        // A counter steps after the other uses of its old value, so that one register holds both.
+        let mut stepped = NodeMap::new(graph, false);
+        for &node in &floating {
+            let follows = |&input: &NodeId| stepped[input] && anchors[input] == anchors[node];
+            let is_next =
+                |&input: &NodeId| matches!(graph.op(input), Op::Phi(_)) && graph.last_input(input) == node;
+            stepped[node] =
+                graph.inputs(node).iter().any(|i| follows(i) || graph.op(node) == Op::Add && is_next(i));
+        }
+
         // The sort is stable, so inputs stay before their users.
         let mut floating = floating;
-        floating.sort_by_key(|&node| cfg.order(anchors[node]));
+        floating.sort_by_key(|&node| (cfg.order(anchors[node]), stepped[node]));
         let mut floating = floating.into_iter().peekable();
         let (mut nodes, mut blocks) = (Vec::with_capacity(graph.node_count()), Vec::new());
         for block in cfg.blocks() {
@@ -160,6 +170,9 @@ pub(crate) fn place(graph: &Graph, cfg: &Cfg, floating: &[NodeId]) -> Anchors {
         let latest =
             uses.map(|&edge| needed_after(graph, &anchors, edge)).reduce(|a, b| meet(graph, cfg, a, b));
         let (early, mut late) = (anchors[node], latest.expect("control needs the node"));
+        if graph.op(node).signature().is_some() {
+            late = deepest(cfg, [early, above_back_edge(graph, cfg, late)].into_iter());
+        }
         if let Some(address) = graph.address(node) {
             late = hazards.last_safe_place(address, early, late);
         }
@@ -167,6 +180,27 @@ pub(crate) fn place(graph: &Graph, cfg: &Cfg, floating: &[NodeId]) -> Anchors {
         anchors[node] = if graph.ty(node) == Type::State { late } else { least_frequent(cfg, early, late) };
     }
     anchors
+}
+
+/// Moves a place at the very end of an iteration up before the loop's test. If nothing comes after that, its
+/// branch can be the back edge too.
+fn above_back_edge(graph: &Graph, cfg: &Cfg, place: NodeId) -> NodeId {
+    let block = cfg.block_of(place);
+    let only_polls =
+        || cfg.controls(block)[1..].iter().all(|&node| matches!(graph.op(node), Op::Safepoint { .. }));
+    let is_bare_arm =
+        |&from: &BlockId| cfg.controls(from).len() == 1 && cfg[from].dominator == cfg[block].dominator;
+    let follows_test = || match &cfg[block].predecessors[..] {
+        [_] => true,
+        [a, b] => is_bare_arm(a) && cfg[*b].cold,
+        _ => false,
+    };
+    let is_latch = cfg[block].in_loop.is_some_and(|id| cfg[id].latch == block && cfg[id].header != block);
+    if is_latch && place == cfg.last(block) && only_polls() && follows_test() {
+        end_of(graph, cfg, cfg[block].dominator)
+    } else {
+        place
+    }
 }
 
 /// The last place in a block: after its last control node, but before a branch.

@@ -178,7 +178,7 @@ fn a_state_and_a_dependency_leave_a_loop_by_two_exits() {
             b0:
               jump b1
             b1: loop b0, b6
-              v1 = phi.i64 0, v18
+              v1 = phi.i64 0, v10
               v2 = ne v1, p3
               s3 = state v1
               guard v2, s3
@@ -192,22 +192,22 @@ fn a_state_and_a_dependency_leave_a_loop_by_two_exits() {
               jump b5
             b3:
               v9 = eq v1, p2
+              v10 = add v1, 1
               branch v9, b4, b6
             b4:
-              c10 = loop_exit b1
-              m11 = exit_effect c10, m0
-              v12 = exit_value c10, v1
+              c11 = loop_exit b1
+              m12 = exit_effect c11, m0
+              v13 = exit_value c11, v1
               jump b5
             b5: merge b2, b4
-              m13 = phi.mem m8, m11
-              v14 = phi.i64 v7, v12
-              v15 = load.i64 m13, 2:0[p2 + 0], b5
-              v16 = eq v15, 0
-              s17 = state v14
-              guard v16, s17
+              m14 = phi.mem m8, m12
+              v15 = phi.i64 v7, v13
+              v16 = load.i64 m14, 2:0[p2 + 0], b5
+              v17 = eq v16, 0
+              s18 = state v15
+              guard v17, s18
               return 0, 0
             b6:
-              v18 = add v1, 1
               jump b1
         "#]],
     );

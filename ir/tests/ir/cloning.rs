@@ -32,31 +32,31 @@ fn peeling_gives_a_variable_one_type() {
         &["peel", "eliminate-exits"],
         text,
         expect![[r#"
-        graph
-        b0:
-          v1 = lt 0, p1
-          branch v1, b1, b5 p=0.9
-        b1:
-          jump b2
-        b2: loop b1, b3 marks=1
-          v2 = phi.i64 1, v8
-          v3 = phi.i64 0x3fe0000000000000, v6
-          v4 = bits_to_float v3
-          v5 = fadd v4, 0.5
-          v6 = float_to_bits v5
-          v7 = lt v2, p1
-          branch v7, b3, b4 p=0.9
-        b3:
-          v8 = add v2, 1
-          jump b2
-        b4:
-          jump b6
-        b5:
-          jump b6
-        b6: merge b4, b5
-          v9 = phi.i64 v6, 0x3fe0000000000000
-          return v9, 0
-    "#]],
+            graph
+            b0:
+              v1 = lt 0, p1
+              branch v1, b1, b5 p=0.9
+            b1:
+              jump b2
+            b2: loop b1, b3 marks=1
+              v2 = phi.i64 1, v8
+              v3 = phi.i64 0x3fe0000000000000, v6
+              v4 = bits_to_float v3
+              v5 = fadd v4, 0.5
+              v6 = float_to_bits v5
+              v7 = lt v2, p1
+              v8 = add v2, 1
+              branch v7, b3, b4 p=0.9
+            b3:
+              jump b2
+            b4:
+              jump b6
+            b5:
+              jump b6
+            b6: merge b4, b5
+              v9 = phi.i64 v6, 0x3fe0000000000000
+              return v9, 0
+        "#]],
     );
 }
 
@@ -153,9 +153,9 @@ fn peeling_joins_every_exit_with_its_copy() {
               deopt s23 reason=1
             b11:
               v24 = lt v12, p2
+              v25 = add v12, 2
               branch v24, b12, b13 p=0.9
             b12:
-              v25 = add v12, 2
               jump b8
             b13:
               c26 = loop_exit b8
@@ -218,89 +218,89 @@ fn each_version_has_exits_of_its_own() {
         &["version"],
         &counted_loop("policy=version", &body).replace("return total, 0", tail),
         expect![[r#"
-        graph with exit markers
-        b0:
-          v1 = le_u p1, p2
-          branch v1, b1, b9 p=0.95
-        b1:
-          v2 = load.u32 m0, 1:0[p3 + 0]
-          v3 = lt_u p2, v2
-          branch v3, b2, b8 p=0.95
-        b2:
-          jump b3
-        b3: loop b2, b6 id=7 marks=2 policy=version
-          v4 = phi.i64 p1, v13
-          v5 = phi.i64 0, v11
-          s6 = state v4, v5 site=1
-          loop_state s6
-          v7 = load.i64 m0, 2:0[p3 + v4*8 + 8], b3
-          v8 = eq v7, 5
-          branch v8, b4, b5 p=0.1
-        b4:
-          c9 = loop_exit b3
-          m10 = exit_effect c9, m0
-          jump b13
-        b5:
-          v11 = add v5, v7
-          v12 = lt v4, p2
-          branch v12, b6, b7 p=0.9
-        b6:
-          v13 = add v4, 1
-          jump b3
-        b7:
-          c14 = loop_exit b3
-          m15 = exit_effect c14, m0
-          v16 = exit_value c14, v11
-          jump b17
-        b8:
-          jump b10
-        b9:
-          jump b10
-        b10: merge b9, b8
-          jump b11
-        b11: loop b10, b15 id=7 marks=3 policy=plain
-          v17 = phi.i64 p1, v31
-          v18 = phi.i64 0, v29
-          m19 = phi.mem m0, m33
-          s20 = state v17, v18 site=1
-          loop_state s20
-          v21 = load.u32 m19, 1:0[p3 + 0]
-          v22 = lt_u v17, v21
-          c23 = guard v22, s20 reason=2
-          v24 = load.i64 m19, 2:0[p3 + v17*8 + 8], c23
-          v25 = eq v24, 5
-          branch v25, b12, b14 p=0.1
-        b12:
-          c26 = loop_exit b11
-          m27 = exit_effect c26, m19
-          jump b13
-        b13: merge b4, b12
-          m28 = phi.mem m10, m27
-          jump b18
-        b14:
-          v29 = add v18, v24
-          v30 = lt v17, p2
-          branch v30, b15, b16 p=0.9
-        b15:
-          v31 = add v17, 1
-          s32 = state v31, v29 site=1
-          m33 = safepoint m19, s32
-          jump b11
-        b16:
-          c34 = loop_exit b11
-          m35 = exit_effect c34, m19
-          v36 = exit_value c34, v29
-          jump b17
-        b17: merge b7, b16
-          m37 = phi.mem m15, m35
-          v38 = phi.i64 v16, v36
-          jump b18
-        b18: merge b13, b17
-          v39 = phi.i64 7, v38
-          v40 = phi.i64 p4, v38
-          m41 = phi.mem m28, m37
-          return v39, v40
-    "#]],
+            graph with exit markers
+            b0:
+              v1 = le_u p1, p2
+              branch v1, b1, b9 p=0.95
+            b1:
+              v2 = load.u32 m0, 1:0[p3 + 0]
+              v3 = lt_u p2, v2
+              branch v3, b2, b8 p=0.95
+            b2:
+              jump b3
+            b3: loop b2, b6 id=7 marks=2 policy=version
+              v4 = phi.i64 p1, v12
+              v5 = phi.i64 0, v13
+              s6 = state v4, v5 site=1
+              loop_state s6
+              v7 = load.i64 m0, 2:0[p3 + v4*8 + 8], b3
+              v8 = eq v7, 5
+              branch v8, b4, b5 p=0.1
+            b4:
+              c9 = loop_exit b3
+              m10 = exit_effect c9, m0
+              jump b13
+            b5:
+              v11 = lt v4, p2
+              v12 = add v4, 1
+              v13 = add v5, v7
+              branch v11, b6, b7 p=0.9
+            b6:
+              jump b3
+            b7:
+              c14 = loop_exit b3
+              m15 = exit_effect c14, m0
+              v16 = exit_value c14, v13
+              jump b17
+            b8:
+              jump b10
+            b9:
+              jump b10
+            b10: merge b9, b8
+              jump b11
+            b11: loop b10, b15 id=7 marks=3 policy=plain
+              v17 = phi.i64 p1, v31
+              v18 = phi.i64 0, v30
+              m19 = phi.mem m0, m33
+              s20 = state v17, v18 site=1
+              loop_state s20
+              v21 = load.u32 m19, 1:0[p3 + 0]
+              v22 = lt_u v17, v21
+              c23 = guard v22, s20 reason=2
+              v24 = load.i64 m19, 2:0[p3 + v17*8 + 8], c23
+              v25 = eq v24, 5
+              branch v25, b12, b14 p=0.1
+            b12:
+              c26 = loop_exit b11
+              m27 = exit_effect c26, m19
+              jump b13
+            b13: merge b4, b12
+              m28 = phi.mem m10, m27
+              jump b18
+            b14:
+              v29 = lt v17, p2
+              v30 = add v18, v24
+              branch v29, b15, b16 p=0.9
+            b15:
+              v31 = add v17, 1
+              s32 = state v31, v30 site=1
+              m33 = safepoint m19, s32
+              jump b11
+            b16:
+              c34 = loop_exit b11
+              m35 = exit_effect c34, m19
+              v36 = exit_value c34, v30
+              jump b17
+            b17: merge b7, b16
+              m37 = phi.mem m15, m35
+              v38 = phi.i64 v16, v36
+              jump b18
+            b18: merge b13, b17
+              v39 = phi.i64 7, v38
+              v40 = phi.i64 p4, v38
+              m41 = phi.mem m28, m37
+              return v39, v40
+        "#]],
     );
 }
 
@@ -331,48 +331,48 @@ fn an_invariant_branch_chooses_between_two_loops() {
         &["version", "eliminate-exits"],
         &counted_loop("", body),
         expect![[r#"
-        graph
-        b0:
-          v1 = eq p4, 0
-          branch v1, b1, b5
-        b1:
-          jump b2
-        b2: loop b1, b3 id=7 marks=2
-          v2 = phi.i64 p1, v8
-          v3 = phi.i64 0, v6
-          m4 = phi.mem m0, m10
-          v5 = mul v2, v2
-          v6 = add v3, v5
-          v7 = lt v2, p2
-          branch v7, b3, b4 p=0.9
-        b3:
-          v8 = add v2, 1
-          s9 = state v8, v6 site=1
-          m10 = safepoint m4, s9
-          jump b2
-        b4:
-          jump b9
-        b5:
-          jump b6
-        b6: loop b5, b7 id=7 marks=2
-          v11 = phi.i64 p1, v16
-          v12 = phi.i64 0, v14
-          m13 = phi.mem m0, m18
-          v14 = add v11, v12
-          v15 = lt v11, p2
-          branch v15, b7, b8 p=0.9
-        b7:
-          v16 = add v11, 1
-          s17 = state v16, v14 site=1
-          m18 = safepoint m13, s17
-          jump b6
-        b8:
-          jump b9
-        b9: merge b4, b8
-          m19 = phi.mem m4, m13
-          v20 = phi.i64 v6, v14
-          return v20, 0
-    "#]],
+            graph
+            b0:
+              v1 = eq p4, 0
+              branch v1, b1, b5
+            b1:
+              jump b2
+            b2: loop b1, b3 id=7 marks=2
+              v2 = phi.i64 p1, v8
+              v3 = phi.i64 0, v7
+              m4 = phi.mem m0, m10
+              v5 = mul v2, v2
+              v6 = lt v2, p2
+              v7 = add v3, v5
+              branch v6, b3, b4 p=0.9
+            b3:
+              v8 = add v2, 1
+              s9 = state v8, v7 site=1
+              m10 = safepoint m4, s9
+              jump b2
+            b4:
+              jump b9
+            b5:
+              jump b6
+            b6: loop b5, b7 id=7 marks=2
+              v11 = phi.i64 p1, v16
+              v12 = phi.i64 0, v15
+              m13 = phi.mem m0, m18
+              v14 = lt v11, p2
+              v15 = add v11, v12
+              branch v14, b7, b8 p=0.9
+            b7:
+              v16 = add v11, 1
+              s17 = state v16, v15 site=1
+              m18 = safepoint m13, s17
+              jump b6
+            b8:
+              jump b9
+            b9: merge b4, b8
+              m19 = phi.mem m4, m13
+              v20 = phi.i64 v7, v15
+              return v20, 0
+        "#]],
     );
     check_unchanged(&["version"], &counted_loop("", &body.replace("eq p4", "eq i")));
 }
@@ -433,23 +433,23 @@ fn rotation_keeps_what_the_test_loaded() {
         &["rotate", "eliminate-exits"],
         text,
         expect![[r#"
-        graph
-        b0:
-          v1 = ne p1, 0
-          jump b1
-        b1: loop b0, b2
-          v2 = phi.i64 0, v7
-          s3 = state v2 site=1
-          c4 = guard v1, s3 reason=1
-          v5 = load.i64 m0, 2:0[p1 + v2*8 + 0], c4
-          v6 = ne v5, 0
-          branch v6, b2, b3 p=0.9
-        b2:
-          v7 = add v2, v5
-          jump b1
-        b3:
-          return v2, 0
-    "#]],
+            graph
+            b0:
+              v1 = ne p1, 0
+              jump b1
+            b1: loop b0, b2
+              v2 = phi.i64 0, v7
+              s3 = state v2 site=1
+              c4 = guard v1, s3 reason=1
+              v5 = load.i64 m0, 2:0[p1 + v2*8 + 0], c4
+              v6 = ne v5, 0
+              v7 = add v2, v5
+              branch v6, b2, b3 p=0.9
+            b2:
+              jump b1
+            b3:
+              return v2, 0
+        "#]],
     );
 }
 
@@ -479,72 +479,72 @@ fn two_runs_of_a_formula_are_interleaved() {
         &["interleave", "eliminate-exits"],
         &counted_loop("", FORMULA),
         expect![[r#"
-        graph
-        b0:
-          jump b1
-        b1: loop b0, b14 id=7
-          v1 = phi.i64 p1, v6
-          v2 = phi.i64 0, v29
-          m3 = phi.mem m0, m32
-          v4 = phi.bool false, v20
-          v5 = phi.i64 undef.i64, v21
-          v6 = add v1, 1
-          branch v4, b2, b3
-        b2:
-          jump b10
-        b3:
-          jump b4
-        b4: loop b3, b6 marks=4
-          v7 = phi.i64 v1, v12
-          v8 = phi.i64 v6, v17
-          v9 = mul v7, v7
-          v10 = mul v7, v9
-          v11 = add v1, v10
-          v12 = and v11, 15
-          v13 = lt v12, 9
-          branch v13, b5, b8 p=0.9
-        b5:
-          v14 = mul v8, v8
-          v15 = mul v8, v14
-          v16 = add v6, v15
-          v17 = and v16, 15
-          v18 = lt v17, 9
-          branch v18, b6, b7 p=0.9
-        b6:
-          jump b4
-        b7:
-          jump b9
-        b8:
-          jump b9
-        b9: merge b8, b7
-          jump b10
-        b10: merge b2, b9
-          v19 = phi.i64 v5, v7
-          v20 = phi.bool false, true
-          v21 = phi.i64 undef.i64, v8
-          jump b11
-        b11: loop b10, b12 marks=4
-          v22 = phi.i64 v19, v26
-          v23 = mul v22, v22
-          v24 = mul v22, v23
-          v25 = add v1, v24
-          v26 = and v25, 15
-          v27 = lt v26, 9
-          branch v27, b12, b13 p=0.9
-        b12:
-          jump b11
-        b13:
-          v28 = add v26, 1
-          v29 = add v2, v28
-          v30 = lt v1, p2
-          branch v30, b14, b15 p=0.9
-        b14:
-          s31 = state v6, v29 site=1
-          m32 = safepoint m3, s31
-          jump b1
-        b15:
-          return v29, 0
-    "#]],
+            graph
+            b0:
+              jump b1
+            b1: loop b0, b14 id=7
+              v1 = phi.i64 p1, v6
+              v2 = phi.i64 0, v30
+              m3 = phi.mem m0, m32
+              v4 = phi.bool false, v20
+              v5 = phi.i64 undef.i64, v21
+              v6 = add v1, 1
+              branch v4, b2, b3
+            b2:
+              jump b10
+            b3:
+              jump b4
+            b4: loop b3, b6 marks=4
+              v7 = phi.i64 v1, v12
+              v8 = phi.i64 v6, v17
+              v9 = mul v7, v7
+              v10 = mul v7, v9
+              v11 = add v1, v10
+              v12 = and v11, 15
+              v13 = lt v12, 9
+              branch v13, b5, b8 p=0.9
+            b5:
+              v14 = mul v8, v8
+              v15 = mul v8, v14
+              v16 = add v6, v15
+              v17 = and v16, 15
+              v18 = lt v17, 9
+              branch v18, b6, b7 p=0.9
+            b6:
+              jump b4
+            b7:
+              jump b9
+            b8:
+              jump b9
+            b9: merge b8, b7
+              jump b10
+            b10: merge b2, b9
+              v19 = phi.i64 v5, v7
+              v20 = phi.bool false, true
+              v21 = phi.i64 undef.i64, v8
+              jump b11
+            b11: loop b10, b12 marks=4
+              v22 = phi.i64 v19, v26
+              v23 = mul v22, v22
+              v24 = mul v22, v23
+              v25 = add v1, v24
+              v26 = and v25, 15
+              v27 = lt v26, 9
+              branch v27, b12, b13 p=0.9
+            b12:
+              jump b11
+            b13:
+              v28 = add v26, 1
+              v29 = lt v1, p2
+              v30 = add v2, v28
+              branch v29, b14, b15 p=0.9
+            b14:
+              s31 = state v6, v30 site=1
+              m32 = safepoint m3, s31
+              jump b1
+            b15:
+              return v30, 0
+        "#]],
     );
 }
 
@@ -563,32 +563,32 @@ fn a_multiple_of_the_counter_becomes_a_counter() {
         &["reduce-strength", "eliminate-exits"],
         &counted_loop("", body),
         expect![[r#"
-        graph
-        b0:
-          v1 = mul p1, p4
-          v2 = add p5, v1
-          v3 = le p1, p2
-          v4 = select v3, p2, p1
-          v5 = add v4, 1
-          jump b1
-        b1: loop b0, b2 id=7
-          v6 = phi.i64 p1, v10
-          v7 = phi.i64 0, v12
-          m8 = phi.mem m0, m15
-          v9 = phi.i64 v2, v16
-          v10 = add v6, 1
-          v11 = load.i64 m8, 2:0[p3 + v9*8 + 0]
-          v12 = add v7, v11
-          v13 = ne v10, v5
-          branch v13, b2, b3 p=0.9
-        b2:
-          s14 = state v10, v12 site=1
-          m15 = safepoint m8, s14
-          v16 = add p4, v9
-          jump b1
-        b3:
-          return v12, 0
-    "#]],
+            graph
+            b0:
+              v1 = mul p1, p4
+              v2 = add p5, v1
+              v3 = le p1, p2
+              v4 = select v3, p2, p1
+              v5 = add v4, 1
+              jump b1
+            b1: loop b0, b2 id=7
+              v6 = phi.i64 p1, v11
+              v7 = phi.i64 0, v12
+              m8 = phi.mem m0, m16
+              v9 = phi.i64 v2, v13
+              v10 = load.i64 m8, 2:0[p3 + v9*8 + 0]
+              v11 = add v6, 1
+              v12 = add v7, v10
+              v13 = add p4, v9
+              v14 = ne v11, v5
+              branch v14, b2, b3 p=0.9
+            b2:
+              s15 = state v11, v12 site=1
+              m16 = safepoint m8, s15
+              jump b1
+            b3:
+              return v12, 0
+        "#]],
     );
 }
 
@@ -602,44 +602,48 @@ fn a_square_of_the_counter_is_not_reduced() {
 fn a_long_loop_polls_once_per_strip() {
     let (passes, text) =
         (&["reduce-strength", "thin-polls", "eliminate-exits"], counted_loop("", "x = mul i, i"));
-    check(passes, &text, expect![[r#"
-        graph
-        b0:
-          v1 = add p1, 1
-          v2 = le p1, p2
-          v3 = select v2, p2, p1
-          v4 = add v3, 1
-          v5 = sub v4, v1
-          v6 = and v5, 1023
-          v7 = add v1, v6
-          jump b1
-        b1: loop b0, b5 id=7
-          v8 = phi.i64 p1, v12
-          v9 = phi.i64 0, v14
-          m10 = phi.mem m0, m20
-          v11 = phi.i64 v7, v21
-          v12 = add v8, 1
-          v13 = mul v8, v8
-          v14 = add v9, v13
-          v15 = ne v12, v11
-          branch v15, b2, b3 p=0.9
-        b2:
-          jump b5
-        b3:
-          v16 = ne v12, v4
-          branch v16, b4, b6 p=0.001
-        b4:
-          s17 = state v12, v14 site=1
-          m18 = safepoint m10, s17
-          v19 = add v11, 1024
-          jump b5
-        b5: merge b2, b4
-          m20 = phi.mem m10, m18
-          v21 = phi.i64 v11, v19
-          jump b1
-        b6:
-          return v14, 0
-    "#]]);
+    check(
+        passes,
+        &text,
+        expect![[r#"
+            graph
+            b0:
+              v1 = add p1, 1
+              v2 = le p1, p2
+              v3 = select v2, p2, p1
+              v4 = add v3, 1
+              v5 = sub v4, v1
+              v6 = and v5, 1023
+              v7 = add v1, v6
+              jump b1
+            b1: loop b0, b5 id=7
+              v8 = phi.i64 p1, v13
+              v9 = phi.i64 0, v14
+              m10 = phi.mem m0, m20
+              v11 = phi.i64 v7, v21
+              v12 = mul v8, v8
+              v13 = add v8, 1
+              v14 = add v9, v12
+              v15 = ne v13, v11
+              branch v15, b2, b3 p=0.9
+            b2:
+              jump b5
+            b3:
+              v16 = ne v13, v4
+              branch v16, b4, b6 p=0.001
+            b4:
+              s17 = state v13, v14 site=1
+              m18 = safepoint m10, s17
+              v19 = add v11, 1024
+              jump b5
+            b5: merge b2, b4
+              m20 = phi.mem m10, m18
+              v21 = phi.i64 v11, v19
+              jump b1
+            b6:
+              return v14, 0
+        "#]],
+    );
     for (first, last) in [(0, 1022), (0, 1023), (0, 1024), (-7, 5000), (i64::MAX - 2048, i64::MAX), (9, 3)] {
         let world = World { params: [0, first, last, 0, 0, 0], ..World::default() };
         assert_eq!(evaluate(&run(passes, &text), &world), evaluate(&graph(&text), &world));

@@ -64,38 +64,38 @@ fn an_invariant_guard_takes_its_loads_along() {
         PASS,
         &counted_loop("", body),
         expect![[r#"
-        graph with exit markers
-        b0:
-          v1 = load.i64 m0, 1:0[p3 + 0]
-          v2 = ne v1, 0
-          s3 = state p1, 0 site=1
-          c4 = guard v2, s3 reason=0x80000007
-          v5 = load.i64 m0, 3:0[v1 + 0], c4
-          v6 = eq v5, 4
-          c7 = guard v6, s3 reason=0x80000007
-          jump b1
-        b1: loop b0, b2 id=7
-          v8 = phi.i64 p1, v16
-          v9 = phi.i64 0, v14
-          m10 = phi.mem m0, m18
-          s11 = state v8, v9 site=1
-          loop_state s11
-          v12 = load.i64 m10, 2:0[v1 + 8], c7
-          m13 = store.i64 m10, 2:0[v1 + 8], v8
-          v14 = add v9, v12
-          v15 = lt v8, p2
-          branch v15, b2, b3 p=0.9
-        b2:
-          v16 = add v8, 1
-          s17 = state v16, v14 site=1
-          m18 = safepoint m13, s17
-          jump b1
-        b3:
-          c19 = loop_exit b1
-          m20 = exit_effect c19, m13
-          v21 = exit_value c19, v14
-          return v21, 0
-    "#]],
+            graph with exit markers
+            b0:
+              v1 = load.i64 m0, 1:0[p3 + 0]
+              v2 = ne v1, 0
+              s3 = state p1, 0 site=1
+              c4 = guard v2, s3 reason=0x80000007
+              v5 = load.i64 m0, 3:0[v1 + 0], c4
+              v6 = eq v5, 4
+              c7 = guard v6, s3 reason=0x80000007
+              jump b1
+            b1: loop b0, b2 id=7
+              v8 = phi.i64 p1, v16
+              v9 = phi.i64 0, v15
+              m10 = phi.mem m0, m18
+              s11 = state v8, v9 site=1
+              loop_state s11
+              v12 = load.i64 m10, 2:0[v1 + 8], c7
+              m13 = store.i64 m10, 2:0[v1 + 8], v8
+              v14 = lt v8, p2
+              v15 = add v9, v12
+              branch v14, b2, b3 p=0.9
+            b2:
+              v16 = add v8, 1
+              s17 = state v16, v15 site=1
+              m18 = safepoint m13, s17
+              jump b1
+            b3:
+              c19 = loop_exit b1
+              m20 = exit_effect c19, m13
+              v21 = exit_value c19, v15
+              return v21, 0
+        "#]],
     );
 }
 
@@ -106,33 +106,33 @@ fn a_range_check_becomes_two_tests_and_the_poll_goes() {
         PASS,
         &text,
         expect![[r#"
-        graph with exit markers
-        b0:
-          v1 = le_u p1, p2
-          s2 = state p1, 0 site=1
-          guard v1, s2 reason=0x80000007
-          v3 = load.u32 m0, 1:0[p3 + 0]
-          v4 = lt_u p2, v3
-          guard v4, s2 reason=0x80000007
-          jump b1
-        b1: loop b0, b2 id=7
-          v5 = phi.i64 p1, v11
-          v6 = phi.i64 0, v9
-          s7 = state v5, v6 site=1
-          loop_state s7
-          v8 = load.i64 m0, 2:0[p3 + v5*8 + 8], b1
-          v9 = add v6, v8
-          v10 = lt v5, p2
-          branch v10, b2, b3 p=0.9
-        b2:
-          v11 = add v5, 1
-          jump b1
-        b3:
-          c12 = loop_exit b1
-          m13 = exit_effect c12, m0
-          v14 = exit_value c12, v9
-          return v14, 0
-    "#]],
+            graph with exit markers
+            b0:
+              v1 = le_u p1, p2
+              s2 = state p1, 0 site=1
+              guard v1, s2 reason=0x80000007
+              v3 = load.u32 m0, 1:0[p3 + 0]
+              v4 = lt_u p2, v3
+              guard v4, s2 reason=0x80000007
+              jump b1
+            b1: loop b0, b2 id=7
+              v5 = phi.i64 p1, v10
+              v6 = phi.i64 0, v11
+              s7 = state v5, v6 site=1
+              loop_state s7
+              v8 = load.i64 m0, 2:0[p3 + v5*8 + 8], b1
+              v9 = lt v5, p2
+              v10 = add v5, 1
+              v11 = add v6, v8
+              branch v9, b2, b3 p=0.9
+            b2:
+              jump b1
+            b3:
+              c12 = loop_exit b1
+              m13 = exit_effect c12, m0
+              v14 = exit_value c12, v11
+              return v14, 0
+        "#]],
     );
     assert_eq!(run_in(array_world(0, 99), PASS, &text).end, End::Return);
     assert!(run_in(array_world(0, 100), PASS, &text).left_early());
@@ -155,38 +155,38 @@ fn neighbouring_indices_share_their_tests() {
         PASS,
         &text,
         expect![[r#"
-        graph with exit markers
-        b0:
-          v1 = sub p2, p1
-          v2 = lt_u v1, 2147483648
-          s3 = state p1, 0 site=1
-          guard v2, s3 reason=0x80000007
-          v4 = add p1, -1
-          v5 = add p2, 1
-          v6 = le_u v4, v5
-          guard v6, s3 reason=0x80000007
-          v7 = load.u32 m0, 1:0[p3 + 0]
-          v8 = lt_u v5, v7
-          guard v8, s3 reason=0x80000007
-          jump b1
-        b1: loop b0, b2 id=7
-          v9 = phi.i64 p1, v15
-          v10 = phi.i64 0, v13
-          s11 = state v9, v10 site=1
-          loop_state s11
-          v12 = load.i64 m0, 2:0[p3 + v9*8 + 8], b1
-          v13 = add v10, v12
-          v14 = lt v9, p2
-          branch v14, b2, b3 p=0.9
-        b2:
-          v15 = add v9, 1
-          jump b1
-        b3:
-          c16 = loop_exit b1
-          m17 = exit_effect c16, m0
-          v18 = exit_value c16, v13
-          return v18, 0
-    "#]],
+            graph with exit markers
+            b0:
+              v1 = sub p2, p1
+              v2 = lt_u v1, 2147483648
+              s3 = state p1, 0 site=1
+              guard v2, s3 reason=0x80000007
+              v4 = add p1, -1
+              v5 = add p2, 1
+              v6 = le_u v4, v5
+              guard v6, s3 reason=0x80000007
+              v7 = load.u32 m0, 1:0[p3 + 0]
+              v8 = lt_u v5, v7
+              guard v8, s3 reason=0x80000007
+              jump b1
+            b1: loop b0, b2 id=7
+              v9 = phi.i64 p1, v14
+              v10 = phi.i64 0, v15
+              s11 = state v9, v10 site=1
+              loop_state s11
+              v12 = load.i64 m0, 2:0[p3 + v9*8 + 8], b1
+              v13 = lt v9, p2
+              v14 = add v9, 1
+              v15 = add v10, v12
+              branch v13, b2, b3 p=0.9
+            b2:
+              jump b1
+            b3:
+              c16 = loop_exit b1
+              m17 = exit_effect c16, m0
+              v18 = exit_value c16, v15
+              return v18, 0
+        "#]],
     );
     assert_eq!(run_in(array_world(1, 98), PASS, &text).end, End::Return);
     assert!(run_in(array_world(0, 98), PASS, &text).left_early());
@@ -205,44 +205,44 @@ fn endpoints_in_range_do_not_excuse_a_wrap_between_them() {
         PASS,
         &text,
         expect![[r#"
-        graph with exit markers
-        b0:
-          v1 = sub p2, p1
-          v2 = lt_u v1, 2147483648
-          s3 = state p1, 0 site=1
-          guard v2, s3 reason=0x80000007
-          v4 = lt_u p4, 2147483648
-          guard v4, s3 reason=0x80000007
-          v5 = mul p1, p4
-          v6 = mul p4, p2
-          v7 = le_u v5, v6
-          guard v7, s3 reason=0x80000007
-          v8 = load.u32 m0, 1:0[p3 + 0]
-          v9 = lt_u v6, v8
-          guard v9, s3 reason=0x80000007
-          jump b1
-        b1: loop b0, b2 id=7
-          v10 = phi.i64 p1, v18
-          v11 = phi.i64 0, v16
-          m12 = phi.mem m0, m20
-          s13 = state v10, v11 site=1
-          loop_state s13
-          v14 = mul v10, p4
-          v15 = load.i64 m12, 2:0[p3 + v14*8 + 8], b1
-          v16 = add v11, v15
-          v17 = lt v10, p2
-          branch v17, b2, b3 p=0.9
-        b2:
-          v18 = add v10, 1
-          s19 = state v18, v16 site=1
-          m20 = safepoint m12, s19
-          jump b1
-        b3:
-          c21 = loop_exit b1
-          m22 = exit_effect c21, m12
-          v23 = exit_value c21, v16
-          return v23, 0
-    "#]],
+            graph with exit markers
+            b0:
+              v1 = sub p2, p1
+              v2 = lt_u v1, 2147483648
+              s3 = state p1, 0 site=1
+              guard v2, s3 reason=0x80000007
+              v4 = lt_u p4, 2147483648
+              guard v4, s3 reason=0x80000007
+              v5 = mul p1, p4
+              v6 = mul p4, p2
+              v7 = le_u v5, v6
+              guard v7, s3 reason=0x80000007
+              v8 = load.u32 m0, 1:0[p3 + 0]
+              v9 = lt_u v6, v8
+              guard v9, s3 reason=0x80000007
+              jump b1
+            b1: loop b0, b2 id=7
+              v10 = phi.i64 p1, v18
+              v11 = phi.i64 0, v17
+              m12 = phi.mem m0, m20
+              s13 = state v10, v11 site=1
+              loop_state s13
+              v14 = mul v10, p4
+              v15 = load.i64 m12, 2:0[p3 + v14*8 + 8], b1
+              v16 = lt v10, p2
+              v17 = add v11, v15
+              branch v16, b2, b3 p=0.9
+            b2:
+              v18 = add v10, 1
+              s19 = state v18, v17 site=1
+              m20 = safepoint m12, s19
+              jump b1
+            b3:
+              c21 = loop_exit b1
+              m22 = exit_effect c21, m12
+              v23 = exit_value c21, v17
+              return v23, 0
+        "#]],
     );
     let with_stride = |stride| {
         let mut world = array_world(0, 4);
@@ -345,37 +345,37 @@ fn exits_that_share_a_deopt_are_both_predicated() {
         PASS,
         &counted_loop("", &MERGED_EXITS.replace("END", "deopt s reason=2")),
         expect![[r#"
-        graph with exit markers
-        b0:
-          v1 = le p1, p2
-          s2 = state p1, 0 site=1
-          guard v1, s2 reason=0x80000007
-          v3 = le 1, p1
-          guard v3, s2 reason=0x80000007
-          v4 = le p2, p4
-          guard v4, s2 reason=0x80000007
-          jump b1
-        b1: loop b0, b2 id=7
-          v5 = phi.i64 p1, v12
-          v6 = phi.i64 0, v10
-          m7 = phi.mem m0, m14
-          s8 = state v5, v6 site=1
-          loop_state s8
-          v9 = mul v5, v5
-          v10 = add v6, v9
-          v11 = lt v5, p2
-          branch v11, b2, b3 p=0.9
-        b2:
-          v12 = add v5, 1
-          s13 = state v12, v10 site=1
-          m14 = safepoint m7, s13
-          jump b1
-        b3:
-          c15 = loop_exit b1
-          m16 = exit_effect c15, m7
-          v17 = exit_value c15, v10
-          return v17, 0
-    "#]],
+            graph with exit markers
+            b0:
+              v1 = le p1, p2
+              s2 = state p1, 0 site=1
+              guard v1, s2 reason=0x80000007
+              v3 = le 1, p1
+              guard v3, s2 reason=0x80000007
+              v4 = le p2, p4
+              guard v4, s2 reason=0x80000007
+              jump b1
+            b1: loop b0, b2 id=7
+              v5 = phi.i64 p1, v12
+              v6 = phi.i64 0, v11
+              m7 = phi.mem m0, m14
+              s8 = state v5, v6 site=1
+              loop_state s8
+              v9 = mul v5, v5
+              v10 = lt v5, p2
+              v11 = add v6, v9
+              branch v10, b2, b3 p=0.9
+            b2:
+              v12 = add v5, 1
+              s13 = state v12, v11 site=1
+              m14 = safepoint m7, s13
+              jump b1
+            b3:
+              c15 = loop_exit b1
+              m16 = exit_effect c15, m7
+              v17 = exit_value c15, v11
+              return v17, 0
+        "#]],
     );
 }
 
@@ -397,35 +397,35 @@ fn an_exit_with_a_count_of_its_own_is_compared_with_the_loops() {
         PASS,
         &counted_loop("", "other = ne i, p4\nguard other, s reason=2\nx = mul i, i"),
         expect![[r#"
-        graph with exit markers
-        b0:
-          v1 = sub p2, p1
-          v2 = sub p4, p1
-          v3 = lt_u v1, v2
-          s4 = state p1, 0 site=1
-          guard v3, s4 reason=0x80000007
-          jump b1
-        b1: loop b0, b2 id=7
-          v5 = phi.i64 p1, v12
-          v6 = phi.i64 0, v10
-          m7 = phi.mem m0, m14
-          s8 = state v5, v6 site=1
-          loop_state s8
-          v9 = mul v5, v5
-          v10 = add v6, v9
-          v11 = lt v5, p2
-          branch v11, b2, b3 p=0.9
-        b2:
-          v12 = add v5, 1
-          s13 = state v12, v10 site=1
-          m14 = safepoint m7, s13
-          jump b1
-        b3:
-          c15 = loop_exit b1
-          m16 = exit_effect c15, m7
-          v17 = exit_value c15, v10
-          return v17, 0
-    "#]],
+            graph with exit markers
+            b0:
+              v1 = sub p2, p1
+              v2 = sub p4, p1
+              v3 = lt_u v1, v2
+              s4 = state p1, 0 site=1
+              guard v3, s4 reason=0x80000007
+              jump b1
+            b1: loop b0, b2 id=7
+              v5 = phi.i64 p1, v12
+              v6 = phi.i64 0, v11
+              m7 = phi.mem m0, m14
+              s8 = state v5, v6 site=1
+              loop_state s8
+              v9 = mul v5, v5
+              v10 = lt v5, p2
+              v11 = add v6, v9
+              branch v10, b2, b3 p=0.9
+            b2:
+              v12 = add v5, 1
+              s13 = state v12, v11 site=1
+              m14 = safepoint m7, s13
+              jump b1
+            b3:
+              c15 = loop_exit b1
+              m16 = exit_effect c15, m7
+              v17 = exit_value c15, v11
+              return v17, 0
+        "#]],
     );
 }
 
@@ -436,33 +436,33 @@ fn a_check_that_only_the_first_iteration_can_fail_is_made_once() {
         PASS,
         &text.replace("sum = phi", "tag = phi.i64 p4, 3\nsum = phi"),
         expect![[r#"
-        graph with exit markers
-        b0:
-          v1 = eq p4, 3
-          s2 = state p1, 0 site=1
-          guard v1, s2 reason=0x80000007
-          jump b1
-        b1: loop b0, b2 id=7
-          v3 = phi.i64 p1, v10
-          v4 = phi.i64 0, v8
-          m5 = phi.mem m0, m12
-          s6 = state v3, v4 site=1
-          loop_state s6
-          v7 = mul v3, 3
-          v8 = add v4, v7
-          v9 = lt v3, p2
-          branch v9, b2, b3 p=0.9
-        b2:
-          v10 = add v3, 1
-          s11 = state v10, v8 site=1
-          m12 = safepoint m5, s11
-          jump b1
-        b3:
-          c13 = loop_exit b1
-          m14 = exit_effect c13, m5
-          v15 = exit_value c13, v8
-          return v15, 0
-    "#]],
+            graph with exit markers
+            b0:
+              v1 = eq p4, 3
+              s2 = state p1, 0 site=1
+              guard v1, s2 reason=0x80000007
+              jump b1
+            b1: loop b0, b2 id=7
+              v3 = phi.i64 p1, v10
+              v4 = phi.i64 0, v9
+              m5 = phi.mem m0, m12
+              s6 = state v3, v4 site=1
+              loop_state s6
+              v7 = mul v3, 3
+              v8 = lt v3, p2
+              v9 = add v4, v7
+              branch v8, b2, b3 p=0.9
+            b2:
+              v10 = add v3, 1
+              s11 = state v10, v9 site=1
+              m12 = safepoint m5, s11
+              jump b1
+            b3:
+              c13 = loop_exit b1
+              m14 = exit_effect c13, m5
+              v15 = exit_value c13, v9
+              return v15, 0
+        "#]],
     );
 }
 

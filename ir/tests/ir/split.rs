@@ -160,28 +160,28 @@ fn a_field_becomes_a_register() {
         PASS,
         &counted_loop("", INCREMENT),
         expect![[r#"
-        graph
-        b0:
-          v1 = load.i64 m0, 1:0[p3 + 0]
-          jump b1
-        b1: loop b0, b2 id=7
-          v2 = phi.i64 p1, v10
-          v3 = phi.i64 0, v8
-          m4 = phi.mem m0, m12
-          v5 = phi.i64 v1, v6
-          v6 = add v5, 2
-          m7 = store.i64 m4, 1:0[p3 + 0], v6
-          v8 = add v3, v5
-          v9 = lt v2, p2
-          branch v9, b2, b3 p=0.9
-        b2:
-          v10 = add v2, 1
-          s11 = state v10, v8 site=1
-          m12 = safepoint m7, s11
-          jump b1
-        b3:
-          return v8, 0
-    "#]],
+            graph
+            b0:
+              v1 = load.i64 m0, 1:0[p3 + 0]
+              jump b1
+            b1: loop b0, b2 id=7
+              v2 = phi.i64 p1, v10
+              v3 = phi.i64 0, v9
+              m4 = phi.mem m0, m12
+              v5 = phi.i64 v1, v6
+              v6 = add v5, 2
+              m7 = store.i64 m4, 1:0[p3 + 0], v6
+              v8 = lt v2, p2
+              v9 = add v3, v5
+              branch v8, b2, b3 p=0.9
+            b2:
+              v10 = add v2, 1
+              s11 = state v10, v9 site=1
+              m12 = safepoint m7, s11
+              jump b1
+            b3:
+              return v9, 0
+        "#]],
     );
 }
 
@@ -203,28 +203,28 @@ fn the_previous_element_is_the_last_value_stored() {
         PASS,
         &counted_loop("", body),
         expect![[r#"
-        graph
-        b0:
-          v1 = load.i64 m0, 2:0[p3 + p1*8 + 24]
-          jump b1
-        b1: loop b0, b2 id=7
-          v2 = phi.i64 p1, v10
-          v3 = phi.i64 0, v8
-          m4 = phi.mem m0, m12
-          v5 = phi.i64 v1, v6
-          v6 = mul v5, 3
-          m7 = store.i64 m4, 2:0[p3 + v2*8 + 32], v6
-          v8 = add v3, v5
-          v9 = lt v2, p2
-          branch v9, b2, b3 p=0.9
-        b2:
-          v10 = add v2, 1
-          s11 = state v10, v8 site=1
-          m12 = safepoint m7, s11
-          jump b1
-        b3:
-          return v8, 0
-    "#]],
+            graph
+            b0:
+              v1 = load.i64 m0, 2:0[p3 + p1*8 + 24]
+              jump b1
+            b1: loop b0, b2 id=7
+              v2 = phi.i64 p1, v10
+              v3 = phi.i64 0, v9
+              m4 = phi.mem m0, m12
+              v5 = phi.i64 v1, v6
+              v6 = mul v5, 3
+              m7 = store.i64 m4, 2:0[p3 + v2*8 + 32], v6
+              v8 = lt v2, p2
+              v9 = add v3, v5
+              branch v8, b2, b3 p=0.9
+            b2:
+              v10 = add v2, 1
+              s11 = state v10, v9 site=1
+              m12 = safepoint m7, s11
+              jump b1
+            b3:
+              return v9, 0
+        "#]],
     );
     check_not_split(&counted_loop("", &body.replace("24", "16")));
 }
