@@ -23,7 +23,7 @@ pub fn write_float(float: f64, out: &mut Vec<u8>) {
         write_int(float as i64, out);
         return out.extend_from_slice(b".0");
     }
-    let (digits, exponent) = fast_digits(float).unwrap_or_else(|| slow_digits(float));
+    let (digits, exponent) = leading_digits(float, PRECISION as u32).unwrap_or_else(|| slow_digits(float));
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(digits);
     let significant = digits.trim_end_matches('0').as_bytes();
@@ -53,25 +53,35 @@ pub fn write_float(float: f64, out: &mut Vec<u8>) {
     }
 }
 
-/// The 14 leading digits of a positive float and the power of ten of the first, where 128-bit
-/// integers give them exactly: from about 1e-14 to 1e14.
-fn fast_digits(float: f64) -> Option<(u64, i32)> {
-    let bits = float.to_bits();
-    let mantissa = u128::from(bits & ((1 << 52) - 1) | 1 << 52);
-    let binary_exponent = (bits >> 52) as i32 - 1023;
+/// The `count` leading digits of a positive float, rounded, and the power of ten of the first.
+/// Gives up where [`scaled`] does.
+#[inline]
+pub(crate) fn leading_digits(float: f64, count: u32) -> Option<(u64, i32)> {
+    let end = 10u64.checked_pow(count)?;
+    let binary_exponent = (float.to_bits() >> 52) as i32 - 1023;
     // The factor is log10(2), which makes this the decimal exponent or one less.
     let estimate = (binary_exponent * 78913) >> 18;
     (estimate..)
-        .map_while(|exponent| {
-            let scale = PRECISION - 1 - exponent;
-            let power_of_five = 5u64.checked_pow(scale.try_into().ok()?)?;
-            let shift = (52 - binary_exponent - scale) as u32;
-            Some((shift_to_nearest(mantissa * u128::from(power_of_five), shift), exponent))
-        })
-        .find(|&(digits, _)| digits < DIGITS_END)
+        .map_while(|exponent| Some((scaled(float, count as i32 - 1 - exponent)?, exponent)))
+        .find(|&(digits, _)| digits < end)
 }
 
-/// As [`fast_digits`], for any positive float.
+/// `float * 10^scale` rounded to nearest even, where 128-bit integers give it exactly.
+/// The float is finite and not negative.
+#[inline]
+pub(crate) fn scaled(float: f64, scale: i32) -> Option<u64> {
+    let bits = float.to_bits();
+    let mantissa = u128::from(bits & ((1 << 52) - 1) | 1 << 52);
+    let product = mantissa * u128::from(5u64.checked_pow(scale.try_into().ok()?)?);
+    match 1075 - (bits >> 52) as i32 - scale {
+        // This takes in zero and the subnormals, whose mantissa is wrong above.
+        128.. => Some(0),
+        shift @ 1.. => (product >> shift < u64::MAX.into()).then(|| shift_to_nearest(product, shift as u32)),
+        shift => u64::try_from(product).ok()?.checked_mul(1u64.checked_shl(-shift as u32)?),
+    }
+}
+
+/// As [`leading_digits`] of 14, for any positive float.
 #[cold]
 fn slow_digits(float: f64) -> (u64, i32) {
     let text = format!("{float:.13e}");
@@ -120,13 +130,13 @@ mod tests {
     }
 
     #[test]
-    fn fast_digits_agree_with_the_standard_library() {
+    fn leading_digits_agree_with_the_standard_library() {
         let mut state = 1u64;
         for _ in 0..20_000 {
             state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
             let exponent = 1023 - 40 + (state >> 32) % 85;
             let float = f64::from_bits(exponent << 52 | state >> 12 << (state % 52) & ((1 << 52) - 1));
-            assert_eq!(fast_digits(float), Some(slow_digits(float)), "{float:e}");
+            assert_eq!(leading_digits(float, PRECISION as u32), Some(slow_digits(float)), "{float:e}");
         }
     }
 }

@@ -7,6 +7,7 @@ mod parse;
 pub use arith::{
     ArithError, ArithOp, arith, float_mod, float_pow, floor_div, floor_mod, shift_left, shift_right,
 };
+pub(crate) use format::{leading_digits, scaled};
 pub use format::{write_float, write_int};
 pub use parse::{is_space, parse};
 
