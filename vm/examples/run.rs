@@ -32,6 +32,7 @@ fn run(vm: &mut Vm) -> Result<ExitCode> {
             Err(message) => Err(Value::from(vm.new_string(message)?)),
         };
         if let Err(error) = outcome {
+            vm.flush_output();
             eprintln!("{}", String::from_utf8_lossy(vm.to_display(error)?.as_bytes()));
             return Ok(ExitCode::FAILURE);
         }

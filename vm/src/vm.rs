@@ -17,7 +17,7 @@ use crate::table::{Lookups, Shapes, Table};
 use crate::tier::Tiering;
 use crate::value::Value;
 use crate::watch::Watchers;
-use crate::{compiler, dump};
+use crate::{compiler, dump, stdlib};
 
 /// Receives warnings while they are enabled.
 pub type WarningHandler = Box<dyn FnMut(&[u8])>;
@@ -46,6 +46,7 @@ pub struct Vm {
     pub(crate) gc: Collector,
     /// A buffer for building strings, kept for its capacity.
     pub(crate) scratch: Vec<u8>,
+    pub(crate) library: stdlib::State,
     states: Vec<(TypeId, Rc<dyn Any>)>,
     warning_handler: Option<WarningHandler>,
     /// What `warn("@on")` and `warn("@off")` switch.
@@ -83,6 +84,7 @@ impl Vm {
             watchers: Watchers::default(),
             gc: Collector::default(),
             scratch: Vec::new(),
+            library: stdlib::State::new(seed),
             states: Vec::new(),
             warning_handler: None,
             warnings_enabled: false,
@@ -133,6 +135,7 @@ impl Vm {
     }
 
     pub fn warn(&mut self, message: &[u8]) {
+        self.library.flush_stdout();
         match &mut self.warning_handler {
             _ if !self.warnings_enabled => {}
             Some(handler) => handler(message),

@@ -1,7 +1,5 @@
 //! The basic functions, manual §6.1.
 
-use std::io::Write;
-
 use super::{export, load};
 use crate::interpreter::Continuation;
 use crate::{Call, Event, GcMode, HostFn, Intrinsic, Result, Return, Table, Tag, Value, Vm, number};
@@ -179,14 +177,17 @@ fn ipairs_step(call: &mut Call<'_>) -> Result<Return> {
     if value.is_nil() { call.ret(value) } else { call.ret_all(&[index.into(), value]) }
 }
 
+/// As in PUC Lua, a failure to write goes unreported.
 fn print(call: &mut Call<'_>) -> Result<Return> {
     for n in 1..=call.arg_count() {
         let value = call.arg(n);
         let text = call.to_display(value)?;
-        let _ =
-            std::io::stdout().write_all(&[if n > 1 { b"\t" } else { &b""[..] }, text.as_bytes()].concat());
+        if n > 1 {
+            let _ = call.library.streams.write_stdout(b"\t");
+        }
+        let _ = call.library.streams.write_stdout(text.as_bytes());
     }
-    let _ = std::io::stdout().write_all(b"\n");
+    let _ = call.library.streams.write_stdout(b"\n");
     call.ret_none()
 }
 

@@ -1,9 +1,8 @@
 //! `load`, `loadfile` and `dofile`.
 
-use std::ffi::OsStr;
 use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
 
+use super::outcome::{error_text, os_str};
 use super::{Permissions, export};
 use crate::{Call, Closure, Result, Return, Table, Value, Vm, dump};
 
@@ -23,15 +22,14 @@ fn load_permitted(vm: &mut Vm, chunk: &[u8], name: &[u8], mode: &[u8], env: Valu
 pub fn load_file(vm: &mut Vm, path: Option<&[u8]>, mode: &[u8], env: Value) -> Result<Loaded> {
     let mut contents = Vec::new();
     let read = match path {
-        Some(path) => match std::fs::File::open(OsStr::from_bytes(path)) {
+        Some(path) => match std::fs::File::open(os_str(path)) {
             Ok(mut file) => file.read_to_end(&mut contents).map_err(|error| ("read", error)),
             Err(error) => Err(("open", error)),
         },
         None => io::stdin().read_to_end(&mut contents).map_err(|error| ("read", error)),
     };
     if let Err((action, error)) = read {
-        let reason = error.to_string();
-        let reason = reason.split(" (os error").next().unwrap_or_default();
+        let reason = error_text(&error);
         return Ok(Err([
             b"cannot ",
             action.as_bytes(),

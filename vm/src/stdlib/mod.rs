@@ -1,9 +1,19 @@
 //! The standard library, written on the [host-function interface](crate::host).
 
 mod base;
+mod buffer;
 mod coroutine;
 mod debug;
+mod io;
 mod load;
+mod math;
+mod os;
+mod outcome;
+mod package;
+mod string;
+mod sys;
+mod table;
+mod utf8;
 
 pub use load::load_file;
 
@@ -22,10 +32,30 @@ pub enum Library {
     Files,
     Coroutine,
     Debug,
+    /// `package` and `require`.
+    Package,
+    String,
+    Utf8,
+    Table,
+    Math,
+    Io,
+    Os,
 }
 
 impl Library {
-    pub const ALL: &[Library] = &[Library::Base, Library::Files, Library::Coroutine, Library::Debug];
+    pub const ALL: &[Library] = &[
+        Library::Base,
+        Library::Files,
+        Library::Coroutine,
+        Library::Debug,
+        Library::Package,
+        Library::String,
+        Library::Utf8,
+        Library::Table,
+        Library::Math,
+        Library::Io,
+        Library::Os,
+    ];
 
     /// Makes the library's table, and enters it in the globals and in `package.loaded`.
     pub fn open(self, vm: &mut Vm) -> Result<()> {
@@ -34,10 +64,50 @@ impl Library {
             Library::Files => ("_G", load::open_files(vm)?),
             Library::Coroutine => ("coroutine", coroutine::open(vm)?),
             Library::Debug => ("debug", debug::open(vm)?),
+            Library::Package => ("package", package::open(vm)?),
+            Library::String => ("string", string::open(vm)?),
+            Library::Utf8 => ("utf8", utf8::open(vm)?),
+            Library::Table => ("table", table::open(vm)?),
+            Library::Math => ("math", math::open(vm)?),
+            Library::Io => ("io", io::open(vm)?),
+            Library::Os => ("os", os::open(vm)?),
         };
         let loaded = registry_table(vm, "_LOADED")?;
         vm.set_named(loaded, name, table)?;
         vm.set_named(vm.globals(), name, table)
+    }
+}
+
+/// Runs when a script calls `os.exit`, just before the process ends.
+pub type ExitHandler = Box<dyn FnOnce(&mut Vm)>;
+
+/// What the library keeps for each VM, outside the heap.
+pub(crate) struct State {
+    patterns: string::PatternCache,
+    generator: math::Generator,
+    streams: io::Streams,
+    exit_handler: Option<ExitHandler>,
+}
+
+impl State {
+    pub(crate) fn new(seed: u64) -> State {
+        let generator = math::Generator::new(seed, 0);
+        State { patterns: Default::default(), generator, streams: Default::default(), exit_handler: None }
+    }
+
+    pub(crate) fn flush_stdout(&self) {
+        self.streams.flush_stdout();
+    }
+}
+
+impl Vm {
+    /// Writes out what `print` and the `io` library have buffered, as dropping the VM does.
+    pub fn flush_output(&self) {
+        self.library.streams.flush_all();
+    }
+
+    pub fn set_exit_handler(&mut self, handler: Option<ExitHandler>) {
+        self.library.exit_handler = handler;
     }
 }
 

@@ -1,0 +1,197 @@
+//! The `math` library (manual §6.7), with the deprecated functions that stock builds of PUC Lua keep.
+
+mod generator;
+
+use std::f64::consts::PI;
+use std::hash::{BuildHasher, RandomState};
+
+pub(super) use generator::Generator;
+
+use super::new_library;
+use crate::number::{float_pow, float_to_int};
+use crate::{Call, Intrinsic, Result, Return, Table, Tag, Value, Vm};
+
+pub(super) fn open(vm: &mut Vm) -> Result<Table> {
+    let math = new_library(
+        vm,
+        &[
+            ("abs", abs, Some(Intrinsic::Abs)),
+            ("acos", |call| unary(call, f64::acos), None),
+            ("asin", |call| unary(call, f64::asin), None),
+            ("atan", atan, None),
+            ("ceil", |call| round(call, f64::ceil), Some(Intrinsic::Ceil)),
+            ("cos", |call| unary(call, f64::cos), Some(Intrinsic::Cos)),
+            ("deg", |call| unary(call, |radians| radians * (180.0 / PI)), None),
+            ("exp", |call| unary(call, f64::exp), Some(Intrinsic::Exp)),
+            ("floor", |call| round(call, f64::floor), Some(Intrinsic::Floor)),
+            ("fmod", fmod, Some(Intrinsic::Fmod)),
+            ("log", log, Some(Intrinsic::Log)),
+            ("max", |call| extreme(call, |best, other| (best, other)), Some(Intrinsic::Max)),
+            ("min", |call| extreme(call, |best, other| (other, best)), Some(Intrinsic::Min)),
+            ("modf", modf, None),
+            ("rad", |call| unary(call, |degrees| degrees * (PI / 180.0)), None),
+            ("random", random, None),
+            ("randomseed", randomseed, None),
+            ("sin", |call| unary(call, f64::sin), Some(Intrinsic::Sin)),
+            ("sqrt", |call| unary(call, f64::sqrt), Some(Intrinsic::Sqrt)),
+            ("tan", |call| unary(call, f64::tan), Some(Intrinsic::Tan)),
+            ("tointeger", tointeger, Some(Intrinsic::ToInteger)),
+            ("type", number_type, Some(Intrinsic::MathType)),
+            ("ult", ult, None),
+            // Deprecated.
+            ("atan2", atan, None),
+            ("cosh", |call| unary(call, f64::cosh), None),
+            ("frexp", frexp, None),
+            ("ldexp", ldexp, None),
+            ("log10", |call| unary(call, f64::log10), None),
+            ("pow", pow, None),
+            ("sinh", |call| unary(call, f64::sinh), None),
+            ("tanh", |call| unary(call, f64::tanh), None),
+        ],
+    )?;
+    vm.set_named(math, "huge", f64::INFINITY)?;
+    vm.set_named(math, "maxinteger", i64::MAX)?;
+    vm.set_named(math, "mininteger", i64::MIN)?;
+    vm.set_named(math, "pi", PI)?;
+    Ok(math)
+}
+
+#[inline]
+fn unary(call: &mut Call<'_>, function: impl Fn(f64) -> f64) -> Result<Return> {
+    let x = call.float(1)?;
+    call.ret(function(x))
+}
+
+fn abs(call: &mut Call<'_>) -> Result<Return> {
+    match call.arg(1).as_int() {
+        Some(int) => call.ret(int.wrapping_abs()),
+        None => unary(call, f64::abs),
+    }
+}
+
+/// An integer where one can hold the whole number `float`.
+#[inline]
+fn whole(float: f64) -> Value {
+    float_to_int(float).map_or(float.into(), Value::from)
+}
+
+#[inline]
+fn round(call: &mut Call<'_>, function: impl Fn(f64) -> f64) -> Result<Return> {
+    let rounded = if call.arg(1).tag() == Tag::Int { call.arg(1) } else { whole(function(call.float(1)?)) };
+    call.ret(rounded)
+}
+
+/// The result takes the sign of `x`, like Rust's `%` and unlike Lua's.
+fn fmod(call: &mut Call<'_>) -> Result<Return> {
+    let remainder: Value = match (call.arg(1).as_int(), call.arg(2).as_int()) {
+        (Some(_), Some(0)) => return Err(call.bad_arg(2, "zero")),
+        (Some(x), Some(y)) => x.wrapping_rem(y).into(),
+        _ => (call.float(1)? % call.float(2)?).into(),
+    };
+    call.ret(remainder)
+}
+
+fn modf(call: &mut Call<'_>) -> Result<Return> {
+    if call.arg(1).tag() == Tag::Int {
+        return call.ret_all(&[call.arg(1), 0.0.into()]);
+    }
+    let x = call.float(1)?;
+    let fraction = if x.is_infinite() { 0.0 } else { x - x.trunc() };
+    call.ret_all(&[whole(x.trunc()), fraction.into()])
+}
+
+fn atan(call: &mut Call<'_>) -> Result<Return> {
+    let y = call.float(1)?;
+    let x = if call.arg(2).is_nil() { 1.0 } else { call.float(2)? };
+    call.ret(y.atan2(x))
+}
+
+fn log(call: &mut Call<'_>) -> Result<Return> {
+    let x = call.float(1)?;
+    if call.arg(2).is_nil() {
+        return call.ret(x.ln());
+    }
+    let logarithm = match call.float(2)? {
+        2.0 => x.log2(),
+        10.0 => x.log10(),
+        base => x.ln() / base.ln(),
+    };
+    call.ret(logarithm)
+}
+
+/// `operands` orders the best so far and another, such that the other wins if the first is less.
+#[inline]
+fn extreme(call: &mut Call<'_>, operands: impl Fn(Value, Value) -> (Value, Value)) -> Result<Return> {
+    let mut best = call.any(1)?;
+    for index in 2..=call.arg_count() {
+        let (low, high) = operands(best, call.arg(index));
+        if call.less_than(low, high)? {
+            best = call.arg(index);
+        }
+    }
+    call.ret(best)
+}
+
+fn tointeger(call: &mut Call<'_>) -> Result<Return> {
+    let value = call.any(1)?;
+    call.ret(value.to_int())
+}
+
+fn number_type(call: &mut Call<'_>) -> Result<Return> {
+    let name = match call.any(1)?.tag() {
+        Tag::Int => Some(call.intern("integer")),
+        Tag::Float => Some(call.intern("float")),
+        _ => None,
+    };
+    call.ret(name)
+}
+
+fn ult(call: &mut Call<'_>) -> Result<Return> {
+    let (a, b) = (call.int(1)?, call.int(2)?);
+    call.ret((a as u64) < b as u64)
+}
+
+fn random(call: &mut Call<'_>) -> Result<Return> {
+    let (low, high) = match call.arg_count() {
+        0 => {
+            let float = call.library.generator.float();
+            return call.ret(float);
+        }
+        1 => (1, call.int(1)?),
+        2 => (call.int(1)?, call.int(2)?),
+        _ => return Err(call.error("wrong number of arguments")),
+    };
+    let int = if low <= high {
+        low.wrapping_add_unsigned(call.library.generator.up_to(high.abs_diff(low)))
+    } else if (call.arg_count(), high) == (1, 0) {
+        call.library.generator.bits() as i64
+    } else {
+        return Err(call.bad_arg(1, "interval is empty"));
+    };
+    call.ret(int)
+}
+
+fn randomseed(call: &mut Call<'_>) -> Result<Return> {
+    let seed = match call.arg_count() {
+        0 => [0, 1].map(|part| RandomState::new().hash_one(part) as i64),
+        _ => [call.int(1)?, call.optional(2, 0, Call::int)?],
+    };
+    call.library.generator = Generator::new(seed[0] as u64, seed[1] as u64);
+    call.ret_all(&seed.map(Value::from))
+}
+
+fn pow(call: &mut Call<'_>) -> Result<Return> {
+    let (x, y) = (call.float(1)?, call.float(2)?);
+    call.ret(float_pow(x, y))
+}
+
+fn frexp(call: &mut Call<'_>) -> Result<Return> {
+    let mut exponent = 0;
+    let fraction = super::sys::frexp(call.float(1)?, &mut exponent);
+    call.ret_all(&[fraction.into(), i64::from(exponent).into()])
+}
+
+fn ldexp(call: &mut Call<'_>) -> Result<Return> {
+    let (x, exponent) = (call.float(1)?, call.int(2)?);
+    call.ret(super::sys::ldexp(x, exponent as i32))
+}

@@ -1,0 +1,116 @@
+//! `os.date`, `os.time` and `os.difftime`.
+
+use std::time::UNIX_EPOCH;
+
+use crate::stdlib::buffer::Buffer;
+use crate::stdlib::sys::Date;
+use crate::{Call, Result, Return, Value};
+
+// What C counts years and months from.
+const FIRST_YEAR: i64 = 1900;
+const FIRST_MONTH: i64 = 1;
+
+fn now() -> i64 {
+    UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_secs() as i64)
+}
+
+pub(super) fn date(call: &mut Call<'_>) -> Result<Return> {
+    let format = call.optional(1, &b"%c"[..], Call::bytes)?;
+    let time = if call.arg(2).is_nil() { now() } else { call.int(2)? };
+    let utc_format = format.strip_prefix(b"!");
+    let Some(date) = Date::at(time, utc_format.is_some()) else {
+        return Err(call.error("date result cannot be represented in this installation"));
+    };
+    let mut rest = utc_format.unwrap_or(format);
+    if rest == b"*t" {
+        let table = call.new_table();
+        for (name, value) in fields(&date) {
+            call.set_named(table, name, value)?;
+        }
+        return call.ret(table);
+    }
+    let mut buffer = Buffer::take(call);
+    while let Some(percent) = rest.iter().position(|&byte| byte == b'%') {
+        buffer.add(call, &rest[..percent])?;
+        rest = &rest[percent + 1..];
+        let Some((conversion, after)) = split_conversion(rest) else {
+            return Err(
+                call.bad_arg(1, format!("invalid conversion specifier '%{}'", String::from_utf8_lossy(rest)))
+            );
+        };
+        buffer.add(call, date.format(conversion, &mut [0; _]))?;
+        rest = after;
+    }
+    buffer.add(call, rest)?;
+    let string = buffer.finish(call)?;
+    call.ret(string)
+}
+
+/// Splits off one of the conversions that C99 defines. Any other would be undefined behaviour.
+fn split_conversion(text: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (length, letters): (usize, &[u8]) = match text.first()? {
+        b'E' => (2, b"CXYcxy"),
+        b'O' => (2, b"HIMSUVWdemuwy"),
+        _ => (1, b"%ABCDFGHIMRSTUVWXYZabcdeghjmnprtuwxyz"),
+    };
+    text.split_at_checked(length).filter(|(conversion, _)| letters.contains(&conversion[length - 1]))
+}
+
+fn fields(Date(date): &Date) -> [(&'static str, Value); 9] {
+    let from = |part: i32, first: i64| (i64::from(part) + first).into();
+    [
+        ("year", from(date.tm_year, FIRST_YEAR)),
+        ("month", from(date.tm_mon, FIRST_MONTH)),
+        ("day", from(date.tm_mday, 0)),
+        ("hour", from(date.tm_hour, 0)),
+        ("min", from(date.tm_min, 0)),
+        ("sec", from(date.tm_sec, 0)),
+        ("yday", from(date.tm_yday, 1)),
+        ("wday", from(date.tm_wday, 1)),
+        ("isdst", (date.tm_isdst >= 0).then_some(date.tm_isdst > 0).into()),
+    ]
+}
+
+pub(super) fn time(call: &mut Call<'_>) -> Result<Return> {
+    if call.arg(1).is_nil() {
+        return call.ret(now());
+    }
+    let table = call.table(1)?;
+    let mut date = Date::zeroed();
+    date.0.tm_year = part(call, "year", None, FIRST_YEAR)?;
+    date.0.tm_mon = part(call, "month", None, FIRST_MONTH)?;
+    date.0.tm_mday = part(call, "day", None, 0)?;
+    date.0.tm_hour = part(call, "hour", Some(12), 0)?;
+    date.0.tm_min = part(call, "min", Some(0), 0)?;
+    date.0.tm_sec = part(call, "sec", Some(0), 0)?;
+    let is_summer = field(call, "isdst")?;
+    date.0.tm_isdst = if is_summer.is_nil() { -1 } else { is_summer.is_truthy().into() };
+    let time = date.normalize();
+    for (name, value) in fields(&date) {
+        let name = call.intern(name);
+        call.set_index(table, name, value)?;
+    }
+    let time = time.ok_or_else(|| call.error("time result cannot be represented in this installation"))?;
+    call.ret(time)
+}
+
+fn field(call: &mut Call<'_>, name: &str) -> Result<Value> {
+    let (table, name) = (call.arg(1), call.intern(name));
+    call.index(table, name)
+}
+
+/// A field of the date table, counted from `first`.
+fn part(call: &mut Call<'_>, name: &str, default: Option<i32>, first: i64) -> Result<i32> {
+    let value = field(call, name)?;
+    let part = match value.to_int() {
+        Some(int) => int.saturating_sub(first).try_into().map_err(|_| "is out-of-bound"),
+        None if value.is_nil() => default.ok_or("missing in date table"),
+        None => Err("is not an integer"),
+    };
+    part.map_err(|problem| call.error(format!("field '{name}' {problem}")))
+}
+
+pub(super) fn difftime(call: &mut Call<'_>) -> Result<Return> {
+    let (end, start) = (call.int(1)?, call.int(2)?);
+    call.ret((i128::from(end) - i128::from(start)) as f64)
+}

@@ -1,0 +1,139 @@
+//! `string.pack`, `string.packsize` and `string.unpack`.
+
+mod layout;
+
+use layout::{Field, Kind, Layout, LayoutError};
+
+use super::{MAX_RESULT, start_offset};
+use crate::stdlib::buffer::Buffer;
+use crate::{Call, Result, Return, Value};
+
+#[inline]
+fn next_field(call: &mut Call<'_>, layout: &mut Layout<'_>, offset: usize) -> Result<Option<Field>> {
+    layout.field(offset).map_err(|error| match error {
+        LayoutError::Plain(message) => call.error(message),
+        LayoutError::Argument(message) => call.bad_arg(1, message),
+    })
+}
+
+pub(super) fn pack(call: &mut Call<'_>) -> Result<Return> {
+    let mut layout = Layout::new(call.bytes(1)?);
+    let mut out = Buffer::take(call);
+    let mut index = 1;
+    while let Some(field) = next_field(call, &mut layout, out.len())? {
+        let start = out.len() + field.padding;
+        out.reserve(call, field.padding + field.size + size_of::<i128>())?;
+        out.resize(start, 0);
+        if field.kind != Kind::Filler {
+            index += 1;
+            if index > call.arg_count() {
+                let is_text = matches!(field.kind, Kind::Fixed | Kind::Counted | Kind::ZeroTerminated);
+                let expected = if is_text { "string" } else { "number" };
+                return Err(call.bad_arg(index, format!("{expected} expected, got nil")));
+            }
+        }
+        let fault = match field.kind {
+            Kind::Signed | Kind::Unsigned => {
+                let int = call.int(index)?;
+                field.encode(int, &mut out);
+                let fault = if field.kind == Kind::Signed { "integer overflow" } else { "unsigned overflow" };
+                (!field.holds(int)).then_some(fault)
+            }
+            Kind::Float | Kind::Double => {
+                let float = call.float(index)?;
+                let bits =
+                    if field.kind == Kind::Float { (float as f32).to_bits().into() } else { float.to_bits() };
+                field.encode(bits as i64, &mut out);
+                None
+            }
+            Kind::Fixed => {
+                let text = call.bytes(index)?;
+                out.add(call, text)?;
+                out.resize(start + field.size, 0);
+                (text.len() > field.size).then_some("string longer than given size")
+            }
+            Kind::Counted => {
+                let text = call.bytes(index)?;
+                field.encode(text.len() as i64, &mut out);
+                out.add(call, text)?;
+                (!field.holds(text.len() as i64)).then_some("string length does not fit in given size")
+            }
+            Kind::ZeroTerminated => {
+                let text = call.bytes(index)?;
+                out.add(call, text)?;
+                out.add(call, &[0])?;
+                text.contains(&0).then_some("string contains zeros")
+            }
+            Kind::Filler => {
+                out.resize(start + field.size, 0);
+                None
+            }
+        };
+        if let Some(fault) = fault {
+            return Err(call.bad_arg(index, fault));
+        }
+    }
+    let string = out.finish(call)?;
+    call.ret(string)
+}
+
+pub(super) fn packsize(call: &mut Call<'_>) -> Result<Return> {
+    let mut layout = Layout::new(call.bytes(1)?);
+    let mut total = 0;
+    while let Some(field) = next_field(call, &mut layout, total)? {
+        if matches!(field.kind, Kind::Counted | Kind::ZeroTerminated) {
+            return Err(call.bad_arg(1, "variable-length format"));
+        }
+        total += field.padding + field.size;
+        if total > MAX_RESULT {
+            return Err(call.bad_arg(1, "format result too large"));
+        }
+    }
+    call.ret(total as i64)
+}
+
+pub(super) fn unpack(call: &mut Call<'_>) -> Result<Return> {
+    const TOO_SHORT: &str = "data string too short";
+    let (mut layout, data) = (Layout::new(call.bytes(1)?), call.bytes(2)?);
+    let mut offset = start_offset(call.optional(3, 1, Call::int)?, data.len());
+    if offset > data.len() {
+        return Err(call.bad_arg(3, "initial position out of string"));
+    }
+    let results = call.top();
+    while let Some(field) = next_field(call, &mut layout, offset)? {
+        let start = offset + field.padding;
+        offset = start + field.size;
+        let bytes = data.get(start..offset).ok_or_else(|| call.bad_arg(2, TOO_SHORT))?;
+        let mut int = || {
+            let size = field.size;
+            field
+                .decode(bytes)
+                .ok_or_else(|| call.error(format!("{size}-byte integer does not fit into Lua Integer")))
+        };
+        let value: Value = match field.kind {
+            Kind::Signed | Kind::Unsigned => int()?.into(),
+            Kind::Float => f64::from(f32::from_bits(int()? as u32)).into(),
+            Kind::Double => f64::from_bits(int()? as u64).into(),
+            Kind::Fixed => call.new_string(bytes)?.into(),
+            Kind::Counted => {
+                let text = data[offset..].get(..int()? as usize).ok_or_else(|| call.bad_arg(2, TOO_SHORT))?;
+                offset += text.len();
+                call.new_string(text)?.into()
+            }
+            Kind::ZeroTerminated => {
+                let Some(length) = memchr::memchr(0, &data[start..]) else {
+                    return Err(call.bad_arg(2, "unfinished string for format 'z'"));
+                };
+                offset += length + 1;
+                call.new_string(&data[start..start + length])?.into()
+            }
+            Kind::Filler => continue,
+        };
+        if !call.has_stack_room(2) {
+            return Err(call.error("stack overflow (too many results)"));
+        }
+        call.push(value);
+    }
+    call.push(offset as i64 + 1);
+    call.ret_from(results)
+}

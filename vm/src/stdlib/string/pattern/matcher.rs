@@ -1,0 +1,206 @@
+//! Runs a compiled pattern, recursing only at the items that may backtrack.
+
+use std::ops::Range;
+
+use super::optimize::Start;
+use super::{Item, MAX_CAPTURES, MAX_DEPTH, Pattern, PatternError, Repeat, Strategy};
+
+/// Roughly how many bytes the matcher looks at between two polls.
+const WORK_PER_POLL: usize = 1 << 16;
+
+/// The end of a match, if there is one.
+type Outcome = Result<Option<usize>, PatternError>;
+
+#[derive(Debug, PartialEq)]
+pub(in crate::stdlib::string) enum Capture {
+    Text(Range<usize>),
+    /// Counted from zero.
+    Position(usize),
+}
+
+/// A pattern and the captures of its latest match.
+pub(in crate::stdlib::string) struct Matcher<'a> {
+    pattern: &'a Pattern,
+    starts: [usize; MAX_CAPTURES],
+    ends: [usize; MAX_CAPTURES],
+    work: usize,
+}
+
+/// What one search runs against.
+struct Input<'a> {
+    subject: &'a [u8],
+    should_stop: &'a dyn Fn() -> bool,
+}
+
+impl<'a> Matcher<'a> {
+    #[inline(always)]
+    pub fn new(pattern: &'a Pattern) -> Self {
+        Self { pattern, starts: [0; _], ends: [0; _], work: 0 }
+    }
+
+    /// The first match that starts at `from` or later, and does not end at `previous_end`: an empty
+    /// match just after another does not count.
+    pub fn find(
+        &mut self,
+        subject: &[u8],
+        mut from: usize,
+        previous_end: Option<usize>,
+        should_stop: &dyn Fn() -> bool,
+    ) -> Result<Option<Range<usize>>, PatternError> {
+        let (pattern, input) = (self.pattern, Input { subject, should_stop });
+        while from <= subject.len() {
+            let start = match &pattern.start {
+                Start::Anchored => {
+                    return Ok(self.run(&input, &pattern.items, from, 1)?.map(|end| from..end));
+                }
+                Start::Skip(run) => run.end(subject, from),
+                Start::Prefix(finder) => match finder.find(&subject[from..]) {
+                    Some(offset) => from + offset,
+                    None => break,
+                },
+            };
+            from = match (self.run(&input, &pattern.items, start, 1)?, &pattern.leading_run) {
+                (Some(end), _) if Some(end) != previous_end => return Ok(Some(start..end)),
+                (None, Some(run)) => run.end(subject, start) + 1,
+                _ => start + 1,
+            };
+        }
+        Ok(None)
+    }
+
+    /// Capture `index` of the latest match, counted from zero.
+    #[inline]
+    pub fn capture(&self, index: usize) -> Result<Capture, PatternError> {
+        if self.pattern.unfinished >> index & 1 != 0 {
+            Err(PatternError::UnfinishedCapture)
+        } else if self.pattern.positions >> index & 1 != 0 {
+            Ok(Capture::Position(self.starts[index]))
+        } else {
+            Ok(Capture::Text(self.starts[index]..self.ends[index]))
+        }
+    }
+
+    fn run(&mut self, input: &Input<'_>, mut items: &[Item], mut at: usize, depth: usize) -> Outcome {
+        if depth > MAX_DEPTH {
+            return Err(PatternError::TooComplex);
+        }
+        self.work += items.len();
+        if self.work > WORK_PER_POLL {
+            self.work = 0;
+            if (input.should_stop)() {
+                return Err(PatternError::Interrupted);
+            }
+        }
+        let subject = input.subject;
+        while let [item, rest @ ..] = items {
+            items = rest;
+            match item {
+                Item::Literal(bytes) => {
+                    // Most literals are a byte or two, for which a call to `memcmp` is too dear.
+                    let found = subject.get(at..at + bytes.len());
+                    if !found.is_some_and(|found| found.iter().zip(bytes).all(|(a, b)| a == b)) {
+                        return Ok(None);
+                    }
+                    self.work += bytes.len();
+                    at += bytes.len();
+                }
+                Item::One(set) => match subject.get(at) {
+                    Some(&byte) if set.contains(byte) => at += 1,
+                    _ => return Ok(None),
+                },
+                Item::Optional { set, backtracks } => {
+                    if subject.get(at).is_some_and(|&byte| set.contains(byte)) {
+                        if !backtracks {
+                            at += 1;
+                        } else if let Some(end) = self.run(input, rest, at + 1, depth + 1)? {
+                            return Ok(Some(end));
+                        }
+                    }
+                }
+                Item::Repeat(repeat) => {
+                    let (least, end) = (at + repeat.min, self.consume(repeat, subject, at));
+                    at = match repeat.strategy {
+                        _ if end < least => return Ok(None),
+                        Strategy::Whole => end,
+                        Strategy::Longest => {
+                            for stop in (least + 1..end + 1).rev() {
+                                if let Some(end) = self.try_rest(input, repeat, rest, stop, depth)? {
+                                    return Ok(Some(end));
+                                }
+                            }
+                            least
+                        }
+                        Strategy::Shortest => {
+                            let mut stop = end;
+                            while subject.get(stop).is_some_and(|&byte| repeat.set.contains(byte)) {
+                                if let Some(end) = self.try_rest(input, repeat, rest, stop, depth)? {
+                                    return Ok(Some(end));
+                                }
+                                stop = self.consume(repeat, subject, stop + 1);
+                            }
+                            stop
+                        }
+                    };
+                }
+                Item::Open(index) => self.starts[usize::from(*index)] = at,
+                Item::Close(index) => self.ends[usize::from(*index)] = at,
+                Item::Balanced { open, close } => match self.balanced(&subject[at..], *open, *close) {
+                    Some(length) => at += length,
+                    None => return Ok(None),
+                },
+                Item::Frontier(set) => {
+                    let byte = |position| subject.get(position).copied().unwrap_or(0);
+                    if set.contains(byte(at.wrapping_sub(1))) || !set.contains(byte(at)) {
+                        return Ok(None);
+                    }
+                }
+                Item::BackReference(index) => {
+                    let text = &subject[self.starts[usize::from(*index)]..self.ends[usize::from(*index)]];
+                    self.work += text.len();
+                    if !subject[at..].starts_with(text) {
+                        return Ok(None);
+                    }
+                    at += text.len();
+                }
+                Item::End => return Ok((at == subject.len()).then_some(at)),
+                Item::Malformed(error) => return Err(*error),
+            }
+        }
+        Ok(Some(at))
+    }
+
+    #[inline(always)]
+    fn consume(&mut self, repeat: &Repeat, subject: &[u8], at: usize) -> usize {
+        let end = repeat.run.end(subject, at);
+        self.work += end - at;
+        end
+    }
+
+    #[inline(always)]
+    fn try_rest(
+        &mut self,
+        input: &Input<'_>,
+        repeat: &Repeat,
+        rest: &[Item],
+        at: usize,
+        depth: usize,
+    ) -> Outcome {
+        if repeat.next.admits(input.subject, at) { self.run(input, rest, at, depth + 1) } else { Ok(None) }
+    }
+
+    /// The length of the balanced text that `text` starts with.
+    fn balanced(&mut self, text: &[u8], open: u8, close: u8) -> Option<usize> {
+        let inside = text.strip_prefix(&[open])?;
+        let mut depth = 1usize;
+        let last = inside.iter().position(|&byte| {
+            if byte == close {
+                depth -= 1;
+            } else if byte == open {
+                depth += 1;
+            }
+            depth == 0
+        });
+        self.work += last.unwrap_or(inside.len());
+        Some(last? + 2)
+    }
+}

@@ -1,0 +1,69 @@
+use super::*;
+use crate::stdlib::math::Generator;
+
+type Found = Result<Option<(std::ops::Range<usize>, Vec<Capture>)>, PatternError>;
+
+fn find(pattern: &Pattern, subject: &[u8], should_stop: &dyn Fn() -> bool) -> Found {
+    let mut matcher = Matcher::new(pattern);
+    let Some(whole) = matcher.find(subject, 0, None, should_stop)? else { return Ok(None) };
+    let captures = (0..pattern.captures()).map(|index| matcher.capture(index));
+    Ok(Some((whole, captures.collect::<Result<_, _>>()?)))
+}
+
+/// Backtracks everywhere and tries every start.
+fn unoptimized(text: &[u8]) -> Pattern {
+    let parse::Parsed { items, captures, unfinished, positions } = parse::parse(text);
+    let start = Start::Skip(Run::new(ByteSet::EMPTY));
+    Pattern { items, start, leading_run: None, captures, unfinished, positions }
+}
+
+#[test]
+fn optimizing_changes_no_result() {
+    let pieces: Vec<_> =
+        "a b ab c . %a [ab] [^a] * * + + - - ? ( ) () $ %1 %f[a] %f[^b] %bab [".split(' ').collect();
+    let mut generator = Generator::new(1, 2);
+    let mut below = |end: usize| generator.up_to(end as u64 - 1) as usize;
+    let mut matches = 0;
+    for _ in 0..30_000 {
+        let text: String = (0..below(8)).map(|_| pieces[below(pieces.len())]).collect();
+        let subject: Vec<u8> = (0..below(9)).map(|_| b"aabc-"[below(5)]).collect();
+        let expected = find(&unoptimized(text.as_bytes()), &subject, &|| false);
+        let found = find(&Pattern::new(text.as_bytes(), Caret::Anchors), &subject, &|| false);
+        assert_eq!(found, expected, "{text} on {}", subject.escape_ascii());
+        matches += usize::from(matches!(found, Ok(Some(_))));
+    }
+    assert!(matches > 5000);
+}
+
+#[test]
+fn a_fault_is_reported_only_when_reached() {
+    let pattern = Pattern::new(b"ab[", Caret::Anchors);
+    assert_eq!(find(&pattern, b"ac", &|| false), Ok(None));
+    assert_eq!(find(&pattern, b"ab", &|| false), Err(PatternError::MissingBracket));
+}
+
+#[test]
+fn a_runaway_match_can_be_stopped() {
+    let pattern = Pattern::new(&[b"a*".repeat(30), b"ab".to_vec()].concat(), Caret::Anchors);
+    assert_eq!(find(&pattern, &[b'a'; 100], &|| true), Err(PatternError::Interrupted));
+}
+
+#[test]
+fn a_failing_leading_repeat_is_tried_once_per_run() {
+    // Quadratic work on this subject would reach a poll.
+    let subject = [&[b' '; 5000][..], b"x"].concat();
+    for text in ["%s+$", "(.-)\n", ".*y"] {
+        assert_eq!(find(&Pattern::new(text.as_bytes(), Caret::Anchors), &subject, &|| true), Ok(None));
+    }
+}
+
+#[test]
+fn the_cache_is_bounded_and_tells_carets_apart() {
+    let mut cache = PatternCache::default();
+    assert!(cache.get(b"^a", Caret::Anchors).is_anchored());
+    assert!(!cache.get(b"^a", Caret::Literal).is_anchored());
+    for number in 0..10_000 {
+        cache.get(number.to_string().as_bytes(), Caret::Anchors);
+    }
+    assert!(cache.entries.len() <= PatternCache::MAX_WEIGHT / PatternCache::ENTRY_WEIGHT);
+}

@@ -1,0 +1,102 @@
+//! `string.gsub`.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::pattern::{Capture, Caret};
+use super::search::Search;
+use crate::number::Number;
+use crate::stdlib::buffer::Buffer;
+use crate::{Call, Result, Return, Tag, Value};
+
+enum Replacement<'a> {
+    Plain(&'a [u8]),
+    /// A string with `%` in it.
+    Template(&'a [u8]),
+    Table(Value),
+    Function(Value),
+}
+
+pub(super) fn gsub(call: &mut Call<'_>) -> Result<Return> {
+    let (subject, text) = (call.string(1)?, call.bytes(2)?);
+    let mut limit = call.optional(4, i64::MAX, Call::int)?;
+    let replacement = match call.arg(3).tag() {
+        Tag::Table => Replacement::Table(call.arg(3)),
+        Tag::Closure | Tag::Host => Replacement::Function(call.arg(3)),
+        Tag::Str | Tag::Int | Tag::Float => match call.bytes(3)? {
+            template if template.contains(&b'%') => Replacement::Template(template),
+            plain => Replacement::Plain(plain),
+        },
+        _ => return Err(call.bad_type(3, "string/function/table")),
+    };
+    let pattern = call.library.patterns.get(text, Caret::Anchors);
+    if pattern.is_anchored() {
+        limit = limit.min(1);
+    }
+    let (mut search, bytes) = (Search::new(subject, &pattern), subject.as_bytes());
+    let mut buffer = Buffer::take(call);
+    // The subject before `copied` is accounted for in the buffer.
+    let (mut count, mut copied, mut previous_end) = (0, 0, None);
+    while count < limit
+        && let Some(whole) = search.next(call, previous_end.unwrap_or(0), previous_end)?
+    {
+        (count, previous_end) = (count + 1, Some(whole.end));
+        let value = match replacement {
+            Replacement::Plain(_) | Replacement::Template(_) => true.into(),
+            Replacement::Table(table) => {
+                let key = search.capture_value(call, &whole, 0)?;
+                call.index(table, key)?
+            }
+            Replacement::Function(function) => {
+                let mut captures = SmallVec::<[Value; 4]>::new();
+                for index in 0..pattern.captures().max(1) {
+                    captures.push(search.capture_value(call, &whole, index)?);
+                }
+                call.call_one(function, &captures)?
+            }
+        };
+        if value.is_truthy() {
+            buffer.add(call, &bytes[copied..whole.start])?;
+            copied = whole.end;
+            match replacement {
+                Replacement::Plain(plain) => buffer.add(call, plain)?,
+                Replacement::Template(template) => expand(call, &search, &whole, template, &mut buffer)?,
+                _ if buffer.add_value(call, value)? => {}
+                _ => return Err(call.error(format!("invalid replacement value (a {})", value.type_name()))),
+            }
+        }
+    }
+    let result = if copied == 0 && buffer.is_empty() {
+        buffer.give_back(call);
+        subject
+    } else {
+        buffer.add(call, &bytes[copied..])?;
+        buffer.finish(call)?
+    };
+    call.ret_all(&[result.into(), count.into()])
+}
+
+fn expand(
+    call: &mut Call<'_>,
+    search: &Search<'_>,
+    whole: &Range<usize>,
+    mut template: &[u8],
+    buffer: &mut Buffer,
+) -> Result<()> {
+    let subject = search.subject.as_bytes();
+    while let Some(percent) = template.iter().position(|&byte| byte == b'%') {
+        buffer.add(call, &template[..percent])?;
+        match template.get(percent + 1) {
+            Some(b'%') => buffer.add(call, b"%")?,
+            Some(b'0') => buffer.add(call, &subject[whole.clone()])?,
+            Some(digit @ b'1'..=b'9') => match search.capture(call, whole, usize::from(digit - b'1'))? {
+                Capture::Text(range) => buffer.add(call, &subject[range])?,
+                Capture::Position(offset) => buffer.add_number(call, Number::Int(offset as i64 + 1))?,
+            },
+            _ => return Err(call.error("invalid use of '%' in replacement string")),
+        }
+        template = &template[percent + 2..];
+    }
+    Ok(buffer.add(call, template)?)
+}

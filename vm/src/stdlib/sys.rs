@@ -1,0 +1,91 @@
+//! The few C library calls that `std` does not wrap. This is the library's only `unsafe` code.
+
+use std::ffi::{CStr, CString, OsString};
+use std::fs::File;
+use std::io;
+use std::mem::{self, ManuallyDrop};
+use std::os::fd::{FromRawFd, RawFd};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+/// A date in its parts.
+#[derive(Clone, Copy)]
+pub(super) struct Date(pub libc::tm);
+
+impl Date {
+    pub fn zeroed() -> Self {
+        // SAFETY: `tm` holds integers and a pointer that may be null.
+        Self(unsafe { mem::zeroed() })
+    }
+
+    /// `None` if the year does not fit.
+    pub fn at(time: i64, utc: bool) -> Option<Self> {
+        let mut date = Self::zeroed();
+        let split = if utc { libc::gmtime_r } else { libc::localtime_r };
+        // SAFETY: both pointers are valid for the call, which keeps neither.
+        let result = unsafe { split(&time, &mut date.0) };
+        (!result.is_null()).then_some(date)
+    }
+
+    /// Brings each part into its range, reading the date as local time.
+    pub fn normalize(&mut self) -> Option<i64> {
+        // SAFETY: the pointer is valid for the call, and any values of the parts are allowed.
+        let time = unsafe { libc::mktime(&mut self.0) };
+        (time != -1).then_some(time)
+    }
+
+    /// One `strftime` conversion, given without its `%`, for a date made by [`Date::at`].
+    pub fn format<'a>(&self, conversion: &[u8], text: &'a mut [u8; 128]) -> &'a [u8] {
+        let mut format = *b"%\0\0\0";
+        format[1..3][..conversion.len()].copy_from_slice(conversion);
+        // SAFETY: `format` ends in a zero, and the length given is that of `text`. The name of the
+        // zone is null or was set by the C library, which keeps it alive.
+        let length =
+            unsafe { libc::strftime(text.as_mut_ptr().cast(), text.len(), format.as_ptr().cast(), &self.0) };
+        &text[..length]
+    }
+}
+
+/// The processor time that the process has used.
+pub(super) fn cpu_seconds() -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is valid for the call.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    // Programs print this, and expect the six decimals of C's `clock`.
+    (time.tv_sec * 1_000_000 + time.tv_nsec / 1000) as f64 / 1e6
+}
+
+/// Creates an empty file with a fresh name, which only its owner can open.
+pub(super) fn temporary_file() -> io::Result<(File, PathBuf)> {
+    const TEMPLATE: &CStr = c"/tmp/lua_XXXXXX";
+    let mut name = CString::from(TEMPLATE).into_bytes_with_nul();
+    // SAFETY: `name` ends in a zero, and is writable.
+    let descriptor = unsafe { libc::mkstemp(name.as_mut_ptr().cast()) };
+    if descriptor < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    name.pop();
+    // SAFETY: the descriptor is open and has no other owner.
+    Ok((unsafe { File::from_raw_fd(descriptor) }, OsString::from_vec(name).into()))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Standard {
+    Input,
+    Output,
+    Error,
+}
+
+/// A standard descriptor, free of the buffers and locks that `std` puts around it.
+pub(super) fn standard_file(which: Standard) -> ManuallyDrop<File> {
+    // SAFETY: descriptors 0 to 2 are open for the life of a Rust process, and this never closes them.
+    ManuallyDrop::new(unsafe { File::from_raw_fd(which as RawFd) })
+}
+
+// SAFETY: these are C's signatures, and a reference is a valid pointer.
+unsafe extern "C" {
+    /// `x * 2^exponent`, rounded once.
+    pub(super) safe fn ldexp(x: f64, exponent: i32) -> f64;
+    /// The fraction of `x`, in `0.5..1.0`; stores its exponent.
+    pub(super) safe fn frexp(x: f64, exponent: &mut i32) -> f64;
+}

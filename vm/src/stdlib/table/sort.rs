@@ -1,0 +1,144 @@
+//! `table.sort`.
+//!
+//! An array of only integers, floats or strings in their natural order is sorted as a Rust slice,
+//! since no script can tell its equal elements apart. Anything else is sorted in place.
+
+use std::cmp::Ordering;
+
+use super::introsort::{self, Sequence};
+use super::list::{Access, List};
+use crate::heap::OutOfMemory;
+use crate::{Call, Result, Return, Str, Table, Tag, Throw, Value, Vm};
+
+/// Below this, copying the elements out costs more than it saves.
+const MIN_SLICE: usize = 8;
+/// The longest slice that is sorted without a look at the interrupt flag.
+const MAX_UNINTERRUPTED: usize = 1 << 18;
+
+pub(super) fn sort(call: &mut Call<'_>) -> Result<Return> {
+    let list = List::argument(call, 1, Access::ALL)?;
+    let length = list.len(call)?.max(0) as usize;
+    if length >= i32::MAX as usize {
+        return Err(call.bad_arg(1, "array too big"));
+    }
+    if length > 1 {
+        let order = if call.arg(2).is_nil() { None } else { Some(call.function(2)?) };
+        let sorted = match (list.value.as_table(), order) {
+            (Some(table), None) if length >= MIN_SLICE => sort_uniform(call, table, length)?,
+            _ => false,
+        };
+        if !sorted {
+            introsort::sort(&mut InPlace { call, list, order }, length)?;
+        }
+    }
+    call.ret_none()
+}
+
+struct InPlace<'a, 'b> {
+    call: &'a mut Call<'b>,
+    list: List,
+    order: Option<Value>,
+}
+
+impl Sequence for InPlace<'_, '_> {
+    type Error = Throw;
+
+    #[inline(always)]
+    fn less(&mut self, a: usize, b: usize) -> Result<bool> {
+        let (a, b) = self.pair(a, b)?;
+        match self.order {
+            Some(order) => Ok(self.call.call_one(order, &[a, b])?.is_truthy()),
+            None => self.call.less_than(a, b),
+        }
+    }
+
+    #[inline(always)]
+    fn swap(&mut self, a: usize, b: usize) -> Result<()> {
+        self.call.check_interrupt()?;
+        let (first, second) = self.pair(a, b)?;
+        let list = self.list;
+        self.holding(first, |vm| list.set(vm, a as i64 + 1, second))?;
+        list.set(self.call, b as i64 + 1, first)
+    }
+
+    fn invalid_order(&mut self) -> Throw {
+        self.call.error("invalid order function for sorting")
+    }
+}
+
+impl InPlace<'_, '_> {
+    #[inline(always)]
+    fn pair(&mut self, a: usize, b: usize) -> Result<(Value, Value)> {
+        let list = self.list;
+        let first = list.get(self.call, a as i64 + 1)?;
+        Ok((first, self.holding(first, |vm| list.get(vm, b as i64 + 1))?))
+    }
+
+    /// Keeps `value` alive through an access that may run a metamethod.
+    #[inline(always)]
+    fn holding<T>(&mut self, value: Value, access: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+        if self.list.plain().is_some() {
+            return access(self.call);
+        }
+        let slot = self.call.push(value);
+        let result = access(self.call)?;
+        self.call.truncate(slot);
+        Ok(result)
+    }
+}
+
+/// Sorts the first `length` elements if they are all of one simple type, and says whether they were.
+fn sort_uniform(vm: &mut Vm, table: Table, length: usize) -> Result<bool> {
+    // NaN has no order, and the two zeros are equal yet differ.
+    let ordinary_float =
+        |value: Value| value.as_float().filter(|x| !x.is_nan() && x.to_bits() != (-0f64).to_bits());
+    // Most comparisons are settled by the first bytes, without a visit to either string.
+    let keyed_string = |value: Value| value.as_str().map(|string| (prefix(string), string));
+    let by_text =
+        |a: &(u64, Str), b: &(u64, Str)| a.0.cmp(&b.0).then_with(|| a.1.as_bytes().cmp(b.1.as_bytes()));
+    match table.get_int(1).tag() {
+        _ if length >= table.array_end() => Ok(false),
+        Tag::Int => sort_as(vm, table, length, Value::as_int, i64::cmp, Value::from),
+        Tag::Float => sort_as(vm, table, length, ordinary_float, f64::total_cmp, Value::from),
+        Tag::Str => sort_as(vm, table, length, keyed_string, by_text, |(_, string)| string.into()),
+        _ => Ok(false),
+    }
+}
+
+fn prefix(string: Str) -> u64 {
+    let mut bytes = [0; 8];
+    bytes.iter_mut().zip(string.as_bytes()).for_each(|(slot, &byte)| *slot = byte);
+    u64::from_be_bytes(bytes)
+}
+
+fn sort_as<T>(
+    vm: &mut Vm,
+    table: Table,
+    length: usize,
+    unbox: impl Fn(Value) -> Option<T>,
+    compare: impl Fn(&T, &T) -> Ordering + Copy,
+    rebox: impl Fn(T) -> Value,
+) -> Result<bool> {
+    let mut items = Vec::new();
+    items.try_reserve_exact(length).map_err(|_| OutOfMemory)?;
+    items.extend((1..=length as i64).map_while(|key| unbox(table.get_int(key))));
+    if items.len() < length {
+        return Ok(false);
+    }
+    sort_slice(vm, &mut items, compare)?;
+    for (key, item) in (1..).zip(items) {
+        vm.set_int(table, key, rebox(item))?;
+    }
+    Ok(true)
+}
+
+fn sort_slice<T>(vm: &mut Vm, items: &mut [T], compare: impl Fn(&T, &T) -> Ordering + Copy) -> Result<()> {
+    vm.check_interrupt()?;
+    if items.len() <= MAX_UNINTERRUPTED {
+        items.sort_unstable_by(compare);
+        return Ok(());
+    }
+    let (low, _, high) = items.select_nth_unstable_by(items.len() / 2, compare);
+    sort_slice(vm, low, compare)?;
+    sort_slice(vm, high, compare)
+}
