@@ -43,7 +43,12 @@ impl Vm {
         }
         if let Some(host) = callee.as_host() {
             let ended = self.call_host(host, func)?;
-            return Ok(if ended.is_call { Step::Call(ended.first) } else { Step::Deliver(ended.first) });
+            if ended.is_call {
+                return Ok(Step::Call(ended.first));
+            }
+            // A `Close` takes the place of the results for the end of the values that it keeps.
+            self.stack.move_down(ended.first as usize, func);
+            return Ok(Step::Deliver(func as u32));
         }
         let continuation = if callee.bits == 0 { Continuation::Not } else { Continuation::Concat };
         self.stack.frames.push(Frame { continuation, role: Role::Operation, ..Frame::host(func) });
