@@ -29,7 +29,7 @@ pub(super) struct Marker<'vm> {
     shapes_seen: Vec<bool>,
     weak_values: Vec<Table>,
     weak_keys: Vec<Table>,
-    /// Values in weak-keyed tables, by the address of the unmarked key that they wait for.
+    /// Halves of entries in weak-keyed tables, by the address of the unmarked half that they wait for.
     waiting: HashMap<u64, Vec<Value>>,
     is_full: bool,
     cleared_entries: bool,
@@ -217,6 +217,12 @@ impl<'vm> Marker<'vm> {
                 continue;
             }
             let (key, value) = (entry.key(), entry.value());
+            let is_long_string = key.as_str().is_some_and(|key| !key.is_short());
+            if weak_keys && weak_values && is_long_string && value.tag != Tag::Str && !is_marked(value) {
+                // The key goes with its entry, so that one collection frees both.
+                self.waiting.entry(value.bits).or_default().push(key);
+                continue;
+            }
             self.mark_if(!weak_keys, key);
             if weak_values || is_marked(key) {
                 self.mark_if(!weak_values, value);
