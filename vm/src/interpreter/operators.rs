@@ -45,8 +45,8 @@ impl Vm {
         };
         match number::arith(op, a, b) {
             Ok(result) => Ok(Outcome::Done(result.into())),
-            Err(ArithError::DivideByZero) => Err(self.runtime_error("attempt to perform 'n//0'")),
-            Err(ArithError::ModuloByZero) => Err(self.runtime_error("attempt to perform 'n%%0'")),
+            Err(ArithError::DivideByZero) => Err(self.runtime_error("attempt to divide by zero")),
+            Err(ArithError::ModuloByZero) => Err(self.runtime_error("attempt to perform 'n%0'")),
             Err(ArithError::NoIntegerRepresentation) => match self.push_binary_call(op.into(), lhs, rhs) {
                 Some(slot) => Ok(Outcome::Call(slot)),
                 None => Err(self.error_about(

@@ -133,7 +133,13 @@ impl Vm {
         } else {
             (items + usize::from(site.extra_items.get())).min(MAX_INLINE_ITEMS)
         };
-        TablePlan::new(shape, self.shapes[shape].inline_count(), site.extra_fields.get().into(), items)
+        let mut plan =
+            TablePlan::new(shape, self.shapes[shape].inline_count(), site.extra_fields.get().into(), items);
+        if site.extra_items.get() == 0 {
+            // `next` takes any key below the capacity, and must refuse 3 for `{10, 20}`.
+            plan.capacity = plan.capacity.min(items + 1);
+        }
+        plan
     }
 
     /// Runs a constructor's `NewTable`, and learns from the previous table that it made.
