@@ -21,6 +21,10 @@ pub enum Signal {
     Timeout = 32,
     /// The higher tier wants to run: it has code to install, or a sample to take.
     Tier = 64,
+    /// Raise "interrupted!" once, as an ordinary error. This is what Ctrl-C does.
+    Break = 128,
+    /// Write out what has been printed, so that a reader does not wait for a full buffer.
+    Flush = 256,
 }
 
 /// The pending signals of one VM.

@@ -12,6 +12,7 @@ impl Vm {
     pub(crate) fn register_finalizer(&mut self, object: Value) {
         if let Some(header) = object.header()
             && !header.has(Header::FINALIZABLE)
+            && !self.gc.is_closing
         {
             header.set(Header::FINALIZABLE);
             self.gc.finalizable.push(object);
@@ -66,7 +67,7 @@ impl Vm {
     pub(crate) fn finalize_all(&mut self) {
         self.gc.pending.extend(self.gc.finalizable.drain(..).rev());
         self.gc.old_finalizable = 0;
-        self.gc.is_finalizing = false;
+        (self.gc.is_finalizing, self.gc.is_closing) = (false, true);
         // An interrupt only cuts this short.
         let _ = self.call_finalizers();
     }

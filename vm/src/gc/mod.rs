@@ -36,6 +36,8 @@ pub(crate) struct Collector {
     /// Objects found dead, whose `__gc` is to be called next.
     pending: VecDeque<Value>,
     pub is_finalizing: bool,
+    /// The last finalizers have been started, and no more are registered.
+    is_closing: bool,
     /// The marker's stack, kept for its capacity.
     gray: Vec<Value>,
 }

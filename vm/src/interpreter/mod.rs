@@ -175,6 +175,12 @@ impl Vm {
         self.signals.is_raised(Signal::Interrupt) || self.signals.is_raised(Signal::Timeout)
     }
 
+    /// Whether [`Vm::check_interrupt`] would raise an error.
+    #[inline]
+    pub fn should_stop(&self) -> bool {
+        self.is_interrupted() || self.signals.is_raised(Signal::Break)
+    }
+
     /// Lets the VM run again after an interrupt.
     pub fn clear_interrupt(&mut self) {
         self.signals.take(Signal::Interrupt);
@@ -184,9 +190,10 @@ impl Vm {
     /// Raises the error for an interrupt, if there is one. Long-running host functions call this.
     #[inline]
     pub fn check_interrupt(&mut self) -> Result<()> {
-        if !self.is_interrupted() {
+        if !self.should_stop() {
             return Ok(());
         }
+        self.signals.take(Signal::Break);
         let message = if self.signals.is_raised(Signal::Timeout) { "timed out" } else { "interrupted!" };
         let level = usize::from(self.running_instruction().is_none());
         Err(self.error_at(level, message))
@@ -206,6 +213,9 @@ impl Vm {
 
     /// The part of [`Vm::poll`] that runs no Lua code.
     pub(crate) fn poll_quietly(&mut self) -> Result<()> {
+        if self.signals.take(Signal::Flush) {
+            self.library.flush_stdout();
+        }
         if self.signals.take(Signal::Tier)
             && let Some(tier) = self.tiering.tier.clone()
         {

@@ -177,7 +177,7 @@ impl Vm {
             return false;
         }
         let needs_interpreter =
-            self.is_interrupted() || self.signals.is_raised(Signal::Finalize) || self.hooks_are_live();
+            self.should_stop() || self.signals.is_raised(Signal::Finalize) || self.hooks_are_live();
         !needs_interpreter && !self.segment().must_leave
     }
 

@@ -27,7 +27,7 @@ impl<'a> Search<'a> {
         from: usize,
         previous_end: Option<usize>,
     ) -> Result<Option<Range<usize>>> {
-        let found = self.matcher.find(self.subject.as_bytes(), from, previous_end, &|| call.is_interrupted());
+        let found = self.matcher.find(self.subject.as_bytes(), from, previous_end, &|| call.should_stop());
         found.map_err(|error| raise(call, error))
     }
 
