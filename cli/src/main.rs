@@ -1,3 +1,63 @@
-//! The `moontide` command.
+//! The `moontide` command: a replacement for `lua`, and the entry to the tools.
 
-fn main() {}
+mod arguments;
+mod opt;
+mod options;
+mod prompt;
+mod session;
+mod signals;
+mod standalone;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use arguments::Invocation;
+
+/// A failure of the command itself, as opposed to one of a script. It is shown as one line.
+type Failure = Box<dyn std::error::Error>;
+
+#[derive(Parser)]
+#[command(name = "moontide")]
+enum Tool {
+    Opt(opt::Options),
+}
+
+impl Tool {
+    /// A script of such a name runs as `./opt`.
+    const NAMES: [&str; 1] = ["opt"];
+
+    fn run(self) -> Result<ExitCode, Failure> {
+        match self {
+            Tool::Opt(options) => opt::run(&options)?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn main() -> ExitCode {
+    signals::end_on_closed_pipe();
+    run(std::env::args_os().collect()).unwrap_or_else(|failure| {
+        eprintln!("moontide: {failure}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(words: Vec<OsString>) -> Result<ExitCode, Failure> {
+    start_logging()?;
+    if words.get(1).is_some_and(|word| Tool::NAMES.iter().any(|name| word == name)) {
+        return Tool::parse_from(words).run();
+    }
+    standalone::run(Invocation::parse(words)?)
+}
+
+/// Shows the `tracing` events that `MOONTIDE_LOG` selects on standard error.
+fn start_logging() -> Result<(), Failure> {
+    use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+    let Ok(filter) = std::env::var("MOONTIDE_LOG") else { return Ok(()) };
+    let targets: Targets = filter.parse().map_err(|error| format!("MOONTIDE_LOG: {error}"))?;
+    let printer = fmt::layer().with_writer(std::io::stderr).with_timer(fmt::time::uptime());
+    Ok(tracing_subscriber::registry().with(printer).with(targets).try_init()?)
+}

@@ -1,0 +1,115 @@
+//! The process's signals: a closed pipe, Ctrl-C and the alarm of `--timeout`.
+//!
+//! The handlers do not restart system calls, so a script that waits for input notices them too.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use moontide_vm::{Signal, Signals};
+
+/// The exit status after `--timeout`, the same as that of the `timeout` command.
+pub const TIMED_OUT: u8 = 124;
+
+/// The alarm repeats, in case a wait began just after it rang.
+const ALARM_INTERVAL: Duration = Duration::from_millis(100);
+/// After so many alarms the script is taken to be stuck in a wait that ignores them.
+const LAST_ALARM: u32 = 20;
+
+const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
+
+static TARGET: OnceLock<Arc<Signals>> = OnceLock::new();
+
+/// What a signal does.
+#[derive(Clone, Copy)]
+enum Action {
+    Default,
+    /// The function must be safe to run in a signal handler.
+    Call(extern "C" fn(c_int)),
+}
+
+fn set_action(signal: c_int, action: Action) {
+    // SAFETY: all zeros is a valid `sigaction`, and the handlers of this file only use atomics and
+    // async-signal-safe calls.
+    unsafe {
+        let mut setting: libc::sigaction = std::mem::zeroed();
+        setting.sa_sigaction = match action {
+            Action::Default => libc::SIG_DFL,
+            Action::Call(handler) => handler as usize,
+        };
+        libc::sigaction(signal, &setting, std::ptr::null_mut());
+    }
+}
+
+fn raise(signal: Signal) {
+    if let Some(target) = TARGET.get() {
+        target.raise(signal);
+    }
+}
+
+/// Rust ignores SIGPIPE. With the default, `moontide script.lua | head` ends quietly.
+pub fn end_on_closed_pipe() {
+    set_action(libc::SIGPIPE, Action::Default);
+}
+
+/// Chooses the VM that Ctrl-C and the alarm go to. A process has only one.
+pub fn direct_to(signals: &Arc<Signals>) {
+    TARGET.get_or_init(|| Arc::clone(signals));
+}
+
+/// Output to a pipe or a file is buffered for speed. This makes sure that its reader still gets each line soon.
+pub fn flush_regularly() {
+    let tick = || loop {
+        std::thread::sleep(FLUSH_INTERVAL);
+        raise(Signal::Flush);
+    };
+    // Without the thread the output only comes later.
+    let _ = std::thread::Builder::new().stack_size(64 << 10).spawn(tick);
+}
+
+/// While `run` runs, the first Ctrl-C raises a Lua error, and a second one ends the process.
+pub fn with_ctrl_c<T>(run: impl FnOnce() -> T) -> T {
+    extern "C" fn on_ctrl_c(signal: c_int) {
+        set_action(signal, Action::Default);
+        raise(Signal::Break);
+    }
+
+    set_action(libc::SIGINT, Action::Call(on_ctrl_c));
+    let result = run();
+    set_action(libc::SIGINT, Action::Default);
+    result
+}
+
+/// Stops the VM once `limit` has passed.
+pub fn set_timeout(limit: Duration) {
+    extern "C" fn on_alarm(_: c_int) {
+        static ALARMS: AtomicU32 = AtomicU32::new(0);
+        raise(Signal::Timeout);
+        if ALARMS.fetch_add(1, Ordering::Relaxed) == LAST_ALARM {
+            let message = "moontide: timed out\n";
+            // SAFETY: both calls are async-signal-safe, and the buffer is the message's.
+            unsafe {
+                libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
+                libc::_exit(TIMED_OUT.into());
+            }
+        }
+    }
+
+    set_action(libc::SIGALRM, Action::Call(on_alarm));
+    // Zero would cancel the timer, and some systems refuse more than three years.
+    set_alarm(limit.clamp(Duration::from_micros(1), Duration::from_secs(99_000_000)));
+}
+
+/// The script is over, so the reports may take their time.
+pub fn cancel_timeout() {
+    set_alarm(Duration::ZERO);
+}
+
+fn set_alarm(delay: Duration) {
+    let timeval =
+        |time: Duration| libc::timeval { tv_sec: time.as_secs() as _, tv_usec: time.subsec_micros() as _ };
+    let timer = libc::itimerval { it_value: timeval(delay), it_interval: timeval(ALARM_INTERVAL) };
+    // SAFETY: the timer is initialised, and the old one is not asked for.
+    unsafe { libc::setitimer(libc::ITIMER_REAL, &timer, std::ptr::null_mut()) };
+}
