@@ -16,6 +16,7 @@ mod peephole;
 mod schedule;
 mod state;
 mod text;
+mod vector;
 mod verify;
 
 pub use builder::{Builder, Label};
@@ -33,4 +34,5 @@ pub use peephole::{simplified, simplify};
 pub use schedule::{Anchors, Schedule, earliest, floating_postorder, needed_after};
 pub use state::{FrameView, ObjectView, StateView};
 pub use text::{Line, Naming, ParseError, listing, parse};
+pub use vector::Lanewise;
 pub use verify::{VerifyError, verify};

@@ -1,6 +1,7 @@
 //! The operations, and the one table of what each takes, gives, reads and writes.
 
 use crate::memory::{Access, Groups};
+use crate::vector::Lanewise;
 
 /// What a node produces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -9,6 +10,8 @@ pub enum Type {
     I64,
     F64,
     Bool,
+    /// Two 64-bit lanes, or sixteen bytes.
+    V128,
     /// A place in the control flow. Some such nodes are memory states too: see [`Op::is_memory_state`].
     Control,
     Memory,
@@ -128,6 +131,11 @@ pub enum Op {
     },
     /// `(control, memory, base, index?, value)`
     Store(Access),
+    /// `(control, base, index)`: the sixteen bytes from an element on. Alias analysis does not look into it, so
+    /// it keeps its place among the stores.
+    VectorLoad(Access),
+    /// `(control, memory, base, index, vector)`: likewise. It counts as writing its whole group.
+    VectorStore(Access),
     /// `(control)`: fresh uninitialised memory. It never collects or fails.
     Alloc {
         size: u32,
@@ -220,6 +228,18 @@ pub enum Op {
     BoolAnd,
     BoolOr,
     BoolToInt,
+
+    /// `(vector, vector or count?)`
+    Lanewise(Lanewise),
+    /// `(a, b)`: a vector of two integers or two floats.
+    Pack,
+    /// `(vector)`
+    Lane {
+        index: u8,
+        is_float: bool,
+    },
+    /// `(mask, if set, if clear)`: a select in each lane.
+    Blend,
 
     /// `(value..., parent frame state?)`: what the interpreter needs in order to resume at `site`.
     FrameState {
@@ -342,8 +362,8 @@ impl Op {
     pub fn effects(self) -> Effects {
         let none = Effects::default();
         match self {
-            Op::Load(access) => Effects { reads: access.alias.groups(), ..none },
-            Op::Store(access) => Effects { writes: access.alias.groups(), ..none },
+            Op::Load(access) | Op::VectorLoad(access) => Effects { reads: access.alias.groups(), ..none },
+            Op::Store(access) | Op::VectorStore(access) => Effects { writes: access.alias.groups(), ..none },
             Op::Call(call) if call.has_state => {
                 Effects { reads: Groups::ALL, writes: call.writes, collects: true }
             }
@@ -364,7 +384,7 @@ impl Op {
             (_, 0) if self.is_control() => Edge::Control,
             (_, 0) if self.is_pinned() => Edge::Owner,
             (Op::Phi(Type::Memory) | Op::LoopExitEffect, _) | (Op::Load(_), 0) => Edge::Memory,
-            (Op::Store(_) | Op::Call(_) | Op::Safepoint { .. }, 1) => Edge::Memory,
+            (Op::Store(_) | Op::VectorStore(_) | Op::Call(_) | Op::Safepoint { .. }, 1) => Edge::Memory,
             _ if self.first_dependency().is_some_and(|first| index >= first) => Edge::Dependency,
             _ => Edge::Data,
         }
@@ -390,6 +410,8 @@ impl Op {
                     | Op::Anchor
                     | Op::Guard { .. }
                     | Op::Store(_)
+                    | Op::VectorLoad(_)
+                    | Op::VectorStore(_)
                     | Op::Alloc { .. }
                     | Op::Barrier
                     | Op::Call(_)
@@ -429,6 +451,7 @@ impl Op {
             self,
             Op::Start
                 | Op::Store(_)
+                | Op::VectorStore(_)
                 | Op::Call(_)
                 | Op::Safepoint { .. }
                 | Op::Phi(Type::Memory)
@@ -459,6 +482,19 @@ impl Op {
         pairs.into_iter().find_map(|(a, b)| (self == a).then_some(b).or((self == b).then_some(a)))
     }
 
+    /// Roughly how many simple instructions a processor could issue instead of computing this value or doing this store.
+    pub fn cost(self) -> u32 {
+        match self {
+            Op::PureCall { .. } => 80,
+            Op::FSqrt | Op::FloorDiv | Op::FloorMod | Op::UDiv => 28,
+            Op::FDiv => 16,
+            Op::FloatToInt => 3,
+            Op::IntToFloat | Op::Store(_) => 2,
+            Op::Phi(_) => 0,
+            _ => 1,
+        }
+    }
+
     /// The result type, unless it is that of the second input.
     pub(crate) fn result_type(self) -> Option<Type> {
         Some(match self {
@@ -469,6 +505,14 @@ impl Op {
             Op::Alloc { .. } | Op::VirtualRef { .. } => Type::I64,
             Op::Float(_) | Op::PureCall { .. } => Type::F64,
             Op::Bool(_) => Type::Bool,
+            Op::VectorLoad(_) | Op::Lanewise(_) | Op::Pack | Op::Blend => Type::V128,
+            Op::Lane { is_float, .. } => {
+                if is_float {
+                    Type::F64
+                } else {
+                    Type::I64
+                }
+            }
             Op::LoopExitEffect => Type::Memory,
             Op::FrameState { .. } | Op::VirtualState | Op::VirtualObject { .. } | Op::VirtualField { .. } => {
                 Type::State

@@ -83,7 +83,7 @@ pub(crate) fn verify_shape(graph: &Graph) -> Result<Cfg, VerifyError> {
 }
 
 fn has_right_inputs(graph: &Graph, node: NodeId) -> bool {
-    use Type::{Bool, F64, I64, State};
+    use Type::{Bool, F64, I64, State, V128};
     let (op, inputs) = (graph.op(node), graph.inputs(node));
     // The inputs other than dependencies, spelled as letters for the kinds other than data.
     let (mut kinds, mut data) = (String::new(), Vec::new());
@@ -121,6 +121,12 @@ fn has_right_inputs(graph: &Graph, node: NodeId) -> bool {
         Op::Anchor | Op::Alloc { .. } => is("c", &[]),
         Op::Guard { .. } => is("c", &[Bool, State]),
         Op::Store(access) => is("cm", &[I64, I64, access.width.ty()][usize::from(!access.indexed)..]),
+        Op::VectorLoad(access) => is("c", &[I64, I64]) && access.indexed,
+        Op::VectorStore(access) => is("cm", &[I64, I64, V128]) && access.indexed,
+        Op::Lanewise(op) => is("", op.operands()),
+        Op::Pack => is("", &[I64; 2]) || is("", &[F64; 2]),
+        Op::Lane { index, .. } => is("", &[V128]) && index < 2,
+        Op::Blend => is("", &[V128; 3]),
         Op::Barrier => is("c", &[I64, I64, I64, Bool]),
         Op::Call(call) => {
             let words = &data[..data.len().saturating_sub(call.has_state.into())];
@@ -143,7 +149,7 @@ fn has_right_inputs(graph: &Graph, node: NodeId) -> bool {
         Op::LoopExitValue => is("c", &[graph.ty(node)]) && data[0].is_value() && source(0) == Op::LoopExit,
         Op::LoopExitEffect => is("cm", &[]) && source(0) == Op::LoopExit,
         Op::CallResult(index) => is("c", &[]) && matches!(source(0), Op::Call(call) if index < call.results),
-        Op::Undef(ty) => inputs.is_empty() && ty.is_value(),
+        Op::Undef(ty) => inputs.is_empty() && ty.is_value() && ty != V128,
         Op::Param(index) => inputs.is_empty() && index < 6,
         Op::Load(access) => is("m", &[I64, I64][usize::from(!access.indexed)..]),
         Op::PureCall { .. } => is("", &[F64]) || is("", &[F64, F64]),

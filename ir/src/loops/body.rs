@@ -10,6 +10,8 @@ pub(crate) enum Mark {
     Peeled = 1,
     Versioned = 2,
     Interleaved = 4,
+    /// Or left over by vectorization or distribution.
+    Vectorized = 8,
 }
 
 /// Every node whose value can differ between iterations for all that the edges say, inner loops included.

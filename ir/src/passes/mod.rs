@@ -7,9 +7,11 @@ mod peel;
 mod predicate;
 mod reduce_strength;
 mod rotate;
+mod selects;
 mod split_through_phi;
 mod thin_polls;
 mod unroll;
+mod vectors;
 mod version;
 
 pub use driver::{
@@ -26,10 +28,14 @@ const PIPELINE: &[Pass] = &[
     peel::PASS,
     predicate::PASS,
     split_through_phi::PASS,
+    selects::form::PASS,
+    vectors::distribute::PASS,
+    vectors::vectorize::PASS,
     interleave::PASS,
     reduce_strength::PASS,
     thin_polls::PASS,
     eliminate_exits::PASS,
+    selects::lower::PASS,
 ];
 
 /// What can be disabled besides passes. The front end reads `inline`.

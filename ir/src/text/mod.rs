@@ -11,8 +11,13 @@ use crate::{CallKind, LoopPolicy, Type, Width};
 const PLAIN_HEADER: &str = "graph";
 const MARKED_HEADER: &str = "graph with exit markers";
 
-const TYPES: &[(Type, &str)] =
-    &[(Type::I64, "i64"), (Type::F64, "f64"), (Type::Bool, "bool"), (Type::Memory, "mem")];
+const TYPES: &[(Type, &str)] = &[
+    (Type::I64, "i64"),
+    (Type::F64, "f64"),
+    (Type::Bool, "bool"),
+    (Type::V128, "v128"),
+    (Type::Memory, "mem"),
+];
 const WIDTHS: &[(Width, &str)] =
     &[(Width::U8, "u8"), (Width::U16, "u16"), (Width::U32, "u32"), (Width::I64, "i64"), (Width::F64, "f64")];
 const CALL_KINDS: &[(CallKind, &str)] =

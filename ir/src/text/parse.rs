@@ -155,11 +155,12 @@ impl<'t> Parser<'t> {
             line: lines[error.node],
             message: format!("this node {}", error.problem),
         };
+        remove_unused(&mut graph);
         let cfg = verify_shape(&graph).map_err(invalid)?;
         if !wiring.lacking.is_empty() {
             thread_memory(&mut graph, &cfg);
             for (node, control) in wiring.lacking {
-                if !graph.op(node).is_control() {
+                if graph.is_live(node) && !graph.op(node).is_control() {
                     graph.set_input(node, 0, graph.memory_after(control));
                 }
             }
@@ -272,6 +273,17 @@ struct Wiring {
     lacking: Vec<(NodeId, NodeId)>,
 }
 
+/// Text that is written by hand may compute values that nothing uses.
+fn remove_unused(graph: &mut Graph) {
+    let mut stack: Vec<NodeId> = graph.nodes().collect();
+    while let Some(node) = stack.pop() {
+        if graph.op(node).is_floating() && graph.uses(node).is_empty() {
+            stack.extend(graph.inputs(node));
+            graph.kill(node);
+        }
+    }
+}
+
 fn operation(mnemonic: &str, operands: &mut Vec<&str>, attributes: &mut Attributes) -> Result<Op, String> {
     Ok(match mnemonic.split_once('.').unwrap_or((mnemonic, "")) {
         // Its branch says which arm it is.
@@ -317,6 +329,18 @@ fn operation(mnemonic: &str, operands: &mut Vec<&str>, attributes: &mut Attribut
         ("load", width) => Op::Load(access(width, operands)?),
         ("pure_call", "") => Op::PureCall { address: attributes.number("address")? },
         ("select", "") => Op::Select,
+        ("vector_load", width) => Op::VectorLoad(access(width, operands)?),
+        ("vector_store", width) => Op::VectorStore(access(width, operands)?),
+        ("vector", name) => {
+            let op = Op::ARITHMETIC.iter().find(|op| op.arithmetic_name() == Some(name));
+            Op::Lanewise(
+                op.and_then(|&op| crate::Lanewise::of(op))
+                    .ok_or_else(|| format!("`{name}` has no vector form"))?,
+            )
+        }
+        ("pack", "") => Op::Pack,
+        (name @ ("lane" | "flane"), index) => Op::Lane { index: number(index)?, is_float: name == "flane" },
+        ("blend", "") => Op::Blend,
         ("state", "") => Op::FrameState { site: attributes.number("site")? },
         ("virtual_state", "") => Op::VirtualState,
         ("object", "") => {

@@ -139,13 +139,12 @@ impl Printer<'_> {
         let implied = usize::from(op.is_control() || matches!(op, Op::Phi(_)));
         let mut operands: Vec<String> =
             graph.inputs(node)[implied..].iter().map(|&input| self.name(input)).collect();
-        if let Some(address) = graph.address(node) {
-            let (access, alias) = (address.access, address.access.alias);
+        if let Op::Load(access) | Op::Store(access) | Op::VectorLoad(access) | Op::VectorStore(access) = op {
+            let (alias, at) = (access.alias, usize::from(!matches!(op, Op::VectorLoad(_))));
             let index =
-                address.index.map(|index| format!(" + {}*{}", self.name(index), access.width.bytes()));
-            let (base, index) = (self.name(address.base), index.unwrap_or_default());
-            let text = format!("{}:{}[{base}{index} + {}]", alias.group, alias.id, access.offset);
-            operands.splice(1..2 + usize::from(access.indexed), [text]);
+                access.indexed.then(|| format!(" + {}*{}", operands.remove(at + 1), access.width.bytes()));
+            let (base, index) = (&operands[at], index.unwrap_or_default());
+            operands[at] = format!("{}:{}[{base}{index} + {}]", alias.group, alias.id, access.offset);
         }
         if let Op::Branch(_) = op {
             operands.extend(graph.arms(node).map(|arm| self.name(arm)));
@@ -198,6 +197,14 @@ fn spell(op: Op) -> (String, String) {
         Op::Load(access) => plain(&format!("load.{}", name_in(WIDTHS, access.width))),
         Op::PureCall { address } => ("pure_call".into(), format!(" address={address:#x}")),
         Op::Select => plain("select"),
+        Op::VectorLoad(access) => plain(&format!("vector_load.{}", name_in(WIDTHS, access.width))),
+        Op::VectorStore(access) => plain(&format!("vector_store.{}", name_in(WIDTHS, access.width))),
+        Op::Lanewise(op) => plain(&format!("vector.{}", spell(op.scalar()).0)),
+        Op::Pack => plain("pack"),
+        Op::Lane { index, is_float } => {
+            plain(&format!("{}.{index}", if is_float { "flane" } else { "lane" }))
+        }
+        Op::Blend => plain("blend"),
         Op::FrameState { site } => with("state", &[("site", site)]),
         Op::VirtualState => plain("virtual_state"),
         Op::VirtualObject { object, size } => ("object".into(), format!(" id={object} size={size}")),

@@ -7,6 +7,8 @@ mod peepholes;
 mod predicate;
 mod properties;
 mod schedule;
+mod selects;
 mod split;
 mod support;
 mod text;
+mod vectors;

@@ -7,12 +7,12 @@ use moontide_ir::{NodeId, Op};
 
 use super::Lowering;
 
-enum Comparison {
+pub(super) enum Comparison {
     Int(IntCC),
     Float(FloatCC),
 }
 
-fn comparison(op: Op) -> Option<Comparison> {
+pub(super) fn comparison(op: Op) -> Option<Comparison> {
     Some(match op {
         Op::Eq => Comparison::Int(IntCC::Equal),
         Op::Ne => Comparison::Int(IntCC::NotEqual),
@@ -52,7 +52,7 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn unary(&mut self, op: Op, a: Value) -> Value {
+    pub(super) fn unary(&mut self, op: Op, a: Value) -> Value {
         let ins = self.ins();
         match op {
             Op::FNeg => ins.fneg(a),
@@ -70,7 +70,7 @@ impl Lowering<'_, '_> {
         }
     }
 
-    fn binary(&mut self, op: Op, a: Value, b: Value) -> Value {
+    pub(super) fn binary(&mut self, op: Op, a: Value, b: Value) -> Value {
         let ins = self.ins();
         match op {
             Op::Add => ins.iadd(a, b),

@@ -120,7 +120,7 @@ impl Lowering<'_, '_> {
     }
 
     /// The address in the shape that Cranelift folds into one operand.
-    fn pointer(&mut self, address: Address) -> (Value, i32) {
+    pub(super) fn pointer(&mut self, address: Address) -> (Value, i32) {
         let base = self.value(address.base);
         if let Some(extent) = self.extent(address) {
             return (base, extent.start as i32);

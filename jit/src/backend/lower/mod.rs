@@ -8,8 +8,9 @@ mod heap;
 mod memory;
 mod states;
 mod values;
+mod vectors;
 
-use cranelift_codegen::ir::types::{F64, I8, I64};
+use cranelift_codegen::ir::types::{F64, I8, I64, I64X2};
 use cranelift_codegen::ir::{self as clif, InstBuilder, SourceLoc, StackSlotData, StackSlotKind, Value};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_frontend::{FuncInstBuilder, FunctionBuilder};
@@ -98,6 +99,7 @@ fn machine_type(ty: Type) -> clif::Type {
         Type::I64 => I64,
         Type::F64 => F64,
         Type::Bool => I8,
+        Type::V128 => I64X2,
         Type::Control | Type::Memory | Type::State => unreachable!("{ty:?} has no value"),
     }
 }
@@ -153,6 +155,7 @@ impl<'f> Lowering<'_, 'f> {
             Op::TailCall => return self.tail_call(node),
             Op::Call(info) => return self.call(node, info),
             Op::Store(_) => return self.store(node),
+            Op::VectorStore(access) => return self.store_vector(node, access),
             Op::Barrier => return self.barrier(node),
             // The other control nodes emit nothing, and phis and results are defined with their owners.
             Op::Phi(_) | Op::CallResult(_) => return,
@@ -162,6 +165,11 @@ impl<'f> Lowering<'_, 'f> {
             Op::Alloc { size } => self.allocate(size),
             Op::Load(_) => self.load(node),
             Op::PureCall { address } => self.pure_call(node, address),
+            Op::VectorLoad(access) => self.load_vector(node, access),
+            Op::Lanewise(op) => self.lanewise(node, op.scalar()),
+            Op::Pack => self.pack(node),
+            Op::Lane { index, .. } => self.lane(node, index),
+            Op::Blend => self.blend(node),
             _ => self.compute(node),
         };
         self.define(node, value);

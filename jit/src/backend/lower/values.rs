@@ -125,6 +125,7 @@ impl Lowering<'_, '_> {
     /// The node's value, for use by the next instruction.
     pub(super) fn value(&mut self, node: NodeId) -> Value {
         match self.graph.op(node) {
+            _ if self.graph.ty(node) == Type::V128 => self.vector(node, machine_type(Type::V128)),
             Op::Int(value) => self.ins().iconst(I64, value),
             Op::Float(bits) => self.ins().f64const(Ieee64::with_bits(bits)),
             Op::Bool(value) => self.ins().iconst(I8, i64::from(value)),

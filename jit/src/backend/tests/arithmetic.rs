@@ -7,7 +7,7 @@ use super::*;
 const INTEGERS: &[i64] = &[0, 1, -1, 2, -2, 7, -7, 63, 64, 1 << 40, i64::MAX, i64::MIN];
 const FLOATS: &[f64] = &[0.0, -0.0, 1.0, -1.5, 2.5, 1e18, 1e300, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
 
-fn samples(ty: Type) -> Vec<u64> {
+pub(super) fn samples(ty: Type) -> Vec<u64> {
     match ty {
         Type::F64 => FLOATS.iter().map(|float| float.to_bits()).collect(),
         Type::Bool => vec![0, 1],

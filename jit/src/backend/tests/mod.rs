@@ -5,6 +5,7 @@ mod calls;
 mod exits;
 mod heap;
 mod listings;
+mod vectors;
 
 use std::cell::{Cell, RefCell};
 

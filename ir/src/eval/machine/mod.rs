@@ -1,11 +1,13 @@
 //! Executes a graph's nodes one by one.
 
+mod vectors;
+
 use std::collections::BTreeMap;
 
 use super::heap::{Bits, Heap};
 use super::{End, Random, Run, Snapshot, World};
 use crate::{
-    Cfg, Graph, Groups, NodeId, NodeMap, Op, Schedule, Type, Use, earliest, floating_postorder, fold,
+    Address, Cfg, Graph, Groups, NodeId, NodeMap, Op, Schedule, Type, Use, earliest, floating_postorder, fold,
 };
 
 /// The value of [`Op::FrameAddress`].
@@ -42,7 +44,8 @@ impl<'g> Program<'g> {
     pub fn run(&self, world: &World, fuel: u64, stop_at: Option<&Run>) -> Run {
         let graph = self.graph;
         let (values, heap) = (NodeMap::new(graph, None), Heap::new(world));
-        let mut machine = Machine { graph, world, values, heap, calls: Vec::new(), stop_at };
+        let mut machine =
+            Machine { graph, world, upper: values.clone(), values, heap, calls: Vec::new(), stop_at };
         let Err((end, last)) = machine.run(&self.computed, fuel);
         Run { calls: machine.calls, end, last }
     }
@@ -59,6 +62,8 @@ struct Machine<'a> {
     graph: &'a Graph,
     world: &'a World,
     values: NodeMap<Bits>,
+    /// The second lanes of vectors, whose first are in `values`.
+    upper: NodeMap<Bits>,
     heap: Heap<'a>,
     calls: Vec<Snapshot>,
     stop_at: Option<&'a Run>,
@@ -76,7 +81,10 @@ impl Machine<'_> {
             let cost = 1 + computed[control].len() as u64;
             fuel = fuel.checked_sub(cost).ok_or_else(|| (End::OutOfFuel, Snapshot::default()))?;
             for &node in &computed[control] {
-                self.values[node] = self.compute(node)?;
+                match graph.ty(node) {
+                    Type::V128 => self.set_lanes(node, self.compute_vector(node)),
+                    _ => self.values[node] = self.compute(node)?,
+                }
             }
             control = match graph.op(control) {
                 Op::Branch(_) => graph.arms(control)[usize::from(!self.test(control)?)],
@@ -91,9 +99,9 @@ impl Machine<'_> {
         let inputs = graph.inputs(node);
         match graph.op(node) {
             Op::Merge | Op::Loop(_) | Op::LoopExit => {
-                let incoming = |phi| (phi, self.values[graph.input(phi, edge.index() + 1)]);
-                for (phi, bits) in graph.pinned(node).map(incoming).collect::<Vec<_>>() {
-                    self.values[phi] = bits;
+                let incoming = |phi| (phi, self.lanes(graph.input(phi, edge.index() + 1)));
+                for (phi, lanes) in graph.pinned(node).map(incoming).collect::<Vec<_>>() {
+                    self.set_lanes(phi, lanes);
                 }
             }
             Op::LoopState => {
@@ -114,6 +122,8 @@ impl Machine<'_> {
                 let bits = self.values[graph.last_input(node)];
                 self.heap.store(self.address(node)?, access, bits).map_err(fault)?;
             }
+            Op::VectorLoad(access) => self.load_vector(node, access)?,
+            Op::VectorStore(access) => self.store_vector(node, access)?,
             Op::Alloc { size } => self.values[node] = Some(self.heap.allocate(size)),
             op @ Op::Call(call) => {
                 let operands = &inputs[2..inputs.len() - usize::from(call.has_state)];
@@ -142,6 +152,7 @@ impl Machine<'_> {
             Op::Param(index) => Some(self.world.params[usize::from(index)] as u64),
             Op::FrameAddress => Some(FRAME_ADDRESS),
             Op::Load(access) => self.heap.load(self.address(node)?, access).map_err(fault)?,
+            Op::Lane { index, .. } => self.lanes(graph.input(node, 0))[usize::from(index)],
             Op::Select => input(0).and_then(|condition| input(if condition != 0 { 1 } else { 2 })),
             Op::PureCall { address } => input(0)
                 .zip(input(1))
@@ -161,6 +172,10 @@ impl Machine<'_> {
 
     fn address(&self, node: NodeId) -> Result<u64, Stop> {
         let address = self.graph.address(node).expect("a load or store");
+        self.resolve(address)
+    }
+
+    fn resolve(&self, address: Address) -> Result<u64, Stop> {
         let index = address.index.map_or(Some(0), |index| self.values[index]);
         let (base, index) =
             self.values[address.base].zip(index).ok_or_else(|| fault("an undefined address"))?;
