@@ -540,8 +540,11 @@ impl Vm {
                         continue;
                     }
                     if at.get(base).tag != Tag::Closure {
-                        at.see_call(self, op, Target::of(at.get(base)));
-                        break;
+                        if at.get(base).tag != Tag::Host || at.get_at(base, 3).tag == Tag::Cursor {
+                            at.see_call(self, op, Target::of(at.get(base)));
+                            break;
+                        }
+                        at.proto.call_sites[feedback.site()].is_called.set(true);
                     }
                     (0..3).for_each(|index| at.set_at(base, 4 + index, at.get_at(base, index)));
                     call!(base + 4, 2, results);
