@@ -42,6 +42,20 @@ fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 
+/// `a == b` in a few overlapping loads, where a call to `memcmp` would cost more than the work.
+#[inline(always)]
+fn short_equals(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len()
+        && match a.len() {
+            0..4 => a.iter().zip(b).all(|(a, b)| a == b),
+            4..8 => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
+            _ => {
+                let mut words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+                words.all(|(a, b)| a == b) && a.last_chunk::<8>() == b.last_chunk()
+            }
+        }
+}
+
 impl Str {
     /// The bytes, valid for as long as the string is.
     #[inline(always)]
@@ -128,7 +142,10 @@ impl Interner {
     pub fn intern(&mut self, heap: &mut Heap, bytes: &[u8]) -> Str {
         assert!(bytes.len() <= MAX_SHORT_STRING);
         let hash = hash_bytes(self.seed, bytes);
-        if let Some(&known) = self.strings.find(spread(hash), |known| known.as_bytes() == bytes) {
+        if let Some(&known) = self
+            .strings
+            .find(spread(hash), |known| known.short_hash() == hash && short_equals(known.as_bytes(), bytes))
+        {
             return known;
         }
         let memory = heap.allocate_small(StrObject::BYTES + bytes.len());
