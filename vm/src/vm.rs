@@ -174,7 +174,7 @@ impl Vm {
             self.resumers.iter().chain([&self.thread, &self.main_thread]).map(|&thread| thread.into());
         let tables =
             self.type_metatables.into_iter().flatten().chain([self.globals, self.registry]).map(Value::from);
-        names.chain(threads).chain(tables).chain([self.error])
+        names.chain(threads).chain(tables).chain([self.error]).chain(self.library.default_files)
     }
 
     /// Closes the main coroutine's pending variables and calls all finalizers, as dropping the VM does.

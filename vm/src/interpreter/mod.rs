@@ -20,6 +20,7 @@ pub(crate) use calls::Continuation;
 pub(crate) use hooks::HookState;
 pub use hooks::{Hook, HookMask};
 pub use loops::int_loop_limit;
+pub(crate) use operators::primitive_less;
 pub(crate) use slow::holds_open_values;
 
 use crate::error::{Result, Throw};

@@ -21,6 +21,7 @@ use crate::error::Result;
 use crate::host::HostFn;
 use crate::object::Intrinsic;
 use crate::table::Table;
+use crate::value::Value;
 use crate::vm::Vm;
 
 /// A part of the standard library.
@@ -81,18 +82,26 @@ impl Library {
 /// Runs when a script calls `os.exit`, just before the process ends.
 pub type ExitHandler = Box<dyn FnOnce(&mut Vm)>;
 
-/// What the library keeps for each VM, outside the heap.
+/// What the library keeps for each VM.
 pub(crate) struct State {
     patterns: string::PatternCache,
     generator: math::Generator,
     streams: io::Streams,
+    /// The default input and output. These are roots.
+    pub(crate) default_files: [Value; 2],
     exit_handler: Option<ExitHandler>,
 }
 
 impl State {
     pub(crate) fn new(seed: u64) -> State {
         let generator = math::Generator::new(seed, 0);
-        State { patterns: Default::default(), generator, streams: Default::default(), exit_handler: None }
+        State {
+            patterns: Default::default(),
+            generator,
+            streams: Default::default(),
+            default_files: [Value::NIL; 2],
+            exit_handler: None,
+        }
     }
 
     pub(crate) fn flush_stdout(&self) {

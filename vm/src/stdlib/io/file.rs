@@ -161,7 +161,7 @@ fn push_reads(
     format: impl Fn(&mut Call<'_>, usize) -> Result<Format>,
 ) -> Result<io::Result<()>> {
     let mut stream = file.stream();
-    if stream.standard() == Some(Standard::Input) && stream.buffered().is_empty() {
+    if stream.buffered().is_empty() && (stream.standard() == Some(Standard::Input) || stream.is_process()) {
         call.library.streams.flush_stdout();
     }
     for index in 0..count.max(1) {

@@ -24,11 +24,11 @@ use crate::{Call, Result, Return, Table, Tag, Value, Vm};
 struct Role {
     name: &'static str,
     mode: &'static [u8],
-    registry_key: &'static str,
+    index: usize,
 }
 
-const INPUT: Role = Role { name: "input", mode: b"r", registry_key: "_IO_input" };
-const OUTPUT: Role = Role { name: "output", mode: b"w", registry_key: "_IO_output" };
+const INPUT: Role = Role { name: "input", mode: b"r", index: 0 };
+const OUTPUT: Role = Role { name: "output", mode: b"w", index: 1 };
 
 pub(super) fn open(vm: &mut Vm) -> Result<Table> {
     let io = new_library(
@@ -58,7 +58,7 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
         let file = wrap(vm, handle);
         vm.set_named(io, name, file)?;
         if let Some(role) = role {
-            vm.set_named(vm.registry(), role.registry_key, file)?;
+            vm.library.default_files[role.index] = file;
         }
     }
     Ok(io)
@@ -155,8 +155,8 @@ fn file_type(call: &mut Call<'_>) -> Result<Return> {
 }
 
 #[inline]
-fn current(vm: &mut Vm, role: Role) -> Value {
-    vm.get_named(vm.registry(), role.registry_key)
+fn current(vm: &Vm, role: Role) -> Value {
+    vm.library.default_files[role.index]
 }
 
 #[inline]
@@ -172,8 +172,7 @@ fn redirect(call: &mut Call<'_>, role: Role) -> Result<Return> {
         Tag::Str | Tag::Int | Tag::Float => open_or_raise(call, role.mode)?,
         _ => File::open(call, call.arg(1))?.value,
     };
-    let registry = call.registry();
-    call.set_named(registry, role.registry_key, file)?;
+    call.library.default_files[role.index] = file;
     call.ret(file)
 }
 

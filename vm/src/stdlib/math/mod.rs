@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, RandomState};
 pub(super) use generator::Generator;
 
 use super::new_library;
+use crate::interpreter::primitive_less;
 use crate::number::{float_pow, float_to_int};
 use crate::{Call, Intrinsic, Result, Return, Table, Tag, Value, Vm};
 
@@ -19,11 +20,11 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
             ("acos", |call| unary(call, f64::acos), None),
             ("asin", |call| unary(call, f64::asin), None),
             ("atan", atan, None),
-            ("ceil", |call| round(call, f64::ceil), Some(Intrinsic::Ceil)),
+            ("ceil", |call| round(call, 1), Some(Intrinsic::Ceil)),
             ("cos", |call| unary(call, f64::cos), Some(Intrinsic::Cos)),
             ("deg", |call| unary(call, |radians| radians * (180.0 / PI)), None),
             ("exp", |call| unary(call, f64::exp), Some(Intrinsic::Exp)),
-            ("floor", |call| round(call, f64::floor), Some(Intrinsic::Floor)),
+            ("floor", |call| round(call, -1), Some(Intrinsic::Floor)),
             ("fmod", fmod, Some(Intrinsic::Fmod)),
             ("log", log, Some(Intrinsic::Log)),
             ("max", |call| extreme(call, |best, other| (best, other)), Some(Intrinsic::Max)),
@@ -75,10 +76,20 @@ fn whole(float: f64) -> Value {
     float_to_int(float).map_or(float.into(), Value::from)
 }
 
+/// Rounds towards `direction`, which is 1 or -1. Baseline x86-64 has no instruction for that.
 #[inline]
-fn round(call: &mut Call<'_>, function: impl Fn(f64) -> f64) -> Result<Return> {
-    let rounded = if call.arg(1).tag() == Tag::Int { call.arg(1) } else { whole(function(call.float(1)?)) };
-    call.ret(rounded)
+fn round(call: &mut Call<'_>, direction: i64) -> Result<Return> {
+    /// Floats this big have no fraction.
+    const WHOLE: f64 = (1u64 << 53) as f64;
+    if call.arg(1).tag() == Tag::Int {
+        return call.ret(call.arg(1));
+    }
+    let x = call.float(1)?;
+    if x.abs() < WHOLE {
+        let falls_short = (x - x as i64 as f64) * direction as f64 > 0.0;
+        return call.ret(x as i64 + i64::from(falls_short) * direction);
+    }
+    call.ret(whole(x))
 }
 
 /// The result takes the sign of `x`, like Rust's `%` and unlike Lua's.
@@ -125,7 +136,7 @@ fn extreme(call: &mut Call<'_>, operands: impl Fn(Value, Value) -> (Value, Value
     let mut best = call.any(1)?;
     for index in 2..=call.arg_count() {
         let (low, high) = operands(best, call.arg(index));
-        if call.less_than(low, high)? {
+        if primitive_less(low, high, false).map_or_else(|| call.less_than(low, high), Ok)? {
             best = call.arg(index);
         }
     }

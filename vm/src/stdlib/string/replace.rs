@@ -19,7 +19,7 @@ enum Replacement<'a> {
 }
 
 pub(super) fn gsub(call: &mut Call<'_>) -> Result<Return> {
-    let (subject, text) = (call.string(1)?, call.bytes(2)?);
+    let (subject, text) = (call.string(1)?, call.string(2)?);
     let mut limit = call.optional(4, i64::MAX, Call::int)?;
     let replacement = match call.arg(3).tag() {
         Tag::Table => Replacement::Table(call.arg(3)),
@@ -30,17 +30,17 @@ pub(super) fn gsub(call: &mut Call<'_>) -> Result<Return> {
         },
         _ => return Err(call.bad_type(3, "string/function/table")),
     };
-    let pattern = call.library.patterns.get(text, Caret::Anchors);
-    if pattern.is_anchored() {
+    let (search, bytes) = (Search::new(call, subject, text, Caret::Anchors), subject.as_bytes());
+    if search.pattern.is_anchored() {
         limit = limit.min(1);
     }
-    let (mut search, bytes) = (Search::new(subject, &pattern), subject.as_bytes());
     let mut buffer = Buffer::take(call);
     // The subject before `copied` is accounted for in the buffer.
     let (mut count, mut copied, mut previous_end) = (0, 0, None);
     while count < limit
         && let Some(whole) = search.next(call, previous_end.unwrap_or(0), previous_end)?
     {
+        call.check_interrupt()?;
         (count, previous_end) = (count + 1, Some(whole.end));
         let value = match replacement {
             Replacement::Plain(_) | Replacement::Template(_) => true.into(),
@@ -50,7 +50,7 @@ pub(super) fn gsub(call: &mut Call<'_>) -> Result<Return> {
             }
             Replacement::Function(function) => {
                 let mut captures = SmallVec::<[Value; 4]>::new();
-                for index in 0..pattern.captures().max(1) {
+                for index in 0..search.pattern.captures().max(1) {
                     captures.push(search.capture_value(call, &whole, index)?);
                 }
                 call.call_one(function, &captures)?
@@ -79,7 +79,7 @@ pub(super) fn gsub(call: &mut Call<'_>) -> Result<Return> {
 
 fn expand(
     call: &mut Call<'_>,
-    search: &Search<'_>,
+    search: &Search,
     whole: &Range<usize>,
     mut template: &[u8],
     buffer: &mut Buffer,

@@ -1,33 +1,33 @@
 //! `string.find`, `string.match` and `string.gmatch`.
 
 use std::ops::Range;
+use std::rc::Rc;
 
-use super::pattern::{self, Capture, Caret, Matcher, Pattern, PatternError};
+use super::pattern::{self, Capture, Caret, Pattern, PatternError};
 use super::start_offset;
-use crate::{Call, Result, Return, Str, Throw, Value};
+use crate::{Call, Result, Return, Str, Throw, Value, Vm};
 
 /// A pattern at work on a subject, which the caller keeps alive.
-pub(super) struct Search<'a> {
+pub(super) struct Search {
     pub subject: Str,
-    pub pattern: &'a Pattern,
-    pub matcher: Matcher<'a>,
+    pub pattern: Rc<Pattern>,
 }
 
-impl<'a> Search<'a> {
+impl Search {
     #[inline(always)]
-    pub fn new(subject: Str, pattern: &'a Pattern) -> Self {
-        Self { subject, pattern, matcher: Matcher::new(pattern) }
+    pub fn new(vm: &mut Vm, subject: Str, pattern: Str, caret: Caret) -> Self {
+        Self { subject, pattern: vm.library.patterns.get(pattern.as_bytes(), caret, vm.gc.collections) }
     }
 
-    /// See [`Matcher::find`].
-    #[inline]
+    /// See [`Pattern::find`].
+    #[inline(always)]
     pub fn next(
-        &mut self,
+        &self,
         call: &mut Call<'_>,
         from: usize,
         previous_end: Option<usize>,
     ) -> Result<Option<Range<usize>>> {
-        let found = self.matcher.find(self.subject.as_bytes(), from, previous_end, &|| call.should_stop());
+        let found = self.pattern.find(self.subject.as_bytes(), from, previous_end, &|| call.should_stop());
         found.map_err(|error| raise(call, error))
     }
 
@@ -35,7 +35,7 @@ impl<'a> Search<'a> {
     #[inline]
     pub fn capture(&self, call: &mut Call<'_>, whole: &Range<usize>, index: usize) -> Result<Capture> {
         match index {
-            _ if index < self.pattern.captures() => self.matcher.capture(index),
+            _ if index < self.pattern.captures() => self.pattern.capture(index),
             0 => Ok(Capture::Text(whole.clone())),
             _ => Err(PatternError::CaptureIndex(index as u8 + 1)),
         }
@@ -75,35 +75,44 @@ fn raise(call: &mut Call<'_>, error: PatternError) -> Throw {
 
 /// The subject, the pattern and the offset to start from.
 #[inline(always)]
-fn arguments<'a>(call: &mut Call<'_>) -> Result<(Str, &'a [u8], usize)> {
+fn arguments(call: &mut Call<'_>) -> Result<(Str, Str, usize)> {
     let (subject, pattern) = (call.string(1)?, call.string(2)?);
-    Ok((subject, pattern.as_bytes(), start_offset(call.optional(3, 1, Call::int)?, subject.len())))
+    Ok((subject, pattern, start_offset(call.optional(3, 1, Call::int)?, subject.len())))
 }
 
 pub(super) fn find(call: &mut Call<'_>) -> Result<Return> {
     let (subject, text, from) = arguments(call)?;
-    if call.arg(4).is_truthy() || pattern::is_plain(text) {
-        let offset = subject.as_bytes().get(from..).and_then(|rest| match *text {
-            [byte] => memchr::memchr(byte, rest),
-            _ => memchr::memmem::find(rest, text),
-        });
+    if call.arg(4).is_truthy() || pattern::is_plain(text.as_bytes()) {
+        let offset = subject.as_bytes().get(from..).and_then(|rest| find_plain(rest, text.as_bytes()));
         let Some(offset) = offset else { return call.ret(Value::NIL) };
         return call
             .ret_all(&[(from + offset + 1) as i64, (from + offset + text.len()) as i64].map(Value::from));
     }
-    let pattern = call.library.patterns.get(text, Caret::Anchors);
-    let mut search = Search::new(subject, &pattern);
+    let search = Search::new(call, subject, text, Caret::Anchors);
     let Some(whole) = search.next(call, from, None)? else { return call.ret(Value::NIL) };
     let results = call.push(whole.start as i64 + 1);
     call.push(whole.end as i64);
-    search.push_captures(call, &whole, pattern.captures())?;
+    search.push_captures(call, &whole, search.pattern.captures())?;
     call.ret_from(results)
+}
+
+/// Looks for the first byte until that has misled a few times, for `memmem` is slow to set up.
+fn find_plain(subject: &[u8], text: &[u8]) -> Option<usize> {
+    const FALSE_STARTS: usize = 8;
+    let Some((&first, rest)) = text.split_first() else { return Some(0) };
+    let mut from = 0;
+    for _ in 0..FALSE_STARTS {
+        from += memchr::memchr(first, &subject[from..])? + 1;
+        if subject.get(from..from + rest.len())?.iter().zip(rest).all(|(a, b)| a == b) {
+            return Some(from - 1);
+        }
+    }
+    Some(from + memchr::memmem::find(&subject[from..], text)?)
 }
 
 pub(super) fn first_match(call: &mut Call<'_>) -> Result<Return> {
     let (subject, text, from) = arguments(call)?;
-    let pattern = call.library.patterns.get(text, Caret::Anchors);
-    let mut search = Search::new(subject, &pattern);
+    let search = Search::new(call, subject, text, Caret::Anchors);
     match search.next(call, from, None)? {
         Some(whole) => search.return_captures(call, &whole),
         None => call.ret(Value::NIL),
@@ -117,8 +126,8 @@ const PATTERN: usize = 1;
 const OFFSET: usize = 2;
 
 pub(super) fn gmatch(call: &mut Call<'_>) -> Result<Return> {
-    let (subject, _, from) = arguments(call)?;
-    let upvalues = [subject.into(), call.string(2)?.into(), (!(from as i64)).into()];
+    let (subject, text, from) = arguments(call)?;
+    let upvalues = [subject.into(), text.into(), (!(from as i64)).into()];
     let iterator = call.new_function_with(gmatch_step, &upvalues);
     call.ret(iterator)
 }
@@ -131,8 +140,7 @@ fn gmatch_step(call: &mut Call<'_>) -> Result<Return> {
         return call.ret_none();
     };
     let previous_end = usize::try_from(offset).ok();
-    let pattern = call.library.patterns.get(text.as_bytes(), Caret::Literal);
-    let mut search = Search::new(subject, &pattern);
+    let search = Search::new(call, subject, text, Caret::Literal);
     match search.next(call, previous_end.unwrap_or(!offset as usize), previous_end)? {
         Some(whole) => {
             call.set_upvalue(OFFSET, whole.end as i64);

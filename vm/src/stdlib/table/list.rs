@@ -38,9 +38,15 @@ impl List {
         self.value.as_table().filter(|table| !table.has_metatable())
     }
 
-    #[inline]
+    /// The table, if it has no handler for `event`.
+    #[inline(always)]
+    fn without(self, vm: &Vm, event: Event) -> Option<Table> {
+        self.value.as_table().filter(|&table| !table.has_metatable() || vm.metamethod(table, event).is_nil())
+    }
+
+    #[inline(always)]
     pub fn len(self, call: &mut Call<'_>) -> Result<i64> {
-        match self.plain() {
+        match self.without(call, Event::Len) {
             Some(table) => Ok(table.raw_len()),
             None => {
                 call.length(self.value)?.to_int().ok_or_else(|| call.error("object length is not an integer"))
@@ -64,7 +70,7 @@ impl List {
 
     #[inline(always)]
     pub fn set(self, vm: &mut Vm, key: i64, value: Value) -> Result<()> {
-        match self.plain() {
+        match self.without(vm, Event::NewIndex) {
             Some(table) => Ok(vm.set_int(table, key, value)?),
             None => vm.set_index(self.value, key, value),
         }

@@ -8,6 +8,7 @@ use std::cmp::Ordering;
 use super::introsort::{self, Sequence};
 use super::list::{Access, List};
 use crate::heap::OutOfMemory;
+use crate::interpreter::primitive_less;
 use crate::{Call, Result, Return, Str, Table, Tag, Throw, Value, Vm};
 
 /// Below this, copying the elements out costs more than it saves.
@@ -48,7 +49,7 @@ impl Sequence for InPlace<'_, '_> {
         let (a, b) = self.pair(a, b)?;
         match self.order {
             Some(order) => Ok(self.call.call_one(order, &[a, b])?.is_truthy()),
-            None => self.call.less_than(a, b),
+            None => primitive_less(a, b, false).map_or_else(|| self.call.less_than(a, b), Ok),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::super::MAX_RESULT;
 
-const MAX_INT_SIZE: usize = 16;
+pub(super) const MAX_INT_SIZE: usize = 16;
 const WORD: usize = size_of::<i64>();
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,10 +29,13 @@ pub(super) struct Field {
     pub little_endian: bool,
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum LayoutError {
-    Plain(String),
-    /// To be reported as a bad first argument.
-    Argument(&'static str),
+    UnknownOption(u8),
+    MissingSize,
+    IntSize(u32),
+    NothingToAlignTo,
+    Alignment,
 }
 
 pub(super) struct Layout<'a> {
@@ -47,7 +50,7 @@ impl<'a> Layout<'a> {
     }
 
     /// The next field, if it is to follow `offset` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn field(&mut self, offset: usize) -> Result<Option<Field>, LayoutError> {
         let Some(letter) = self.letter() else { return Ok(None) };
         let (kind, size) = self.option(letter)?;
@@ -55,12 +58,12 @@ impl<'a> Layout<'a> {
         if letter == b'X' {
             alignment = match self.letter().map(|letter| self.option(letter)).transpose()? {
                 Some((kind, size @ 1..)) if kind != Kind::Fixed => size,
-                _ => return Err(LayoutError::Argument("invalid next option for option 'X'")),
+                _ => return Err(LayoutError::NothingToAlignTo),
             };
         }
         let alignment = alignment.clamp(1, self.max_alignment);
         if !alignment.is_power_of_two() {
-            return Err(LayoutError::Argument("format asks for alignment not power of 2"));
+            return Err(LayoutError::Alignment);
         }
         let padding = offset.wrapping_neg() & (alignment - 1);
         Ok(Some(Field { kind, size, padding, little_endian: self.little_endian }))
@@ -71,7 +74,7 @@ impl<'a> Layout<'a> {
         self.rest.split_off_first().copied().filter(|&letter| letter != 0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn option(&mut self, letter: u8) -> Result<(Kind, usize), LayoutError> {
         let integer = if letter.is_ascii_lowercase() { Kind::Signed } else { Kind::Unsigned };
         Ok(match letter {
@@ -85,7 +88,7 @@ impl<'a> Layout<'a> {
             b'z' => (Kind::ZeroTerminated, 0),
             b'c' => match self.number() {
                 Some(size) => (Kind::Fixed, size),
-                None => return Err(LayoutError::Plain("missing size for format option 'c'".into())),
+                None => return Err(LayoutError::MissingSize),
             },
             b'x' => (Kind::Filler, 1),
             _ => {
@@ -95,10 +98,7 @@ impl<'a> Layout<'a> {
                     b'=' => self.little_endian = cfg!(target_endian = "little"),
                     b'!' => self.max_alignment = self.int_size(WORD)?,
                     _ => {
-                        return Err(LayoutError::Plain(format!(
-                            "invalid format option '{}'",
-                            letter as char
-                        )));
+                        return Err(LayoutError::UnknownOption(letter));
                     }
                 }
                 (Kind::Filler, 0)
@@ -121,54 +121,52 @@ impl<'a> Layout<'a> {
     fn int_size(&mut self, default: usize) -> Result<usize, LayoutError> {
         match self.number().unwrap_or(default) {
             size @ 1..=MAX_INT_SIZE => Ok(size),
-            size => {
-                Err(LayoutError::Plain(format!("integral size ({size}) out of limits [1,{MAX_INT_SIZE}]")))
-            }
+            size => Err(LayoutError::IntSize(size as u32)),
         }
     }
 }
 
 impl Field {
-    fn unused_bits(&self) -> usize {
-        8 * (MAX_INT_SIZE - self.size)
-    }
-
-    /// `value` cut to the field's size, and extended again.
-    fn truncate(&self, value: i128) -> i128 {
-        let high = value << self.unused_bits();
+    /// `int` cut to the field's size, and extended again.
+    fn truncate(&self, int: i64) -> i64 {
+        let unused = 8 * WORD.saturating_sub(self.size);
         if self.kind == Kind::Signed {
-            high >> self.unused_bits()
+            int << unused >> unused
         } else {
-            (high as u128 >> self.unused_bits()) as i128
+            ((int as u64) << unused >> unused) as i64
         }
     }
 
-    fn widen(&self, int: i64) -> i128 {
-        if self.kind == Kind::Signed { int.into() } else { (int as u64).into() }
+    /// What fills the bytes beyond those of a Lua integer.
+    fn extension(&self, int: i64) -> u8 {
+        if self.kind == Kind::Signed && int < 0 { 0xff } else { 0 }
     }
 
     pub fn holds(&self, int: i64) -> bool {
-        self.truncate(self.widen(int)) == self.widen(int)
+        self.truncate(int) == int
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn encode(&self, int: i64, out: &mut Vec<u8>) {
-        let wide = self.widen(int);
-        let bytes =
-            if self.little_endian { wide.to_le_bytes() } else { (wide << self.unused_bits()).to_be_bytes() };
         // A copy of constant length needs no call.
-        let end = out.len() + self.size;
-        out.extend_from_slice(&bytes);
-        out.truncate(end);
+        let start = out.len();
+        out.extend_from_slice(&int.to_le_bytes());
+        out.resize(start + self.size, self.extension(int));
+        if !self.little_endian {
+            out[start..].reverse();
+        }
     }
 
-    /// The integer at the start of `bytes`, unless it is too big for Lua.
-    #[inline]
+    /// The integer in the field's `bytes`, unless it is too big for Lua.
+    #[inline(always)]
     pub fn decode(&self, bytes: &[u8]) -> Option<i64> {
-        let bytes = bytes[..self.size].iter();
-        let append = |value: i128, &byte: &u8| value << 8 | i128::from(byte);
-        let value =
-            self.truncate(if self.little_endian { bytes.rfold(0, append) } else { bytes.fold(0, append) });
-        (self.widen(value as i64) == value).then_some(value as i64)
+        let append = |int: i64, &byte: &u8| int << 8 | i64::from(byte);
+        let extra = bytes.len().saturating_sub(WORD);
+        let (int, beyond) = if self.little_endian {
+            (bytes.iter().rfold(0, append), &bytes[bytes.len() - extra..])
+        } else {
+            (bytes.iter().fold(0, append), &bytes[..extra])
+        };
+        beyond.iter().all(|&byte| byte == self.extension(int)).then(|| self.truncate(int))
     }
 }

@@ -2,18 +2,35 @@
 
 mod layout;
 
-use layout::{Field, Kind, Layout, LayoutError};
+use layout::{Field, Kind, Layout, LayoutError, MAX_INT_SIZE};
 
 use super::{MAX_RESULT, start_offset};
 use crate::stdlib::buffer::Buffer;
-use crate::{Call, Result, Return, Value};
+use crate::{Call, Result, Return, Throw, Value};
 
-#[inline]
+#[inline(always)]
 fn next_field(call: &mut Call<'_>, layout: &mut Layout<'_>, offset: usize) -> Result<Option<Field>> {
-    layout.field(offset).map_err(|error| match error {
-        LayoutError::Plain(message) => call.error(message),
-        LayoutError::Argument(message) => call.bad_arg(1, message),
-    })
+    layout.field(offset).map_err(|error| raise(call, error))
+}
+
+#[cold]
+fn raise(call: &mut Call<'_>, error: LayoutError) -> Throw {
+    match error {
+        LayoutError::UnknownOption(letter) => {
+            call.error([b"invalid format option '", &[letter][..], b"'"].concat())
+        }
+        LayoutError::MissingSize => call.error("missing size for format option 'c'"),
+        LayoutError::IntSize(size) => {
+            call.error(format!("integral size ({size}) out of limits [1,{MAX_INT_SIZE}]"))
+        }
+        LayoutError::NothingToAlignTo => call.bad_arg(1, "invalid next option for option 'X'"),
+        LayoutError::Alignment => call.bad_arg(1, "format asks for alignment not power of 2"),
+    }
+}
+
+#[cold]
+fn too_big(call: &mut Call<'_>, size: usize) -> Throw {
+    call.error(format!("{size}-byte integer does not fit into Lua Integer"))
 }
 
 pub(super) fn pack(call: &mut Call<'_>) -> Result<Return> {
@@ -22,7 +39,7 @@ pub(super) fn pack(call: &mut Call<'_>) -> Result<Return> {
     let mut index = 1;
     while let Some(field) = next_field(call, &mut layout, out.len())? {
         let start = out.len() + field.padding;
-        out.reserve(call, field.padding + field.size + size_of::<i128>())?;
+        out.reserve(call, field.padding + field.size + size_of::<i64>())?;
         out.resize(start, 0);
         if field.kind != Kind::Filler {
             index += 1;
@@ -106,9 +123,7 @@ pub(super) fn unpack(call: &mut Call<'_>) -> Result<Return> {
         let bytes = data.get(start..offset).ok_or_else(|| call.bad_arg(2, TOO_SHORT))?;
         let mut int = || {
             let size = field.size;
-            field
-                .decode(bytes)
-                .ok_or_else(|| call.error(format!("{size}-byte integer does not fit into Lua Integer")))
+            field.decode(bytes).ok_or_else(|| too_big(call, size))
         };
         let value: Value = match field.kind {
             Kind::Signed | Kind::Unsigned => int()?.into(),

@@ -1,9 +1,10 @@
 //! Runs a compiled pattern, recursing only at the items that may backtrack.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use super::optimize::Start;
-use super::{Item, MAX_CAPTURES, MAX_DEPTH, Pattern, PatternError, Repeat, Strategy};
+use super::{Item, MAX_DEPTH, Pattern, PatternError, Repeat, Strategy};
 
 /// Roughly how many bytes the matcher looks at between two polls.
 const WORK_PER_POLL: usize = 1 << 16;
@@ -18,48 +19,37 @@ pub(in crate::stdlib::string) enum Capture {
     Position(usize),
 }
 
-/// A pattern and the captures of its latest match.
-pub(in crate::stdlib::string) struct Matcher<'a> {
-    pattern: &'a Pattern,
-    starts: [usize; MAX_CAPTURES],
-    ends: [usize; MAX_CAPTURES],
+/// One search of a subject.
+struct Matcher<'a> {
+    subject: &'a [u8],
+    captures: &'a [[Cell<usize>; 2]],
+    should_stop: &'a dyn Fn() -> bool,
     work: usize,
 }
 
-/// What one search runs against.
-struct Input<'a> {
-    subject: &'a [u8],
-    should_stop: &'a dyn Fn() -> bool,
-}
-
-impl<'a> Matcher<'a> {
-    #[inline(always)]
-    pub fn new(pattern: &'a Pattern) -> Self {
-        Self { pattern, starts: [0; _], ends: [0; _], work: 0 }
-    }
-
+impl Pattern {
     /// The first match that starts at `from` or later, and does not end at `previous_end`: an empty
     /// match just after another does not count.
+    #[inline(always)]
     pub fn find(
-        &mut self,
+        &self,
         subject: &[u8],
         mut from: usize,
         previous_end: Option<usize>,
         should_stop: &dyn Fn() -> bool,
     ) -> Result<Option<Range<usize>>, PatternError> {
-        let (pattern, input) = (self.pattern, Input { subject, should_stop });
+        let mut matcher = Matcher { subject, captures: &self.captures, should_stop, work: 0 };
         while from <= subject.len() {
-            let start = match &pattern.start {
-                Start::Anchored => {
-                    return Ok(self.run(&input, &pattern.items, from, 1)?.map(|end| from..end));
-                }
+            let start = match &self.start {
+                Start::Anchored(first) if !first.admits(subject, from) => break,
+                Start::Anchored(_) => return Ok(matcher.run(&self.items, from, 1)?.map(|end| from..end)),
                 Start::Skip(run) => run.end(subject, from),
                 Start::Prefix(finder) => match finder.find(&subject[from..]) {
                     Some(offset) => from + offset,
                     None => break,
                 },
             };
-            from = match (self.run(&input, &pattern.items, start, 1)?, &pattern.leading_run) {
+            from = match (matcher.run(&self.items, start, 1)?, &self.leading_run) {
                 (Some(end), _) if Some(end) != previous_end => return Ok(Some(start..end)),
                 (None, Some(run)) => run.end(subject, start) + 1,
                 _ => start + 1,
@@ -68,30 +58,33 @@ impl<'a> Matcher<'a> {
         Ok(None)
     }
 
-    /// Capture `index` of the latest match, counted from zero.
+    /// Capture `index` of the latest match, counted from zero. Any Lua code may start another match.
     #[inline]
     pub fn capture(&self, index: usize) -> Result<Capture, PatternError> {
-        if self.pattern.unfinished >> index & 1 != 0 {
+        let [start, end] = &self.captures[index];
+        if self.unfinished >> index & 1 != 0 {
             Err(PatternError::UnfinishedCapture)
-        } else if self.pattern.positions >> index & 1 != 0 {
-            Ok(Capture::Position(self.starts[index]))
+        } else if self.positions >> index & 1 != 0 {
+            Ok(Capture::Position(start.get()))
         } else {
-            Ok(Capture::Text(self.starts[index]..self.ends[index]))
+            Ok(Capture::Text(start.get()..end.get()))
         }
     }
+}
 
-    fn run(&mut self, input: &Input<'_>, mut items: &[Item], mut at: usize, depth: usize) -> Outcome {
+impl Matcher<'_> {
+    fn run(&mut self, mut items: &[Item], mut at: usize, depth: usize) -> Outcome {
         if depth > MAX_DEPTH {
             return Err(PatternError::TooComplex);
         }
         self.work += items.len();
         if self.work > WORK_PER_POLL {
             self.work = 0;
-            if (input.should_stop)() {
+            if (self.should_stop)() {
                 return Err(PatternError::Interrupted);
             }
         }
-        let subject = input.subject;
+        let subject = self.subject;
         while let [item, rest @ ..] = items {
             items = rest;
             match item {
@@ -112,7 +105,7 @@ impl<'a> Matcher<'a> {
                     if subject.get(at).is_some_and(|&byte| set.contains(byte)) {
                         if !backtracks {
                             at += 1;
-                        } else if let Some(end) = self.run(input, rest, at + 1, depth + 1)? {
+                        } else if let Some(end) = self.run(rest, at + 1, depth + 1)? {
                             return Ok(Some(end));
                         }
                     }
@@ -124,7 +117,7 @@ impl<'a> Matcher<'a> {
                         Strategy::Whole => end,
                         Strategy::Longest => {
                             for stop in (least + 1..end + 1).rev() {
-                                if let Some(end) = self.try_rest(input, repeat, rest, stop, depth)? {
+                                if let Some(end) = self.try_rest(repeat, rest, stop, depth)? {
                                     return Ok(Some(end));
                                 }
                             }
@@ -133,7 +126,7 @@ impl<'a> Matcher<'a> {
                         Strategy::Shortest => {
                             let mut stop = end;
                             while subject.get(stop).is_some_and(|&byte| repeat.set.contains(byte)) {
-                                if let Some(end) = self.try_rest(input, repeat, rest, stop, depth)? {
+                                if let Some(end) = self.try_rest(repeat, rest, stop, depth)? {
                                     return Ok(Some(end));
                                 }
                                 stop = self.consume(repeat, subject, stop + 1);
@@ -142,8 +135,8 @@ impl<'a> Matcher<'a> {
                         }
                     };
                 }
-                Item::Open(index) => self.starts[usize::from(*index)] = at,
-                Item::Close(index) => self.ends[usize::from(*index)] = at,
+                Item::Open(index) => self.captures[usize::from(*index)][0].set(at),
+                Item::Close(index) => self.captures[usize::from(*index)][1].set(at),
                 Item::Balanced { open, close } => match self.balanced(&subject[at..], *open, *close) {
                     Some(length) => at += length,
                     None => return Ok(None),
@@ -155,7 +148,8 @@ impl<'a> Matcher<'a> {
                     }
                 }
                 Item::BackReference(index) => {
-                    let text = &subject[self.starts[usize::from(*index)]..self.ends[usize::from(*index)]];
+                    let [start, end] = &self.captures[usize::from(*index)];
+                    let text = &subject[start.get()..end.get()];
                     self.work += text.len();
                     if !subject[at..].starts_with(text) {
                         return Ok(None);
@@ -177,15 +171,8 @@ impl<'a> Matcher<'a> {
     }
 
     #[inline(always)]
-    fn try_rest(
-        &mut self,
-        input: &Input<'_>,
-        repeat: &Repeat,
-        rest: &[Item],
-        at: usize,
-        depth: usize,
-    ) -> Outcome {
-        if repeat.next.admits(input.subject, at) { self.run(input, rest, at, depth + 1) } else { Ok(None) }
+    fn try_rest(&mut self, repeat: &Repeat, rest: &[Item], at: usize, depth: usize) -> Outcome {
+        if repeat.next.admits(self.subject, at) { self.run(rest, at, depth + 1) } else { Ok(None) }
     }
 
     /// The length of the balanced text that `text` starts with.

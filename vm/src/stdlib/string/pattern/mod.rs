@@ -3,6 +3,7 @@
 //! A pattern has no alternation, so it is a flat list of items, and which captures it makes is known
 //! before it runs. Backtracking therefore undoes nothing: a retry overwrites the later captures.
 
+mod cache;
 mod matcher;
 mod optimize;
 mod parse;
@@ -10,13 +11,13 @@ mod set;
 #[cfg(test)]
 mod tests;
 
+use std::cell::Cell;
 use std::fmt;
-use std::hash::BuildHasher;
-use std::rc::Rc;
 
-use hashbrown::HashTable;
+use smallvec::SmallVec;
 
-pub(super) use matcher::{Capture, Matcher};
+pub(in crate::stdlib) use cache::PatternCache;
+pub(super) use matcher::Capture;
 use optimize::{Lookahead, Start};
 use set::{ByteSet, Run};
 
@@ -29,7 +30,8 @@ pub(super) struct Pattern {
     items: Vec<Item>,
     start: Start,
     leading_run: Option<Run>,
-    captures: usize,
+    /// The start and end of each capture in the latest match. Kept here, they cost a search no setup.
+    captures: SmallVec<[[Cell<usize>; 2]; 2]>,
     unfinished: u32,
     positions: u32,
 }
@@ -37,7 +39,7 @@ pub(super) struct Pattern {
 #[derive(Debug)]
 enum Item {
     /// At least one byte.
-    Literal(Vec<u8>),
+    Literal(SmallVec<[u8; 64]>),
     One(ByteSet),
     Optional {
         set: ByteSet,
@@ -95,61 +97,26 @@ impl Pattern {
         let parse::Parsed { mut items, captures, unfinished, positions } =
             parse::parse(anchored.unwrap_or(text));
         let first = optimize::remove_backtracking(&mut items);
-        let start = if anchored.is_some() { Start::Anchored } else { optimize::start(&items, first) };
+        let start = if anchored.is_some() { Start::Anchored(first) } else { optimize::start(&items, first) };
+        let captures = (0..captures).map(|_| Default::default()).collect();
         Self { leading_run: optimize::leading_run(&items), items, start, captures, unfinished, positions }
     }
 
     pub fn captures(&self) -> usize {
-        self.captures
+        self.captures.len()
     }
 
     pub fn is_anchored(&self) -> bool {
-        matches!(self.start, Start::Anchored)
+        matches!(self.start, Start::Anchored(_))
     }
 }
+
+const SPECIAL: ByteSet = ByteSet::ranges(b"^^$%*+??-.(([[");
 
 /// Whether `string.find` may look for `text` as it is.
+#[inline]
 pub(super) fn is_plain(text: &[u8]) -> bool {
-    const SPECIAL: ByteSet = ByteSet::ranges(b"^^$%*+??-.(([[");
     !text.iter().any(|&byte| SPECIAL.contains(byte))
-}
-
-/// Compiled patterns by their text. It refers to nothing in the heap, so the collector ignores it.
-#[derive(Default)]
-pub(in crate::stdlib) struct PatternCache {
-    entries: HashTable<(Box<[u8]>, Caret, Rc<Pattern>)>,
-    hasher: foldhash::fast::RandomState,
-    /// A measure of the entries' memory.
-    weight: usize,
-}
-
-impl PatternCache {
-    const ENTRY_WEIGHT: usize = 16;
-    const MAX_WEIGHT: usize = 32 << 10;
-
-    #[inline]
-    pub(super) fn get(&mut self, text: &[u8], caret: Caret) -> Rc<Pattern> {
-        let hash = self.hasher.hash_one(text);
-        match self.entries.find(hash, |entry| *entry.0 == *text && entry.1 == caret) {
-            Some(entry) => Rc::clone(&entry.2),
-            None => self.insert(hash, text, caret),
-        }
-    }
-
-    #[cold]
-    fn insert(&mut self, hash: u64, text: &[u8], caret: Caret) -> Rc<Pattern> {
-        // Only a program that makes up patterns as it goes fills the cache, and it would gain
-        // nothing from a finer policy.
-        if self.weight > Self::MAX_WEIGHT {
-            self.entries.clear();
-            self.weight = 0;
-        }
-        self.weight += Self::ENTRY_WEIGHT + text.len();
-        let pattern = Rc::new(Pattern::new(text, caret));
-        let entry = (text.into(), caret, Rc::clone(&pattern));
-        self.entries.insert_unique(hash, entry, |entry| self.hasher.hash_one(&*entry.0));
-        pattern
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -39,7 +39,7 @@ impl Lookahead {
 /// How a search gets to the next position that is worth an attempt.
 #[derive(Debug)]
 pub(super) enum Start {
-    Anchored,
+    Anchored(Lookahead),
     Prefix(Box<Finder<'static>>),
     /// Passes over bytes that cannot begin a match.
     Skip(Run),

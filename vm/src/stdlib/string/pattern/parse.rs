@@ -3,7 +3,7 @@
 //! A fault in the text becomes the last item, because Lua reports it only when a match gets that far.
 
 use super::set::ByteSet;
-use super::{Item, MAX_CAPTURES, PatternError, Repeat, Strategy};
+use super::{Item, MAX_CAPTURES, PatternError, Repeat, SPECIAL, Strategy};
 
 pub(super) struct Parsed {
     pub items: Vec<Item>,
@@ -15,7 +15,8 @@ pub(super) struct Parsed {
 }
 
 pub(super) fn parse(text: &[u8]) -> Parsed {
-    let parsed = Parsed { items: Vec::new(), captures: 0, unfinished: 0, positions: 0 };
+    let parsed =
+        Parsed { items: Vec::with_capacity(text.len().min(8)), captures: 0, unfinished: 0, positions: 0 };
     let mut parser = Parser { rest: text, parsed };
     while !parser.rest.is_empty() {
         if let Err(error) = parser.item() {
@@ -58,6 +59,11 @@ impl Parser<'_> {
             }
             [b'%', b'f', ..] => return Err(PatternError::FrontierSet),
             [b'%', digit @ b'0'..=b'9', ref rest @ ..] => (self.back_reference(digit - b'0')?, rest),
+            [byte, next, ..] if !SPECIAL.contains(byte) && !b"*+-?".contains(&next) => {
+                self.push_byte(byte);
+                self.rest = &self.rest[1..];
+                return Ok(());
+            }
             _ => return self.class_item(),
         };
         self.parsed.items.push(item);
@@ -99,7 +105,10 @@ impl Parser<'_> {
             Some(b'-') => repeat(0, Strategy::Shortest),
             Some(b'?') => Item::Optional { set, backtracks: true },
             _ => {
-                self.push_one(set);
+                match set.only_member() {
+                    Some(byte) => self.push_byte(byte),
+                    None => self.parsed.items.push(Item::One(set)),
+                }
                 self.rest = rest;
                 return Ok(());
             }
@@ -109,12 +118,10 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn push_one(&mut self, set: ByteSet) {
-        let items = &mut self.parsed.items;
-        match (set.only_member(), items.last_mut()) {
-            (Some(byte), Some(Item::Literal(bytes))) => bytes.push(byte),
-            (Some(byte), _) => items.push(Item::Literal(vec![byte])),
-            (None, _) => items.push(Item::One(set)),
+    fn push_byte(&mut self, byte: u8) {
+        match self.parsed.items.last_mut() {
+            Some(Item::Literal(bytes)) => bytes.push(byte),
+            _ => self.parsed.items.push(Item::Literal(smallvec::smallvec![byte])),
         }
     }
 }

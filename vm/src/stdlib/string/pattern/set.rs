@@ -66,9 +66,9 @@ impl ByteSet {
 
     /// The member of a set of one.
     pub fn only_member(&self) -> Option<u8> {
-        let word = self.0.iter().position(|&word| word != 0)?;
-        let members: u32 = self.0.iter().map(|word| word.count_ones()).sum();
-        (members == 1).then(|| (word * 64) as u8 + self.0[word].trailing_zeros() as u8)
+        let (index, word) = self.0.iter().enumerate().find(|&(_, &word)| word != 0)?;
+        let is_alone = word.is_power_of_two() && self.0[index + 1..].iter().all(|&word| word == 0);
+        is_alone.then(|| (index * 64) as u8 + word.trailing_zeros() as u8)
     }
 }
 

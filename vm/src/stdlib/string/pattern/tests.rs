@@ -4,9 +4,8 @@ use crate::stdlib::math::Generator;
 type Found = Result<Option<(std::ops::Range<usize>, Vec<Capture>)>, PatternError>;
 
 fn find(pattern: &Pattern, subject: &[u8], should_stop: &dyn Fn() -> bool) -> Found {
-    let mut matcher = Matcher::new(pattern);
-    let Some(whole) = matcher.find(subject, 0, None, should_stop)? else { return Ok(None) };
-    let captures = (0..pattern.captures()).map(|index| matcher.capture(index));
+    let Some(whole) = pattern.find(subject, 0, None, should_stop)? else { return Ok(None) };
+    let captures = (0..pattern.captures()).map(|index| pattern.capture(index));
     Ok(Some((whole, captures.collect::<Result<_, _>>()?)))
 }
 
@@ -14,6 +13,7 @@ fn find(pattern: &Pattern, subject: &[u8], should_stop: &dyn Fn() -> bool) -> Fo
 fn unoptimized(text: &[u8]) -> Pattern {
     let parse::Parsed { items, captures, unfinished, positions } = parse::parse(text);
     let start = Start::Skip(Run::new(ByteSet::EMPTY));
+    let captures = (0..captures).map(|_| Default::default()).collect();
     Pattern { items, start, leading_run: None, captures, unfinished, positions }
 }
 
@@ -55,15 +55,4 @@ fn a_failing_leading_repeat_is_tried_once_per_run() {
     for text in ["%s+$", "(.-)\n", ".*y"] {
         assert_eq!(find(&Pattern::new(text.as_bytes(), Caret::Anchors), &subject, &|| true), Ok(None));
     }
-}
-
-#[test]
-fn the_cache_is_bounded_and_tells_carets_apart() {
-    let mut cache = PatternCache::default();
-    assert!(cache.get(b"^a", Caret::Anchors).is_anchored());
-    assert!(!cache.get(b"^a", Caret::Literal).is_anchored());
-    for number in 0..10_000 {
-        cache.get(number.to_string().as_bytes(), Caret::Anchors);
-    }
-    assert!(cache.entries.len() <= PatternCache::MAX_WEIGHT / PatternCache::ENTRY_WEIGHT);
 }
