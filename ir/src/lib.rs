@@ -5,6 +5,7 @@
 mod builder;
 mod cfg;
 mod eval;
+mod facts;
 mod fold;
 mod graph;
 mod loops;

@@ -20,7 +20,7 @@ use foldhash::{HashMap, HashMapExt};
 
 use crate::schedule::{earliest_in_order, place};
 use crate::{
-    Anchors, Cfg, Edge, Graph, LoopId, NodeId, NodeMap, Nodes, Op, Type, Use, floating_postorder,
+    Anchors, BlockId, Cfg, Edge, Graph, LoopId, NodeId, NodeMap, Nodes, Op, Type, Use, floating_postorder,
     needed_after, simplify,
 };
 
@@ -194,6 +194,7 @@ impl Closer<'_> {
                 return None;
             }
             while level(graph, cfg.last(cfg[block].dominator)) == here {
+                assert_ne!(block, BlockId::ENTRY, "{node:?} does not dominate its use");
                 block = cfg[block].dominator;
             }
             control = cfg.first(block);

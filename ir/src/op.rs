@@ -471,6 +471,10 @@ impl Op {
         matches!(self, Op::Int(_) | Op::Float(_) | Op::Bool(_) | Op::Undef(_))
     }
 
+    pub fn is_bitcast(self) -> bool {
+        matches!(self, Op::FloatToBits | Op::BitsToFloat)
+    }
+
     pub fn is_commutative(self) -> bool {
         use Op::*;
         matches!(self, Add | Mul | And | Or | Xor | MulHiU | Eq | Ne | FEq | BoolAnd | BoolOr)

@@ -130,6 +130,12 @@ impl Context<'_, '_> {
         }
     }
 
+    /// Ends a round that changed the graph by tidying it, as after a pass. Earlier analyses are then stale.
+    pub fn end_round(&mut self, graph: &mut Graph, round: usize) {
+        self.changed = true;
+        self.settle(graph, Some(round));
+    }
+
     /// Ends a round that changed the graph. The observer sees a tidied copy, so the pass's analyses stay valid.
     pub fn show_round(&mut self, graph: &Graph, round: usize) {
         self.changed = true;

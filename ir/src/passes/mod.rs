@@ -1,15 +1,22 @@
 //! The passes, and the order in which they run.
 
+mod choose_registers;
 mod driver;
+mod eliminate_conditions;
 mod eliminate_exits;
+mod eliminate_loads;
+mod eliminate_stores;
+mod escape;
 mod interleave;
 mod peel;
 mod predicate;
+mod reduce_division;
 mod reduce_strength;
 mod rotate;
 mod selects;
 mod split_through_phi;
 mod thin_polls;
+mod thread_branches;
 mod unroll;
 mod vectors;
 mod version;
@@ -20,14 +27,28 @@ pub use driver::{
 
 /// Each pass's file defines its `PASS`. A pass may come more than once.
 const PIPELINE: &[Pass] = &[
+    // Shrink the graph before anything copies parts of it.
+    eliminate_loads::PASS,
+    eliminate_conditions::PASS,
+    thread_branches::PASS,
+    escape::PASS,
+    // Escape analysis leaves loads pinned where they were, and tests of what were fields.
+    eliminate_loads::PASS,
+    eliminate_conditions::PASS,
     rotate::PASS,
     predicate::PASS,
     unroll::PASS,
     version::PASS,
     split_through_phi::PASS,
     peel::PASS,
+    // The peeled iteration makes loads and tests in the loop redundant, and may give a phi a fresh object.
+    escape::PASS,
+    eliminate_loads::PASS,
+    eliminate_conditions::PASS,
     predicate::PASS,
     split_through_phi::PASS,
+    thread_branches::PASS,
+    choose_registers::PASS,
     selects::form::PASS,
     vectors::distribute::PASS,
     vectors::vectorize::PASS,
@@ -35,6 +56,11 @@ const PIPELINE: &[Pass] = &[
     reduce_strength::PASS,
     thin_polls::PASS,
     eliminate_exits::PASS,
+    eliminate_loads::PASS,
+    eliminate_conditions::PASS,
+    eliminate_stores::PASS,
+    // Late, because ranges and the loop passes understand a division better than its expansion.
+    reduce_division::PASS,
     selects::lower::PASS,
 ];
 

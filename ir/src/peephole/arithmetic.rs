@@ -1,7 +1,7 @@
 //! Rules for integer and float arithmetic. Float rules keep every result bit for bit.
 
 use super::operands;
-use crate::{Graph, NodeId, Op, fold};
+use crate::{Graph, NodeId, Op, Type, fold};
 
 /// A unary operation has `b == a`. A commutative one has its constant in `b`.
 pub(super) fn simplified(graph: &mut Graph, op: Op, a: NodeId, b: NodeId) -> Option<NodeId> {
@@ -17,6 +17,8 @@ pub(super) fn simplified(graph: &mut Graph, op: Op, a: NodeId, b: NodeId) -> Opt
         (Op::FloatToBits, Op::BitsToFloat) | (Op::BitsToFloat, Op::FloatToBits) | (Op::FNeg, Op::FNeg) => {
             graph.input(a, 0)
         }
+        (Op::FloatToBits, Op::Undef(_)) => graph.intern(Op::Undef(Type::I64), &[]),
+        (Op::BitsToFloat, Op::Undef(_)) => graph.intern(Op::Undef(Type::F64), &[]),
         (Op::FAbs, Op::FAbs | Op::FNeg) => graph.make(op, &[graph.input(a, 0)]),
         (Op::FFloor | Op::FCeil, Op::IntToFloat | Op::FFloor | Op::FCeil) => a,
         (Op::FMul, _) if graph.as_float(b) == Some(2.0) => graph.make(Op::FAdd, &[a, a]),

@@ -2,7 +2,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{fold_displacement, is_bitcast};
+use super::fold_displacement;
 use crate::{Access, Edge, Graph, NodeId, Nodes, Op, Type, Width};
 
 pub(super) fn rewrite(graph: &mut Graph, node: NodeId) {
@@ -73,7 +73,7 @@ fn store(graph: &mut Graph, node: NodeId, access: Access) {
         graph.set_op(node, Op::Store(access));
         graph.set_input(node, 2, base);
         graph.set_input(node, 3, index);
-    } else if is_bitcast(graph, value) && access.width.bytes() == 8 {
+    } else if graph.op(value).is_bitcast() && access.width.bytes() == 8 {
         let value = graph.input(value, 0);
         let width = if graph.ty(value) == Type::F64 { Width::F64 } else { Width::I64 };
         graph.set_op(node, Op::Store(Access { width, ..access }));

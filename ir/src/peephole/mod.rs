@@ -8,12 +8,40 @@ mod control;
 mod dead;
 mod logic;
 
-use crate::{Access, Graph, NodeId, Nodes, Op, fold};
+use crate::{Access, Graph, NodeId, Nodes, Op, Type, fold};
 
 impl Graph {
     /// Returns a node that computes the floating operation: a simpler one, an equal one, or else a new one.
     pub fn make(&mut self, op: Op, inputs: &[NodeId]) -> NodeId {
         simplified(self, op, inputs).unwrap_or_else(|| self.intern(op, inputs))
+    }
+
+    /// Makes `a op constant`.
+    pub fn make_with_int(&mut self, op: Op, a: NodeId, constant: i64) -> NodeId {
+        let b = self.int(constant);
+        self.make(op, &[a, b])
+    }
+
+    /// The bits of an integer or float, as either.
+    pub fn reinterpret(&mut self, value: NodeId, ty: Type) -> NodeId {
+        match (self.ty(value), ty) {
+            (Type::I64, Type::F64) => self.make(Op::BitsToFloat, &[value]),
+            (Type::F64, Type::I64) => self.make(Op::FloatToBits, &[value]),
+            _ => value,
+        }
+    }
+
+    /// The floating node with each input mapped. It is value-numbered but not simplified.
+    pub fn map_inputs(&mut self, node: NodeId, mut map: impl FnMut(&mut Self, NodeId) -> NodeId) -> NodeId {
+        let mut mapped: Option<Vec<NodeId>> = None;
+        for index in 0..self.inputs(node).len() {
+            let input = self.input(node, index);
+            let result = map(self, input);
+            if result != input {
+                mapped.get_or_insert_with(|| self.inputs(node).to_vec())[index] = result;
+            }
+        }
+        mapped.map_or(node, |inputs| self.intern(self.op(node), &inputs))
     }
 }
 
@@ -77,19 +105,15 @@ pub fn simplified(graph: &mut Graph, op: Op, inputs: &[NodeId]) -> Option<NodeId
         },
         // A state records bits, in whichever register they are.
         Op::FrameState { .. } | Op::VirtualField { .. }
-            if inputs.iter().any(|&value| is_bitcast(graph, value)) =>
+            if inputs.iter().any(|&value| graph.op(value).is_bitcast()) =>
         {
             let uncast =
-                |&value: &NodeId| if is_bitcast(graph, value) { graph.input(value, 0) } else { value };
+                |&value: &NodeId| if graph.op(value).is_bitcast() { graph.input(value, 0) } else { value };
             let values: Vec<NodeId> = inputs.iter().map(uncast).collect();
             Some(graph.make(op, &values))
         }
         _ => None,
     }
-}
-
-fn is_bitcast(graph: &Graph, node: NodeId) -> bool {
-    matches!(graph.op(node), Op::FloatToBits | Op::BitsToFloat)
 }
 
 /// Moves constant parts of an element's base and index into its offset. A field's offset is part of its
@@ -120,12 +144,4 @@ fn fewer_dependencies(graph: &mut Graph, op: Op, inputs: &[NodeId]) -> Option<No
 /// The two operands of `node`, if it has this operation.
 fn operands(graph: &Graph, node: NodeId, op: Op) -> Option<(NodeId, NodeId)> {
     (graph.op(node) == op).then(|| (graph.input(node, 0), graph.input(node, 1)))
-}
-
-impl Graph {
-    /// Makes `a op constant`.
-    pub fn make_with_int(&mut self, op: Op, a: NodeId, constant: i64) -> NodeId {
-        let b = self.int(constant);
-        self.make(op, &[a, b])
-    }
 }

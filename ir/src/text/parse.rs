@@ -1,6 +1,7 @@
 //! Reads the text form.
 //!
 //! Written by hand, a graph may leave out its memory operands and memory phis, and all of its exit markers.
+//! Floating nodes that nothing uses are dropped.
 
 use std::fmt;
 
@@ -163,6 +164,11 @@ impl<'t> Parser<'t> {
                 if graph.is_live(node) && !graph.op(node).is_control() {
                     graph.set_input(node, 0, graph.memory_after(control));
                 }
+            }
+        }
+        for node in graph.nodes_where(Op::is_floating).into_iter().rev() {
+            if graph.uses(node).is_empty() {
+                graph.kill(node);
             }
         }
         if graph.has_exit_markers && !graph.nodes().any(|node| graph.op(node) == Op::LoopExit) {

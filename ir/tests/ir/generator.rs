@@ -13,6 +13,9 @@ const ARRAY: (Alias, i32) = (Alias { group: 1, id: 1 }, 8);
 const LINK: (Alias, i32) = (Alias { group: 2, id: 0 }, 16);
 const FIELDS: [(Alias, i32); 3] =
     [(Alias { group: 3, id: 0 }, 24), (Alias { group: 3, id: 1 }, 32), (Alias { group: 4, id: 0 }, 40)];
+/// The fields of a wrapper, which no call changes.
+const INLINE: (Alias, i32) = (Alias { group: Alias::IMMUTABLE, id: 0 }, 0);
+const WRAPPED: (Alias, i32) = (Alias { group: Alias::IMMUTABLE, id: 1 }, 8);
 const ELEMENTS: Alias = Alias { group: 5, id: 0 };
 const TABLE_SIZE: u32 = 48;
 
@@ -44,8 +47,9 @@ pub fn graph(seed: u64) -> Graph {
     let mut b = Builder::new();
     let params: Vec<NodeId> = (0..6).map(|index| b.param(index)).collect();
     let variables = [&params[..4], &[b.int(0), b.float(1.5)], &params[4..], &params[4..5]].concat();
-    let (loops, counters) = Default::default();
-    let mut generator = Generator { b, random: Random(seed), variables, counters, loops, sites: 0, fuel: 28 };
+    let (loops, counters, wrappers) = Default::default();
+    let mut generator =
+        Generator { b, random: Random(seed), variables, counters, wrappers, loops, sites: 0, fuel: 28 };
     if generator.random.chance(40) {
         generator.allocate();
     }
@@ -61,6 +65,8 @@ struct Generator {
     variables: Vec<NodeId>,
     /// The counters of the enclosing loops, which no statement assigns.
     counters: Vec<NodeId>,
+    /// The wrappers in scope, for frame states.
+    wrappers: Vec<NodeId>,
     /// For each enclosing loop, where `continue` and `break` go.
     loops: Vec<[Label; 2]>,
     sites: u32,
@@ -80,7 +86,7 @@ impl Generator {
 
     fn statement(&mut self) {
         let target = self.random.below(INTEGERS);
-        match self.random.below(47) {
+        match self.random.below(53) {
             0..4 => self.variables[target] = self.arithmetic(),
             4..7 => {
                 let (base, field) = (self.object(), self.random.pick(&FIELDS));
@@ -114,6 +120,13 @@ impl Generator {
                 self.b.store(LENGTH.0, Width::U32, LENGTH.1, table, None, half);
             }
             42 | 43 => self.check_tag(),
+            44 | 45 => self.choose_by_flag(),
+            46..49 => self.use_wrapper(target),
+            49 => {
+                let (a, divisor) = (self.integer(), self.small(3, 9));
+                self.variables[target] =
+                    self.b.divide(self.random.pick(&[Op::FloorDiv, Op::FloorMod]), a, divisor, &[]);
+            }
             _ => self.iterate(target),
         }
     }
@@ -175,7 +188,7 @@ impl Generator {
 
     fn state(&mut self) -> NodeId {
         self.sites += 1;
-        self.b.frame_state(self.sites, &[&self.variables[..], &self.counters].concat(), None)
+        self.b.frame_state(self.sites, &[&self.variables[..], &self.counters, &self.wrappers].concat(), None)
     }
 
     fn guard(&mut self, condition: NodeId) -> NodeId {
@@ -278,6 +291,50 @@ impl Generator {
             self.b.store(alias, Width::I64, offset, record, None, value);
         }
         self.variables[RECORD] = record;
+    }
+
+    /// Puts a record and an inline array in a new object, and reads them back after other statements.
+    fn use_wrapper(&mut self, target: usize) {
+        if self.random.chance(70) {
+            self.allocate();
+        }
+        let (wrapper, size, index) =
+            (self.b.alloc(TABLE_SIZE + 8), self.b.int(TABLE_SIZE.into()), self.b.int(0));
+        let (inline, element) = (self.b.add(wrapper, size), self.integer());
+        self.b.store(INLINE.0, Width::I64, INLINE.1, wrapper, None, inline);
+        self.b.store(WRAPPED.0, Width::I64, WRAPPED.1, wrapper, None, self.variables[RECORD]);
+        self.b.store(ELEMENTS, Width::I64, 0, inline, Some(index), element);
+        self.wrappers.push(wrapper);
+        self.statements();
+        if self.random.chance(30) {
+            let (condition, function) = (self.condition(), self.b.int(0x100));
+            self.when(condition, |this| {
+                this.b.call(CallKind::Runtime, (Groups::ALL, Groups::of(5)), function, &[wrapper], 0, None);
+            });
+        }
+        self.wrappers.pop();
+        let (inline, record) = (self.load(wrapper, INLINE, &[]), self.load(wrapper, WRAPPED, &[]));
+        let is_same = self.b.eq(record, self.variables[RECORD]);
+        let element = self.b.load(ELEMENTS, Width::I64, 0, inline, Some(index), &[]);
+        let field = self.load(record, FIELDS[0], &[]);
+        self.variables[target] = self.b.select(is_same, element, field);
+    }
+
+    /// Tests a variable right after some paths have set it to a constant, as an inlined predicate does.
+    fn choose_by_flag(&mut self) {
+        let (flag, condition) = (self.random.below(INTEGERS), self.condition());
+        self.either(condition, |this, _| {
+            if this.random.chance(50) {
+                this.statements();
+            }
+            if this.random.chance(70) {
+                this.variables[flag] = this.small(0, 2);
+            }
+        });
+        let (base, zero) = (self.object(), self.b.int(0));
+        self.variables[(flag + 1) % INTEGERS] = self.load(base, FIELDS[0], &[]);
+        let is_set = self.b.ne(self.variables[flag], zero);
+        self.either(is_set, |this, _| this.statements());
     }
 
     fn join_point(&mut self) -> Label {

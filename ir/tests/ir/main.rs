@@ -2,7 +2,10 @@
 
 mod builder;
 mod cloning;
+mod conditions;
+mod escape;
 mod generator;
+mod memory;
 mod peepholes;
 mod predicate;
 mod properties;

@@ -149,6 +149,9 @@ impl Machine<'_> {
         Ok(match op {
             Op::Int(_) | Op::Float(_) | Op::Bool(_) => graph.constant_bits(node),
             Op::Undef(_) => None,
+            Op::VirtualRef { object, offset } => {
+                Some(Heap::virtual_address(object).wrapping_add_signed(offset.into()))
+            }
             Op::Param(index) => Some(self.world.params[usize::from(index)] as u64),
             Op::FrameAddress => Some(FRAME_ADDRESS),
             Op::Load(access) => self.heap.load(self.address(node)?, access).map_err(fault)?,
@@ -186,15 +189,7 @@ impl Machine<'_> {
     /// What the outside sees at `node`: its operands, its frame state if it has one, and memory.
     fn snapshot(&self, node: NodeId, operands: &[NodeId], visible: Groups) -> Snapshot {
         let graph = self.graph;
-        let bits = |node: NodeId| match graph.op(node) {
-            Op::VirtualRef { object, offset } => {
-                Some(Heap::virtual_address(object).wrapping_add_signed(offset.into()))
-            }
-            _ => {
-                debug_assert_ne!(graph.ty(node), Type::State);
-                self.values[node]
-            }
-        };
+        let bits = |node: NodeId| self.values[node];
         let mut values: Vec<Bits> = operands.iter().copied().map(bits).collect();
         let (mut frames, mut fields) = (Vec::new(), BTreeMap::new());
         if let Some(view) = graph.state_of(node).map(|state| graph.view_state(state)) {

@@ -1,0 +1,235 @@
+//! `eliminate-loads`, `eliminate-stores` and `choose-registers`.
+
+use expect_test::expect;
+
+use crate::support::{check, check_unchanged};
+
+const LOADS: &[&str] = &["eliminate-loads"];
+const STORES: &[&str] = &["eliminate-stores"];
+
+fn across(between: &str) -> String {
+    format!(
+        "graph
+         b0:
+           store.i64 1:0[p1 + p2*8 + 8], p3
+           c = lt p3, 5
+           branch c, b1, b2
+         b1:
+           {between}
+           jump b3
+         b2:
+           jump b3
+         b3: merge b1, b2
+           x = load.f64 1:0[p1 + p2*8 + 8]
+           y = float_to_bits x
+           return y, 0"
+    )
+}
+
+#[test]
+fn a_stored_value_passes_what_cannot_change_it() {
+    let harmless = "store.i64 1:1[p4 + 8], 1
+        store.i64 1:0[p1 + p2*8 + 16], 2
+        store.i64 1:0[p4 + p5*8 + 0], p3
+        fresh = alloc size=16
+        store.i64 1:0[fresh + 0*8 + 0], 3
+        call.runtime 64, fresh reads=0x2 writes=0x4";
+    check(
+        LOADS,
+        &across(harmless),
+        expect![[r#"
+        graph
+        b0:
+          m1 = store.i64 m0, 1:0[p1 + p2*8 + 8], p3
+          v2 = lt p3, 5
+          branch v2, b1, b2
+        b1:
+          m3 = store.i64 m1, 1:1[p4 + 8], 1
+          m4 = store.i64 m3, 1:0[p1 + p2*8 + 16], 2
+          m5 = store.i64 m4, 1:0[p4 + p5*8 + 0], p3
+          v6 = alloc size=16
+          m7 = store.i64 m5, 1:0[v6 + 0*8 + 0], 3
+          m8 = call.runtime m7, 64, v6 reads=0x2 writes=0x4
+          jump b3
+        b2:
+          jump b3
+        b3: merge b1, b2
+          m9 = phi.mem m8, m1
+          return p3, 0
+    "#]],
+    );
+}
+
+#[test]
+fn a_stored_value_stops_at_what_may_change_it() {
+    check_unchanged(LOADS, &across("store.i64 1:0[p1 + p4*8 + 16], 2"));
+    check_unchanged(LOADS, &across("store.i64 1:0[p4 + p2*8 + 16], 2"));
+    check_unchanged(LOADS, &across("call.runtime 64 writes=0x2"));
+}
+
+#[test]
+fn a_chain_of_loads_is_reused_and_a_checked_tag_is_not_stored_again() {
+    check(
+        LOADS,
+        "graph
+         b0:
+           s = state
+           a = load.i64 0:0[p1 + 0]
+           tag = load.u8 2:0[a + 0]
+           is_float = eq tag, 3
+           g = guard is_float, s
+           call.runtime 64 writes=0x3
+           b = load.i64 0:0[p1 + 0], g
+           store.u8 2:0[b + 0], 3
+           again = load.u8 2:0[b + 0]
+           return again, 0",
+        expect![[r#"
+            graph
+            b0:
+              v1 = load.i64 m0, 0:0[p1 + 0]
+              v2 = load.u8 m0, 2:0[v1 + 0]
+              v3 = eq v2, 3
+              s4 = state
+              guard v3, s4
+              m5 = call.runtime m0, 64 writes=0x3
+              return v2, 0
+        "#]],
+    );
+}
+
+#[test]
+fn a_load_leaves_a_loop_unless_an_earlier_iteration_may_write_it() {
+    check(
+        LOADS,
+        "graph with exit markers
+         b0:
+           jump b1
+         b1: loop b0, b2
+           i = phi.i64 0, next
+           invariant = load.i64 1:0[p1 + 0]
+           previous = load.i64 2:0[p2 + i*8 + 0]
+           sum = add invariant, previous
+           store.i64 2:0[p2 + i*8 + 8], sum
+           next = add i, 1
+           more = lt next, 4
+           branch more, b2, b3 p=0.75
+         b2:
+           jump b1
+         b3:
+           return 0, 0",
+        expect![[r#"
+            graph with exit markers
+            b0:
+              v1 = load.i64 m0, 1:0[p1 + 0]
+              jump b1
+            b1: loop b0, b2
+              v2 = phi.i64 0, v7
+              m3 = phi.mem m0, m6
+              v4 = load.i64 m3, 2:0[p2 + v2*8 + 0]
+              v5 = add v1, v4
+              m6 = store.i64 m3, 2:0[p2 + v2*8 + 8], v5
+              v7 = add v2, 1
+              v8 = lt v7, 4
+              branch v8, b2, b3 p=0.75
+            b2:
+              jump b1
+            b3:
+              c9 = loop_exit b1
+              m10 = exit_effect c9, m6
+              return 0, 0
+        "#]],
+    );
+}
+
+fn overwritten(between: &str) -> String {
+    format!(
+        "graph\nb0:\ns = state\nstore.i64 1:0[p1 + 0], 1\n{between}\nstore.i64 1:0[p1 + 0], 2\nreturn 0, 0"
+    )
+}
+
+#[test]
+fn an_overwritten_store_goes_unless_something_sees_it() {
+    check(
+        STORES,
+        &overwritten("store.i64 1:0[p2 + 0], 3"),
+        expect![[r#"
+        graph
+        b0:
+          m1 = store.i64 m0, 1:0[p2 + 0], 3
+          m2 = store.i64 m1, 1:0[p1 + 0], 2
+          return 0, 0
+    "#]],
+    );
+    check_unchanged(STORES, &overwritten("c = eq p2, 0\nguard c, s"));
+    check_unchanged(STORES, &overwritten("x = load.i64 1:0[p2 + 0]\nstore.i64 2:0[p2 + 0], x"));
+}
+
+#[test]
+fn a_barrier_on_a_new_object_goes_until_the_next_collection() {
+    check(
+        STORES,
+        "graph
+         b0:
+           p = alloc size=16
+           barrier p, 1, p1, true
+           s = state p
+           safepoint s
+           barrier p, 2, p1, true
+           return 0, 0",
+        expect![[r#"
+            graph
+            b0:
+              v1 = alloc size=16
+              s2 = state v1
+              m3 = safepoint m0, s2
+              barrier v1, 2, p1, true
+              return 0, 0
+        "#]],
+    );
+}
+
+fn accumulating(last: &str) -> String {
+    format!(
+        "graph
+         b0:
+           first = load.i64 1:0[p1 + 0]
+           jump b1
+         b1: loop b0, b2
+           bits = phi.i64 first, next
+           x = bits_to_float bits
+           sum = fadd x, 1.5
+           next = {last}
+           more = flt sum, 20.0
+           branch more, b2, b3
+         b2:
+           jump b1
+         b3:
+           store.i64 1:0[p1 + 0], bits
+           return 0, 0"
+    )
+}
+
+#[test]
+fn a_float_in_an_integer_phi_moves_to_a_float_phi() {
+    check(
+        &["choose-registers"],
+        &accumulating("float_to_bits sum"),
+        expect![[r#"
+        graph
+        b0:
+          v1 = load.f64 m0, 1:0[p1 + 0]
+          jump b1
+        b1: loop b0, b2
+          v2 = phi.f64 v1, v3
+          v3 = fadd v2, 1.5
+          v4 = flt v3, 20.0
+          branch v4, b2, b3
+        b2:
+          jump b1
+        b3:
+          m5 = store.f64 m0, 1:0[p1 + 0], v2
+          return 0, 0
+    "#]],
+    );
+    check_unchanged(&["choose-registers"], &accumulating("add bits, 1"));
+}
