@@ -211,7 +211,8 @@ impl<'a> Walk<'a> {
                 graph.replace(node, load);
             }
         }
-        let address = graph.address(load).filter(|_| graph.op(load).is_floating());
+        // Arithmetic may have simplified to a load from further up, which says nothing about memory here.
+        let address = graph.address(load).filter(|_| matches!(graph.op(node), Op::Load(_)));
         let known = address.and_then(|address| self.known_value(graph, address));
         let improved = match (address, known) {
             (Some(_), Some(known)) if known != load => {
