@@ -8,6 +8,7 @@ pub mod bytecode;
 pub mod compiler;
 mod debug;
 pub mod dump;
+mod embedding;
 mod error;
 mod gc;
 pub mod heap;
@@ -27,8 +28,9 @@ mod vm;
 pub mod watch;
 
 pub use debug::Activation;
+pub use embedding::Caught;
 pub use error::{Result, Throw};
-pub use gc::{GcMode, GcParameters};
+pub use gc::{GcMode, GcParameters, Roots};
 pub use host::{Call, HostFn, Return};
 pub use interpreter::{Hook, HookMask, Outcome, int_loop_limit};
 pub use names::{Event, Names};

@@ -58,7 +58,7 @@ pub struct Names {
     events: [Str; EVENT_NAMES.len()],
     types: [Str; 16],
     bytes: [Str; 256],
-    pub(crate) out_of_memory: Str,
+    pub out_of_memory: Str,
 }
 
 impl Names {

@@ -72,6 +72,7 @@ impl<'vm> Marker<'vm> {
         let mut roots = std::mem::take(&mut self.vm.heap.promoted);
         roots.extend(self.vm.roots(self.is_full || self.vm.gc.collections == 0));
         roots.extend(self.vm.gc.pending.iter().chain(compiled_roots));
+        roots.extend(self.vm.gc.host_roots.values());
         roots.drain(..).for_each(|root| self.mark(root));
         self.vm.heap.promoted = roots;
         // Stacks have no barrier: a coroutine is remembered when it stops running.

@@ -7,13 +7,16 @@
 mod finalize;
 mod mark;
 mod pacing;
+mod roots;
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use mark::Marker;
 pub(crate) use mark::is_marked;
 pub(crate) use pacing::Pacing;
 pub use pacing::{GcMode, GcParameters};
+pub use roots::Roots;
 
 use crate::object::{Proto, SharedCell, Thread};
 use crate::signals::Signal;
@@ -25,6 +28,7 @@ use crate::watch::Watch;
 pub(crate) struct Collector {
     pub collections: u32,
     pub pacing: Pacing,
+    pub host_roots: Rc<Roots>,
     /// Every prototype and every coroutine. Those before the count beside each are marked.
     pub protos: Vec<Proto>,
     old_protos: usize,

@@ -82,15 +82,14 @@ impl Vm {
 
     pub(super) fn plan_next_collection(&mut self, was_full: bool, size_before: usize) {
         let size = self.heap.bytes();
-        let stack_bytes = self.stack.top * size_of::<crate::Value>();
+        let root_bytes = (self.stack.top + self.gc.host_roots.values().len()) * size_of::<crate::Value>();
         let pacing = &mut self.gc.pacing;
         let allocated = size_before.saturating_sub(pacing.survivors);
         if was_full {
             (self.heap.live_bytes, pacing.allocated_since_full) = (size, 0);
         } else {
             // A bigger nursery gives objects longer to die, at the price of cache misses.
-            let work =
-                size.saturating_sub(pacing.survivors) + stack_bytes + self.tiering.frames_scanned * 256;
+            let work = size.saturating_sub(pacing.survivors) + root_bytes + self.tiering.frames_scanned * 256;
             let ceiling = (size + 8 * MIN_NURSERY).min(MAX_NURSERY);
             pacing.nursery = match work {
                 work if work > allocated / 16 => (pacing.nursery * 2).min(ceiling),

@@ -144,7 +144,7 @@ impl Vm {
         error.map_or(Ok(()), Err)
     }
 
-    fn close_values(&mut self, closables: &[Value], error: &mut Option<Value>) {
+    pub(crate) fn close_values(&mut self, closables: &[Value], error: &mut Option<Value>) {
         let error_slot = self.push(*error);
         self.push_all(closables);
         for &value in closables.iter().rev() {

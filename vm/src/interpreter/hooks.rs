@@ -83,7 +83,7 @@ impl Vm {
         Ok(())
     }
 
-    pub(super) fn leave_hook_if_unwound(&mut self) {
+    pub(crate) fn leave_hook_if_unwound(&mut self) {
         if self.hooks.running.take_if(|below| *below >= self.stack.frames.len()).is_some() {
             self.update_hook_signal();
         }

@@ -62,7 +62,7 @@ impl Vm {
     }
 
     /// The value of the error, which is no longer being raised.
-    pub(super) fn take_error(&mut self, throw: Throw) -> Value {
+    pub(crate) fn take_error(&mut self, throw: Throw) -> Value {
         self.limits.searched_frames = usize::MAX;
         if throw == Throw::OutOfMemory {
             self.names.out_of_memory.into()
@@ -106,7 +106,7 @@ impl Vm {
     }
 
     /// The values that the frames from `first` on have yet to close, oldest first.
-    pub(super) fn pending_closables(&self, first: usize) -> Vec<Value> {
+    pub(crate) fn pending_closables(&self, first: usize) -> Vec<Value> {
         let mut values = Vec::new();
         for frame in &self.stack.frames[first..] {
             let base = frame.base as usize;

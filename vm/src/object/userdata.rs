@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use crate::heap::{Gc, Header};
 use crate::table::Table;
@@ -13,7 +14,7 @@ pub struct UserdataObject {
     header: Header,
     pub(crate) metatable: Cell<Option<Table>>,
     /// A `RefCell<T>`.
-    data: Box<dyn Any>,
+    data: Rc<dyn Any>,
 }
 
 pub type Userdata = Gc<UserdataObject>;
@@ -24,6 +25,12 @@ impl Userdata {
     pub fn data<'a, T: Any>(self) -> Option<&'a RefCell<T>> {
         self.get_ref().data.downcast_ref()
     }
+
+    /// [`Userdata::data`] for a holder that may outlast the userdata.
+    #[inline]
+    pub fn shared_data<T: Any>(self) -> Option<Rc<RefCell<T>>> {
+        Rc::clone(&self.get_ref().data).downcast().ok()
+    }
 }
 
 impl Vm {
@@ -33,7 +40,7 @@ impl Vm {
         let object = UserdataObject {
             header: Header::default(),
             metatable: Cell::new(None),
-            data: Box::new(RefCell::new(data)),
+            data: Rc::new(RefCell::new(data)),
         };
         let userdata = self.heap.place_owner(object, size_of::<T>());
         self.set_metatable(Value::from(userdata), metatable);

@@ -115,6 +115,11 @@ impl Vm {
         self.library.streams.flush_all();
     }
 
+    /// Writes standard output line by line, whatever it leads to.
+    pub fn buffer_output_by_line(&mut self) {
+        self.library.streams.buffer_stdout_by_line();
+    }
+
     pub fn set_exit_handler(&mut self, handler: Option<ExitHandler>) {
         self.library.exit_handler = handler;
     }

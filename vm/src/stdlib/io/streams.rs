@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io;
 use std::rc::{Rc, Weak};
 
-use super::stream::Stream;
+use super::stream::{Buffering, Stream};
 use crate::stdlib::sys::Standard;
 
 /// What a file's userdata holds.
@@ -40,6 +40,10 @@ impl Streams {
     /// As with `print`, a failure goes unreported.
     pub fn flush_stdout(&self) {
         let _ = self.stdout.borrow_mut().flush();
+    }
+
+    pub fn buffer_stdout_by_line(&self) {
+        let _ = self.stdout.borrow_mut().set_buffering(Buffering::Line);
     }
 
     pub fn flush_all(&self) {

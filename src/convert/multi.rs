@@ -1,0 +1,142 @@
+//! Conversions of argument and result lists.
+
+use std::ops::{Deref, DerefMut};
+
+use super::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
+use crate::error::Result;
+use crate::lua::Lua;
+use crate::stack::{Stack, Values};
+use crate::value::Value;
+
+/// Any number of arguments or results of one type, where a `Vec` would be one table.
+///
+/// ```
+/// # use moontide::{Lua, Variadic};
+/// # let lua = Lua::new();
+/// let sum = lua.create_function(|_, terms: Variadic<f64>| Ok(terms.iter().sum::<f64>()))?;
+/// assert_eq!(sum.call::<f64>((1, 2, 3.5))?, 6.5);
+/// # Ok::<(), moontide::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variadic<T>(pub Vec<T>);
+
+/// Any number of arguments or results of any types.
+pub type MultiValue = Variadic<Value>;
+
+impl<T> Variadic<T> {
+    /// No values.
+    pub const fn new() -> Self {
+        Variadic(Vec::new())
+    }
+}
+
+impl<T> Default for Variadic<T> {
+    fn default() -> Self {
+        Variadic::new()
+    }
+}
+
+impl<T> Deref for Variadic<T> {
+    type Target = Vec<T>;
+
+    fn deref(&self) -> &Vec<T> {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Variadic<T> {
+    fn deref_mut(&mut self) -> &mut Vec<T> {
+        &mut self.0
+    }
+}
+
+impl<T> FromIterator<T> for Variadic<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(values: I) -> Self {
+        Variadic(Vec::from_iter(values))
+    }
+}
+
+impl<T> IntoIterator for Variadic<T> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+/// Implements [`IntoLuaMulti`] by how the values are pushed.
+macro_rules! into_lua_multi {
+    ([$($generics:tt)*] $type:ty => |$value:pat_param, $stack:pat_param| $push:expr) => {
+        impl<$($generics)*> IntoLuaMulti for $type {
+            fn into_lua_multi(self, lua: &Lua) -> Result<MultiValue> {
+                lua.through_stack(self)
+            }
+
+            #[inline(always)]
+            fn push_all(self, $stack: Stack<'_>) -> Result<()> {
+                let $value = self;
+                $push
+            }
+        }
+    };
+}
+
+/// Implements [`FromLuaMulti`] by how the values are read.
+macro_rules! from_lua_multi {
+    ([$($generics:tt)*] $type:ty => |$values:pat_param| $read:expr) => {
+        impl<$($generics)*> FromLuaMulti for $type {
+            fn from_lua_multi(values: MultiValue, lua: &Lua) -> Result<Self> {
+                lua.through_stack(values)
+            }
+
+            #[inline(always)]
+            fn from_values($values: &mut Values<'_>) -> Result<Self> {
+                $read
+            }
+        }
+    };
+}
+
+into_lua_multi!([] () => |(), _| Ok(()));
+from_lua_multi!([] () => |_| Ok(()));
+
+into_lua_multi!([T: IntoLua] T => |value, stack| value.push(stack));
+from_lua_multi!([T: FromLua] T => |values| values.take()?.convert());
+
+into_lua_multi!([T: IntoLua] Variadic<T> => |values, stack| {
+    stack.check_room(values.len())?;
+    values.into_iter().try_for_each(|value| value.push(stack))
+});
+from_lua_multi!([T: FromLua] Variadic<T> => |values| {
+    (0..values.remaining()).map(|_| values.take()?.convert()).collect()
+});
+
+/// `None` if there are no values at all.
+pub(crate) struct IfAny<T>(pub Option<T>);
+
+from_lua_multi!([T: FromLuaMulti] IfAny<T> => |values| {
+    (values.remaining() > 0).then(|| T::from_values(values)).transpose().map(IfAny)
+});
+
+/// Each shorter tuple too. The last member may itself be a list.
+macro_rules! tuples {
+    () => {
+        tuples!(@one);
+    };
+    ($first:ident $First:ident $($name:ident $Type:ident)*) => {
+        tuples!(@one $first $First $($name $Type)*);
+        tuples!($($name $Type)*);
+    };
+    (@one $($name:ident $Type:ident)*) => {
+        into_lua_multi!([$($Type: IntoLua,)* Z: IntoLuaMulti] ($($Type,)* Z,) => |($($name,)* last,), stack| {
+            $($name.push(stack)?;)*
+            last.push_all(stack)
+        });
+        from_lua_multi!([$($Type: FromLua,)* Z: FromLuaMulti] ($($Type,)* Z,) => |values| {
+            Ok(($(values.take()?.convert::<$Type>()?,)* Z::from_values(values)?,))
+        });
+    };
+}
+
+tuples!(a A b B c C d D e E f F g G h H i I j J k K);

@@ -1,0 +1,139 @@
+//! Conversions of scalars, strings, handles and options.
+
+use std::borrow::Cow;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use moontide_vm::{self as vm, Tag};
+
+use super::{FromLua, IntoLua};
+use crate::error::{Error, ErrorKind, Result};
+use crate::handles::{Function, LuaString, Root, Table, Thread, utf8};
+use crate::lua::Lua;
+use crate::stack::{Raw, Stack};
+use crate::userdata::AnyUserData;
+use crate::value::{LightUserData, Value};
+
+/// Implements [`IntoLua`] by how a value is pushed.
+macro_rules! into_lua {
+    ($($type:ty),+ => |$value:ident, $stack:ident| $push:expr) => {$(
+        impl IntoLua for $type {
+            fn into_lua(self, lua: &Lua) -> Result<Value> {
+                lua.through_stack(self)
+            }
+
+            #[inline(always)]
+            fn push(self, $stack: Stack<'_>) -> Result<()> {
+                let $value = self;
+                $push
+            }
+        }
+    )+};
+}
+
+/// Implements [`FromLua`] by how a raw value is read.
+macro_rules! from_lua {
+    ($($type:ty),+ => |$raw:ident| $read:expr) => {$(
+        impl FromLua for $type {
+            fn from_lua(value: Value, lua: &Lua) -> Result<Self> {
+                lua.through_stack(value)
+            }
+
+            #[inline(always)]
+            fn from_raw($raw: Raw<'_>) -> Result<Self> {
+                $read
+            }
+        }
+    )+};
+}
+
+into_lua!(Value, &Value => |value, stack| value.push_to(stack));
+from_lua!(Value => |raw| Ok(raw.into_value()));
+
+into_lua!(bool, i64, f64 => |value, stack| stack.push(value));
+from_lua!(bool => |raw| Ok(raw.value.is_truthy()));
+
+into_lua!(i8, i16, i32, u8, u16, u32 => |int, stack| stack.push(i64::from(int)));
+into_lua!(isize, i128, u64, usize, u128 => |int, stack| {
+    stack.push(i64::try_from(int).map_or(vm::Value::from(int as f64), Into::into))
+});
+from_lua!(i64 => |raw| raw.value.as_int().map_or_else(|| coerce_to_int(raw), Ok));
+from_lua!(i128 => |raw| i64::from_raw(raw).map(i128::from));
+from_lua!(i8, i16, i32, isize, u8, u16, u32, u64, usize, u128 => |raw| {
+    Self::try_from(i64::from_raw(raw)?).map_err(|_| out_of_range(std::any::type_name::<Self>()))
+});
+
+into_lua!(f32 => |float, stack| stack.push(f64::from(float)));
+from_lua!(f64 => |raw| raw.value.to_float().ok_or_else(|| raw.mismatch("number")));
+from_lua!(f32 => |raw| f64::from_raw(raw).map(|float| float as f32));
+
+into_lua!(&str, String, &String, Box<str>, Cow<'_, str> => |text, stack| stack.push_bytes(text.as_bytes()));
+into_lua!(&OsStr, OsString, &Path, PathBuf => |text, stack| stack.push_bytes(OsStr::new(&text).as_bytes()));
+into_lua!(char => |letter, stack| stack.push_bytes(letter.encode_utf8(&mut [0; 4]).as_bytes()));
+from_lua!(String, Box<str> => |raw| Ok(utf8(coerce_to_string(raw)?.as_bytes())?.into()));
+from_lua!(OsString => |raw| Ok(OsString::from_vec(coerce_to_string(raw)?.as_bytes().to_vec())));
+from_lua!(PathBuf => |raw| OsString::from_raw(raw).map(PathBuf::from));
+from_lua!(char => |raw| String::from_raw(raw)?.parse().map_err(|_| raw.mismatch("one character")));
+
+into_lua!(LightUserData => |light, stack| stack.push(vm::Value::light_userdata(light.0)));
+from_lua!(LightUserData => |raw| match raw.value.tag() {
+    Tag::LightUserdata => Ok(LightUserData(raw.value.bits() as usize)),
+    _ => Err(raw.mismatch("light userdata")),
+});
+
+into_lua!(
+    LuaString, &LuaString, Table, &Table, Function, &Function, Thread, &Thread, AnyUserData, &AnyUserData
+    => |handle, stack| handle.0.push_to(stack)
+);
+from_lua!(LuaString => |raw| Ok(LuaString(Root::new(raw.lua, coerce_to_string(raw)?.into()))));
+from_lua!(Table => |raw| root_if(raw, raw.value.tag() == Tag::Table, "table").map(Table));
+from_lua!(Function => |raw| root_if(raw, raw.value.is_function(), "function").map(Function));
+from_lua!(Thread => |raw| root_if(raw, raw.value.tag() == Tag::Thread, "thread").map(Thread));
+from_lua!(AnyUserData => |raw| root_if(raw, raw.value.tag() == Tag::Userdata, "userdata").map(AnyUserData));
+
+#[inline(always)]
+fn root_if(raw: Raw<'_>, fits: bool, expected: &str) -> Result<Root> {
+    if fits { Ok(Root::new(raw.lua, raw.value)) } else { Err(raw.mismatch(expected)) }
+}
+
+fn coerce_to_int(raw: Raw<'_>) -> Result<i64> {
+    let number = raw.value.to_number().ok_or_else(|| raw.mismatch("number"))?;
+    number.to_int().ok_or_else(|| Error::new(ErrorKind::Conversion, "number has no integer representation"))
+}
+
+#[cold]
+fn out_of_range(target: &str) -> Error {
+    Error::new(ErrorKind::Conversion, format!("number is out of range for {target}"))
+}
+
+#[inline]
+fn coerce_to_string(raw: Raw<'_>) -> Result<vm::Str> {
+    match (raw.value.as_str(), raw.value.as_number()) {
+        (Some(string), _) => Ok(string),
+        (_, Some(number)) => raw.lua.with_vm(|vm| vm.number_to_string(number)),
+        _ => Err(raw.mismatch("string")),
+    }
+}
+
+impl<T: IntoLua> IntoLua for Option<T> {
+    fn into_lua(self, lua: &Lua) -> Result<Value> {
+        lua.through_stack(self)
+    }
+
+    #[inline]
+    fn push(self, stack: Stack<'_>) -> Result<()> {
+        self.map_or_else(|| stack.push(vm::Value::NIL), |value| value.push(stack))
+    }
+}
+
+impl<T: FromLua> FromLua for Option<T> {
+    fn from_lua(value: Value, lua: &Lua) -> Result<Self> {
+        lua.through_stack(value)
+    }
+
+    #[inline]
+    fn from_raw(raw: Raw<'_>) -> Result<Self> {
+        if raw.value.is_nil() { Ok(None) } else { raw.convert().map(Some) }
+    }
+}

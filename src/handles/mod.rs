@@ -1,0 +1,81 @@
+//! Owned references to Lua objects.
+
+mod function;
+mod string;
+mod table;
+mod thread;
+
+use std::fmt;
+use std::rc::Rc;
+
+pub use function::Function;
+use moontide_vm as vm;
+pub(crate) use string::utf8;
+pub use string::{BorrowedBytes, BorrowedStr, LuaString};
+pub use table::{Pairs, Sequence, Table};
+pub use thread::{Thread, ThreadStatus};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::lua::Lua;
+use crate::stack::Stack;
+
+/// A slot among a VM's roots: what every handle is.
+pub(crate) struct Root {
+    pub lua: Lua,
+    slot: usize,
+}
+
+impl Root {
+    #[inline]
+    pub fn new(lua: &Lua, value: vm::Value) -> Root {
+        Root { slot: lua.shared.roots.insert(value), lua: lua.view() }
+    }
+
+    /// The value. Its object may be looked at only with the VM in hand, or under a lease.
+    #[inline(always)]
+    pub fn raw(&self) -> vm::Value {
+        self.lua.shared.roots.get(self.slot)
+    }
+
+    /// The one way into a VM for a handle, so the one place to check that it belongs there.
+    #[inline(always)]
+    pub fn push_to(&self, stack: Stack<'_>) -> Result<()> {
+        if !Rc::ptr_eq(&self.lua.shared, &stack.0.shared) {
+            return Err(Error::new(ErrorKind::ForeignHandle, "the value belongs to another Lua VM"));
+        }
+        stack.push(self.raw())
+    }
+}
+
+impl Clone for Root {
+    fn clone(&self) -> Root {
+        Root::new(&self.lua, self.raw())
+    }
+}
+
+impl Drop for Root {
+    #[inline]
+    fn drop(&mut self) {
+        self.lua.shared.roots.remove(self.slot);
+    }
+}
+
+impl PartialEq for Root {
+    fn eq(&self, other: &Root) -> bool {
+        Rc::ptr_eq(&self.lua.shared, &other.lua.shared) && self.raw().is_identical(other.raw())
+    }
+}
+
+impl Eq for Root {}
+
+impl std::hash::Hash for Root {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        state.write_u64(self.raw().bits());
+    }
+}
+
+impl fmt::Debug for Root {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#x}", self.raw().bits())
+    }
+}

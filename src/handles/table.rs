@@ -1,0 +1,165 @@
+//! Handles to tables, and iterators over them.
+
+use std::marker::PhantomData;
+
+use moontide_vm::{self as vm, Vm};
+
+use super::{Function, Root};
+use crate::convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
+use crate::error::Result;
+
+/// A table. Methods use metamethods as Lua code does, unless their names start with `raw_`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Table(pub(crate) Root);
+
+impl Table {
+    #[inline(always)]
+    pub(crate) fn raw(&self) -> vm::Table {
+        self.0.raw().as_table().expect("a table's handle")
+    }
+
+    /// `table[key]`.
+    #[inline]
+    pub fn get<V: FromLua>(&self, key: impl IntoLua) -> Result<V> {
+        self.0.lua.operate(key, |vm, slot| vm.index(self.raw(), vm.slot(slot)).map(|value| vm.push(value)))
+    }
+
+    /// `table[key] = value`.
+    #[inline]
+    pub fn set(&self, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
+        self.0.lua.operate((key, value), |vm, slot| {
+            let (table, key, value) = (self.raw(), vm.slot(slot), vm.slot(slot + 1));
+            // As a field, so that records built by the host share shapes like those of scripts.
+            match key.as_str().filter(|name| name.is_short() && !table.has_metatable()) {
+                Some(name) => vm.set_field(table, name, value)?,
+                None => vm.set_index(table, key, value)?,
+            }
+            Ok(slot)
+        })
+    }
+
+    /// `table[key] ~= nil`.
+    pub fn contains_key(&self, key: impl IntoLua) -> Result<bool> {
+        self.get::<crate::Value>(key).map(|value| !value.is_nil())
+    }
+
+    /// `#table`.
+    pub fn len(&self) -> Result<i64> {
+        self.0.lua.make(|vm| vm.length(self.raw()))
+    }
+
+    /// Whether the table has no entry under any key, whatever its metatable says.
+    pub fn is_empty(&self) -> Result<bool> {
+        self.0.lua.with_vm(|vm| vm.entry_at(self.raw(), FIRST_POSITION).is_none())
+    }
+
+    /// `table[#table + 1] = value`.
+    pub fn push(&self, value: impl IntoLua) -> Result<()> {
+        self.set(self.len()?.wrapping_add(1), value)
+    }
+
+    /// Removes and returns `table[#table]`, or nil if the length is zero.
+    pub fn pop<V: FromLua>(&self) -> Result<V> {
+        match self.len()? {
+            0 => V::from_lua(crate::Nil, &self.0.lua),
+            last => self.get(last).and_then(|value| self.set(last, crate::Nil).map(|()| value)),
+        }
+    }
+
+    /// `table:name(args)`.
+    pub fn call_method<R: FromLuaMulti>(&self, name: &str, args: impl IntoLuaMulti) -> Result<R> {
+        self.get::<Function>(name)?.call((self, args))
+    }
+
+    /// `rawget(table, key)`.
+    #[inline]
+    pub fn raw_get<V: FromLua>(&self, key: impl IntoLua) -> Result<V> {
+        self.0.lua.operate(key, |vm, slot| Ok(vm.push(vm.raw_get(self.raw(), vm.slot(slot)))))
+    }
+
+    /// `rawset(table, key, value)`.
+    #[inline]
+    pub fn raw_set(&self, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
+        self.0.lua.operate((key, value), |vm, slot| {
+            vm.raw_set(self.raw(), vm.slot(slot), vm.slot(slot + 1)).map(|()| slot)
+        })
+    }
+
+    /// `rawlen(table)`, or zero if the VM has been dropped.
+    pub fn raw_len(&self) -> usize {
+        self.0.lua.shared.lease().map_or(0, |_lease| self.raw().raw_len() as usize)
+    }
+
+    /// The metatable, whatever its `__metatable` field says.
+    pub fn metatable(&self) -> Result<Option<Table>> {
+        self.0.lua.make(|vm| Ok(vm.metatable(self.raw())))
+    }
+
+    /// Replaces the metatable, whatever its `__metatable` field says.
+    pub fn set_metatable(&self, metatable: Option<Table>) -> Result<()> {
+        self.0.lua.operate(metatable, |vm, slot| {
+            vm.set_metatable(self.raw(), vm.slot(slot).as_table());
+            Ok(slot)
+        })
+    }
+
+    /// All entries, in the order of `next`. If keys are added meanwhile, some entries may be
+    /// missed or repeated.
+    pub fn pairs<K: FromLua, V: FromLua>(&self) -> Pairs<'_, K, V> {
+        Pairs { table: self, position: Some(FIRST_POSITION), types: PhantomData }
+    }
+
+    /// The values at 1, 2 and so on up to the first nil, without metamethods.
+    pub fn sequence_values<V: FromLua>(&self) -> Sequence<'_, V> {
+        Sequence { table: self, key: Some(1), types: PhantomData }
+    }
+}
+
+const FIRST_POSITION: u64 = 1;
+
+/// The iterator of [`Table::pairs`].
+pub struct Pairs<'a, K, V> {
+    table: &'a Table,
+    position: Option<u64>,
+    types: PhantomData<fn() -> (K, V)>,
+}
+
+impl<K: FromLua, V: FromLua> Iterator for Pairs<'_, K, V> {
+    type Item = Result<(K, V)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let position = self.position.take()?;
+        let entry = self.table.0.lua.operate((), |vm: &mut Vm, slot| {
+            if let Some((key, value, next)) = vm.entry_at(self.table.raw(), position) {
+                vm.push_all(&[key, value]);
+                self.position = Some(next);
+            }
+            Ok(slot)
+        });
+        entry.map(|crate::convert::IfAny(entry)| entry).transpose()
+    }
+}
+
+/// The iterator of [`Table::sequence_values`].
+pub struct Sequence<'a, V> {
+    table: &'a Table,
+    key: Option<i64>,
+    types: PhantomData<fn() -> V>,
+}
+
+impl<V: FromLua> Iterator for Sequence<'_, V> {
+    type Item = Result<V>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Result<V>> {
+        let (key, lua) = (self.key.take()?, &self.table.0.lua);
+        match lua.with_vm(|_| self.table.raw().get_int(key)) {
+            Ok(value) if value.is_nil() => None,
+            Ok(value) => {
+                self.key = Some(key + 1);
+                Some(crate::stack::Raw::new(lua, value).convert())
+            }
+            Err(error) => Some(Err(error)),
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Handles to coroutines.
+
+use moontide_vm::{self as vm, Caught, Status};
+
+use super::Root;
+use crate::convert::{FromLuaMulti, IntoLuaMulti};
+use crate::error::{Error, Result};
+
+/// A coroutine, made by [`Lua::create_thread`](crate::Lua::create_thread) or by a script.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Thread(pub(crate) Root);
+
+/// How far a coroutine has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ThreadStatus {
+    /// It has not started, or has yielded.
+    Resumable,
+    /// It is running, or waiting for a coroutine that it resumed.
+    Running,
+    /// It has returned or been closed, or its VM has been dropped.
+    Finished,
+    /// An error ended it.
+    Error,
+}
+
+impl Thread {
+    fn raw(&self) -> vm::Thread {
+        self.0.raw().as_thread().expect("a coroutine's handle")
+    }
+
+    /// Starts or continues the coroutine, and gives what it yields or returns.
+    ///
+    /// ```
+    /// # let lua = moontide::Lua::new();
+    /// let sums = lua.load("function(n) while true do n = n + coroutine.yield(n) end end").eval()?;
+    /// let sums = lua.create_thread(sums)?;
+    /// assert_eq!(sums.resume::<i64>(1)?, 1);
+    /// assert_eq!(sums.resume::<i64>(2)?, 3);
+    /// # Ok::<(), moontide::Error>(())
+    /// ```
+    pub fn resume<R: FromLuaMulti>(&self, args: impl IntoLuaMulti) -> Result<R> {
+        let (lua, mut failure) = (&self.0.lua, None);
+        let results = lua.operate(args, |vm, slot| {
+            let (thread, was) = (self.raw(), self.raw().status());
+            let Err(value) = vm.resume(thread, slot)? else { return Ok(slot) };
+            // The calls that matter are the coroutine's, which it keeps when it fails.
+            let traceback = if thread.status() == was { Vec::new() } else { vm.traceback(thread, 0) };
+            failure = Some(lua.error_from(vm, Caught { value, traceback }));
+            Err(vm.throw(false))
+        });
+        failure.map_or(results, Err)
+    }
+
+    /// How far the coroutine has come.
+    pub fn status(&self) -> ThreadStatus {
+        match self.0.lua.shared.lease().map(|_lease| self.raw().status()) {
+            Ok(Status::Fresh | Status::Yielded) => ThreadStatus::Resumable,
+            Ok(Status::Active) => ThreadStatus::Running,
+            Ok(Status::Finished) | Err(_) => ThreadStatus::Finished,
+            Ok(Status::Failed) => ThreadStatus::Error,
+        }
+    }
+
+    /// Closes the coroutine's pending variables and finishes it, as `coroutine.close` does.
+    pub fn close(&self) -> Result<()> {
+        if self.status() == ThreadStatus::Running {
+            return Err(Error::runtime("cannot close a running coroutine"));
+        }
+        self.0.lua.operate((), |vm, slot| {
+            vm.close_thread(self.raw()).map(|()| slot).map_err(|error| vm.throw(error))
+        })
+    }
+}

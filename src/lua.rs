@@ -1,0 +1,187 @@
+//! The virtual machine, and making objects in it.
+
+use std::fmt;
+use std::rc::Rc;
+
+use moontide_vm::Vm;
+
+use crate::builder::Builder;
+use crate::callback::{Contained, contain};
+use crate::convert::IntoLua;
+use crate::error::Result;
+use crate::handles::{Function, LuaString, Root, Table, Thread};
+use crate::sharing::Shared;
+
+/// A Lua virtual machine.
+///
+/// Dropping it calls all finalizers and frees all that it holds, closures and userdata included.
+/// Handles do not keep it alive: after that, they give [`ErrorKind::Closed`](crate::ErrorKind::Closed).
+///
+/// # Panics
+///
+/// The methods that return no `Result` panic where the others would give
+/// [`ErrorKind::Busy`](crate::ErrorKind::Busy).
+pub struct Lua {
+    pub(crate) shared: Rc<Shared>,
+    /// Handles and callbacks hold views, which are not.
+    is_owner: bool,
+}
+
+impl Lua {
+    /// A VM with the JIT on and [`StdLib::SAFE`](crate::StdLib::SAFE): its scripts have no access to
+    /// files, processes, `debug` or binary chunks.
+    pub fn new() -> Lua {
+        Lua::builder().build().expect("the default libraries make only small allocations")
+    }
+
+    /// Starts from the settings of [`Lua::new`].
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    pub(crate) fn owning(vm: Box<Vm>) -> Lua {
+        Lua { shared: Rc::new(Shared::new(vm)), is_owner: true }
+    }
+
+    #[inline]
+    pub(crate) fn view(&self) -> Lua {
+        Lua { shared: Rc::clone(&self.shared), is_owner: false }
+    }
+
+    /// For what runs neither Lua code nor host code, and cannot raise an error.
+    #[inline(always)]
+    pub(crate) fn with_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Result<T> {
+        self.shared.with_vm(body)
+    }
+
+    pub(crate) fn expect_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> T {
+        self.with_vm(body).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// The table of global variables.
+    pub fn globals(&self) -> Table {
+        Table(Root::new(self, self.expect_vm(|vm| vm.globals().into())))
+    }
+
+    /// An empty table.
+    pub fn create_table(&self) -> Result<Table> {
+        self.make(|vm| Ok(vm.new_table()))
+    }
+
+    /// A table of these keys and values.
+    pub fn create_table_from<K: IntoLua, V: IntoLua>(
+        &self,
+        entries: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<Table> {
+        let table = self.create_table()?;
+        entries.into_iter().try_for_each(|(key, value)| table.raw_set(key, value))?;
+        Ok(table)
+    }
+
+    /// A table with these values at 1, 2 and so on.
+    pub fn create_sequence_from<V: IntoLua>(&self, values: impl IntoIterator<Item = V>) -> Result<Table> {
+        let values = values.into_iter();
+        let expected = values.size_hint().0;
+        let table: Table = self.make(|vm| Ok(vm.new_array(expected)?))?;
+        (1i64..).zip(values).try_for_each(|(key, value)| table.raw_set(key, value))?;
+        Ok(table)
+    }
+
+    /// A string with a copy of any bytes.
+    pub fn create_string(&self, bytes: impl AsRef<[u8]>) -> Result<LuaString> {
+        let bytes = bytes.as_ref();
+        self.make(|vm| Ok(vm.new_string(bytes)?))
+    }
+
+    /// A coroutine that will run `function`.
+    pub fn create_thread(&self, function: Function) -> Result<Thread> {
+        self.operate(function, |vm, slot| {
+            let thread = vm.new_thread(vm.slot(slot));
+            Ok(vm.push(thread))
+        })
+    }
+
+    /// What Lua's `tostring` gives, whatever a script has done to that global.
+    pub fn tostring(&self, value: impl IntoLua) -> Result<LuaString> {
+        self.operate(value, |vm, slot| vm.to_display(vm.slot(slot)).map(|text| vm.push(text)))
+    }
+
+    /// The bytes that the VM's objects take, garbage included.
+    pub fn used_memory(&self) -> usize {
+        self.expect_vm(|vm| vm.heap.bytes())
+    }
+
+    /// Makes scripts fail with [`ErrorKind::Memory`](crate::ErrorKind::Memory), which they can
+    /// catch, once so many bytes are live. What userdata and closures allocate in Rust does not count.
+    pub fn set_memory_limit(&self, bytes: impl Into<Option<usize>>) {
+        let bytes = bytes.into();
+        self.expect_vm(|vm| vm.set_memory_limit(bytes));
+    }
+
+    /// Collects all garbage, and calls its finalizers.
+    pub fn gc_collect(&self) -> Result<()> {
+        self.operate((), |vm, slot| vm.collect_garbage(true).map(|()| slot))
+    }
+
+    /// Switches warnings, as `warn("@on")` and `warn("@off")` do. They start off.
+    pub fn enable_warnings(&self, are_enabled: bool) {
+        self.expect_vm(|vm| vm.warnings_enabled = are_enabled);
+    }
+
+    /// Switches warnings on, and sends them to `handler` instead of standard error. The handler
+    /// cannot use the VM.
+    pub fn set_warning_handler(&self, handler: impl Fn(&[u8]) + 'static) {
+        let (handler, _lease) = (Contained::from(handler), self.shared.lease());
+        let contained = move |message: &[u8]| drop(contain(|| Ok(message).map(&*handler)));
+        self.expect_vm(|vm| vm.set_warning_handler(Some(Box::new(contained))));
+        self.enable_warnings(true);
+    }
+
+    /// Has `handler` run when a script calls `os.exit`, just before the process ends.
+    pub fn set_exit_handler(&self, handler: impl FnOnce(&Lua) + 'static) {
+        let (lua, mut handler, _lease) = (self.view(), Contained::from(handler), self.shared.lease());
+        let contained = move |vm: &mut Vm| {
+            let _ = lua.shared.lend(vm, || contain(|| Ok(handler.take().map(|handler| handler(&lua)))));
+        };
+        self.expect_vm(|vm| vm.set_exit_handler(Some(Box::new(contained))));
+    }
+
+    /// Calls all finalizers as dropping the VM does, but leaves its memory to be freed then. A
+    /// process that is about to end can call this and forget the VM, which is faster.
+    pub fn finalize(&self) -> Result<()> {
+        self.operate((), |vm, slot| {
+            if vm.is_running() {
+                return Err(vm.runtime_error("cannot finalize a running VM"));
+            }
+            vm.close();
+            vm.flush_output();
+            Ok(slot)
+        })
+    }
+
+    /// Writes out what `print` and the `io` library have buffered. Dropping the VM does so too.
+    pub fn flush_output(&self) {
+        self.expect_vm(|vm| vm.flush_output());
+    }
+}
+
+impl Default for Lua {
+    fn default() -> Lua {
+        Lua::new()
+    }
+}
+
+impl Drop for Lua {
+    #[inline]
+    fn drop(&mut self) {
+        if self.is_owner {
+            self.shared.release();
+        }
+    }
+}
+
+impl fmt::Debug for Lua {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lua").finish_non_exhaustive()
+    }
+}

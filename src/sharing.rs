@@ -1,0 +1,140 @@
+//! Shares one VM among its handles. All of this crate's `unsafe` is here.
+//!
+//! The right to use the VM is a *baton*. An operation takes it and gives it back, and lends it for
+//! the length of each call back into the host. Host code that runs at any other time, such as a
+//! destructor during a collection, finds no baton and gets an error, so `&mut Vm` is never aliased.
+//!
+//! The VM is freed when its last *lease* ends. The owning [`Lua`](crate::Lua) holds one, as does
+//! whatever lets host code run while it still needs the VM. Handles hold none, so a closure that
+//! captures a handle does not keep its own VM alive.
+
+use std::cell::{Cell, Ref, RefCell, RefMut};
+use std::ptr::NonNull;
+use std::rc::Rc;
+
+use moontide_vm::{Roots, Vm};
+
+use crate::error::{Error, ErrorKind, Result};
+
+pub(crate) struct Shared {
+    baton: Cell<Option<NonNull<Vm>>>,
+    /// From `Box::leak`. `None` once freeing has begun.
+    allocation: Cell<Option<NonNull<Vm>>>,
+    leases: Cell<usize>,
+    has_closed: Cell<bool>,
+    pub roots: Rc<Roots>,
+}
+
+/// Keeps the VM's memory in place.
+pub(crate) struct Lease<'a>(&'a Shared);
+
+impl Drop for Lease<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.release();
+    }
+}
+
+impl Shared {
+    /// Starts with the owner's lease, which [`Shared::release`] ends.
+    pub fn new(vm: Box<Vm>) -> Shared {
+        let roots = Rc::clone(vm.host_roots());
+        let vm = Some(NonNull::from(Box::leak(vm)));
+        Shared { baton: vm.into(), allocation: vm.into(), leases: 1.into(), has_closed: false.into(), roots }
+    }
+
+    /// Gives the VM to `body`, which must run no host code unless the caller holds a lease.
+    /// A panic loses the baton, so a VM that a bug has left inconsistent is not used again.
+    #[inline(always)]
+    pub fn with_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Result<T> {
+        let Some(mut vm) = self.baton.take() else { return Err(self.unavailable()) };
+        // SAFETY: the baton is the one pointer that may be used, and nobody else has it until it is
+        // put back. The VM is freed only by host code that ends the last lease.
+        let outcome = body(unsafe { vm.as_mut() });
+        self.baton.set(Some(vm));
+        Ok(outcome)
+    }
+
+    /// Lets the host code in `body`, which must not unwind, use the VM that is calling it.
+    #[inline(always)]
+    pub fn lend<T>(&self, vm: &mut Vm, body: impl FnOnce() -> T) -> T {
+        debug_assert!(Rc::ptr_eq(vm.host_roots(), &self.roots) && self.baton.get().is_none());
+        self.baton.set(Some(vm.into()));
+        let outcome = body();
+        self.baton.set(None);
+        outcome
+    }
+
+    #[inline(always)]
+    pub fn lease(&self) -> Result<Lease<'_>> {
+        if self.leases.get() == 0 {
+            return Err(self.unavailable());
+        }
+        self.leases.set(self.leases.get() + 1);
+        Ok(Lease(self))
+    }
+
+    #[inline(always)]
+    pub fn release(&self) {
+        self.leases.set(self.leases.get() - 1);
+        if self.leases.get() == 0 {
+            self.destroy();
+        }
+    }
+
+    #[cold]
+    fn destroy(&self) {
+        if !self.has_closed.replace(true) && !std::thread::panicking() {
+            // Finalizers may use handles, so they run under a lease, whose end comes back here.
+            self.leases.set(1);
+            let _lease = Lease(self);
+            let _ = self.with_vm(Vm::close);
+        } else if let Some(vm) = self.allocation.take() {
+            self.baton.set(None);
+            // SAFETY: it came from a box. No lease is left, and none can be had from now on.
+            drop(unsafe { Box::from_raw(vm.as_ptr()) });
+        }
+    }
+
+    #[cold]
+    fn unavailable(&self) -> Error {
+        match self.allocation.get() {
+            None => Error::new(ErrorKind::Closed, "the Lua VM has been dropped"),
+            Some(_) => Error::new(ErrorKind::Busy, "the Lua VM cannot be used from here"),
+        }
+    }
+}
+
+/// A borrow of a `RefCell` that keeps the cell alive. The guard comes first, so is dropped first.
+pub(crate) struct OwnedRef<T: 'static>(Ref<'static, T>, Rc<RefCell<T>>);
+
+/// The exclusive [`OwnedRef`].
+pub(crate) struct OwnedRefMut<T: 'static>(RefMut<'static, T>, Rc<RefCell<T>>);
+
+impl<T> OwnedRef<T> {
+    pub fn new(cell: Rc<RefCell<T>>) -> Option<Self> {
+        // SAFETY: the `Rc` outlives the guard, which is lent out only through `&self`.
+        Some(OwnedRef(unsafe { &*Rc::as_ptr(&cell) }.try_borrow().ok()?, cell))
+    }
+
+    pub fn get(&self) -> &T {
+        let OwnedRef(guard, _cell) = self;
+        guard
+    }
+}
+
+impl<T> OwnedRefMut<T> {
+    pub fn new(cell: Rc<RefCell<T>>) -> Option<Self> {
+        // SAFETY: as for `OwnedRef`.
+        Some(OwnedRefMut(unsafe { &*Rc::as_ptr(&cell) }.try_borrow_mut().ok()?, cell))
+    }
+
+    pub fn get(&self) -> &T {
+        let OwnedRefMut(guard, _cell) = self;
+        guard
+    }
+
+    pub fn get_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}

@@ -1,0 +1,129 @@
+//! Moves values between the host and the VM's stack, without making handles for them.
+//!
+//! The conversion traits' hidden methods take these types. Programs cannot name or make them, so
+//! they can neither call nor override those methods, and never hold an unrooted value.
+
+use moontide_vm::{self as vm, Vm};
+
+use crate::convert::{FromLuaMulti, IntoLuaMulti};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lua::Lua;
+
+/// A value that has just been read from the VM, and is converted before anything else happens.
+#[derive(Clone, Copy)]
+pub struct Raw<'a> {
+    pub(crate) lua: &'a Lua,
+    pub(crate) value: vm::Value,
+}
+
+impl<'a> Raw<'a> {
+    #[inline(always)]
+    pub(crate) fn new(lua: &'a Lua, value: vm::Value) -> Raw<'a> {
+        Raw { lua, value }
+    }
+
+    #[cold]
+    pub(crate) fn mismatch(self, expected: &str) -> Error {
+        let found = self.lua.with_vm(|vm| vm.type_name_of(self.value));
+        found.map_or_else(|error| error, |found| Error::conversion(expected, &found))
+    }
+}
+
+/// The top of a VM's stack.
+#[derive(Clone, Copy)]
+pub struct Stack<'a>(pub(crate) &'a Lua);
+
+impl Stack<'_> {
+    #[inline(always)]
+    pub(crate) fn push(self, value: impl Into<vm::Value>) -> Result<()> {
+        self.0.with_vm(|vm| _ = vm.push(value))
+    }
+
+    #[inline]
+    pub(crate) fn push_bytes(self, bytes: &[u8]) -> Result<()> {
+        let pushed = self.0.with_vm(|vm| vm.new_string(bytes).map(|string| _ = vm.push(string)))?;
+        pushed.map_err(|_| Error::new(ErrorKind::Memory, "not enough memory"))
+    }
+
+    pub(crate) fn check_room(self, count: usize) -> Result<()> {
+        if self.0.with_vm(|vm| vm.has_stack_room(count))? {
+            Ok(())
+        } else {
+            Err(Error::runtime("stack overflow (too many values)"))
+        }
+    }
+}
+
+/// Arguments or results on the stack, which are read from first to last.
+pub struct Values<'a> {
+    pub(crate) lua: &'a Lua,
+    pub(crate) next: usize,
+    pub(crate) end: usize,
+}
+
+impl<'a> Values<'a> {
+    /// The next value, or nil past the end.
+    #[inline(always)]
+    pub(crate) fn take(&mut self) -> Result<Raw<'a>> {
+        let slot = self.next;
+        self.next += 1;
+        let value = self.lua.with_vm(|vm| if slot < self.end { vm.slot(slot) } else { vm::Value::NIL })?;
+        Ok(Raw::new(self.lua, value))
+    }
+
+    #[inline(always)]
+    pub(crate) fn remaining(&self) -> usize {
+        self.end.saturating_sub(self.next)
+    }
+}
+
+/// Drops what was pushed since `base`, also when a conversion fails or panics.
+struct Restore<'a> {
+    lua: &'a Lua,
+    base: usize,
+}
+
+impl Drop for Restore<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let _ = self.lua.with_vm(|vm| vm.truncate(self.base));
+    }
+}
+
+impl Lua {
+    /// Does anything that may allocate, raise an error or run Lua code. `body` finds `inputs` on
+    /// the stack from the slot that it is given, and returns the slot of its first output.
+    #[inline(always)]
+    pub(crate) fn operate<R: FromLuaMulti>(
+        &self,
+        inputs: impl IntoLuaMulti,
+        body: impl FnOnce(&mut Vm, usize) -> vm::Result<usize>,
+    ) -> Result<R> {
+        let _lease = self.shared.lease()?;
+        let restore = Restore { lua: self, base: self.with_vm(|vm| vm.top())? };
+        inputs.push_all(Stack(self))?;
+        let (next, end) = self.with_vm(
+            #[inline(always)]
+            |vm| {
+                let outcome = vm.catch(
+                    #[inline(always)]
+                    |vm| {
+                        vm.collect_if_due()?;
+                        Ok((body(vm, restore.base)?, vm.top()))
+                    },
+                );
+                outcome.map_err(|caught| self.error_from(vm, caught))
+            },
+        )??;
+        R::from_values(&mut Values { lua: self, next, end })
+    }
+
+    /// [`Lua::operate`] for one output and no inputs.
+    #[inline]
+    pub(crate) fn make<R: FromLuaMulti, V: Into<vm::Value>>(
+        &self,
+        body: impl FnOnce(&mut Vm) -> vm::Result<V>,
+    ) -> Result<R> {
+        self.operate((), |vm, _| body(vm).map(|value| vm.push(value)))
+    }
+}

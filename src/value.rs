@@ -1,0 +1,119 @@
+//! Any Lua value.
+
+use moontide_vm::Unpacked;
+
+use crate::convert::FromLua;
+use crate::error::Result;
+use crate::handles::{Function, LuaString, Root, Table, Thread};
+use crate::stack::{Raw, Stack};
+use crate::userdata::AnyUserData;
+
+/// An address that scripts can hold and compare, and nothing more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LightUserData(pub usize);
+
+/// A Lua value. `==` compares as `rawequal` does, but tells integers from floats.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Value {
+    /// `nil`.
+    #[default]
+    Nil,
+    /// `true` or `false`.
+    Boolean(bool),
+    /// A number of the integer subtype.
+    Integer(i64),
+    /// A number of the float subtype.
+    Number(f64),
+    /// A light userdata.
+    LightUserData(LightUserData),
+    /// A string.
+    String(LuaString),
+    /// A table.
+    Table(Table),
+    /// A function, written in Lua or in Rust.
+    Function(Function),
+    /// A coroutine.
+    Thread(Thread),
+    /// A full userdata.
+    UserData(AnyUserData),
+}
+
+macro_rules! accessors {
+    ($($name:ident: $variant:ident -> $output:ty = |$inner:ident| $result:expr;)*) => {$(
+        #[doc = concat!("What is in a [`Value::", stringify!($variant), "`].")]
+        pub fn $name(&self) -> Option<$output> {
+            if let Value::$variant($inner) = self { Some($result) } else { None }
+        }
+    )*};
+}
+
+impl Value {
+    /// What `type` answers.
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Value::Nil => "nil",
+            Value::Boolean(_) => "boolean",
+            Value::Integer(_) | Value::Number(_) => "number",
+            Value::String(_) => "string",
+            Value::Table(_) => "table",
+            Value::Function(_) => "function",
+            Value::Thread(_) => "thread",
+            Value::LightUserData(_) | Value::UserData(_) => "userdata",
+        }
+    }
+
+    /// Whether this is `nil`.
+    pub fn is_nil(&self) -> bool {
+        matches!(self, Value::Nil)
+    }
+
+    accessors! {
+        as_boolean: Boolean -> bool = |value| *value;
+        as_integer: Integer -> i64 = |value| *value;
+        as_number: Number -> f64 = |value| *value;
+        as_string: String -> &LuaString = |handle| handle;
+        as_table: Table -> &Table = |handle| handle;
+        as_function: Function -> &Function = |handle| handle;
+        as_thread: Thread -> &Thread = |handle| handle;
+        as_userdata: UserData -> &AnyUserData = |handle| handle;
+    }
+
+    pub(crate) fn push_to(&self, stack: Stack<'_>) -> Result<()> {
+        match self {
+            Value::Nil => stack.push(moontide_vm::Value::NIL),
+            Value::Boolean(value) => stack.push(*value),
+            Value::Integer(value) => stack.push(*value),
+            Value::Number(value) => stack.push(*value),
+            Value::LightUserData(light) => stack.push(moontide_vm::Value::light_userdata(light.0)),
+            Value::String(LuaString(root))
+            | Value::Table(Table(root))
+            | Value::Function(Function(root))
+            | Value::Thread(Thread(root))
+            | Value::UserData(AnyUserData(root)) => root.push_to(stack),
+        }
+    }
+}
+
+impl Raw<'_> {
+    #[inline]
+    pub(crate) fn into_value(self) -> Value {
+        let root = || Root::new(self.lua, self.value);
+        match self.value.unpack() {
+            Unpacked::Nil => Value::Nil,
+            Unpacked::Bool(value) => Value::Boolean(value),
+            Unpacked::Int(value) => Value::Integer(value),
+            Unpacked::Float(value) => Value::Number(value),
+            Unpacked::LightUserdata(address) => Value::LightUserData(LightUserData(address)),
+            Unpacked::Str(_) => Value::String(LuaString(root())),
+            Unpacked::Table(_) => Value::Table(Table(root())),
+            Unpacked::Closure(_) | Unpacked::Host(_) => Value::Function(Function(root())),
+            Unpacked::Userdata(_) => Value::UserData(AnyUserData(root())),
+            Unpacked::Thread(_) => Value::Thread(Thread(root())),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn convert<T: FromLua>(self) -> Result<T> {
+        T::from_raw(self)
+    }
+}

@@ -1,0 +1,99 @@
+//! Rust values to Lua and back.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt::Debug;
+use std::path::PathBuf;
+
+use moontide::{ErrorKind, FromLua, Function, IntoLua, LightUserData, Lua, LuaString, Result, Table, Value};
+
+use crate::{eval, fail, kind};
+
+#[track_caller]
+fn round_trip<T: IntoLua + FromLua + Clone + PartialEq + Debug>(value: T) {
+    let lua = Lua::new();
+    let echo: Function = eval(&lua, "function(x) collectgarbage() return x end");
+    assert_eq!(echo.call::<T>(value.clone()).unwrap(), value);
+    assert_eq!(T::from_lua(value.clone().into_lua(&lua).unwrap(), &lua).unwrap(), value);
+}
+
+#[test]
+fn usual_types_survive_a_round_trip() {
+    round_trip(i64::MIN);
+    round_trip(u32::MAX);
+    round_trip(-1.5f32);
+    round_trip(false);
+    round_trip('é');
+    round_trip("long ".repeat(5000));
+    round_trip(PathBuf::from("a/b"));
+    round_trip(LightUserData(0x1000));
+    round_trip(None::<i8>);
+    round_trip([Some(1), Some(2)]);
+    round_trip(vec![vec!["a".to_owned()], vec![]]);
+    round_trip(HashMap::from([("a".to_owned(), 1), ("b".to_owned(), 2)]));
+    round_trip(BTreeMap::from([(0, true), (9, false)]));
+    round_trip(BTreeSet::from([3, 4]));
+}
+
+#[test]
+fn numbers_coerce_but_never_lose_their_value() -> Result<()> {
+    let lua = Lua::new();
+    assert_eq!(eval::<(u8, i64, f64, String)>(&lua, "2.0, '0x10', 3, 1.5"), (2, 16, 3.0, "1.5".into()));
+    for code in ["1.5", "256", "-1", "'x'", "nil"] {
+        assert_eq!(kind(lua.load(code).eval::<u8>()), ErrorKind::Conversion, "{code}");
+    }
+    assert_eq!(u64::MAX.into_lua(&lua)?, Value::Number(2f64.powi(64)));
+    assert_eq!(kind(lua.load("{1, 2, 3}").eval::<[i64; 2]>()), ErrorKind::Conversion);
+    Ok(())
+}
+
+#[test]
+fn strings_are_bytes() -> Result<()> {
+    let lua = Lua::new();
+    let bytes: LuaString = eval(&lua, r"'a\0\xff'");
+    assert_eq!(*bytes.as_bytes(), *b"a\0\xff");
+    assert!(bytes.to_str().is_err());
+    assert_eq!(bytes.to_string_lossy(), "a\0\u{fffd}");
+    assert_eq!(lua.create_string("x".repeat(100))?, eval::<LuaString>(&lua, "('x'):rep(100)"));
+    assert_eq!(lua.tostring(2.0)?, "2.0");
+    Ok(())
+}
+
+#[test]
+fn a_bad_argument_reads_like_the_standard_librarys() -> Result<()> {
+    let lua = Lua::new();
+    lua.globals().set("f", lua.create_function(|_, _: (i64, Table)| Ok(()))?)?;
+    assert_eq!(
+        fail(&lua, "f(1, 2)").message(),
+        "test:1: bad argument #2 to 'f' (table expected, got number)"
+    );
+    let message = "test:1: bad argument #1 to 'f' (number has no integer representation)";
+    assert_eq!(fail(&lua, "f(0.5)").message(), message);
+    Ok(())
+}
+
+#[derive(Clone, Debug, PartialEq)]
+struct Point(i64, i64);
+
+impl IntoLua for Point {
+    fn into_lua(self, lua: &Lua) -> Result<Value> {
+        lua.gc_collect()?;
+        lua.create_table_from([("x", self.0), ("y", self.1)]).map(Value::Table)
+    }
+}
+
+impl FromLua for Point {
+    fn from_lua(value: Value, lua: &Lua) -> Result<Point> {
+        lua.gc_collect()?;
+        let table = Table::from_lua(value, lua)?;
+        Ok(Point(table.get("x")?, table.get("y")?))
+    }
+}
+
+#[test]
+fn conversions_may_collect_garbage_in_the_middle_of_a_list() -> Result<()> {
+    let lua = Lua::new();
+    let values = (Point(1, 2), "a".repeat(50), Point(3, 4), vec![Point(5, 6)]);
+    let echo = lua.create_function(|_, values: (Point, String, Point, Vec<Point>)| Ok(values))?;
+    assert_eq!(echo.call::<(Point, String, Point, Vec<Point>)>(values.clone())?, values);
+    Ok(())
+}

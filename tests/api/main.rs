@@ -1,0 +1,27 @@
+//! The embedding API, used as a host program would.
+
+mod calls;
+mod conversions;
+mod errors;
+mod lifetimes;
+mod limits;
+mod userdata;
+
+use std::fmt::Debug;
+
+use moontide::{ErrorKind, FromLuaMulti, Lua, Result};
+
+#[track_caller]
+fn eval<R: FromLuaMulti>(lua: &Lua, code: &str) -> R {
+    lua.load(code).set_name("=test").eval().unwrap()
+}
+
+#[track_caller]
+fn fail(lua: &Lua, code: &str) -> moontide::Error {
+    lua.load(code).set_name("=test").exec().unwrap_err()
+}
+
+#[track_caller]
+fn kind(outcome: Result<impl Debug>) -> ErrorKind {
+    outcome.unwrap_err().kind()
+}
