@@ -2,6 +2,8 @@
 //!
 //! A fault in the text becomes the last item, because Lua reports it only when a match gets that far.
 
+use smallvec::SmallVec;
+
 use super::set::ByteSet;
 use super::{Item, MAX_CAPTURES, PatternError, Repeat, SPECIAL, Strategy};
 
@@ -16,7 +18,7 @@ pub(super) struct Parsed {
 
 pub(super) fn parse(text: &[u8]) -> Parsed {
     let parsed =
-        Parsed { items: Vec::with_capacity(text.len().min(8)), captures: 0, unfinished: 0, positions: 0 };
+        Parsed { items: Vec::with_capacity(text.len().min(6)), captures: 0, unfinished: 0, positions: 0 };
     let mut parser = Parser { rest: text, parsed };
     while !parser.rest.is_empty() {
         if let Err(error) = parser.item() {
@@ -34,6 +36,12 @@ struct Parser<'a> {
 
 impl Parser<'_> {
     fn item(&mut self) -> Result<(), PatternError> {
+        // Of a run of ordinary bytes, only the last may have a quantifier.
+        let ordinary = self.rest.iter().take_while(|&&byte| byte != b')' && !SPECIAL.contains(byte)).count();
+        if ordinary > 1 {
+            self.push_literal(&self.rest[..ordinary - 1]);
+            self.rest = &self.rest[ordinary - 1..];
+        }
         let (item, rest) = match *self.rest {
             [b'(', b')', ref rest @ ..] => {
                 let index = self.new_capture()?;
@@ -59,11 +67,6 @@ impl Parser<'_> {
             }
             [b'%', b'f', ..] => return Err(PatternError::FrontierSet),
             [b'%', digit @ b'0'..=b'9', ref rest @ ..] => (self.back_reference(digit - b'0')?, rest),
-            [byte, next, ..] if !SPECIAL.contains(byte) && !b"*+-?".contains(&next) => {
-                self.push_byte(byte);
-                self.rest = &self.rest[1..];
-                return Ok(());
-            }
             _ => return self.class_item(),
         };
         self.parsed.items.push(item);
@@ -106,7 +109,7 @@ impl Parser<'_> {
             Some(b'?') => Item::Optional { set, backtracks: true },
             _ => {
                 match set.only_member() {
-                    Some(byte) => self.push_byte(byte),
+                    Some(byte) => self.push_literal(&[byte]),
                     None => self.parsed.items.push(Item::One(set)),
                 }
                 self.rest = rest;
@@ -118,10 +121,10 @@ impl Parser<'_> {
         Ok(())
     }
 
-    fn push_byte(&mut self, byte: u8) {
+    fn push_literal(&mut self, text: &[u8]) {
         match self.parsed.items.last_mut() {
-            Some(Item::Literal(bytes)) => bytes.push(byte),
-            _ => self.parsed.items.push(Item::Literal(smallvec::smallvec![byte])),
+            Some(Item::Literal(bytes)) => bytes.extend_from_slice(text),
+            _ => self.parsed.items.push(Item::Literal(SmallVec::from_slice(text))),
         }
     }
 }

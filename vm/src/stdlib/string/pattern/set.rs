@@ -24,7 +24,13 @@ impl ByteSet {
     }
 
     pub const fn single(byte: u8) -> Self {
-        Self::ranges(&[byte, byte])
+        let (word, bit) = (byte / 64, 1 << (byte % 64));
+        Self([
+            (word == 0) as u64 * bit,
+            (word == 1) as u64 * bit,
+            (word == 2) as u64 * bit,
+            (word == 3) as u64 * bit,
+        ])
     }
 
     /// What `%` followed by `letter` accepts, in the C locale.
