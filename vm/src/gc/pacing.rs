@@ -7,6 +7,10 @@ use crate::vm::Vm;
 /// The least that is allocated between two collections. It fits the processor's cache.
 const MIN_NURSERY: usize = 1 << 20;
 const MAX_NURSERY: usize = 32 << 20;
+/// The size of a step that names none.
+const BASIC_STEP: usize = 64 << 10;
+/// How many bytes of heap one byte of a step pays for.
+const TRACED_PER_STEPPED: usize = 4;
 
 /// What `collectgarbage` selects.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +38,8 @@ pub(crate) struct Pacing {
     /// The size after the last collection of either kind.
     survivors: usize,
     allocated_since_full: usize,
+    /// What scripts have paid towards the next full collection, in steps.
+    stepped: usize,
 }
 
 impl Pacing {
@@ -44,7 +50,7 @@ impl Default for Pacing {
     fn default() -> Pacing {
         let parameters =
             GcParameters { mode: GcMode::default(), is_running: true, pause: 200, step_multiplier: 100 };
-        Pacing { parameters, nursery: MIN_NURSERY, survivors: 0, allocated_since_full: 0 }
+        Pacing { parameters, nursery: MIN_NURSERY, survivors: 0, allocated_since_full: 0, stepped: 0 }
     }
 }
 
@@ -86,7 +92,7 @@ impl Vm {
         let pacing = &mut self.gc.pacing;
         let allocated = size_before.saturating_sub(pacing.survivors);
         if was_full {
-            (self.heap.live_bytes, pacing.allocated_since_full) = (size, 0);
+            (self.heap.live_bytes, pacing.allocated_since_full, pacing.stepped) = (size, 0, 0);
         } else {
             // A bigger nursery gives objects longer to die, at the price of cache misses.
             let work = size.saturating_sub(pacing.survivors) + root_bytes + self.tiering.frames_scanned * 256;
@@ -123,6 +129,21 @@ impl Vm {
         }
         self.collect(self.is_full_collection_due());
         if self.heap.bytes() > self.heap.limit { Err(Throw::OutOfMemory) } else { Ok(()) }
+    }
+
+    /// `collectgarbage("step")`, which says whether it collected. A collection cannot be split, so
+    /// steps add up until they are worth one: stepping at every frame must not trace the heap each time.
+    pub(crate) fn step_collector(&mut self, bytes: usize) -> Result<bool> {
+        let pacing = &mut self.gc.pacing;
+        if bytes == 0 && pacing.parameters.mode == GcMode::Generational {
+            return self.collect_garbage(false).map(|()| true);
+        }
+        pacing.stepped = pacing.stepped.saturating_add(if bytes == 0 { BASIC_STEP } else { bytes });
+        let is_due = pacing.stepped >= self.heap.bytes() / TRACED_PER_STEPPED;
+        if is_due {
+            self.collect_garbage(true)?;
+        }
+        Ok(is_due)
     }
 
     /// Counts `bytes` as allocated and already dead, so that a loop whose allocations the JIT has

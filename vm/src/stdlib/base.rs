@@ -81,10 +81,9 @@ fn collect_garbage(call: &mut Call<'_>) -> Result<Return> {
         ("collect", |call| call.collect_garbage(true).and_then(|()| call.ret(0))),
         ("count", |call| call.ret(call.heap.bytes() as f64 / 1024.0)),
         ("step", |call| {
-            let is_full =
-                call.optional(2, 0, Call::int)? > 0 || call.gc_parameters().mode == GcMode::Incremental;
-            call.collect_garbage(is_full)?;
-            call.ret(true)
+            let kilobytes = call.optional(2, 0, Call::int)?.max(0) as usize;
+            let has_collected = call.step_collector(kilobytes.saturating_mul(1024))?;
+            call.ret(has_collected)
         }),
         ("isrunning", |call| call.ret(call.gc_parameters().is_running)),
         ("stop", |call| set_running(call, false)),
