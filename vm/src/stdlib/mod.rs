@@ -13,6 +13,8 @@ mod package;
 mod string;
 mod sys;
 mod table;
+#[cfg(test)]
+mod tests;
 mod utf8;
 
 pub use load::load_file;

@@ -9,7 +9,7 @@ use hashbrown::HashTable;
 
 use super::{Caret, Pattern};
 
-const RECENT: usize = 128;
+const RECENT: usize = 256;
 const ENTRY_WEIGHT: usize = 16;
 const MAX_WEIGHT: usize = 16 << 10;
 
