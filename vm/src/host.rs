@@ -185,7 +185,7 @@ impl<'vm> Call<'vm> {
     pub fn bad_arg(&mut self, n: usize, problem: impl Display) -> Throw {
         let (name, is_method) = self.vm.running_function_name();
         self.error(match n - usize::from(is_method) {
-            0 => format!("calling '{name}' on bad self"),
+            0 => format!("calling '{name}' on bad self ({problem})"),
             n => format!("bad argument #{n} to '{name}' ({problem})"),
         })
     }

@@ -93,6 +93,11 @@ impl Vm {
     #[cold]
     fn grow_stack(&mut self, end: usize) -> Result<()> {
         if end > self.limits.stack_slots {
+            // Only a message handler that deals with an overflow has a higher limit.
+            if self.limits.stack_slots > super::MAX_STACK_SLOTS {
+                let message = self.intern("error in error handling");
+                return Err(self.throw(message));
+            }
             return Err(self.runtime_error("stack overflow"));
         }
         self.stack.reserve(end);

@@ -2,7 +2,7 @@
 
 use super::{export, load};
 use crate::interpreter::Continuation;
-use crate::{Call, Event, GcMode, HostFn, Intrinsic, Result, Return, Table, Tag, Value, Vm, number};
+use crate::{Call, Event, GcMode, HostFn, Intrinsic, Result, Return, Table, Tag, Throw, Value, Vm, number};
 
 pub(super) fn open(vm: &mut Vm) -> Result<Table> {
     let globals = export(
@@ -52,15 +52,25 @@ fn assert(call: &mut Call<'_>) -> Result<Return> {
     }
     let message =
         if call.arg_count() > 1 { call.arg(2) } else { return Err(call.error("assertion failed!")) };
-    Err(call.throw(message))
+    Err(raise(call, message, 1))
 }
 
 fn error(call: &mut Call<'_>) -> Result<Return> {
     let (value, level) = (call.arg(1), call.optional(2, 1, Call::int)?);
-    Err(match value.as_str() {
-        Some(message) if level > 0 => call.error_at(level as usize, message.as_bytes()),
+    Err(raise(call, value, level))
+}
+
+/// Throws `value`, after the position of the function at `level` if it is a string.
+fn raise(call: &mut Call<'_>, value: Value, level: i64) -> Throw {
+    // Protected calls nest as deep as any others. Were a message to grow at each of them as it is
+    // thrown again, unwinding an endless recursion would take quadratic time.
+    const MAX_PREFIXED: usize = 64 << 10;
+    match value.as_str() {
+        Some(message) if level > 0 && message.len() <= MAX_PREFIXED => {
+            call.error_at(level as usize, message.as_bytes())
+        }
         _ => call.throw(value),
-    })
+    }
 }
 
 #[inline]
