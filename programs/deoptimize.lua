@@ -21,7 +21,7 @@ end
 
 local function phase(description)
   for _ = 2, rounds do total() end
-  print(("%-36s %s"):format(description, total()))
+  print(("%-36s %.2f"):format(description, total()))
 end
 
 phase("every price is an integer")

@@ -30,5 +30,5 @@ for _ = 1, steps do
 end
 
 for x = 2, 20, 6 do
-  print(("column %2d: %9.6f degrees"):format(x, plate[size // 2][x]))
+  print(("column %2d: %9.6f degrees"):format(x, plate[60][x]))
 end

@@ -19,7 +19,7 @@ local function shade(column, row)
       total = total + escape_time((column + i / samples) / columns * 3.2 - 1.6, (row + j / samples) / rows * 1.8 - 0.9)
     end
   end
-  local index = 1 + total * (#shades - 1) // (samples * samples * max_steps)
+  local index = 1 + math.floor(total * (#shades - 1) / (samples * samples * max_steps))
   return shades:sub(index, index)
 end
 

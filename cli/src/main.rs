@@ -21,15 +21,17 @@ type Failure = Box<dyn std::error::Error>;
 #[derive(Parser)]
 #[command(name = "moontide")]
 enum Tool {
+    Bench(moontide_bench::Options),
     Opt(opt::Options),
 }
 
 impl Tool {
-    /// A script of such a name runs as `./opt`.
-    const NAMES: [&str; 1] = ["opt"];
+    /// A script of such a name runs as `./bench`.
+    const NAMES: &[&str] = &["bench", "opt"];
 
     fn run(self) -> Result<ExitCode, Failure> {
         match self {
+            Tool::Bench(options) => moontide_bench::run(&options, &std::env::current_exe()?)?,
             Tool::Opt(options) => opt::run(&options)?,
         }
         Ok(ExitCode::SUCCESS)
