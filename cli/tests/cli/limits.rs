@@ -1,0 +1,82 @@
+//! Stopping a script from outside: limits, Ctrl-C and a closed pipe.
+
+use std::io::{BufRead, BufReader, Lines};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ChildStdout, Stdio};
+
+use crate::support::{moontide, run};
+
+const MODES: [&str; 3] = ["--jit=off", "--jit=on", "--jit=eager"];
+
+fn start(options: &[&str], source: &str) -> (Child, Lines<BufReader<ChildStdout>>) {
+    let mut command = moontide();
+    command.arg("--timeout=60").args(options).args(["-e", source]);
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    (child, lines)
+}
+
+fn press_ctrl_c(child: &Child) {
+    // SAFETY: the child has not been waited for, so the id is still its own.
+    assert_eq!(unsafe { libc::kill(child.id() as libc::pid_t, libc::SIGINT) }, 0);
+}
+
+#[test]
+fn a_timeout_cannot_be_caught() {
+    for mode in MODES {
+        let outcome =
+            run(&[mode, "--timeout=0.3", "-e", "while true do pcall(function() while true do end end) end"]);
+        assert!(outcome.status.code() == Some(124) && outcome.stderr.contains("timed out"), "{outcome:?}");
+    }
+}
+
+#[test]
+fn a_timeout_ends_waits_and_finalizers() {
+    for source in ["io.read()", "x = setmetatable({}, { __gc = function() while true do end end })"] {
+        let (mut child, _lines) = start(&["--timeout=0.3"], source);
+        let _open_input = child.stdin.take();
+        let output = child.wait_with_output().unwrap();
+        assert_eq!(output.status.code(), Some(124));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("timed out"));
+    }
+}
+
+#[test]
+fn running_out_of_memory_is_a_lua_error() {
+    let fill = "local function fill() local t = {} for i = 1, 1e9 do t[i] = { i } end end";
+    for mode in MODES {
+        let outcome = run(&[mode, "--max-memory=16M", "-e", &format!("{fill} print(pcall(fill)) fill()")]);
+        assert_eq!(outcome.fails_with("not enough memory").stdout, "false\tnot enough memory\n");
+    }
+}
+
+/// This also shows that output reaches a pipe while the script is still busy.
+#[test]
+fn the_first_ctrl_c_is_an_error_and_the_second_ends_the_process() {
+    for mode in MODES {
+        let (mut child, mut lines) =
+            start(&[mode], "repeat print(pcall(function() print'ready' while true do end end)) until false");
+        assert_eq!(lines.next().unwrap().unwrap(), "ready");
+        press_ctrl_c(&child);
+        assert!(lines.next().unwrap().unwrap().ends_with("interrupted!"));
+        press_ctrl_c(&child);
+        assert_eq!(child.wait().unwrap().signal(), Some(libc::SIGINT));
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_the_script_quietly() {
+    let (child, mut lines) = start(&[], "while true do print'y' end");
+    assert_eq!(lines.next().unwrap().unwrap(), "y");
+    drop(lines);
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.signal(), &output.stderr[..]), (Some(libc::SIGPIPE), &b""[..]));
+}
+
+#[test]
+fn a_seed_makes_runs_repeat() {
+    let output = |seed| run(&[seed, "-e", "print(math.random(0), (next(_G)))"]).success();
+    assert_eq!(output("--seed=5"), output("--seed=5"));
+    assert_ne!(output("--seed=5"), output("--seed=6"));
+}
