@@ -73,3 +73,33 @@ pub fn passes() -> impl Iterator<Item = &'static Pass> {
         |&(index, pass): &(usize, &Pass)| PIPELINE[..index].iter().all(|other| other.name != pass.name);
     PIPELINE.iter().enumerate().filter(is_first).map(|(_, pass)| pass)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The last run of the first pass comes before the last run of the second, for this reason.
+    const ORDER: &[(Pass, Pass, &str)] = &[
+        (peel::PASS, eliminate_exits::PASS, "cloning needs exit markers"),
+        (version::PASS, eliminate_exits::PASS, "cloning needs exit markers"),
+        (predicate::PASS, eliminate_exits::PASS, "hoisted guards need the loop's state"),
+        (escape::PASS, eliminate_loads::PASS, "rebuilding an object pins the loads of its classes"),
+        (predicate::PASS, vectors::vectorize::PASS, "a loop with guards cannot be vectorized"),
+        (vectors::distribute::PASS, vectors::vectorize::PASS, "distribution only serves vectorizing"),
+        (thread_branches::PASS, selects::lower::PASS, "threading would take shared diamonds apart"),
+        (predicate::PASS, reduce_division::PASS, "a division's range is known, that of its expansion is not"),
+    ];
+
+    #[test]
+    fn the_pipeline_respects_every_ordering_constraint() {
+        let last_run = |pass: &Pass| PIPELINE.iter().rposition(|other| other.name == pass.name).unwrap();
+        for (earlier, later, why) in ORDER {
+            assert!(
+                last_run(earlier) < last_run(later),
+                "{} must precede {}: {why}",
+                earlier.name,
+                later.name
+            );
+        }
+    }
+}

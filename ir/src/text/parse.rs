@@ -166,11 +166,6 @@ impl<'t> Parser<'t> {
                 }
             }
         }
-        for node in graph.nodes_where(Op::is_floating).into_iter().rev() {
-            if graph.uses(node).is_empty() {
-                graph.kill(node);
-            }
-        }
         if graph.has_exit_markers && !graph.nodes().any(|node| graph.op(node) == Op::LoopExit) {
             graph.has_exit_markers = false;
             verify(&graph).map_err(invalid)?;

@@ -107,3 +107,10 @@ fn only_optional_passes_can_be_disabled() {
         "{error}"
     );
 }
+
+#[test]
+fn the_example_in_the_manual_parses() {
+    let manual = include_str!("../../../docs/ir.md");
+    let example = manual.split("```text").nth(1).and_then(|rest| rest.split("```").next()).unwrap();
+    assert!(graph(example).has_exit_markers);
+}
