@@ -93,6 +93,7 @@ impl Vm {
     #[cold]
     fn grow_stack(&mut self, end: usize) -> Result<()> {
         if end > self.limits.stack_slots {
+            self.limits.overflows += 1;
             // Only a message handler that deals with an overflow has a higher limit.
             if self.limits.stack_slots > super::MAX_STACK_SLOTS {
                 let message = self.intern("error in error handling");

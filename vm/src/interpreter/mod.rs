@@ -72,6 +72,8 @@ pub(crate) struct Limits {
     pub compiled_stack_end: usize,
     /// While an error unwinds: no frame from here on catches it.
     searched_frames: usize,
+    /// How often a stack has overflowed.
+    overflows: usize,
 }
 
 impl Default for Limits {
@@ -83,6 +85,7 @@ impl Default for Limits {
             native_stack_end: 0,
             compiled_stack_end: 0,
             searched_frames: usize::MAX,
+            overflows: 0,
         }
     }
 }

@@ -75,7 +75,7 @@ impl Vm {
         self.raise_top_past_frame();
         let usual_limit = self.limits.stack_slots;
         self.limits.stack_slots = usual_limit.max(self.stack.top + HANDLER_SLOTS);
-        let mut handled = None;
+        let (mut handled, overflows) = (None, self.limits.overflows);
         for _ in 0..HANDLER_ATTEMPTS {
             let (error, floor) = (self.take_error(Throw::Error), self.stack.frames.len());
             match self.call_one(handler, &[error]) {
@@ -88,7 +88,8 @@ impl Vm {
                     self.raise_top_past_frame();
                 }
             }
-            if handled.is_some() || !self.has_stack_room(256) {
+            // A handler that overflowed the stack and failed would only do so again, at great cost.
+            if handled.is_some() || self.limits.overflows != overflows || !self.has_stack_room(256) {
                 break;
             }
         }
