@@ -45,6 +45,8 @@ mod failure;
 mod handles;
 mod interrupt;
 mod lua;
+#[cfg(feature = "serde")]
+mod serde;
 #[allow(unsafe_code)]
 mod sharing;
 mod stack;

@@ -5,6 +5,8 @@ mod conversions;
 mod errors;
 mod lifetimes;
 mod limits;
+#[cfg(feature = "serde")]
+mod serde;
 mod userdata;
 
 use std::fmt::Debug;
