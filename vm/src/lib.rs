@@ -32,7 +32,7 @@ pub use embedding::Caught;
 pub use error::{Result, Throw};
 pub use gc::{GcMode, GcParameters, Roots};
 pub use host::{Call, HostFn, Return};
-pub use interpreter::{Hook, HookMask, Outcome, int_loop_limit};
+pub use interpreter::{Hook, HookMask, Outcome, int_loop_limit, to_close};
 pub use names::{Event, Names};
 pub use object::{Closure, HostFunction, Intrinsic, Proto, Status, Str, Thread, Userdata, VarCell};
 pub use signals::{Signal, Signals};

@@ -2,16 +2,20 @@
 
 use std::ops::Index;
 
-use crate::heap::Heap;
+use crate::heap::{Header, Heap};
 use crate::number::ArithOp;
 use crate::object::{Interner, Str};
-use crate::value::Tag;
+use crate::value::{Tag, Value};
 
 macro_rules! events {
     ($($event:ident = $name:literal,)*) => {
         /// A field of a metatable that the VM or the library gives a meaning.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Event { $($event,)* }
+
+        impl Event {
+            pub const ALL: &[Event] = &[$(Event::$event,)*];
+        }
 
         const EVENT_NAMES: &[&str] = &[$($name,)*];
     };
@@ -65,7 +69,11 @@ impl Names {
     pub(crate) fn new(interner: &mut Interner, heap: &mut Heap) -> Names {
         let mut intern = |bytes: &[u8]| interner.intern(heap, bytes);
         Names {
-            events: std::array::from_fn(|event| intern(EVENT_NAMES[event].as_bytes())),
+            events: std::array::from_fn(|event| {
+                let name = intern(EVENT_NAMES[event].as_bytes());
+                Value::from(name).header().inspect(|header| header.set(Header::UNUSED_EVENT));
+                name
+            }),
             types: std::array::from_fn(|tag| intern(Tag::from_bits(tag as u64).type_name().as_bytes())),
             bytes: std::array::from_fn(|byte| intern(&[byte as u8])),
             out_of_memory: intern(b"not enough memory"),

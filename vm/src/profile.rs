@@ -127,7 +127,7 @@ impl IndexUse {
     pub const SPARSE: IndexUse = IndexUse(8);
     pub const STRING_KEY: IndexUse = IndexUse(16);
     pub const OTHER_KEY: IndexUse = IndexUse(32);
-    /// The key was absent from a table with a metatable.
+    /// The table had a metatable. A load notes this only if the key was absent.
     pub const METATABLE: IndexUse = IndexUse(64);
     /// A metamethod was used, or the object was not a table.
     pub const METAMETHOD: IndexUse = IndexUse(128);
@@ -224,7 +224,7 @@ impl FieldSite {
         self.inherited.get()
     }
 
-    pub(crate) fn retain_shapes(&self, is_live: impl Fn(ShapeId) -> bool) {
+    fn retain_shapes(&self, is_live: impl Fn(ShapeId) -> bool) {
         let mut shapes = self.shapes.get();
         shapes.retain(is_live);
         self.shapes.set(shapes);
@@ -252,7 +252,7 @@ impl Target {
     }
 
     #[inline(always)]
-    pub(crate) fn object(self) -> Value {
+    pub fn object(self) -> Value {
         match self {
             Target::Lua(proto) => proto.into(),
             Target::Host(host) => host.into(),
@@ -334,6 +334,30 @@ impl CallSite {
 }
 
 impl Proto {
+    /// Notes the first table among the operands of an instruction that is calling a metamethod.
+    pub(crate) fn see_receiver(self, pc: usize, operands: &[Value]) {
+        let Some(table) = operands.iter().find_map(|operand| operand.as_table()) else { return };
+        let mut receivers = self.get_ref().receivers.borrow_mut();
+        let index = receivers.binary_search_by_key(&(pc as u32), |&(pc, _)| pc).unwrap_or_else(|index| {
+            receivers.insert(index, (pc as u32, Few::default()));
+            index
+        });
+        receivers[index].1.insert(table.shape());
+    }
+
+    /// The shapes of those tables.
+    pub fn receiver_shapes(self, pc: usize) -> Few<ShapeId> {
+        let receivers = self.get_ref().receivers.borrow();
+        receivers
+            .binary_search_by_key(&(pc as u32), |&(pc, _)| pc)
+            .map_or(Few::default(), |index| receivers[index].1)
+    }
+
+    pub(crate) fn retain_shapes(self, is_live: impl Fn(ShapeId) -> bool) {
+        self.field_sites.iter().for_each(|site| site.retain_shapes(&is_live));
+        self.receivers.borrow_mut().iter_mut().for_each(|(_, shapes)| shapes.retain(&is_live));
+    }
+
     /// Lets what happens from now on replace what was seen so far. Programs often start with
     /// types and shapes that never come back, such as `0` for a float.
     pub fn age_profile(self) {

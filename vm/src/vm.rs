@@ -51,6 +51,8 @@ pub struct Vm {
     warning_handler: Option<WarningHandler>,
     /// What `warn("@on")` and `warn("@off")` switch.
     pub warnings_enabled: bool,
+    /// Whether `debug.upvaluejoin` has given one cell to variables of different names.
+    pub has_joined_upvalues: bool,
     pub names: Names,
     pub(crate) tiering: Tiering,
     pub heap: Heap,
@@ -88,6 +90,7 @@ impl Vm {
             states: Vec::new(),
             warning_handler: None,
             warnings_enabled: false,
+            has_joined_upvalues: false,
             tiering: Tiering::default(),
             heap,
         });

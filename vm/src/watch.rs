@@ -5,6 +5,8 @@ use std::rc::{Rc, Weak};
 
 use hashbrown::HashMap;
 
+use crate::heap::Header;
+use crate::names::Event;
 use crate::object::{Proto, Str, VarCell};
 use crate::table::Table;
 use crate::value::Value;
@@ -25,6 +27,8 @@ pub enum Watch {
     Delegate(Table),
     /// All closures of a prototype share the cell of one upvalue.
     Capture(Proto, u8),
+    /// No table has the key that names this event.
+    Unused(Event),
     /// Nothing happens that is too rare to deserve a watchpoint of its own, such as a new
     /// metatable for strings. All compiled code relies on this.
     Everything,
@@ -40,7 +44,7 @@ impl Watch {
             | Watch::Metatable(table)
             | Watch::Delegate(table) => table.into(),
             Watch::Capture(proto, _) => proto.into(),
-            Watch::Everything => Value::NIL,
+            Watch::Unused(_) | Watch::Everything => Value::NIL,
         }
     }
 }
@@ -139,6 +143,26 @@ impl Vm {
         })
     }
 
+    /// Whether no table has ever had the key for `event`, which `assumptions` then rely on.
+    pub fn assume_unused(&mut self, assumptions: &Rc<Assumptions>, event: Event) -> bool {
+        let is_unused =
+            Value::from(self.names[event]).header().is_some_and(|name| name.has(Header::UNUSED_EVENT));
+        if is_unused {
+            self.assume(assumptions, Watch::Unused(event));
+        }
+        is_unused
+    }
+
+    /// Called when a table may be about to have a value under `key`.
+    #[inline(always)]
+    pub(crate) fn note_key(&mut self, key: Value) {
+        if let Some(header) = key.header().filter(|header| header.has(Header::UNUSED_EVENT)) {
+            header.clear(Header::UNUSED_EVENT);
+            let event = Event::ALL.iter().find(|&&event| key.as_str() == Some(self.names[event]));
+            event.into_iter().for_each(|&event| self.fire(Watch::Unused(event)));
+        }
+    }
+
     /// Lets compiled code write `cell` without telling anyone.
     pub fn make_cell_mutable(&mut self, cell: VarCell) {
         self.make_mutable(&cell.stability, Watch::Cell(cell));
@@ -154,7 +178,13 @@ impl Vm {
     #[inline(always)]
     pub(crate) fn note_change(&mut self, stability: &Cell<Stability>, watch: Watch) {
         let before = stability.get();
-        stability.set(Stability((before.0 & !Stability::WATCHED) + 1));
+        // Compiled code does not count its writes, so a value that proved wrong once is not trusted again.
+        let was_trusted = before.0 > Stability::WATCHED;
+        stability.set(if was_trusted {
+            Stability::MUTABLE
+        } else {
+            Stability((before.0 & !Stability::WATCHED) + 1)
+        });
         if before.is_watched() {
             self.fire(watch);
         }

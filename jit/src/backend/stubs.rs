@@ -96,6 +96,11 @@ impl Stubs {
         unsafe { std::mem::transmute::<*const (), Enter>(stub)(a, b, c, d, e, f, target) }
     }
 
+    /// The C function behind [`Stubs::enter`]. It takes the six arguments, and then the target.
+    pub fn enter_address(&self) -> usize {
+        self.address(ENTER)
+    }
+
     /// An entry with the convention of compiled code that passes its arguments to [`Runtime::forward`].
     pub fn forwarder(&self) -> usize {
         self.address(FORWARD)

@@ -121,7 +121,7 @@ impl Vm {
         self.watchers.retain(is_marked);
         for index in 0..self.gc.protos.len() {
             let proto = self.gc.protos[index];
-            proto.field_sites.iter().for_each(|site| site.retain_shapes(|shape| self.shapes.is_live(shape)));
+            proto.retain_shapes(|shape| self.shapes.is_live(shape));
             proto.call_sites.iter().for_each(|site| site.retain_targets(is_marked));
             for (upvalue, shared) in proto.shared_cells.iter().enumerate() {
                 if matches!(shared.get(), SharedCell::Same(cell) if !is_marked(cell.into())) {

@@ -80,7 +80,7 @@ impl Vm {
         let (pacing, live) = (&self.gc.pacing, self.heap.live_bytes);
         pacing.parameters.mode == GcMode::Incremental
             || self.signals.is_raised(Signal::CollectAll)
-            || self.heap.reserved_bytes() > self.heap.limit / 4 * 3
+            || self.heap.reserved_bytes() > self.heap.room() / 4 * 3
             || pacing.survivors > live + self.growth_allowance().max(2 * MIN_NURSERY)
             // Old garbage must be found in the end even if nothing more survives.
             || pacing.allocated_since_full > 128 * live.max(MIN_NURSERY / 4)
@@ -116,7 +116,7 @@ impl Vm {
             GcMode::Incremental => self.growth_allowance().max(MIN_NURSERY / 16),
         };
         // Garbage takes at most half of what the limit leaves, so that it cannot crowd out a big request.
-        let room = room.min((self.heap.limit.saturating_sub(pacing.survivors) / 2).max(MIN_NURSERY / 8));
+        let room = room.min((self.heap.room().saturating_sub(pacing.survivors) / 2).max(MIN_NURSERY / 8));
         self.heap.threshold = pacing.survivors + room;
     }
 
@@ -128,7 +128,7 @@ impl Vm {
             return Ok(());
         }
         self.collect(self.is_full_collection_due());
-        if self.heap.bytes() > self.heap.limit { Err(Throw::OutOfMemory) } else { Ok(()) }
+        if self.heap.bytes() > self.heap.room() { Err(Throw::OutOfMemory) } else { Ok(()) }
     }
 
     /// `collectgarbage("step")`, which says whether it collected. A collection cannot be split, so

@@ -21,6 +21,8 @@ impl Header {
     pub const CELL: u8 = 8;
     /// The table has been used as a metatable.
     pub(crate) const METATABLE: u8 = 16;
+    /// The string names an event, and has never been a key.
+    pub(crate) const UNUSED_EVENT: u8 = 32;
 
     pub(crate) fn with(flags: u8) -> Header {
         Header(Cell::new(flags))
@@ -75,7 +77,7 @@ impl<T> Gc<T> {
 
     /// A reference that is not tied to this copy of the pointer.
     #[inline(always)]
-    pub(crate) fn get_ref<'a>(self) -> &'a T {
+    pub fn get_ref<'a>(self) -> &'a T {
         // SAFETY: the type's invariant. Objects are only changed through cells.
         unsafe { self.0.as_ref() }
     }

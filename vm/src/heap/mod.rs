@@ -41,6 +41,7 @@ pub struct Heap {
     /// Marked cells, plus every run started since the last collection.
     small_bytes: usize,
     external_bytes: usize,
+    code_bytes: usize,
     /// A collection is due when the heap is this big.
     pub(crate) threshold: usize,
     pub(crate) limit: usize,
@@ -62,6 +63,7 @@ impl Heap {
             old_owners: 0,
             small_bytes: 0,
             external_bytes: 0,
+            code_bytes: 0,
             threshold,
             limit: usize::MAX,
             live_bytes: 0,
@@ -101,6 +103,16 @@ impl Heap {
     pub fn account(&mut self, old: usize, new: usize) {
         self.external_bytes = self.external_bytes + new - old;
         self.check_budget();
+    }
+
+    /// Counts machine code, which takes from the memory limit but is not part of the script's heap.
+    pub fn account_code(&mut self, old: usize, new: usize) {
+        self.code_bytes = self.code_bytes + new - old;
+    }
+
+    /// What the memory limit leaves for the heap.
+    pub(crate) fn room(&self) -> usize {
+        self.limit.saturating_sub(self.code_bytes)
     }
 
     /// The address of the `{cursor, limit}` pair that cells for `size` bytes come from.
@@ -238,7 +250,7 @@ impl Heap {
     /// Rescanning a small object lets overwritten values die young. Rescanning a big table for one
     /// store would make minor collections cost as much as the table, so there the value is kept.
     #[cold]
-    pub(crate) fn record_store(&mut self, object: Value, value: Value) {
+    pub fn record_store(&mut self, object: Value, value: Value) {
         if object.as_table().is_some_and(|table| table.is_big()) {
             self.promote(value);
         } else {

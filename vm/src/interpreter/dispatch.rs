@@ -9,7 +9,7 @@ use crate::bytecode::{Capture, Instr, OPEN, Reg};
 use crate::error::Result;
 use crate::number::{self, ArithOp, Number};
 use crate::object::{Closure, Frame, FrameKind, Op, Proto};
-use crate::profile::{Feedback, FieldSite, Target};
+use crate::profile::{Feedback, FieldSite, IndexUse, Target};
 use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
@@ -281,6 +281,9 @@ impl Vm {
                         Some((table, place))
                             if !value.is_nil() && (!table.has_metatable() || !place.get().is_nil()) =>
                         {
+                            if table.has_metatable() {
+                                feedback.see_use(IndexUse::METATABLE);
+                            }
                             place.set(value);
                             feedback.see_array(table.add_kind(value.tag));
                             self.heap.barrier(table, value);

@@ -33,7 +33,7 @@ pub(super) fn live_registers(function: &Function, pc: usize) -> usize {
 
 impl Vm {
     /// Makes start, limit and step all integers or all floats. `None` if there is no iteration.
-    pub(super) fn prepare_loop(&mut self, [start, limit, step]: [Value; 3]) -> Result<Option<[Value; 3]>> {
+    pub fn prepare_loop(&mut self, [start, limit, step]: [Value; 3]) -> Result<Option<[Value; 3]>> {
         if let (Some(first), Some(stride)) = (start.as_int(), step.as_int()) {
             if stride == 0 {
                 return Err(self.runtime_error("'for' step is zero"));

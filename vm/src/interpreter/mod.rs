@@ -21,7 +21,7 @@ pub(crate) use hooks::HookState;
 pub use hooks::{Hook, HookMask};
 pub use loops::int_loop_limit;
 pub(crate) use operators::primitive_less;
-pub(crate) use slow::holds_open_values;
+pub use unwind::to_close;
 
 use crate::error::{Result, Throw};
 use crate::object::Role;

@@ -14,7 +14,7 @@ use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
 /// Whether the stack's top marks the end of open values when the instruction at `pc` starts.
-pub(crate) fn holds_open_values(proto: Proto, pc: usize) -> bool {
+pub(super) fn holds_open_values(proto: Proto, pc: usize) -> bool {
     let consumer = proto.code[pc..].iter().find(|op| !matches!(op.instr, Instr::Close { .. }));
     consumer.is_some_and(|op| op.instr.takes_open().is_some())
 }
@@ -131,6 +131,7 @@ impl Vm {
                 self.stack.top = end(func + 1, args);
                 if !self.stack.values[func].is_function() {
                     proto.call_site(pc).see(&mut self.heap, Target::Other);
+                    proto.see_receiver(pc, &self.stack.values[func..=func]);
                 }
                 if matches!(instr, Instr::TailCall { .. }) && self.resolve_callee(func)?.tag == Tag::Closure {
                     let own = self.stack.frame().func;
@@ -193,6 +194,7 @@ impl Vm {
         Ok(match outcome {
             Outcome::Done(value) => Step::Deliver(self.push(value) as u32),
             Outcome::Call(slot) => {
+                proto.see_receiver(pc, self.slots_from(slot + 1));
                 if instr.comparison().is_some() {
                     feedback.see(Tag::Closure);
                 }

@@ -191,7 +191,7 @@ impl Frame {
 
 /// The value to close for the register of a to-be-closed variable, if there is one.
 #[inline(always)]
-pub(super) fn to_close(register: Value) -> Option<Value> {
+pub fn to_close(register: Value) -> Option<Value> {
     let value = register.as_cell().map_or(register, |cell| cell.get());
     (value.is_truthy() && value.tag != Tag::Cursor).then_some(value)
 }

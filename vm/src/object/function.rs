@@ -100,6 +100,7 @@ impl Vm {
     /// Makes upvalue `index` of `closure` refer to `cell`.
     pub(crate) fn join_upvalue(&mut self, closure: Closure, index: usize, cell: VarCell) {
         self.note_capture(closure.proto, index, None);
+        self.has_joined_upvalues = true;
         self.fire(Watch::Everything);
         closure.cells()[index].set(cell);
         self.heap.barrier(closure, cell.into());

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use crate::bytecode::{Chunk, Constant, Function, Instr};
 use crate::heap::{Gc, Header, OutOfMemory};
 use crate::object::{Closure, Str, VarCell};
-use crate::profile::{CallSite, Feedback, FieldSite};
+use crate::profile::{CallSite, Feedback, Few, FieldSite};
 use crate::table::{ShapeId, Table};
 use crate::value::Value;
 use crate::vm::Vm;
@@ -57,6 +57,8 @@ pub struct ProtoObject {
     pub(crate) field_sites: Box<[FieldSite]>,
     pub(crate) call_sites: Box<[CallSite]>,
     pub(crate) table_sites: Box<[TableSite]>,
+    /// The shapes of the tables whose metamethods an instruction has called, in order of `pc`.
+    pub(crate) receivers: RefCell<Vec<(u32, Few<ShapeId>)>>,
     pub children: Box<[Proto]>,
     pub shared_cells: Box<[Cell<SharedCell>]>,
     /// Set once a `function t.name()` statement for this function has pinned its table.
@@ -204,6 +206,7 @@ impl Vm {
             field_sites: field_sites.into(),
             call_sites: call_sites.into(),
             table_sites: function.templates.iter().map(|_| TableSite::default()).collect(),
+            receivers: RefCell::default(),
             children,
             shared_cells: function.upvalues.iter().map(|_| SharedCell::NoClosures.into()).collect(),
             has_pinned: Cell::new(false),

@@ -217,12 +217,7 @@ impl Vm {
 
     /// Stores `values` at the keys from `first` on, and keeps trailing nils within the array's end,
     /// which is how `{1, nil, 3}` comes to have length 3.
-    pub(crate) fn set_list(
-        &mut self,
-        table: Table,
-        first: usize,
-        values: Range<usize>,
-    ) -> Result<(), OutOfMemory> {
+    pub fn set_list(&mut self, table: Table, first: usize, values: Range<usize>) -> Result<(), OutOfMemory> {
         let end = first + values.len();
         if values.is_empty() {
             return Ok(());

@@ -25,7 +25,7 @@ pub struct TablePlan {
 
 impl TablePlan {
     #[inline(always)]
-    fn new(shape: ShapeId, inline: usize, overflow: usize, items: usize) -> TablePlan {
+    pub fn new(shape: ShapeId, inline: usize, overflow: usize, items: usize) -> TablePlan {
         let mut plan = TablePlan { shape, inline, overflow, capacity: 0 };
         if (1..=MAX_INLINE_ITEMS).contains(&items) {
             let size = cell_size(plan.elements_offset() + array::size_for(items + 1));

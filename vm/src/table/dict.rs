@@ -119,7 +119,7 @@ impl Dict {
     }
 
     #[inline(always)]
-    pub(crate) fn has_int_keys(self) -> bool {
+    pub fn has_int_keys(self) -> bool {
         self.header().has_int_keys.get()
     }
 
@@ -354,6 +354,7 @@ impl Vm {
                     value,
                     if dict.is_pinned() { Stability::initial(value) } else { Stability::MUTABLE },
                 );
+                self.note_key(key);
                 self.heap.barrier(table, key);
                 self.heap.barrier(table, value);
             }
@@ -367,6 +368,7 @@ impl Vm {
             && !entry.value().is_identical(value)
             && let Some(key) = entry.key().as_str()
         {
+            self.note_key(key.into());
             self.note_change(&entry.stability, Watch::Field(table, key));
         }
         entry.set_value(value);

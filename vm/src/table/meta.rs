@@ -168,6 +168,21 @@ impl Vm {
         if is_pinned { Meta::Table(metatable) } else { Meta::Opaque }
     }
 
+    /// What shapes may know of a metatable that compiled code sets on many tables.
+    pub fn describe_shared_metatable(
+        &mut self,
+        metatable: Table,
+        assumptions: &Rc<Assumptions>,
+    ) -> Option<Meta> {
+        match self.delegation_target(metatable) {
+            Some(index) if self.shapes[metatable.shape()].is_sealed() && self.can_delegate_to(index) => {
+                self.assume(assumptions, Watch::Delegate(index));
+                Some(Meta::Delegate(index))
+            }
+            _ => self.pin(metatable).then_some(Meta::Table(metatable)),
+        }
+    }
+
     /// `index`, if the table's only field is `__index = index`.
     #[inline]
     fn delegation_target(&self, table: Table) -> Option<Table> {

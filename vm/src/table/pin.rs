@@ -69,6 +69,7 @@ impl Vm {
     /// The entry of a pinned table's field, which compiled code may then write without telling anyone.
     pub fn mutable_field<'a>(&mut self, table: Table, key: Str) -> Option<&'a Entry> {
         let entry = self.pinned_entry(table, key)?;
+        self.note_key(key.into());
         self.make_mutable(&entry.stability, Watch::Field(table, key));
         Some(entry)
     }

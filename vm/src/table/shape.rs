@@ -291,6 +291,7 @@ impl Vm {
         let has_room = matches!(shape.fields, Fields::Slots { sealed: false, .. }) && count < MAX_SLOTS;
         (has_room && key.is_short() && self.shapes.can_follow(from, Step::Add(key))).then(|| {
             self.heap.promote(key.into());
+            self.note_key(key.into());
             let to = self.shapes.follow(from, Step::Add(key));
             (to, self.shapes[to].slot(count))
         })
@@ -304,6 +305,7 @@ impl Vm {
                 break;
             }
             self.heap.promote(key.into());
+            self.note_key(key.into());
             shape = self.shapes.follow(shape, Step::AddInline(key));
         }
         shape

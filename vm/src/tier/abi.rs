@@ -91,6 +91,23 @@ impl Vm {
         &raw const self.tiering.transfer as usize
     }
 
+    /// The operands that compiled code has stored in the buffer for a call into the VM.
+    ///
+    /// # Safety
+    ///
+    /// It has stored `count` of them, and they are read before the buffer is next used.
+    #[inline(always)]
+    pub unsafe fn operands<'a>(&self, count: usize) -> &'a [Value] {
+        // SAFETY: the caller's contract.
+        unsafe { std::slice::from_raw_parts(self.tiering.transfer.values.as_ptr(), count) }
+    }
+
+    /// Leaves values in the buffer for compiled code to load.
+    #[inline(always)]
+    pub fn set_operands(&mut self, values: &[Value]) {
+        self.tiering.transfer.values.iter_mut().zip(values).for_each(|(slot, &value)| *slot = value);
+    }
+
     /// Pushes values that compiled code passed with the first `payloads` in registers, and returns
     /// the first one's slot.
     ///
@@ -130,7 +147,7 @@ impl Vm {
 
     /// Takes the values from `slot` on off the stack, as results for compiled code.
     #[inline(always)]
-    pub(super) fn pop_results(&mut self, slot: usize) -> Packed {
+    pub fn pop_results(&mut self, slot: usize) -> Packed {
         let top = std::mem::replace(&mut self.stack.top, slot);
         if top == slot + 1 {
             return Packed::one(self.stack.values[slot]);

@@ -44,8 +44,8 @@ pub trait Tier {
     fn trampoline(&self) -> Trampoline;
 }
 
-/// Calls the code at the first argument with the other six. See [`Packed`].
-pub type Trampoline = unsafe extern "C" fn(usize, u64, u64, u64, u64, u64, u64) -> Packed;
+/// Calls the code at the last argument with the other six. See [`Packed`].
+pub type Trampoline = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, usize) -> Packed;
 
 pub(crate) struct Tiering {
     pub tier: Option<Rc<dyn Tier>>,
@@ -99,8 +99,9 @@ impl Vm {
     ///
     /// `stub` follows the calling convention, and stays mapped for as long as the VM runs.
     pub unsafe fn set_interpret_stub(&mut self, stub: usize) {
-        self.tiering.interpret_stub = stub;
-        self.gc.protos.iter().filter(|proto| !proto.has_code()).for_each(|proto| proto.set_entry(stub));
+        if std::mem::replace(&mut self.tiering.interpret_stub, stub) != stub {
+            self.gc.protos.iter().filter(|proto| !proto.has_code()).for_each(|proto| proto.set_entry(stub));
+        }
     }
 
     /// The address of the lowest address that compiled frames may have.
@@ -164,7 +165,7 @@ impl Vm {
 
     /// An array of exactly these stack values: how compiled code holds varargs of unknown number.
     pub fn pack_slots(&mut self, slots: std::ops::Range<usize>) -> Result<crate::Table> {
-        let pack = self.new_array(slots.len())?;
+        let pack = self.new_array(slots.len().max(1))?;
         self.set_list(pack, 1, slots)?;
         Ok(pack)
     }
@@ -180,8 +181,10 @@ impl Vm {
         (frame.kind, frame.extra) = (FrameKind::Compiled, segment as u32);
         let Frame { func, wanted, .. } = *frame;
         self.tiering.segments.push(Segment::new(depth, func as usize + 1));
+        // Compiled code reaches the VM by its address, so the optimizer must take that as known.
+        std::hint::black_box(std::ptr::from_mut(self).expose_provenance());
         // SAFETY: the tier vouched for the code when it installed or returned it.
-        let results = unsafe { trampoline(entry, a, b, c, d, e, f) };
+        let results = unsafe { trampoline(a, b, c, d, e, f, entry) };
         if results.is_unwinding() {
             return self.resume_after_unwinding(depth);
         }

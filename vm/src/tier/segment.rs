@@ -4,7 +4,7 @@
 use super::Packed;
 use crate::bytecode::Instr;
 use crate::error::{Result, Throw};
-use crate::interpreter::{Continuation, Outcome, Step, holds_open_values};
+use crate::interpreter::{Continuation, Outcome, Step};
 use crate::object::{Closure, Frame, FrameKind, Stack};
 use crate::signals::Signal;
 use crate::value::Value;
@@ -55,7 +55,7 @@ impl SavedFrames {
         pc: usize,
         is_tail_call: bool,
         varargs: &[Value],
-        open_top: usize,
+        open_top: Option<usize>,
     ) -> &mut [Value] {
         self.overlap_caller();
         let (stack, proto) = (&mut self.0, closure.proto);
@@ -63,9 +63,8 @@ impl SavedFrames {
         stack.values.push(closure.into());
         stack.values.extend_from_slice(varargs);
         let base = stack.values.len();
-        stack.values.resize(base + usize::from(proto.registers).max(open_top), Value::NIL);
-        stack.top =
-            if open_top != 0 && holds_open_values(proto, pc) { base + open_top } else { stack.values.len() };
+        stack.values.resize(base + usize::from(proto.registers).max(open_top.unwrap_or(0)), Value::NIL);
+        stack.top = open_top.map_or(stack.values.len(), |top| base + top);
         let (pc, extra) = (&raw const proto.code[pc], varargs.len() as u32);
         stack.frames.push(Frame { pc, extra, is_tail_call, ..Frame::new(FrameKind::Lua, func, base) });
         &mut stack.values[base..]
@@ -106,9 +105,9 @@ impl Vm {
         self.tiering.segments.iter_mut().for_each(|segment| segment.must_leave = true);
     }
 
-    /// Whether any compiled frame is on the native stack.
-    pub fn has_compiled_frames(&self) -> bool {
-        !self.tiering.segments.is_empty()
+    /// Whether there are native frames that a collection does not show to the tier, as they are saved.
+    pub fn has_saved_segments(&self) -> bool {
+        self.tiering.segments.iter().any(|segment| segment.saved.is_some())
     }
 
     #[inline(always)]
@@ -122,6 +121,13 @@ impl Vm {
         let segment = self.segment();
         segment.record = record;
         self.stack.top = segment.top;
+    }
+
+    /// Lets a call from compiled code that runs no Lua code use the stack.
+    #[inline(always)]
+    pub fn use_scratch_stack<T>(&mut self, body: impl FnOnce(&mut Vm) -> T) -> T {
+        self.stack.top = self.segment().top;
+        body(self)
     }
 
     /// Ends such a call with the outcome of an operation.

@@ -1,0 +1,111 @@
+//! What the JIT remembers about each function between compilations.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
+
+use hashbrown::HashMap;
+use moontide_ir::LoopPolicy;
+use moontide_vm::profile::ValueCount;
+use moontide_vm::{Proto, TagSet, Value};
+
+use crate::lift::Structure;
+use crate::reason::Reason;
+use crate::unit::Unit;
+
+/// The standing of one way into a function: its start, or the head of a loop.
+#[derive(Default)]
+pub(crate) struct Entrance {
+    /// A measure of the time spent interpreting from here.
+    pub heat: Cell<u32>,
+    /// How many compilations have been started.
+    pub attempts: Cell<u32>,
+    pub is_compiling: Cell<bool>,
+    pub is_refused: Cell<bool>,
+    pub unit: RefCell<Option<Rc<Unit>>>,
+}
+
+impl Entrance {
+    /// The code, unless it has been invalidated.
+    pub fn code(&self) -> Option<usize> {
+        self.unit.borrow().as_ref().filter(|unit| unit.assumptions.hold()).and_then(|unit| unit.entry())
+    }
+}
+
+/// The wrong guesses made about one instruction.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mistakes {
+    reasons: u32,
+    /// How many compilations in a row were wrong here, each knowing of the one before.
+    pub strikes: u8,
+    /// For a back edge: how often a check hoisted out of its loop was wrong, counted likewise.
+    pub hoistings: u8,
+}
+
+impl Mistakes {
+    pub fn has(self, reason: Reason) -> bool {
+        self.reasons >> reason as u32 & 1 != 0
+    }
+
+    pub fn loop_policy(self) -> LoopPolicy {
+        [LoopPolicy::Predicate, LoopPolicy::Version]
+            .get(usize::from(self.hoistings))
+            .copied()
+            .unwrap_or(LoopPolicy::Plain)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    pub start: Entrance,
+    loops: OnceCell<Box<[Entrance]>>,
+    structure: OnceCell<Structure>,
+    /// Calls so far, up to the last time that the countdown ran out; and what it was then set to.
+    pub calls: Cell<u32>,
+    pub countdown: Cell<u32>,
+    pub is_aged: Cell<bool>,
+    /// Samples of the parameters' tags and of the number of varargs.
+    pub params: RefCell<Vec<TagSet>>,
+    pub varargs: Cell<ValueCount>,
+    mistakes: RefCell<HashMap<u32, Mistakes>>,
+}
+
+impl History {
+    /// Valid for as long as `proto` is.
+    pub fn of<'a>(proto: Proto) -> &'a History {
+        let state = proto.get_ref().tier_state.get_or_init(|| Box::new(History::default()));
+        state.downcast_ref().expect("a VM has one tier")
+    }
+
+    pub fn structure(&self, proto: Proto) -> &Structure {
+        self.structure.get_or_init(|| Structure::new(proto.function()))
+    }
+
+    /// The entrance of the loop with this index, or of the function.
+    pub fn entrance(&self, proto: Proto, index: Option<usize>) -> &Entrance {
+        let new = || self.structure(proto).loops.iter().map(|_| Entrance::default()).collect();
+        index.map_or(&self.start, |index| &self.loops.get_or_init(new)[index])
+    }
+
+    pub fn see_arguments(&self, params: &[Value], varargs: usize) {
+        let mut seen = self.params.borrow_mut();
+        seen.resize(params.len(), TagSet::EMPTY);
+        seen.iter_mut().zip(params).for_each(|(seen, param)| *seen = seen.with(param.tag()));
+        self.varargs.set(self.varargs.get().with(varargs));
+    }
+
+    pub fn mistakes(&self, pc: usize) -> Mistakes {
+        self.mistakes.borrow().get(&(pc as u32)).copied().unwrap_or_default()
+    }
+
+    /// Records a wrong guess by code that was compiled when the instruction's record was `known`.
+    pub fn add_mistake(&self, pc: usize, reason: Reason, known: Mistakes) {
+        let mut mistakes = self.mistakes.borrow_mut();
+        let mistakes = mistakes.entry(pc as u32).or_default();
+        mistakes.reasons |= 1 << reason as u32;
+        if reason == Reason::Hoisted {
+            mistakes.hoistings = mistakes.hoistings.max(known.hoistings.saturating_add(1));
+        } else {
+            mistakes.strikes = mistakes.strikes.max(known.strikes.saturating_add(1));
+        }
+    }
+}

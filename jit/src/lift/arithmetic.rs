@@ -1,0 +1,211 @@
+//! Arithmetic and bitwise operators.
+
+use moontide_ir::{NodeId, Op};
+use moontide_vm::number::{self, ArithOp};
+use moontide_vm::{Tag, TagSet};
+
+use super::value::Val;
+use super::{Flow, Lifter};
+use crate::reason::Reason;
+use crate::runtime::{ARITH_OPS, helper};
+
+const INT: TagSet = TagSet::of(Tag::Int);
+const FLOAT: TagSet = TagSet::of(Tag::Float);
+/// Floats below this in magnitude convert to integers and back exactly.
+pub(super) const EXACT_LIMIT: f64 = (1u64 << 53) as f64;
+
+impl Lifter<'_> {
+    pub(super) fn arithmetic(&mut self, op: ArithOp, lhs: Val, rhs: Val) -> Flow<Val> {
+        let numbers = [lhs, rhs].map(|val| self.as_constant(val).and_then(|value| value.as_number()));
+        if let [Some(a), Some(b)] = numbers
+            && let Ok(result) = number::arith(op, a, b)
+        {
+            return Ok(self.constant(result));
+        }
+        let (results, mixed) = (self.feedback().seen(), self.feedback().operands());
+        let are_numbers = lhs.is_number() && rhs.is_number();
+        self.require_reached(are_numbers || !results.is_empty() || !mixed.0.is_empty())?;
+        // The interpreter notes the operands only where they do not both have the result's tag.
+        let plain = if matches!(op, ArithOp::Div | ArithOp::Pow) && !mixed.0.is_empty() {
+            FLOAT
+        } else {
+            results.intersection(TagSet::NUMBER)
+        };
+        let has_other = !mixed.0.union(mixed.1).is_within(TagSet::NUMBER);
+        let may_be_numbers = lhs.tags.overlaps(TagSet::NUMBER) && rhs.tags.overlaps(TagSet::NUMBER);
+        let needs_conversion =
+            op.is_bitwise() && !(lhs.is(Tag::Int) && rhs.is(Tag::Int)) && !self.may_assume(Reason::Range);
+        if needs_conversion || !are_numbers && (has_other || !may_be_numbers || !self.trusts_profile()) {
+            return self.arithmetic_on_anything(
+                op,
+                lhs,
+                rhs,
+                may_be_numbers && !needs_conversion && !plain.is_empty(),
+            );
+        }
+        let narrow = |lifter: &mut Self, val: Val, mixed: TagSet| {
+            let seen = plain.union(mixed);
+            let is_usable = val.tags.overlaps(seen) && lifter.trusts_profile();
+            lifter.expect(
+                val,
+                if is_usable && !val.is_number() { seen } else { TagSet::NUMBER },
+                Reason::Type,
+            )
+        };
+        // The constant of a swapped instruction was profiled on the other side.
+        let mixed = mixed.0.union(mixed.1);
+        let (lhs, rhs) = (narrow(self, lhs, mixed)?, narrow(self, rhs, mixed)?);
+        self.numeric(op, self.refined(lhs), rhs, if self.trusts_profile() { results } else { TagSet::EMPTY })
+    }
+
+    fn arithmetic_on_anything(
+        &mut self,
+        op: ArithOp,
+        lhs: Val,
+        rhs: Val,
+        expects_numbers: bool,
+    ) -> Flow<Val> {
+        let general = |lifter: &mut Self| {
+            let number = ARITH_OPS.iter().position(|&known| known == op);
+            lifter.binary_metamethod(op.into(), lhs, rhs, |lifter| {
+                lifter.operate(helper!(arith), &[lhs, rhs], number, TagSet::EMPTY)
+            })
+        };
+        if !expects_numbers || op.is_bitwise() {
+            return general(self);
+        }
+        let (left, right) = (self.has_tag_in(lhs, TagSet::NUMBER), self.has_tag_in(rhs, TagSet::NUMBER));
+        let are_numbers = self.b.bool_and(left, right);
+        let numeric = |lifter: &mut Self| {
+            let (lhs, rhs) = (lifter.in_arm(lhs, TagSet::NUMBER), lifter.in_arm(rhs, TagSet::NUMBER));
+            lifter.numeric(op, lhs, rhs, TagSet::EMPTY)
+        };
+        self.choose(are_numbers, 0.5, numeric, general)
+    }
+
+    pub(super) fn are_both_ints(&mut self, lhs: Val, rhs: Val) -> NodeId {
+        let (left, right) = (self.has_tag_in(lhs, INT), self.has_tag_in(rhs, INT));
+        self.b.bool_and(left, right)
+    }
+
+    /// `lhs op rhs` on two numbers. `results` is the tags to expect, if not empty.
+    fn numeric(&mut self, op: ArithOp, lhs: Val, rhs: Val, results: TagSet) -> Flow<Val> {
+        if op.is_bitwise() {
+            let (a, b) = (self.exact_int(lhs)?, self.exact_int(rhs)?);
+            return self.on_ints(op, a.word(), b.word());
+        }
+        let on_floats = |lifter: &mut Self| {
+            let (a, b) = (lifter.to_float(lhs), lifter.to_float(rhs));
+            lifter.on_floats(op, a, b)
+        };
+        if matches!(op, ArithOp::Div | ArithOp::Pow) {
+            return on_floats(self);
+        }
+        let are_ints = self.are_both_ints(lhs, rhs);
+        match results {
+            _ if self.b.as_bool(are_ints).is_some() => {}
+            INT => {
+                let (a, b) = (self.expect_tag(lhs, Tag::Int)?, self.expect_tag(rhs, Tag::Int)?);
+                return self.on_ints(op, a.word(), b.word());
+            }
+            FLOAT => {
+                self.guard_not(are_ints, Reason::Type)?;
+                return on_floats(self);
+            }
+            _ => {}
+        }
+        self.choose(are_ints, 0.5, |lifter| lifter.on_ints(op, lhs.word(), rhs.word()), on_floats)
+    }
+
+    fn on_ints(&mut self, op: ArithOp, a: NodeId, b: NodeId) -> Flow<Val> {
+        let result = match op {
+            ArithOp::Add => self.add(a, b),
+            ArithOp::Sub => self.sub(a, b),
+            ArithOp::Mul => self.b.mul(a, b),
+            ArithOp::Mod | ArithOp::IDiv => {
+                let is_defined = self.ne(b, 0);
+                let proof = self.guard(is_defined, Reason::Error)?;
+                self.b.divide(
+                    if op == ArithOp::Mod { Op::FloorMod } else { Op::FloorDiv },
+                    a,
+                    b,
+                    proof.as_slice(),
+                )
+            }
+            ArithOp::BAnd => self.and(a, b),
+            ArithOp::BOr => self.or(a, b),
+            ArithOp::BXor => self.xor(a, b),
+            ArithOp::Shl | ArithOp::Shr => self.shift(op == ArithOp::Shl, a, b)?,
+            ArithOp::Neg => self.sub(0, a),
+            ArithOp::BNot => self.xor(a, -1),
+            ArithOp::Div | ArithOp::Pow => unreachable!("they work on floats"),
+        };
+        Ok(self.int_val(result))
+    }
+
+    /// A negative count shifts the other way, and one of 64 or more gives zero.
+    fn shift(&mut self, is_left: bool, value: NodeId, count: NodeId) -> Flow<NodeId> {
+        let shift = |lifter: &mut Self, is_left, count| {
+            if is_left { lifter.shl(value, count) } else { lifter.shr_u(value, count) }
+        };
+        let (is_small, forwards) = (self.lt_u(count, 64), shift(self, is_left, count));
+        if self.b.as_int(count).is_none() && self.may_assume(Reason::Step) {
+            self.guard(is_small, Reason::Step)?;
+            return Ok(forwards);
+        }
+        let opposite = self.sub(0, count);
+        let (is_small_opposite, backwards) = (self.lt_u(opposite, 64), shift(self, !is_left, opposite));
+        let otherwise = self.select(is_small_opposite, backwards, 0);
+        Ok(self.select(is_small, forwards, otherwise))
+    }
+
+    fn on_floats(&mut self, op: ArithOp, a: NodeId, b: NodeId) -> Flow<Val> {
+        let result = match op {
+            ArithOp::Add => self.b.fadd(a, b),
+            ArithOp::Sub => self.b.fsub(a, b),
+            ArithOp::Mul => self.b.fmul(a, b),
+            ArithOp::Div => self.b.fdiv(a, b),
+            ArithOp::IDiv => {
+                let quotient = self.b.fdiv(a, b);
+                self.b.ffloor(quotient)
+            }
+            ArithOp::Mod => self.b.pure_call(helper!(float_mod) as u64, &[a, b]),
+            ArithOp::Pow if self.b.as_float(b) == Some(2.0) => self.b.fmul(a, a),
+            ArithOp::Pow => self.b.pure_call(helper!(float_pow) as u64, &[a, b]),
+            ArithOp::Neg => self.b.fneg(a),
+            _ => unreachable!("{op:?} works on integers"),
+        };
+        Ok(self.float_val(result))
+    }
+
+    /// A number as an integer, after a guard that it has an exact one.
+    pub(super) fn exact_int(&mut self, number: Val) -> Flow<Val> {
+        self.either_tag(
+            (number, INT),
+            0.5,
+            |_, int| Ok(int),
+            |lifter, float| {
+                let float = lifter.to_float(float);
+                // Adding this leaves an integer of moderate size in the low bits, and rounds anything else.
+                const SHIFTER: f64 = (3u64 << 51) as f64;
+                let shifter = lifter.b.float(SHIFTER);
+                let shifted = lifter.b.fadd(float, shifter);
+                let bits = lifter.b.float_to_bits(shifted);
+                let int = lifter.sub(bits, SHIFTER.to_bits());
+                let back = lifter.b.int_to_float(int);
+                let is_exact = lifter.b.feq(back, float);
+                lifter.guard(is_exact, Reason::Range)?;
+                Ok(lifter.int_val(int))
+            },
+        )
+    }
+
+    /// A float that has been rounded, as an integer, after a guard that it is in range.
+    pub(super) fn integral_float_to_int(&mut self, float: NodeId) -> Flow<Val> {
+        let (magnitude, limit) = (self.b.fabs(float), self.b.float(-(i64::MIN as f64)));
+        let fits = self.b.flt(magnitude, limit);
+        self.guard(fits, Reason::Range)?;
+        let int = self.b.float_to_int(float);
+        Ok(self.int_val(int))
+    }
+}

@@ -1,0 +1,382 @@
+//! Calls and returns: finding the callee, and calling what is not inlined.
+
+use moontide_ir::{CallKind, Groups, NodeId, Width};
+use moontide_vm::bytecode::OPEN;
+use moontide_vm::object::ProtoObject;
+use moontide_vm::profile::{Target, ValueCount};
+use moontide_vm::tier::Packed;
+use moontide_vm::{Event, Proto, Tag, TagSet};
+
+use super::convention::Incoming;
+use super::facts::Fact;
+use super::layout::{ARRAYS, Address, Field, Group, PROTO, TRANSFER};
+use super::paths::Path;
+use super::value::{List, Val, Vals};
+use super::{Ended, Flow, Lifter};
+use crate::reason::Reason;
+use crate::runtime::helper;
+use crate::unit::StateLayout;
+
+/// Where compiled code finds a function's code.
+const ENTRY: Field = Field::new(Group::Machine, Width::I64, ProtoObject::ENTRY);
+/// More results than this for an open count are kept in a pack.
+const MAX_FIXED_RESULTS: u8 = 16;
+
+/// The results that a caller wants, and what it has seen of them.
+#[derive(Clone, Copy)]
+pub(super) enum Want {
+    /// `seen` has the tags of the first.
+    Fixed {
+        count: u8,
+        seen: TagSet,
+    },
+    Open {
+        counts: ValueCount,
+        seen: TagSet,
+    },
+    /// All of them, for the caller of the compiled code.
+    Forward,
+}
+
+impl Want {
+    /// What the call at `pc` wants.
+    pub fn at(proto: Proto, pc: usize, count: u8) -> Want {
+        let seen = proto.code[pc].feedback.seen();
+        if count == OPEN {
+            Want::Open { counts: proto.call_site(pc).results(), seen }
+        } else {
+            Want::Fixed { count, seen }
+        }
+    }
+}
+
+/// Where a callee's results go.
+#[derive(Clone, Copy)]
+pub(super) enum Return {
+    /// To the current instruction.
+    Here(Want),
+    /// To whatever waits for the current function: this is a tail call.
+    ToCaller,
+    /// To an inlined `pcall`, which has this state.
+    ToPcall(NodeId, Want),
+}
+
+/// The frames that wait for a callee.
+#[derive(Clone, Copy)]
+pub(super) struct Waiting {
+    /// Absent if none of them is in this code.
+    pub state: Option<NodeId>,
+    pub want: Want,
+    pub is_tail_call: bool,
+}
+
+impl Lifter<'_> {
+    pub(super) fn want(&self, to: Return) -> Want {
+        match to {
+            Return::Here(want) | Return::ToPcall(_, want) => want,
+            Return::ToCaller => self.scope.want,
+        }
+    }
+
+    /// A tail call of a Lua function replaces the current frame. One of a host function does not.
+    pub(super) fn waiting(&mut self, to: Return, is_lua: bool) -> Waiting {
+        let (state, is_tail_call) = match to {
+            Return::ToPcall(state, _) => (Some(state), false),
+            Return::ToCaller if is_lua => (self.scope.parent, true),
+            Return::ToCaller | Return::Here(_) => (Some(self.state_in_call()), false),
+        };
+        Waiting { state, want: self.want(to), is_tail_call }
+    }
+
+    /// The prototype of a closure, if it is known.
+    pub(super) fn known_proto(&self, callee: Val) -> Option<Proto> {
+        let made_here = || self.closures.get(&callee.word()).map(|&(proto, _)| proto);
+        callee.is(Tag::Closure).then(|| {
+            self.as_constant(callee)
+                .and_then(|callee| callee.as_closure())
+                .map(|closure| closure.proto)
+                .or_else(made_here)
+        })?
+    }
+
+    /// Calls `callee` for the current instruction, which has a profile of its targets.
+    pub(super) fn call_profiled(&mut self, callee: Val, args: List, to: Return) -> Flow<List> {
+        let targets: Vec<Target> =
+            self.scope.proto.call_site(self.scope.pc).targets().all().into_iter().flatten().collect();
+        let is_known = self.known_proto(callee).is_some()
+            || self.as_constant(callee).is_some_and(|callee| callee.is_function());
+        if is_known || targets.is_empty() || !self.trusts_profile() {
+            return self.call_known(callee, args, to);
+        }
+        if targets == [Target::Other] {
+            return self.call_through_metamethod(callee, args, to);
+        }
+        let tags = targets.iter().fold(TagSet::EMPTY, |tags, target| match target {
+            Target::Lua(_) => tags.with(Tag::Closure),
+            Target::Host(host) if host.intrinsic().is_some() => tags.with(Tag::Host),
+            _ => TagSet::ANY,
+        });
+        let Some(tag) = tags.single() else { return self.call_unknown(callee, args, to) };
+        let callee = self.expect(callee, tags, Reason::Target)?;
+        let identity = if tag == Tag::Closure { self.load(callee, PROTO) } else { callee.word() };
+        let test = |lifter: &mut Self, target: Target| {
+            let expected = lifter.constant(target.object());
+            lifter.eq(identity, expected.word())
+        };
+        let case = |lifter: &mut Self, target: Target, proof: Option<NodeId>| match target {
+            Target::Lua(proto) => {
+                lifter.call_lua(proto, Val { proof: proof.or(callee.proof), ..callee }, args.clone(), to)
+            }
+            _ => {
+                let host = lifter.constant(target.object());
+                lifter.learn(Fact::Is(callee, host));
+                lifter.call_known(host, args.clone(), to)
+            }
+        };
+        let arms = self.dispatch(&targets, Reason::Target, test, case, None);
+        self.join_lists(arms, self.want(to))
+    }
+
+    fn call_through_metamethod(&mut self, callee: Val, args: List, to: Return) -> Flow<List> {
+        let shapes: Vec<_> =
+            self.scope.proto.receiver_shapes(self.scope.pc).all().into_iter().flatten().collect();
+        let Some(table) = self.assume_tag(callee, Tag::Table)?.filter(|_| !shapes.is_empty()) else {
+            return self.call_unknown(callee, args, to);
+        };
+        let arms = self.by_shape(table, &shapes, |lifter, shaped| {
+            let Some(handler) =
+                lifter.handler_of(shaped.shape, Event::Call).filter(|handler| handler.is_function())
+            else {
+                return lifter.call_unknown(table, args.clone(), to);
+            };
+            let (handler, mut args) = (lifter.constant(handler), args.clone());
+            args.values.insert(0, shaped.table);
+            lifter.call_known(handler, args, to)
+        });
+        self.join_lists(arms, self.want(to))
+    }
+
+    /// Calls `callee`, using only what is known about it.
+    pub(super) fn call_known(&mut self, callee: Val, args: List, to: Return) -> Flow<List> {
+        if let Some(proto) = self.known_proto(callee) {
+            return self.call_lua(proto, callee, args, to);
+        }
+        if let Some(host) = self.as_constant(callee).and_then(|callee| callee.as_host())
+            && self.trusts_profile()
+            && let Some(results) = self.intrinsic(host, &args, to)?
+        {
+            return Ok(results);
+        }
+        self.call_unknown(callee, args, to)
+    }
+
+    fn call_lua(&mut self, proto: Proto, callee: Val, args: List, to: Return) -> Flow<List> {
+        if self.should_inline(proto, &args) {
+            let waiting = self.waiting(to, true);
+            return self.inline(proto, callee, args, waiting);
+        }
+        let code = self.constant(proto).word();
+        self.call_code(code, callee, args, to)
+    }
+
+    fn call_unknown(&mut self, callee: Val, args: List, to: Return) -> Flow<List> {
+        let test = |lifter: &mut Self, ()| lifter.has_tag_in(callee, TagSet::of(Tag::Closure));
+        let closure = |lifter: &mut Self, (), proof| {
+            let closure = lifter.after_guard(callee, TagSet::of(Tag::Closure), proof);
+            let code = lifter.load(closure, PROTO);
+            lifter.call_code(code, closure, args.clone(), to)
+        };
+        let mut other = |lifter: &mut Self| {
+            // `__call` may lead to a Lua function, and a tail call of that must not keep this frame.
+            if matches!(to, Return::ToCaller) && !callee.is(Tag::Host) {
+                let is_host = lifter.has_tag_in(callee, TagSet::of(Tag::Host));
+                lifter.guard(is_host, Reason::Signal)?;
+            }
+            let waiting = lifter.waiting(to, false);
+            lifter.call_in_vm(callee, &args, waiting)
+        };
+        let arms = self.dispatch(&[()], Reason::Target, test, closure, Some(&mut other));
+        self.join_lists(arms, self.want(to))
+    }
+
+    /// Calls a closure whose prototype is at `code`.
+    fn call_code(&mut self, code: NodeId, closure: Val, args: List, to: Return) -> Flow<List> {
+        self.makes_calls = true;
+        if args.pack.is_some() {
+            if matches!(to, Return::ToCaller) {
+                return self.tail_call_with_pack(closure, &args);
+            }
+            let waiting = self.waiting(to, true);
+            return self.call_in_vm(closure, &args, waiting);
+        }
+        let waiting = self.waiting(to, true);
+        let target = self.load_at(Address { field: ENTRY, base: code, index: None }, &[]);
+        let (tags, [a, b, c]) = self.pass::<{ Packed::ARGUMENT_REGISTERS }>(&args.values);
+        self.transfer_control(target, [closure.word(), tags, a, b, c], waiting)
+    }
+
+    /// The VM spreads the pack out as the convention wants it, so that the call is still a jump.
+    fn tail_call_with_pack(&mut self, closure: Val, args: &List) -> Flow<List> {
+        let waiting = self.waiting(Return::ToCaller, true);
+        let arguments = self.pass_list(args);
+        let packed = self.call_helper(helper!(return_values), (ARRAYS | TRANSFER, TRANSFER), &arguments, 2);
+        let [b, c] = [1, 2].map(|index| {
+            let place = self.transfer_place(index);
+            self.load_at(place.payload, &[])
+        });
+        let code = self.load(closure, PROTO);
+        let target = self.load_at(Address { field: ENTRY, base: code, index: None }, &[]);
+        self.transfer_control(target, [closure.word(), packed[0], packed[1], b, c], waiting)
+    }
+
+    fn transfer_control(
+        &mut self,
+        target: NodeId,
+        [closure, tags, a, b, c]: [NodeId; 5],
+        waiting: Waiting,
+    ) -> Flow<List> {
+        let caller = if waiting.state.is_some() { self.b.frame_address() } else { self.b.param(0) };
+        let arguments = [self.or(caller, usize::from(waiting.is_tail_call)), closure, tags, a, b, c];
+        if waiting.state.is_none() {
+            self.b.tail_call(target, arguments);
+            return Err(Ended);
+        }
+        self.call_with_state(CallKind::Native, target, &arguments, waiting)
+    }
+
+    fn call_in_vm(&mut self, callee: Val, args: &List, waiting: Waiting) -> Flow<List> {
+        let operands = List {
+            values: [callee].into_iter().chain(args.values.iter().copied()).collect(),
+            pack: args.pack,
+        };
+        let ([vm, count, pack], record, target) =
+            (self.pass_list(&operands), self.b.frame_address(), self.word(helper!(call)));
+        self.call_with_state(CallKind::Runtime, target, &[vm, record, count, pack], waiting)
+    }
+
+    /// Has a helper do the current instruction in full generality, and gives the result.
+    pub(super) fn operate(
+        &mut self,
+        helper: usize,
+        operands: &[Val],
+        extra: Option<usize>,
+        seen: TagSet,
+    ) -> Flow<Val> {
+        let waiting = self.waiting(Return::Here(Want::Fixed { count: 1, seen }), false);
+        self.pass_operands(operands);
+        let mut arguments = vec![self.vm_address(), self.b.frame_address()];
+        arguments.extend(extra.map(|extra| self.word(extra)));
+        let target = self.word(helper);
+        Ok(self.call_with_state(CallKind::Runtime, target, &arguments, waiting)?.values[0])
+    }
+
+    /// Makes a call that may do anything, and takes its results. One guard finds both results of an
+    /// unexpected kind and a segment that is unwinding.
+    fn call_with_state(
+        &mut self,
+        kind: CallKind,
+        target: NodeId,
+        arguments: &[NodeId],
+        waiting: Waiting,
+    ) -> Flow<List> {
+        let results = self.b.call(kind, (Groups::ALL, Groups::ALL), target, arguments, 2, waiting.state);
+        self.note_effect();
+        self.learn(Fact::ShapesUnknown);
+        let (count, seen) = match waiting.want {
+            Want::Forward => {
+                self.b.ret(results[0], results[1]);
+                return Err(Ended);
+            }
+            Want::Fixed { count, seen } => (Some(count), seen),
+            Want::Open { counts: ValueCount::Always(count), seen }
+                if count <= MAX_FIXED_RESULTS && self.trusts_profile() =>
+            {
+                (Some(count), seen)
+            }
+            Want::Open { .. } => (None, TagSet::EMPTY),
+        };
+        let mut incoming = Incoming::new(results[0], &results[1..]);
+        if let (Want::Open { .. }, Some(count)) = (waiting.want, count) {
+            incoming.expect_count(count.into());
+        }
+        if let Some(tag) = self
+            .expected_tags(seen)
+            .and_then(TagSet::single)
+            .filter(|_| count.is_some_and(|count| count != 0))
+        {
+            incoming.expect_tag(0, tag);
+        }
+        let state = self.frame_state(StateLayout::Results, &results, waiting.state);
+        if incoming.has_expectations() {
+            self.check_incoming(
+                &mut incoming,
+                if matches!(waiting.want, Want::Open { .. }) { Reason::Count } else { Reason::Type },
+                state,
+            )?;
+        } else {
+            let has_returned = self.le(0, results[0]);
+            self.guard_with(has_returned, Reason::Signal, state)?;
+        }
+        Ok(match count {
+            Some(count) => List {
+                values: (0..count.into()).map(|index| self.incoming_value(&incoming, index)).collect(),
+                pack: None,
+            },
+            None => List { values: Vals::new(), pack: Some(self.pack_incoming(&incoming, 0, state)?) },
+        })
+    }
+
+    /// Ends the current function with these results.
+    pub(super) fn return_values(&mut self, values: List) -> Flow {
+        if self.scope.parent.is_some() {
+            // A pack that needs a guard must be made here, where there is a state to leave to.
+            let needs_pack = matches!(self.scope.want, Want::Open { .. })
+                && (values.pack.is_some() || values.values.len() > MAX_FIXED_RESULTS.into());
+            let values = if needs_pack {
+                List { values: Vals::new(), pack: Some(self.pack(&values)?) }
+            } else {
+                values
+            };
+            let path = self.suspend();
+            self.scope.returns.push((path, values));
+        } else if values.pack.is_some() {
+            let arguments = self.pass_list(&values);
+            let results =
+                self.call_helper(helper!(return_values), (ARRAYS | TRANSFER, TRANSFER), &arguments, 2);
+            self.b.ret(results[0], results[1]);
+        } else {
+            let (tags, [first]) = self.pass(&values.values);
+            self.b.ret(tags, first);
+        }
+        Err(Ended)
+    }
+
+    /// Joins paths that each bring the results of a call.
+    pub(super) fn join_lists(&mut self, mut arms: Vec<(Path, List)>, want: Want) -> Flow<List> {
+        if arms.len() <= 1 {
+            let (path, list) = arms.pop().ok_or(Ended)?;
+            self.resume(path);
+            return Ok(list);
+        }
+        let length = |list: &List| list.pack.is_none().then_some(list.values.len());
+        let count = match want {
+            Want::Fixed { count, .. } => Some(count.into()),
+            _ => length(&arms[0].1).filter(|&first| arms.iter().all(|(_, list)| length(list) == Some(first))),
+        };
+        let mut adjusted = Vec::new();
+        for (path, list) in arms {
+            self.resume(path);
+            let values = match count {
+                Some(count) => Ok(self.adjust(&list, count)),
+                None => self.pack(&list).map(|pack| Vals::from_slice(&[pack])),
+            };
+            adjusted.extend(values.ok().map(|values| (self.suspend(), values)));
+        }
+        let values = self.join(adjusted)?;
+        Ok(if count.is_some() {
+            List { values, pack: None }
+        } else {
+            List { values: Vals::new(), pack: Some(values[0]) }
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! Captured variables, and the closures that capture them.
+
+use moontide_ir::Width;
+use moontide_vm::bytecode::{Capture, Reg};
+use moontide_vm::heap::Header;
+use moontide_vm::object::{CellObject, ClosureObject, SharedCell};
+use moontide_vm::watch::{Stability, Watch};
+use moontide_vm::{Proto, Tag, TagSet};
+
+use super::layout::{Field, Group, PROTO, Place};
+use super::value::Val;
+use super::{Flow, Lifter};
+use crate::reason::Reason;
+use crate::runtime::helper;
+
+const STABILITY: Field = Field::new(Group::CellStability, Width::U8, CellObject::STABILITY);
+
+/// A cell, and the name of its variable. Variables of different names never share a cell.
+#[derive(Clone, Copy)]
+pub(super) struct Variable {
+    cell: Val,
+    name: Option<u32>,
+}
+
+fn cell_field(index: usize) -> Field {
+    Field::new(Group::Immutable, Width::I64, ClosureObject::cell_offset(index))
+}
+
+impl Lifter<'_> {
+    fn variable_place(&mut self, Variable { cell, name }: Variable) -> Place {
+        let id = name.filter(|_| !self.vm.has_joined_upvalues).map_or(0, |name| name + 1);
+        let classes = (Group::CellTag.class(id), Group::Cell.class(id));
+        Place::at(cell.word(), (CellObject::TAG, CellObject::BITS), classes, cell.proof.into_iter().collect())
+    }
+
+    fn local_name(&self, reg: Reg) -> Option<u32> {
+        let pc = self.scope.pc as u32;
+        let locals = &self.scope.proto.get_ref().function().locals;
+        locals.iter().rfind(|local| local.reg == reg && local.start <= pc + 1)?.name
+    }
+
+    pub(super) fn local_cell(&mut self, reg: Reg) -> Flow<Variable> {
+        Ok(Variable {
+            cell: self.expect(self.get(reg), TagSet::of(Tag::Cell), Reason::Error)?,
+            name: self.local_name(reg),
+        })
+    }
+
+    pub(super) fn upvalue(&mut self, index: u8) -> Variable {
+        let (proto, closure, position) =
+            (self.scope.proto, self.refined(self.scope.closure), usize::from(index));
+        let cell = if let Some((_, cells)) = self.closures.get(&closure.word()) {
+            cells[position]
+        } else if let Some(closure) = self.as_constant(closure).and_then(|closure| closure.as_closure()) {
+            self.constant(closure.cells()[position].get())
+        } else if let (SharedCell::Same(cell), true) = (proto.shared_cells[position].get(), self.may_guess) {
+            self.vm.assume(&self.assumptions, Watch::Capture(proto, index));
+            self.constant(cell)
+        } else {
+            let address = self.load(closure, cell_field(position));
+            self.with_tag(Tag::Cell, address)
+        };
+        Variable { cell, name: proto.function().upvalues[position].name }
+    }
+
+    fn variable_value(&mut self, variable: Variable) -> Val {
+        let cell = self.as_constant(variable.cell).and_then(|cell| cell.as_cell()).filter(|_| self.may_guess);
+        if let Some(value) = cell.and_then(|cell| self.vm.assume_cell(&self.assumptions, cell)) {
+            return self.constant(value);
+        }
+        let place = self.variable_place(variable);
+        self.load_value(&place, TagSet::ANY)
+    }
+
+    pub(super) fn upvalue_value(&mut self, index: u8) -> Val {
+        let variable = self.upvalue(index);
+        self.variable_value(variable)
+    }
+
+    pub(super) fn read_variable(&mut self, variable: Variable) -> Flow<Val> {
+        let val = self.variable_value(variable);
+        self.as_profiled(val)
+    }
+
+    pub(super) fn write_variable(&mut self, variable: Variable, val: Val) -> Flow {
+        if let Some(cell) = self.as_constant(variable.cell).and_then(|cell| cell.as_cell()) {
+            self.vm.make_cell_mutable(cell);
+        } else if self.trusts_profile() {
+            let stability = self.load(variable.cell, STABILITY);
+            let is_unwatched = self.lt_u(stability, usize::from(Stability::WATCHED));
+            self.guard(is_unwatched, Reason::Changed)?;
+        } else {
+            return self.operate(helper!(set_cell), &[variable.cell, val], None, TagSet::EMPTY).map(drop);
+        }
+        let place = self.variable_place(variable);
+        self.store_value(&place, val);
+        self.barrier(variable.cell, val);
+        Ok(())
+    }
+
+    pub(super) fn new_cell(&mut self, reg: Reg) -> Val {
+        let (val, name) = (self.get(reg), self.local_name(reg));
+        let cell = self.allocate(Tag::Cell, size_of::<CellObject>(), Header::CELL);
+        let place = self.variable_place(Variable { cell, name });
+        self.store_value(&place, val);
+        self.store(cell, STABILITY, usize::from(!val.is(Tag::Nil)));
+        cell
+    }
+
+    pub(super) fn new_closure(&mut self, proto: Proto) -> Flow<Val> {
+        let mut cells = Vec::new();
+        for (index, upvalue) in proto.function().upvalues.iter().enumerate() {
+            let variable = match upvalue.capture {
+                Capture::Local(reg) => self.local_cell(reg)?,
+                Capture::Upvalue(index) => self.upvalue(index),
+            };
+            let known = self.as_constant(variable.cell).and_then(|cell| cell.as_cell());
+            self.vm.note_capture(proto, index, known);
+            cells.push(variable.cell);
+        }
+        let (code, closure) =
+            (self.constant(proto), self.allocate(Tag::Closure, ClosureObject::cell_offset(cells.len()), 0));
+        self.store(closure, PROTO, code.word());
+        cells
+            .iter()
+            .enumerate()
+            .for_each(|(index, cell)| self.store(closure, cell_field(index), cell.word()));
+        self.closures.insert(closure.word(), (proto, cells.into()));
+        Ok(closure)
+    }
+}

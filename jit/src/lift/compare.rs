@@ -1,0 +1,201 @@
+//! Comparisons, and the jumps that depend on them.
+
+use moontide_ir::{Groups, NodeId};
+use moontide_vm::bytecode::{CompareOp, Comparison, MAX_SHORT_STRING};
+use moontide_vm::{Event, Tag, TagSet};
+
+use super::arithmetic::EXACT_LIMIT;
+use super::layout::STRING_LENGTH;
+use super::paths::RARE;
+use super::value::{BARE, Val};
+use super::{Flow, Lifter};
+use crate::reason::Reason;
+use crate::runtime::helper;
+
+const INT: TagSet = TagSet::of(Tag::Int);
+const STRING: TagSet = TagSet::of(Tag::Str);
+/// The types whose values may have `__eq`.
+const OBJECTS: TagSet = TagSet::of(Tag::Table).with(Tag::Userdata);
+
+impl Lifter<'_> {
+    pub(super) fn compare_and_jump(
+        &mut self,
+        Comparison { op, lhs, rhs, when, .. }: Comparison,
+        target: usize,
+    ) -> Flow {
+        let (lhs, rhs) = (self.get(lhs), self.operand(rhs));
+        let (op, lhs, rhs) = if matches!(op, CompareOp::Gt | CompareOp::Ge) {
+            (op.mirrored(), rhs, lhs)
+        } else {
+            (op, lhs, rhs)
+        };
+        if op == CompareOp::Eq
+            && let Some((val, tags)) = self.as_tag_test(lhs, rhs).or_else(|| self.as_tag_test(rhs, lhs))
+        {
+            return self.jump_on_tag(val, tags, when, target, None);
+        }
+        let seen = self.feedback().seen();
+        self.require_reached(!seen.is_empty() || lhs.is_number() && rhs.is_number())?;
+        let primitive = if op == CompareOp::Eq {
+            self.plain_equality(lhs, rhs, seen)
+        } else {
+            self.plain_order(op, lhs, rhs, seen)
+        }?;
+        if let Some(holds) = primitive {
+            let condition = if when { holds } else { self.b.not(holds) };
+            return self.jump_if(condition, target, |_, _, _| {});
+        }
+        let general = |lifter: &mut Self| {
+            lifter.operate(helper!(compare), &[lhs, rhs], Some(op as usize), TagSet::EMPTY)
+        };
+        let result = match op {
+            CompareOp::Eq => general(self),
+            _ => self.binary_metamethod(
+                if op == CompareOp::Lt { Event::Lt } else { Event::Le },
+                lhs,
+                rhs,
+                general,
+            ),
+        }?;
+        // The call cannot be repeated, so neither way may become a guard.
+        let jumps_on = if when { result.tags.without(TagSet::FALSY) } else { TagSet::FALSY };
+        let condition = self.has_tag_in(result, jumps_on);
+        self.when(condition, 0.5, |lifter| lifter.goto(target))
+    }
+
+    /// The tags for which `val == other`, if its tag decides: `other` is a boolean, or `val` comes from `type`.
+    fn as_tag_test(&self, val: Val, other: Val) -> Option<(Val, TagSet)> {
+        let constant = self.as_constant(other)?;
+        if other.tags.is_within(BARE) {
+            return Some((val, other.tags));
+        }
+        let (name, subject) =
+            (constant.as_str()?, *self.type_names.get(&val.is(Tag::Str).then(|| val.word())?)?);
+        let tags = TagSet::ANY.iter().filter(|tag| tag.type_name().as_bytes() == name.as_bytes());
+        Some((self.refined(subject), tags.fold(TagSet::EMPTY, TagSet::with)))
+    }
+
+    /// The operands with the one tag, or the numeric ones, that the profile has seen.
+    fn narrow_operands(&mut self, lhs: Val, rhs: Val, seen: TagSet) -> Flow<(Val, Val)> {
+        let is_clear =
+            self.trusts_profile() && !seen.is_empty() && (seen.single().is_some() || seen == TagSet::NUMBER);
+        let mut narrow = |val: Val| {
+            if is_clear && val.tags.overlaps(seen) { self.expect(val, seen, Reason::Type) } else { Ok(val) }
+        };
+        Ok((narrow(lhs)?, narrow(rhs)?))
+    }
+
+    /// `lhs < rhs` or `lhs <= rhs`, if no metamethod can be involved.
+    fn plain_order(&mut self, op: CompareOp, lhs: Val, rhs: Val, seen: TagSet) -> Flow<Option<NodeId>> {
+        let (lhs, rhs) = self.narrow_operands(lhs, rhs, seen)?;
+        if lhs.tags == STRING && rhs.tags == STRING {
+            let order = self.query(helper!(compare_strings), Groups::NONE, &[lhs.word(), rhs.word()], 1)[0];
+            return Ok(Some(if op == CompareOp::Lt { self.lt(order, 0) } else { self.le(order, 0) }));
+        }
+        if lhs.is_number() && rhs.is_number() { self.compare_numbers(op, lhs, rhs) } else { Ok(None) }
+    }
+
+    /// Compares two numbers, unless that takes an integer too big for a float, which has happened here.
+    pub(super) fn compare_numbers(&mut self, op: CompareOp, lhs: Val, rhs: Val) -> Flow<Option<NodeId>> {
+        if lhs.is(Tag::Int) && rhs.is(Tag::Int) {
+            let compare = [(CompareOp::Lt, moontide_ir::Op::Lt), (CompareOp::Le, moontide_ir::Op::Le)]
+                .into_iter()
+                .find(|&(known, _)| known == op);
+            return Ok(Some(
+                self.b.pure(compare.map_or(moontide_ir::Op::Eq, |(_, op)| op), &[lhs.word(), rhs.word()]),
+            ));
+        }
+        let (a, b) = (self.to_float(lhs), self.to_float(rhs));
+        // Rounding is monotonic, so it changes no comparison with a number that is small enough.
+        let is_small = |float| self.b.as_float(float).is_some_and(|float: f64| float.abs() < EXACT_LIMIT);
+        if (lhs.may_be(Tag::Int) || rhs.may_be(Tag::Int)) && !is_small(a) && !is_small(b) {
+            if !self.may_assume(Reason::Range) {
+                return Ok(None);
+            }
+            for val in [lhs, rhs].into_iter().filter(|val| val.may_be(Tag::Int)) {
+                let is_int = self.has_tag_in(val, INT);
+                let int = self.select(is_int, val.word(), 0);
+                let shifted = self.add(int, EXACT_LIMIT as i64);
+                let is_exact = self.le_u(shifted, 2 * EXACT_LIMIT as i64);
+                self.guard(is_exact, Reason::Range)?;
+            }
+        }
+        Ok(Some(match op {
+            CompareOp::Lt => self.b.flt(a, b),
+            CompareOp::Le => self.b.fle(a, b),
+            _ => self.b.feq(a, b),
+        }))
+    }
+
+    /// `lhs == rhs`, if no metamethod can be involved.
+    fn plain_equality(&mut self, lhs: Val, rhs: Val, seen: TagSet) -> Flow<Option<NodeId>> {
+        let (lhs, rhs) = self.narrow_operands(lhs, rhs, seen)?;
+        if lhs.tags.intersection(rhs.tags).overlaps(OBJECTS)
+            && !self.vm.assume_unused(&self.assumptions, Event::Eq)
+        {
+            if seen.contains(Tag::Closure) || !self.may_assume(Reason::Metatable) {
+                return Ok(None);
+            }
+            for val in [lhs, rhs] {
+                self.require_no_metamethod(val, Event::Eq)?;
+            }
+        }
+        self.raw_equality(lhs, rhs, seen).map(Some)
+    }
+
+    /// Equality without metamethods. `seen` has the tags to expect, if it is not empty.
+    pub(super) fn raw_equality(&mut self, lhs: Val, rhs: Val, seen: TagSet) -> Flow<NodeId> {
+        if lhs.is_number()
+            && rhs.is_number()
+            && let Some(holds) = self.compare_numbers(CompareOp::Eq, lhs, rhs)?
+        {
+            return Ok(holds);
+        }
+        let (mut lhs, mut rhs) = (lhs, rhs);
+        let has_floats = |lhs: Val, rhs: Val| {
+            [(lhs, rhs), (rhs, lhs)]
+                .iter()
+                .any(|(a, b)| a.may_be(Tag::Float) && b.tags.overlaps(TagSet::NUMBER))
+        };
+        if has_floats(lhs, rhs) && !seen.is_empty() && !seen.contains(Tag::Float) && self.trusts_profile() {
+            let others = TagSet::ANY.without(TagSet::of(Tag::Float));
+            (lhs, rhs) = (self.expect(lhs, others, Reason::Type)?, self.expect(rhs, others, Reason::Type)?);
+        }
+        let ask = |lifter: &mut Self| {
+            let arguments = [lifter.halves(lhs), lifter.halves(rhs)].concat();
+            let answer = lifter.query(helper!(raw_equals), Groups::NONE, &arguments, 1)[0];
+            lifter.ne(answer, 0)
+        };
+        let common = lhs.tags.intersection(rhs.tags);
+        if has_floats(lhs, rhs) {
+            return Ok(ask(self));
+        }
+        if common.is_empty() {
+            return Ok(self.b.bool(false));
+        }
+        let (same_tag, a, b) = (self.eq(lhs.tag, rhs.tag), self.bits(lhs), self.bits(rhs));
+        let (same_bits, is_bare) =
+            (self.eq(a, b), self.has_tag_in(if lhs.tags.overlaps(BARE) { rhs } else { lhs }, BARE));
+        let same_payload = if common.overlaps(BARE) { self.b.bool_or(is_bare, same_bits) } else { same_bits };
+        let is_identical = self.b.bool_and(same_tag, same_payload);
+        let is_short = |val| {
+            self.as_constant(val).and_then(|value| value.as_str()).is_some_and(|string| string.is_short())
+        };
+        if !common.contains(Tag::Str) || is_short(lhs) || is_short(rhs) {
+            return Ok(is_identical);
+        }
+        // Only long strings can be equal without being the same.
+        let answer = self.either_tag(
+            (lhs, STRING),
+            if seen.contains(Tag::Str) { 0.9 } else { RARE },
+            |lifter, string| {
+                let length = lifter.load(string, STRING_LENGTH);
+                let is_long = lifter.lt(MAX_SHORT_STRING, length);
+                let slowly = |lifter: &mut Self| Ok(ask(lifter)).map(|holds| lifter.bool_val(holds));
+                lifter.choose(is_long, RARE, slowly, |lifter| Ok(lifter.bool_val(is_identical)))
+            },
+            |lifter, _| Ok(lifter.bool_val(is_identical)),
+        )?;
+        Ok(self.has_tag_in(answer, TagSet::of(Tag::True)))
+    }
+}

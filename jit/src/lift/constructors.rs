@@ -1,0 +1,162 @@
+//! Table constructors, and lists of values whose number is not known.
+
+use moontide_ir::{Groups, NodeId};
+use moontide_vm::table::{ShapeId, TablePlan};
+use moontide_vm::{Tag, TagSet};
+
+use super::layout::{
+    ARRAYS, CAPACITY, ELEMENTS, END, EXTRA, KINDS, METATABLE, OVERFLOW, Proofs, SHAPE, TABLES, TRANSFER,
+};
+use super::value::{BARE, List, Val, Vals};
+use super::{Flow, Lifter};
+use crate::reason::Reason;
+use crate::runtime::helper;
+
+impl Lifter<'_> {
+    pub(super) fn new_table(&mut self, template: usize) -> Flow<Val> {
+        let proto = self.scope.proto;
+        let plan = self.vm.table_plan(proto, template);
+        if proto.function().templates[template].items as usize >= plan.capacity.max(1) {
+            let arguments = [self.vm_address(), self.constant(proto).word(), self.word(template)];
+            let address = self.query(helper!(construct_table), Groups::NONE, &arguments, 1)[0];
+            let table = self.made_object(Tag::Table, address, Reason::Error)?;
+            self.shape_id(plan.shape);
+            self.learn_shape(table, plan.shape, table.proof);
+            return Ok(table);
+        }
+        Ok(self.build_table(plan))
+    }
+
+    /// The stores of [`moontide_vm::Table`]'s own construction, which the optimizer can then see through.
+    fn build_table(&mut self, plan: TablePlan) -> Val {
+        let (table, shape) = (self.allocate(Tag::Table, plan.size(), 0), self.shape_id(plan.shape));
+        let inside = |lifter: &mut Self, count, offset: usize| {
+            if count == 0 { lifter.word(0) } else { lifter.add(table.word(), offset) }
+        };
+        let (extra, elements) = (
+            inside(self, plan.overflow, plan.overflow_offset()),
+            inside(self, plan.capacity, plan.elements_offset()),
+        );
+        self.store(table, OVERFLOW, plan.overflow);
+        self.store(table, KINDS, 0);
+        self.store(table, SHAPE, shape);
+        self.store(table, METATABLE, 0);
+        self.store(table, ELEMENTS, elements);
+        self.store(table, END, usize::from(plan.capacity != 0));
+        self.store(table, CAPACITY, plan.capacity);
+        self.store(table, EXTRA, extra);
+        let (shaped, nil) = (self.learn_shape(table, plan.shape, None), self.nil());
+        for index in 0..plan.inline {
+            let (key, slot) =
+                (self.vm.shape(plan.shape).keys()[index], self.vm.shape(plan.shape).slot(index));
+            let place = self.slot_place(shaped, slot, key);
+            self.store_value(&place, nil);
+        }
+        if plan.capacity != 0 {
+            let zero = self.word(0);
+            let place = self.element_place(table, zero, None, false, Proofs::new());
+            self.store_value(&place, nil);
+        }
+        self.tables_made.insert(table.word(), plan.capacity);
+        table
+    }
+
+    pub(super) fn set_list(&mut self, table: Val, first: usize, items: &List) -> Flow {
+        let table = self.expect(table, TagSet::of(Tag::Table), Reason::Error)?;
+        let fits = self
+            .tables_made
+            .get(&table.word())
+            .is_some_and(|&capacity| first + items.values.len() <= capacity);
+        if items.pack.is_none() && (items.values.is_empty() || first == 1 && fits) {
+            self.fill_array(table, &items.values);
+            return Ok(());
+        }
+        let state = self.checkpoint();
+        let operands = List {
+            values: [table].into_iter().chain(items.values.iter().copied()).collect(),
+            pack: items.pack,
+        };
+        let [vm, count, pack] = self.pass_list(&operands);
+        let first = self.word(first);
+        let is_stored =
+            self.call_helper(helper!(set_list), (TABLES | TRANSFER, ARRAYS), &[vm, count, pack, first], 1)[0];
+        let is_stored = self.ne(is_stored, 0);
+        self.guard_with(is_stored, Reason::Error, state)?;
+        self.note_store(table);
+        Ok(())
+    }
+
+    /// Stores the first items of a table that this code has made, with room for them.
+    fn fill_array(&mut self, table: Val, items: &[Val]) {
+        if items.is_empty() {
+            return;
+        }
+        let kind = items.iter().fold(TagSet::EMPTY, |tags, item| tags.union(item.tags)).single();
+        let mut kinds = self.load(table, KINDS);
+        for (index, &item) in (1usize..).zip(items) {
+            let (index, bit) = (self.word(index), self.shl(1, item.tag));
+            let place = self.element_place(table, index, kind, !item.tags.is_within(BARE), Proofs::new());
+            self.store_value(&place, item);
+            self.barrier(table, item);
+            kinds = self.or(kinds, bit);
+        }
+        // A keyed field of the same constructor may have gone past them.
+        let end = self.load(table, END);
+        let is_longer = self.lt_u(items.len(), end);
+        let end = self.select(is_longer, end, items.len() + 1);
+        self.store(table, KINDS, kinds);
+        self.store(table, END, end);
+    }
+
+    /// Passes a list to a helper, and returns that helper's first arguments: the VM, the count and the pack.
+    pub(super) fn pass_list(&mut self, list: &List) -> [NodeId; 3] {
+        self.pass_operands(&list.values);
+        [self.vm_address(), self.word(list.values.len()), list.pack.map_or_else(|| self.b.int(0), Val::word)]
+    }
+
+    /// One pack of all the values. It needs no guard if they are few.
+    pub(super) fn pack(&mut self, list: &List) -> Flow<Val> {
+        let plan = TablePlan::new(ShapeId::EMPTY, 0, 0, list.values.len().max(1));
+        match list.pack {
+            Some(pack) if list.values.is_empty() => Ok(pack),
+            None if plan.capacity != 0 => {
+                let pack = self.build_table(plan);
+                self.fill_array(pack, &list.values);
+                Ok(pack)
+            }
+            _ => {
+                let arguments = self.pass_list(list);
+                let address = self.query(helper!(pack_operands), ARRAYS | TRANSFER, &arguments, 1)[0];
+                self.made_object(Tag::Table, address, Reason::Error)
+            }
+        }
+    }
+
+    /// How many values a list has.
+    pub(super) fn list_length(&mut self, list: &List) -> NodeId {
+        let Some(pack) = list.pack else { return self.word(list.values.len()) };
+        let end = self.load(pack, END);
+        self.add(end, list.values.len() as i64 - 1)
+    }
+
+    /// A pack's value at `index`, counting from 1. Past its end, slot zero supplies the nil.
+    pub(super) fn pack_value(&mut self, pack: Val, index: NodeId) -> Val {
+        let end = self.load(pack, END);
+        let is_inside = self.lt_u(index, end);
+        let index = self.select(is_inside, index, 0);
+        self.load_any_element(pack, index, pack.proof)
+    }
+
+    /// The first `count` values, with nil for those that are missing.
+    pub(super) fn adjust(&mut self, list: &List, count: usize) -> Vals {
+        let value = |index: usize| match (list.values.get(index), list.pack) {
+            (Some(&val), _) => val,
+            (None, Some(pack)) => {
+                let index = self.word(index - list.values.len() + 1);
+                self.pack_value(pack, index)
+            }
+            (None, None) => self.nil(),
+        };
+        (0..count).map(value).collect()
+    }
+}

@@ -1,0 +1,140 @@
+//! Passing values by the calling convention of [`moontide_vm::tier`].
+
+use moontide_ir::{NodeId, Width};
+use moontide_vm::tier::{Packed, Transfer};
+use moontide_vm::{Tag, TagSet};
+use smallvec::SmallVec;
+
+use super::layout::{Address, Field, Group, Place, Proofs};
+use super::value::{Payload, Val};
+use super::{Flow, Lifter};
+use crate::reason::Reason;
+
+/// Arguments or results as they arrive. What is expected of them is checked by one comparison.
+pub(super) struct Incoming {
+    pub tags: NodeId,
+    pub payloads: SmallVec<[NodeId; 3]>,
+    mask: u64,
+    expected: u64,
+    proof: Option<NodeId>,
+}
+
+impl Incoming {
+    pub fn new(tags: NodeId, payloads: &[NodeId]) -> Incoming {
+        Incoming { tags, payloads: payloads.into(), mask: 0, expected: 0, proof: None }
+    }
+
+    fn expect_byte(&mut self, index: usize, value: u64) {
+        self.mask |= 0xff << (8 * index);
+        self.expected |= value << (8 * index);
+    }
+
+    fn expected_byte(&self, index: usize) -> Option<u64> {
+        (self.mask >> (8 * index) & 1 != 0).then_some(self.expected >> (8 * index) & 0xff)
+    }
+
+    pub fn expect_tag(&mut self, index: usize, tag: Tag) {
+        if index < Packed::TAGS {
+            self.expect_byte(index, tag as u64);
+        }
+    }
+
+    /// `count` is below [`Packed::MANY`].
+    pub fn expect_count(&mut self, count: usize) {
+        self.expect_byte(Packed::TAGS, count as u64);
+    }
+
+    pub fn has_expectations(&self) -> bool {
+        self.mask != 0
+    }
+}
+
+impl Lifter<'_> {
+    /// The transfer buffer's place for the value at `index`.
+    pub(super) fn transfer_place(&mut self, index: usize) -> Place {
+        let base = self.word(self.vm.transfer_address() + Transfer::VALUES);
+        Place::at(
+            base,
+            Transfer::value_offsets(index),
+            (Group::Transfer.class(0), Group::Transfer.class(1)),
+            Proofs::new(),
+        )
+    }
+
+    fn transfer_count(&mut self) -> Address {
+        let field = Field { alias: Group::Transfer.class(2), width: Width::I64, offset: Transfer::COUNT };
+        Address { field, base: self.word(self.vm.transfer_address()), index: None }
+    }
+
+    /// Stores the operands of a helper.
+    pub(super) fn pass_operands(&mut self, operands: &[Val]) {
+        for (index, &operand) in operands.iter().enumerate() {
+            let place = self.transfer_place(index);
+            self.store_value(&place, operand);
+        }
+    }
+
+    /// Passes values, and returns their packed tags and the first `N` payloads.
+    pub(super) fn pass<const N: usize>(&mut self, values: &[Val]) -> (NodeId, [NodeId; N]) {
+        let mut known = (values.len().min(Packed::MANY) as u64) << Packed::COUNT_SHIFT;
+        let mut unknown = self.word(0);
+        for (index, &val) in values.iter().enumerate() {
+            let place = self.transfer_place(index);
+            match val.tags.single() {
+                _ if index >= Packed::TAGS => self.store_at(place.tag, val.tag),
+                Some(tag) => known |= (tag as u64) << (8 * index),
+                None => {
+                    let shifted = self.shl(val.tag, 8 * index);
+                    unknown = self.or(unknown, shifted);
+                }
+            }
+            if index >= N {
+                self.store_payload(&place, val);
+            }
+        }
+        if values.len() >= Packed::MANY {
+            let count = self.transfer_count();
+            self.store_at(count, values.len());
+        }
+        let absent = Val { payload: Payload::None, ..self.nil() };
+        (
+            self.or(unknown, known),
+            std::array::from_fn(|index| self.bits(values.get(index).copied().unwrap_or(absent))),
+        )
+    }
+
+    /// Guards what is expected of `incoming`.
+    pub(super) fn check_incoming(&mut self, incoming: &mut Incoming, reason: Reason, state: NodeId) -> Flow {
+        if incoming.has_expectations() {
+            let masked = self.and(incoming.tags, incoming.mask);
+            let is_expected = self.eq(masked, incoming.expected);
+            incoming.proof = self.guard_with(is_expected, reason, state)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn incoming_count(&mut self, incoming: &Incoming) -> NodeId {
+        let (count, stored) =
+            (self.shr_u(incoming.tags, u64::from(Packed::COUNT_SHIFT)), self.transfer_count());
+        let (is_exact, stored) = (self.lt(count, Packed::MANY), self.load_at(stored, &[]));
+        self.select(is_exact, count, stored)
+    }
+
+    /// The value at `index`, or nil if there are not that many.
+    pub(super) fn incoming_value(&mut self, incoming: &Incoming, index: usize) -> Val {
+        let place = self.transfer_place(index);
+        let word = incoming.payloads.get(index).copied().unwrap_or_else(|| self.load_at(place.payload, &[]));
+        if index >= Packed::TAGS {
+            let count = self.incoming_count(incoming);
+            let (exists, tag) = (self.lt(index, count), self.load_at(place.tag, &[]));
+            let tag = self.select(exists, tag, Tag::Nil);
+            return self.tagged(TagSet::ANY, tag, word);
+        }
+        if let Some(tag) = incoming.expected_byte(index) {
+            return Val { proof: incoming.proof, ..self.with_tag(Tag::from_bits(tag), word) };
+        }
+        let shifted = self.shr_u(incoming.tags, 8 * index);
+        let tag = self.and(shifted, 0xff);
+        self.tagged(TagSet::ANY, tag, word)
+    }
+}

@@ -1,0 +1,360 @@
+//! Loads and stores with a constant string key, specialized to the shapes that a site has seen.
+
+use moontide_ir::{CallKind, NodeId};
+use moontide_vm::profile::FieldSite;
+use moontide_vm::table::{Entry, Fields, Inherited, Meta, ShapeId, Slot};
+use moontide_vm::watch::Watch;
+use moontide_vm::{Event, Str, Table, Tag, TagSet, Value};
+
+use super::facts::Fact;
+use super::layout::{EXTRA, Group, OVERFLOW, Place, Proofs, SHAPE, TABLES};
+use super::paths::{LIKELY, Path, RARE};
+use super::value::{Val, Vals};
+use super::{Flow, Lifter};
+use crate::reason::Reason;
+use crate::runtime::helper;
+
+const NIL: TagSet = TagSet::of(Tag::Nil);
+
+/// A table whose shape is known, and the test that showed it.
+#[derive(Clone, Copy)]
+pub(super) struct Shaped {
+    pub table: Val,
+    pub shape: ShapeId,
+    pub proof: Option<NodeId>,
+}
+
+impl Shaped {
+    fn proofs(self) -> Proofs {
+        self.proof.or(self.table.proof).into_iter().collect()
+    }
+}
+
+impl<'a> Lifter<'a> {
+    fn site(&self) -> &'a FieldSite {
+        self.scope.proto.get_ref().field_site(self.scope.pc)
+    }
+
+    /// A shape's id as a node. The code then dies with that shape.
+    pub(super) fn shape_id(&mut self, shape: ShapeId) -> NodeId {
+        if !self.tables.shapes.contains(&shape) {
+            self.tables.shapes.push(shape);
+        }
+        self.word(shape.0 as usize)
+    }
+
+    pub(super) fn learn_shape(&mut self, table: Val, shape: ShapeId, proof: Option<NodeId>) -> Shaped {
+        if let Fields::Pinned(pinned) = self.vm.shape(shape).fields {
+            let constant = self.constant(pinned);
+            self.learn(Fact::Is(table, constant));
+            return Shaped { table: constant, shape, proof: None };
+        }
+        self.learn(Fact::Shape { table: table.word(), shape, proof });
+        Shaped { table, shape, proof }
+    }
+
+    /// Gives a table another shape.
+    pub(super) fn change_shape(&mut self, old: Shaped, shape: ShapeId) {
+        let id = self.shape_id(shape);
+        self.store(old.table, SHAPE, id);
+        self.learn(Fact::ShapeLeft(old.shape));
+        self.learn_shape(old.table, shape, old.proof);
+        self.note_store(old.table);
+    }
+
+    /// Lifts `access` for the shape that a table is known to have, or else for each of `shapes`.
+    pub(super) fn by_shape<T>(
+        &mut self,
+        table: Val,
+        shapes: &[ShapeId],
+        mut access: impl FnMut(&mut Self, Shaped) -> Flow<T>,
+    ) -> Vec<(Path, T)> {
+        if let Some((shape, proof)) = self.known_shape(table) {
+            return access(self, Shaped { table, shape, proof })
+                .ok()
+                .map(|result| (self.suspend(), result))
+                .into_iter()
+                .collect();
+        }
+        let test = |lifter: &mut Self, shape: ShapeId| match lifter.vm.shape(shape).fields {
+            Fields::Pinned(pinned) => {
+                let pinned = lifter.constant(pinned);
+                lifter.eq(table.word(), pinned.word())
+            }
+            _ => {
+                let (actual, expected) = (lifter.load(table, SHAPE), lifter.shape_id(shape));
+                lifter.eq(actual, expected)
+            }
+        };
+        let case = |lifter: &mut Self, shape, proof| {
+            let shaped = lifter.learn_shape(table, shape, proof);
+            access(lifter, shaped)
+        };
+        self.dispatch(shapes, Reason::Shape, test, case, None)
+    }
+
+    /// The receiver as a table and the shapes to expect, unless the site has seen too much.
+    fn receiver(&mut self, object: Val) -> Flow<Option<(Val, Vec<ShapeId>)>> {
+        let site = self.site();
+        if !self.trusts_profile() || !object.may_be(Tag::Table) {
+            return Ok(None);
+        }
+        if let Some(table) = self.as_constant(object).and_then(Value::as_table) {
+            // Modules and classes are worth pinning; other tables may be instances, and keep their shape.
+            if table.dict().is_some() || self.vm.raw_get_str(table, site.key).is_function() {
+                self.vm.pin(table);
+            }
+        }
+        if object.is(Tag::Table) && self.known_shape(object).is_some() {
+            return Ok(Some((object, Vec::new())));
+        }
+        let Some(shapes) =
+            site.shapes().all().filter(|_| object.is(Tag::Table) || site.other_receivers().is_empty())
+        else {
+            return Ok(None);
+        };
+        let mut shapes: Vec<ShapeId> = shapes.collect();
+        if let Some(table) = self.as_constant(object).and_then(Value::as_table) {
+            shapes.retain(|&shape| {
+                shape != table.shape() && !matches!(self.vm.shape(shape).fields, Fields::Pinned(_))
+            });
+            shapes.push(table.shape());
+        }
+        self.require_reached(!shapes.is_empty())?;
+        // The newest shape tends to be the one that the program has settled on.
+        shapes.reverse();
+        Ok(Some((self.expect_tag(object, Tag::Table)?, shapes)))
+    }
+
+    /// `is_indexed` tells the optimizer that the same field may be at other offsets from other bases.
+    fn key_place(
+        &mut self,
+        base: NodeId,
+        offsets: (usize, usize),
+        key: Str,
+        is_indexed: bool,
+        proofs: Proofs,
+    ) -> Place {
+        let id = self.alias_id(key.address() as u64);
+        let mut place = Place::at(base, offsets, (Group::FieldTag.class(id), Group::Field.class(id)), proofs);
+        place.tag.index = is_indexed.then(|| self.word(0));
+        place.payload.index = place.tag.index;
+        place
+    }
+
+    pub(super) fn slot_place(&mut self, shaped: Shaped, slot: Slot, key: Str) -> Place {
+        let base = if slot.is_inline { shaped.table.word() } else { self.load(shaped.table, EXTRA) };
+        self.key_place(base, (slot.tag.into(), slot.bits.into()), key, !slot.is_inline, shaped.proofs())
+    }
+
+    fn entry_place(&mut self, entry: NodeId, key: Str, proofs: Proofs) -> Place {
+        self.key_place(entry, (Entry::TAG, Entry::BITS), key, true, proofs)
+    }
+
+    fn pinned_place(&mut self, table: Table, entry: &Entry, key: Str) -> Place {
+        self.vm.assume(&self.assumptions, Watch::Entries(table));
+        let address = self.word(std::ptr::from_ref(entry) as usize);
+        self.entry_place(address, key, Proofs::new())
+    }
+
+    /// A field of a pinned table: a constant, if it can be relied on.
+    fn pinned_field(&mut self, table: Table, key: Str) -> Val {
+        if let Some(value) = self.vm.constant_field(table, key, Some(&self.assumptions)) {
+            return self.constant(value);
+        }
+        let Some(entry) = self.vm.pinned_entry(table, key) else {
+            let table = self.constant(table);
+            return self.look_up(table, key);
+        };
+        let place = self.pinned_place(table, entry, key);
+        self.load_value(&place, TagSet::ANY)
+    }
+
+    fn look_up(&mut self, table: Val, key: Str) -> Val {
+        let arguments = [self.vm_address(), table.word(), self.constant(key).word()];
+        self.query_value(helper!(raw_get_string), TABLES, &arguments)
+    }
+
+    /// The table's own value for `key`.
+    pub(super) fn own_field(&mut self, shaped: Shaped, key: Str) -> Val {
+        let shape = self.vm.shape(shaped.shape);
+        match (&shape.fields, shape.find(key)) {
+            (_, Some(slot)) => {
+                let place = self.slot_place(shaped, slot, key);
+                self.load_value(&place, TagSet::ANY)
+            }
+            (&Fields::Pinned(table), _) => self.pinned_field(table, key),
+            (Fields::Dictionary, _) => self.look_up(shaped.table, key),
+            (Fields::Slots { .. }, None) => self.nil(),
+        }
+    }
+
+    pub(super) fn get_field(&mut self, object: Val) -> Flow<Val> {
+        let (site, seen) = (self.site(), self.feedback().seen());
+        let is_string = object.is(Tag::Str)
+            || site.other_receivers() == TagSet::of(Tag::Str)
+                && site.shapes().all().is_some_and(|mut shapes| shapes.next().is_none());
+        if is_string
+            && self.trusts_profile()
+            && let Some(metatable) = self.vm.type_metatable(Tag::Str).filter(|table| table.is_pinned())
+        {
+            let string = self.expect_tag(object, Tag::Str)?;
+            return self.inherited_field(string, Meta::Table(metatable), site.key);
+        }
+        let Some((table, shapes)) = self.receiver(object)? else { return self.get_field_generally(object) };
+        let arms = self.by_shape(table, &shapes, |lifter, shaped| {
+            let own = lifter.own_field(shaped, site.key);
+            let meta = lifter.vm.meta_of(shaped.shape, Some(&lifter.assumptions));
+            let val = if meta == Meta::None || !own.may_be(Tag::Nil) {
+                lifter.as_profiled(own)?
+            } else if own.is(Tag::Nil) {
+                lifter.inherited_field(shaped.table, meta, site.key)?
+            } else if !site.has_inherited()
+                && !seen.contains(Tag::Nil)
+                && lifter.may_assume(Reason::Metatable)
+            {
+                let tags = lifter.expected_tags(seen).filter(|&tags| tags != TagSet::BOOLEAN);
+                lifter.expect(own, tags.unwrap_or(TagSet::ANY.without(NIL)), Reason::Type)?
+            } else if matches!(lifter.vm.inherited(meta, site.key, Some(&lifter.assumptions)), Inherited::Nil)
+            {
+                lifter.as_profiled(own)?
+            } else {
+                let inherit = |lifter: &mut Self, _| lifter.inherited_field(shaped.table, meta, site.key);
+                lifter.either_tag((own, NIL), 0.5, inherit, |lifter, own| lifter.as_profiled(own))?
+            };
+            Ok(Vals::from_slice(&[val]))
+        });
+        Ok(self.join(arms)?[0])
+    }
+
+    /// What `object`, which lacks `key`, gets from its metatable.
+    fn inherited_field(&mut self, object: Val, meta: Meta, key: Str) -> Flow<Val> {
+        match self.vm.inherited(meta, key, Some(&self.assumptions)) {
+            Inherited::Nil => Ok(self.nil()),
+            Inherited::From(holder) => {
+                let val = self.pinned_field(holder, key);
+                let general = |lifter: &mut Self, _| match lifter.may_assume(Reason::Changed) {
+                    true => Err(lifter.exit(Reason::Changed)),
+                    false => lifter.get_field_generally(object),
+                };
+                self.either_tag((val, NIL), RARE, general, |lifter, val| lifter.as_profiled(val))
+            }
+            Inherited::Handler { function, holder } => {
+                let arguments = [holder.map_or(object, |holder| self.constant(holder)), self.constant(key)];
+                self.call_metamethod(function, &arguments)
+            }
+            Inherited::Unknown => self.get_field_generally(object),
+        }
+    }
+
+    fn get_field_generally(&mut self, object: Val) -> Flow<Val> {
+        self.operate(
+            helper!(get_field),
+            &[object],
+            Some(std::ptr::from_ref(self.site()) as usize),
+            self.feedback().seen(),
+        )
+    }
+
+    pub(super) fn set_field(&mut self, object: Val, val: Val) -> Flow {
+        let Some((table, shapes)) = self.receiver(object)? else {
+            return self.set_field_generally(object, val);
+        };
+        let arms = self.by_shape(table, &shapes, |lifter, shaped| {
+            lifter.store_by_shape(shaped, val).map(|()| Vals::new())
+        });
+        self.join(arms).map(drop)
+    }
+
+    fn set_field_generally(&mut self, object: Val, val: Val) -> Flow {
+        self.operate(
+            helper!(set_field),
+            &[object, val],
+            Some(std::ptr::from_ref(self.site()) as usize),
+            TagSet::EMPTY,
+        )
+        .map(drop)
+    }
+
+    fn store_by_shape(&mut self, shaped: Shaped, val: Val) -> Flow {
+        let (key, table) = (self.site().key, shaped.table);
+        let meta = self.vm.meta_of(shaped.shape, Some(&self.assumptions));
+        let handler = self.vm.constant_metamethod(meta, Event::NewIndex, Some(&self.assumptions));
+        let when_absent = |lifter: &mut Self| match handler.filter(|handler| handler.is_function()) {
+            Some(handler) => {
+                let arguments = [table, lifter.constant(key), val];
+                lifter.call_metamethod(handler, &arguments).map(drop)
+            }
+            None => lifter.set_field_generally(table, val),
+        };
+        let is_plain = handler.is_some_and(Value::is_nil);
+        let shape = self.vm.shape(shaped.shape);
+        let place = match (&shape.fields, shape.find(key)) {
+            _ if shape.is_sealed() => return self.set_field_generally(table, val),
+            (_, Some(slot)) => self.slot_place(shaped, slot, key),
+            (&Fields::Pinned(pinned), _) => {
+                let current = self.vm.raw_get_str(pinned, key);
+                // `self.__index = self` in a constructor changes nothing, and must not cost the watchpoint.
+                if !current.is_nil()
+                    && self.as_constant(val).is_some_and(|value| value.is_identical(current))
+                    && self.vm.constant_field(pinned, key, Some(&self.assumptions)).is_some()
+                {
+                    return Ok(());
+                }
+                let Some(entry) = self.vm.mutable_field(pinned, key) else {
+                    return self.set_field_generally(table, val);
+                };
+                self.pinned_place(pinned, entry, key)
+            }
+            (Fields::Dictionary, _) => return self.store_in_dictionary(table, key, val, is_plain),
+            (Fields::Slots { .. }, None) if is_plain => return self.add_field(shaped, key, val),
+            (Fields::Slots { .. }, None) => return when_absent(self),
+        };
+        let store = |lifter: &mut Self| {
+            lifter.store_value(&place, val);
+            lifter.barrier(table, val);
+            Ok(())
+        };
+        if is_plain {
+            return store(self);
+        }
+        let tag = self.load_at(place.tag, &place.proofs);
+        let is_present = self.ne(tag, Tag::Nil);
+        self.branch(is_present, LIKELY, store, when_absent)
+    }
+
+    fn store_in_dictionary(&mut self, table: Val, key: Str, val: Val, is_plain: bool) -> Flow {
+        if !is_plain || !self.may_assume(Reason::Bounds) {
+            return self.set_field_generally(table, val);
+        }
+        let arguments = [table.word(), self.constant(key).word()];
+        let entry = self.query(helper!(find_entry), TABLES, &arguments, 1)[0];
+        let exists = self.ne(entry, 0);
+        self.guard(exists, Reason::Bounds)?;
+        let place = self.entry_place(entry, key, Proofs::new());
+        self.store_value(&place, val);
+        self.barrier(table, val);
+        Ok(())
+    }
+
+    fn add_field(&mut self, shaped: Shaped, key: Str, val: Val) -> Flow {
+        let table = shaped.table;
+        let Some((shape, slot)) = self.vm.shape_with_key(shaped.shape, key) else {
+            return self.set_field_generally(table, val);
+        };
+        let room = self.load(table, OVERFLOW);
+        let is_full = self.le_u(room, usize::from(slot.index));
+        self.when(is_full, RARE, |lifter| {
+            let (target, arguments) =
+                (lifter.word(helper!(grow_overflow)), [lifter.vm_address(), table.word()]);
+            let fields = Group::set(&[Group::Form, Group::FieldTag, Group::Field]);
+            lifter.b.call(CallKind::Cold, (fields, fields), target, &arguments, 0, None);
+            Ok(())
+        })?;
+        self.change_shape(shaped, shape);
+        let place = self.slot_place(shaped, slot, key);
+        self.store_value(&place, val);
+        self.barrier(table, val);
+        Ok(())
+    }
+}

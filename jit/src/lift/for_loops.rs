@@ -1,0 +1,397 @@
+//! Numeric and generic `for` loops.
+
+use moontide_ir::NodeId;
+use moontide_vm::bytecode::{Instr, Reg};
+use moontide_vm::profile::Target;
+use moontide_vm::{HostFunction, Intrinsic, Tag, TagSet};
+
+use super::calls::{Return, Want};
+use super::layout::{END, TABLES, TRANSFER};
+use super::paths::LIKELY;
+use super::value::{List, Val, Vals};
+use super::{Flow, Lifter};
+use crate::reason::Reason;
+use crate::runtime::helper;
+
+/// What is known about the step of a loop over integers.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Direction {
+    /// The step has this sign, and adding it to any index in range does not wrap around.
+    Up,
+    Down,
+    Unknown,
+}
+
+impl Lifter<'_> {
+    fn loop_operands(&self, base: Reg) -> [Val; 3] {
+        [0, 1, 2].map(|index| self.get(base + index))
+    }
+
+    pub(super) fn for_prep(&mut self, base: Reg, exit: usize) -> Flow {
+        let (skipped, entered) = self.feedback().branch_counts();
+        self.require_reached(skipped != 0 || entered != 0)?;
+        let (has_iteration, operands) = match self.prepare_numbers(base, exit)? {
+            Some(prepared) => prepared,
+            None => {
+                let operands = self.loop_operands(base);
+                let has_iteration = self.operate(helper!(prepare_loop), &operands, None, TagSet::EMPTY)?;
+                let operands = [0, 1, 2].map(|index| {
+                    let place = self.transfer_place(index);
+                    self.load_value(&place, TagSet::NUMBER)
+                });
+                (self.eq(has_iteration.tag, Tag::True), operands)
+            }
+        };
+        let probability = (f64::from(entered) + 1.0) / (f64::from(entered) + f64::from(skipped) + 1.01);
+        let enter = |lifter: &mut Self| {
+            (0..4).for_each(|index| lifter.set(base + index, operands[usize::from(index) % 3]));
+            Ok(())
+        };
+        self.branch(has_iteration, probability, enter, |lifter| lifter.goto(exit))
+    }
+
+    /// Whether the loop has an iteration, and its operands in one type, if their types are clear.
+    fn prepare_numbers(&mut self, base: Reg, exit: usize) -> Flow<Option<(NodeId, [Val; 3])>> {
+        const INT: TagSet = TagSet::of(Tag::Int);
+        let [start, limit, step] = self.loop_operands(base);
+        let (seen, seen_limit) = (self.feedback().seen(), self.scope.proto.code[exit - 1].feedback.seen());
+        if !self.trusts_profile() || !seen.union(seen_limit).is_within(TagSet::NUMBER) {
+            return Ok(None);
+        }
+        let is_float = |val: Val| val.is(Tag::Float);
+        if seen == INT && !is_float(start) && !is_float(step) {
+            let (start, step) = (self.expect_tag(start, Tag::Int)?, self.expect_tag(step, Tag::Int)?);
+            let is_stepping = self.ne(step.word(), 0);
+            self.guard(is_stepping, Reason::Error)?;
+            let is_up = self.lt(0, step.word());
+            let limit = match self.expect(
+                limit,
+                if seen_limit.is_within(INT) && !is_float(limit) { INT } else { TagSet::NUMBER },
+                Reason::Type,
+            )? {
+                limit if limit.is(Tag::Int) => limit,
+                _ if !self.may_assume(Reason::Range) => return Ok(None),
+                limit => self.either_tag(
+                    (limit, INT),
+                    0.5,
+                    |_, limit| Ok(limit),
+                    |lifter, limit| {
+                        let limit = lifter.to_float(limit);
+                        let (below, above) = (lifter.b.ffloor(limit), lifter.b.fceil(limit));
+                        let rounded = lifter.b.select(is_up, below, above);
+                        lifter.clamp_loop_limit(rounded, is_up)
+                    },
+                )?,
+            };
+            let (rises, falls) = (self.le(start.word(), limit.word()), self.le(limit.word(), start.word()));
+            let has_iteration = if self.b.as_bool(is_up).is_none() && self.may_assume_upwards(exit - 1) {
+                self.guard(is_up, Reason::Step)?;
+                rises
+            } else {
+                self.b.select(is_up, rises, falls)
+            };
+            return Ok(Some((has_iteration, [start, limit, step])));
+        }
+        let [start, limit, step] = [
+            self.assume(start, TagSet::NUMBER)?,
+            self.assume(limit, TagSet::NUMBER)?,
+            self.assume(step, TagSet::NUMBER)?,
+        ];
+        let (Some(start), Some(limit), Some(step)) = (start, limit, step) else { return Ok(None) };
+        if !is_float(start) && !is_float(step) {
+            if !self.may_assume(Reason::Range) {
+                return Ok(None);
+            }
+            let are_ints = self.are_both_ints(start, step);
+            self.guard_not(are_ints, Reason::Range)?;
+        }
+        let [start, limit, step] = [start, limit, step].map(|val| self.to_float(val));
+        let zero = self.b.float(0.0);
+        let is_still = self.b.feq(step, zero);
+        self.guard_not(is_still, Reason::Error)?;
+        let (is_up, ends_below, ends_above) =
+            (self.b.flt(zero, step), self.b.flt(limit, start), self.b.flt(start, limit));
+        let is_empty = self.b.select(is_up, ends_below, ends_above);
+        Ok(Some((self.b.not(is_empty), [start, limit, step].map(|float| self.float_val(float)))))
+    }
+
+    /// A rounded float limit as an integer. One that is out of range must be so in the loop's direction.
+    fn clamp_loop_limit(&mut self, rounded: NodeId, is_up: NodeId) -> Flow<Val> {
+        if let (Some(limit), Some(is_up)) = (self.b.as_float(rounded), self.b.as_bool(is_up))
+            && let Some(limit) = moontide_vm::int_loop_limit(limit, if is_up { 1 } else { -1 })
+        {
+            return Ok(self.int_val(limit));
+        }
+        self.integral_float_to_int(rounded)
+    }
+
+    /// Both the loop's start and its head guess this, and either may have been wrong.
+    fn may_assume_upwards(&self, back_edge: usize) -> bool {
+        let prep = self.scope.structure.loops[self.scope.structure.loop_of_back_edge(back_edge)].header - 1;
+        self.may_guess
+            && [prep, back_edge].iter().all(|&pc| !self.scope.history.mistakes(pc).has(Reason::Step))
+    }
+
+    /// Before a numeric loop's header: finds out, or guesses, how it counts.
+    pub(super) fn choose_direction(&mut self, base: Reg, header: usize) -> Flow<Direction> {
+        let [index, limit, mut step] = self.loop_operands(base);
+        if ![index, limit, step].iter().all(|val| val.is(Tag::Int)) || !self.may_assume_upwards(self.scope.pc)
+        {
+            return Ok(Direction::Unknown);
+        }
+        // Entered while it runs, the loop has its step in a register even if the source spells it out.
+        if let Some(Instr::LoadInt { dst, value }) =
+            header.checked_sub(2).map(|pc| self.scope.proto.code[pc].instr)
+            && dst == base + 2
+        {
+            let is_literal = self.eq(step.word(), value);
+            self.guard(is_literal, Reason::Step)?;
+            step = self.int_val(value);
+            self.set(base + 2, step);
+        }
+        let (constant, limit, step) = (self.b.as_int(step.word()), limit.word(), step.word());
+        let direction = if constant.is_some_and(|step| step < 0) { Direction::Down } else { Direction::Up };
+        if !matches!(constant, Some(1 | -1)) {
+            let edge = self.sub(if direction == Direction::Up { i64::MAX } else { i64::MIN }, step);
+            let has_room = if direction == Direction::Up {
+                let is_up = self.lt(0, step);
+                self.guard(is_up, Reason::Step)?;
+                self.le(limit, edge)
+            } else {
+                self.le(edge, limit)
+            };
+            self.guard(has_room, Reason::Step)?;
+        }
+        Ok(direction)
+    }
+
+    pub(super) fn for_loop(&mut self, base: Reg) -> Flow {
+        let direction = self.closed_loop().map_or(Direction::Unknown, |open| open.direction);
+        let trips = f64::from(self.trips(self.scope.structure.loop_of_back_edge(self.scope.pc)).max(2));
+        let [index, limit, step] = self.loop_operands(base);
+        let repeat = |lifter: &mut Self, (continues, next): (NodeId, Val)| {
+            lifter.when(continues, 1.0 - 1.0 / trips, |lifter| {
+                lifter.set(base, next);
+                lifter.set(base + 3, next);
+                lifter.back_edge()
+            })
+        };
+        // Like the interpreter, this goes by the step's tag alone, whatever `debug` did to the others.
+        let is_int = self.has_tag_in(step, TagSet::of(Tag::Int));
+        self.branch(
+            is_int,
+            0.5,
+            |lifter| {
+                let [index, limit, step] = [index, limit, step].map(|val| lifter.bits(val));
+                let stepped = lifter.step_int(direction, index, limit, step);
+                repeat(lifter, stepped)
+            },
+            |lifter| {
+                let [index, limit, step] = [index, limit, step].map(|val| {
+                    let bits = lifter.bits(val);
+                    lifter.b.bits_to_float(bits)
+                });
+                let (next, zero) = (lifter.b.fadd(index, step), lifter.b.float(0.0));
+                let (is_up, below, above) =
+                    (lifter.b.flt(zero, step), lifter.b.fle(next, limit), lifter.b.fle(limit, next));
+                let stepped = (lifter.b.select(is_up, below, above), lifter.float_val(next));
+                repeat(lifter, stepped)
+            },
+        )
+    }
+
+    /// Whether there is another iteration, and its index.
+    fn step_int(
+        &mut self,
+        direction: Direction,
+        index: NodeId,
+        limit: NodeId,
+        step: NodeId,
+    ) -> (NodeId, Val) {
+        let next = self.add(index, step);
+        let continues = match (self.b.as_int(step), direction) {
+            (Some(1), _) => self.lt(index, limit),
+            (Some(-1), _) => self.lt(limit, index),
+            (_, Direction::Up) => self.le(next, limit),
+            (_, Direction::Down) => self.le(limit, next),
+            (_, Direction::Unknown) => {
+                // The distance to the limit cannot wrap around when it is taken as unsigned.
+                let (is_up, ahead, behind, back) =
+                    (self.lt(0, step), self.sub(limit, index), self.sub(index, limit), self.sub(0, step));
+                let (distance, stride) = (self.select(is_up, ahead, behind), self.select(is_up, step, back));
+                self.le_u(stride, distance)
+            }
+        };
+        (continues, self.int_val(next))
+    }
+
+    /// The library iterator that the `ForInCall` at `pc` has always stepped without a call.
+    fn library_iterator(&self, base: Reg, pc: usize) -> Option<(HostFunction, Intrinsic)> {
+        let (site, mistakes) = (self.scope.proto.get_ref().call_site(pc), self.scope.history.mistakes(pc));
+        let host = match self.as_constant(self.get(base)) {
+            Some(iterator) => iterator.as_host()?,
+            None => match site.targets().all()?.collect::<Vec<_>>()[..] {
+                [Target::Host(host)] => host,
+                _ => return None,
+            },
+        };
+        let is_plain = self.may_guess && !site.is_called.get() && mistakes.strikes < 3;
+        host.intrinsic()
+            .filter(|&kind| is_plain && matches!(kind, Intrinsic::Next | Intrinsic::IpairsStep))
+            .map(|kind| (host, kind))
+    }
+
+    /// Before the header of a loop over `next`: puts its position where the interpreter keeps it.
+    pub(super) fn prepare_cursor(&mut self, base: Reg, header: usize) -> Flow {
+        let (closing, control) = (self.get(base + 3), self.get(base + 2));
+        if !matches!(self.library_iterator(base, header), Some((_, Intrinsic::Next)))
+            || closing.is(Tag::Cursor)
+        {
+            return Ok(());
+        }
+        if closing.may_be(Tag::Nil)
+            && control.may_be(Tag::Nil)
+            && self.may_assume(Reason::Type)
+            && !closing.may_be(Tag::Cursor)
+        {
+            self.expect_tag(closing, Tag::Nil)?;
+            self.expect_tag(control, Tag::Nil)?;
+            let first = self.word(1);
+            let cursor = self.with_tag(Tag::Cursor, first);
+            self.set(base + 3, cursor);
+        }
+        Ok(())
+    }
+
+    pub(super) fn for_in_call(&mut self, base: Reg, results: u8) -> Flow {
+        let pc = self.scope.pc;
+        self.require_reached(self.scope.proto.call_site(pc).calls() != 0)?;
+        let iterator = self
+            .library_iterator(base, pc)
+            .filter(|&(_, kind)| kind == Intrinsic::IpairsStep || self.get(base + 3).is(Tag::Cursor));
+        let Some((host, kind)) = iterator else {
+            let closing = self.get(base + 3);
+            if closing.may_be(Tag::Cursor) {
+                // A call moves on without the cursor, which would then be out of date.
+                let closing = self.either_tag(
+                    (closing, TagSet::of(Tag::Cursor)),
+                    0.5,
+                    |lifter, _| Ok(lifter.nil()),
+                    |_, other| Ok(other),
+                )?;
+                self.set(base + 3, closing);
+            }
+            let [iterator, state, control] = self.loop_operands(base);
+            let want = Want::Fixed { count: results, seen: TagSet::EMPTY };
+            let values = self.call_profiled(iterator, List::of(&[state, control]), Return::Here(want))?;
+            return self.set_results(base + 4, results, values);
+        };
+        self.expect_constant(self.get(base), host.into(), Reason::Target)?;
+        let table = self.expect_tag(self.get(base + 1), Tag::Table)?;
+        let exit = self.scope.proto.code[pc + 1].instr.jump_target(pc + 1).expect("a `ForInTest` follows");
+        let entry = if kind == Intrinsic::Next {
+            self.step_pairs(base, table, exit)
+        } else {
+            self.step_ipairs(base, table, exit)
+        }?;
+        let value = self.as_profiled(entry[1])?;
+        entry.get(2).into_iter().for_each(|&cursor| self.set(base + 3, cursor));
+        self.set_results(base + 4, results, List::of(&[entry[0], value]))
+    }
+
+    fn probability_of_another_iteration(&self) -> f64 {
+        let (ended, continued) = self.scope.proto.code[self.scope.pc + 1].feedback.branch_counts();
+        (f64::from(continued) + 1.0) / (f64::from(continued) + f64::from(ended) + 1.1)
+    }
+
+    /// The next index and value, unless the loop ends and goes to `exit`.
+    fn step_ipairs(&mut self, base: Reg, table: Val, exit: usize) -> Flow<Vals> {
+        let previous = self.expect_tag(self.get(base + 2), Tag::Int)?;
+        let (index, end) = (self.add(previous.word(), 1), self.load(table, END));
+        let is_inside = self.lt_u(index, end);
+        let finish = |lifter: &mut Self| {
+            lifter.require_no_metatable(table)?;
+            lifter.goto(exit).map(|()| lifter.nil())
+        };
+        let unless_nil = |lifter: &mut Self, value: Val| {
+            if lifter.may_assume(Reason::Bounds) {
+                let tags = lifter
+                    .expected_tags(lifter.feedback().seen())
+                    .unwrap_or(TagSet::ANY.without(TagSet::of(Tag::Nil)));
+                return lifter.expect(value, tags, Reason::Bounds);
+            }
+            lifter.either_tag(
+                (value, TagSet::of(Tag::Nil)),
+                1.0 - LIKELY,
+                |lifter, _| finish(lifter),
+                |_, value| Ok(value),
+            )
+        };
+        let value = self.choose(
+            is_inside,
+            self.probability_of_another_iteration(),
+            |lifter| {
+                let proof = lifter.b.arm();
+                let value = lifter.load_any_element(table, index, Some(proof));
+                unless_nil(lifter, value)
+            },
+            |lifter| match lifter.load_outside_array(table, index, !lifter.may_assume(Reason::Bounds))? {
+                value if value.is(Tag::Nil) => finish(lifter),
+                value => unless_nil(lifter, value),
+            },
+        )?;
+        Ok(Vals::from_slice(&[self.int_val(index), value]))
+    }
+
+    /// The next key, value and cursor, unless the loop ends and goes to `exit`.
+    fn step_pairs(&mut self, base: Reg, table: Val, exit: usize) -> Flow<Vals> {
+        let present = TagSet::ANY.without(TagSet::of(Tag::Nil));
+        let position = self.get(base + 3).word();
+        let keys = self.scope.proto.code[self.scope.pc + 1].feedback.seen().without(TagSet::of(Tag::Nil));
+        let probability = self.probability_of_another_iteration();
+        let ask = |lifter: &mut Self, probability: f64| {
+            let arguments = [lifter.vm_address(), table.word(), position];
+            let next = lifter.call_helper(helper!(next_entry), (TABLES, TRANSFER), &arguments, 1)[0];
+            let is_over = lifter.eq(next, 0);
+            lifter.when(is_over, 1.0 - probability, |lifter| lifter.goto(exit))?;
+            let [key, value] = [0, 1].map(|index| {
+                let place = lifter.transfer_place(index);
+                lifter.load_value(&place, present)
+            });
+            let key = match keys.single().filter(|_| lifter.may_assume(Reason::Type)) {
+                Some(tag) => lifter.expect_tag(key, tag)?,
+                None => key,
+            };
+            Ok(Vals::from_slice(&[key, value, lifter.with_tag(Tag::Cursor, next)]))
+        };
+        if !keys.contains(Tag::Int) {
+            return ask(self, probability);
+        }
+        // An element that is there needs no call.
+        let end = self.load(table, END);
+        let is_inside = self.lt_u(position, end);
+        let element = self.choose(
+            is_inside,
+            probability,
+            |lifter| {
+                let proof = lifter.b.arm();
+                Ok(lifter.load_any_element(table, position, Some(proof)))
+            },
+            |lifter| Ok(lifter.nil()),
+        )?;
+        let is_present = self.has_tag_in(element, present);
+        self.either(
+            is_present,
+            probability,
+            |lifter| {
+                let next = lifter.add(position, 1);
+                Ok(Vals::from_slice(&[
+                    lifter.int_val(position),
+                    lifter.in_arm(element, present),
+                    lifter.with_tag(Tag::Cursor, next),
+                ]))
+            },
+            |lifter| ask(lifter, 0.5),
+        )
+    }
+}

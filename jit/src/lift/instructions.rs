@@ -1,0 +1,284 @@
+//! Which part of the lifter takes each instruction, and the simple ones themselves.
+
+use moontide_ir::NodeId;
+use moontide_vm::bytecode::{Instr, OPEN, Operand, Reg};
+use moontide_vm::number::ArithOp;
+use moontide_vm::{Event, Tag, TagSet};
+
+use super::calls::{Return, Want};
+use super::layout::TRANSFER;
+use super::value::{List, Val, Vals};
+use super::{Flow, Lifter};
+use crate::reason::Reason;
+use crate::runtime::helper;
+
+/// What a to-be-closed register may hold without there being anything to close.
+const NOTHING_TO_CLOSE: TagSet = TagSet::FALSY.with(Tag::Cursor);
+
+impl Lifter<'_> {
+    pub(super) fn lift_instruction(&mut self) -> Flow {
+        self.stress()?;
+        let (instr, proto) = (self.instr(), self.scope.proto);
+        let target = instr.jump_target(self.scope.pc).unwrap_or_default();
+        let (dst, val) = match instr {
+            Instr::Move { dst, src } => (dst, self.state.registers[usize::from(src)]),
+            Instr::LoadNil { dst, count } => return self.set_results(dst, count, List::default()),
+            Instr::LoadBool { dst, value } => (dst, self.constant(value)),
+            Instr::LoadInt { dst, value } => (dst, self.int_val(value)),
+            Instr::LoadConst { dst, k } => (dst, self.constant(proto.constants[k as usize])),
+
+            Instr::NewCell { reg } => (reg, self.new_cell(reg)),
+            Instr::GetCell { dst, cell } => {
+                (dst, self.local_cell(cell).and_then(|cell| self.read_variable(cell))?)
+            }
+            Instr::SetCell { cell, src } => {
+                return self.local_cell(cell).and_then(|cell| self.write_variable(cell, self.get(src)));
+            }
+            Instr::GetUpvalue { dst, upvalue } => {
+                let variable = self.upvalue(upvalue);
+                (dst, self.read_variable(variable)?)
+            }
+            Instr::SetUpvalue { upvalue, src } => {
+                let variable = self.upvalue(upvalue);
+                return self.write_variable(variable, self.get(src));
+            }
+            Instr::Closure { dst, function } => (dst, self.new_closure(proto.children[function as usize])?),
+
+            Instr::GetUpField { dst, upvalue, .. } => {
+                let object = self.upvalue_value(upvalue);
+                (dst, self.get_field(object)?)
+            }
+            Instr::SetUpField { upvalue, src, .. } => {
+                let object = self.upvalue_value(upvalue);
+                return self.set_field(object, self.get(src));
+            }
+            Instr::GetField { dst, object, .. } => (dst, self.get_field(self.get(object))?),
+            Instr::SetField { object, src, .. } => return self.set_field(self.get(object), self.get(src)),
+            Instr::GetMethod { dst, object, .. } => {
+                let method = self.get_field(self.get(object))?;
+                self.set(dst + 1, self.state.registers[usize::from(object)]);
+                (dst, method)
+            }
+            Instr::GetIndex { dst, object, index } => {
+                (dst, self.get_index(self.get(object), self.get(index))?)
+            }
+            Instr::SetIndex { object, index, src } => {
+                return self.set_index(self.get(object), self.get(index), self.get(src));
+            }
+            Instr::GetItem { dst, object, index } => {
+                let key = self.int_val(index);
+                (dst, self.get_index(self.get(object), key)?)
+            }
+            Instr::SetItem { object, src, index } => {
+                let key = self.int_val(index);
+                return self.set_index(self.get(object), key, self.get(src));
+            }
+            Instr::NewTable { dst, template } => (dst, self.new_table(template as usize)?),
+            Instr::SetList { table, count, first } => {
+                let items = self.list(table + 1, count);
+                self.set_list(self.get(table), first as usize, &items)?;
+                self.state.open = None;
+                return Ok(());
+            }
+
+            Instr::Neg { dst, src } => (dst, self.arithmetic(ArithOp::Neg, self.get(src), self.get(src))?),
+            Instr::BNot { dst, src } => (dst, self.arithmetic(ArithOp::BNot, self.get(src), self.get(src))?),
+            Instr::Not { dst, src } => {
+                let is_falsy = self.has_tag_in(self.get(src), TagSet::FALSY);
+                (dst, self.bool_val(is_falsy))
+            }
+            Instr::Len { dst, src } => (dst, self.length(self.get(src))?),
+            Instr::Concat { first, count } => (first, self.concat(&self.list(first, count).values)?),
+
+            Instr::Jump { .. } => return self.goto(target),
+            Instr::Loop { .. } => return self.back_edge(),
+            Instr::JumpIf { src, when, .. } => {
+                return self.jump_on_tag(self.get(src), TagSet::FALSY, !when, target, None);
+            }
+            Instr::JumpIfSet { dst, src, when, .. } => {
+                return self.jump_on_tag(self.get(src), TagSet::FALSY, !when, target, Some(dst));
+            }
+            Instr::JumpNil { src, when, .. } => {
+                return self.jump_on_tag(self.get(src), TagSet::of(Tag::Nil), when, target, None);
+            }
+
+            Instr::ForPrep { base, .. } => return self.for_prep(base, target),
+            Instr::ForLoop { base, .. } => return self.for_loop(base),
+            Instr::ForInCall { base, results } => return self.for_in_call(base, results),
+            Instr::ForInTest { base, .. } => {
+                self.jump_on_tag(self.get(base + 4), TagSet::of(Tag::Nil), true, target, None)?;
+                (base + 2, self.get(base + 4))
+            }
+
+            Instr::Call { func, args, results } => {
+                self.require_reached(proto.call_site(self.scope.pc).calls() != 0)?;
+                let want = Want::at(proto, self.scope.pc, results);
+                let values =
+                    self.call_profiled(self.get(func), self.list(func + 1, args), Return::Here(want))?;
+                return self.set_results(func, results, values);
+            }
+            Instr::TailCall { func, args } => {
+                self.require_reached(proto.call_site(self.scope.pc).calls() != 0)?;
+                let values =
+                    self.call_profiled(self.get(func), self.list(func + 1, args), Return::ToCaller)?;
+                return self.return_values(values);
+            }
+            Instr::Return { first, count } => return self.return_values(self.list(first, count)),
+            Instr::Vararg { dst, count } => return self.set_results(dst, count, self.scope.varargs.clone()),
+
+            Instr::CheckClosable { reg } => return self.check_closable(self.get(reg)),
+            Instr::Close { reg } => return self.close(reg),
+
+            _ => match (instr.binary(), instr.comparison()) {
+                (Some((op, dst, lhs, rhs)), _) => {
+                    let (lhs, rhs) = (self.operand(lhs), self.operand(rhs));
+                    (dst, self.arithmetic(op, lhs, rhs)?)
+                }
+                (_, Some(comparison)) => return self.compare_and_jump(comparison, target),
+                _ => unreachable!("{instr:?} is neither arithmetic nor a comparison"),
+            },
+        };
+        self.set(dst, val);
+        Ok(())
+    }
+
+    pub(super) fn operand(&mut self, operand: Operand) -> Val {
+        match operand {
+            Operand::Reg(reg) => self.get(reg),
+            Operand::Const(k) => self.constant(self.scope.proto.constants[k as usize]),
+        }
+    }
+
+    /// The `count` values from register `first` on.
+    fn list(&self, first: Reg, count: u8) -> List {
+        let registers = |end: Reg| (first..end).map(|reg| self.get(reg)).collect::<Vals>();
+        match &self.state.open {
+            Some((start, open)) if count == OPEN => {
+                let mut values = registers(*start);
+                values.extend(open.values.iter().map(|&val| self.refined(val)));
+                List { values, pack: open.pack }
+            }
+            _ => List { values: registers(first + count), pack: None },
+        }
+    }
+
+    /// Puts `count` of the values in the registers from `first` on.
+    pub(super) fn set_results(&mut self, first: Reg, count: u8, values: List) -> Flow {
+        self.state.open = None;
+        if count == OPEN {
+            self.state.open = Some((first, values));
+        } else {
+            let values = self.adjust(&values, count.into());
+            (first..=Reg::MAX).zip(values).for_each(|(reg, val)| self.set(reg, val));
+        }
+        Ok(())
+    }
+
+    /// Jumps if whether `val` has one of `tags` is `when`, and then copies it to `copy`.
+    pub(super) fn jump_on_tag(
+        &mut self,
+        val: Val,
+        tags: TagSet,
+        when: bool,
+        target: usize,
+        copy: Option<Reg>,
+    ) -> Flow {
+        let jumps_on = if when { val.tags.intersection(tags) } else { val.tags.without(tags) };
+        let condition = self.has_tag_in(val, jumps_on);
+        self.jump_if(condition, target, |lifter, is_taken, guard| {
+            let tags = if is_taken { jumps_on } else { val.tags.without(jumps_on) };
+            let narrow =
+                if guard.is_some() { lifter.after_guard(val, tags, guard) } else { lifter.in_arm(val, tags) };
+            copy.filter(|_| is_taken).into_iter().for_each(|reg| lifter.set(reg, narrow));
+        })
+    }
+
+    /// Jumps if `condition` holds. A way that has never been taken becomes a guard, unless it leaves
+    /// a loop. `inform` is told the way taken, and the guard if there is one.
+    pub(super) fn jump_if(
+        &mut self,
+        condition: NodeId,
+        target: usize,
+        inform: impl Fn(&mut Self, bool, Option<NodeId>),
+    ) -> Flow {
+        let (taken, not_taken) = self.feedback().branch_counts();
+        if self.b.as_bool(condition).is_none() && (taken == 0 || not_taken == 0) && self.trusts_profile() {
+            self.require_reached(taken != 0 || not_taken != 0)?;
+            let is_taken = taken != 0;
+            if !self.leaves_loop(if is_taken { self.scope.pc + 1 } else { target }) {
+                let guard = if is_taken {
+                    self.guard(condition, Reason::Unreached)
+                } else {
+                    self.guard_not(condition, Reason::Unreached)
+                }?;
+                inform(self, is_taken, guard);
+                return if is_taken { self.goto(target) } else { Ok(()) };
+            }
+        }
+        let probability = (f64::from(taken) + 0.01) / (f64::from(taken) + f64::from(not_taken) + 0.02);
+        self.branch(
+            condition,
+            probability,
+            |lifter| {
+                inform(lifter, true, None);
+                lifter.goto(target)
+            },
+            |lifter| {
+                inform(lifter, false, None);
+                Ok(())
+            },
+        )
+    }
+
+    /// Whether going to `target` is how the innermost loop, which is not a counted one, ends.
+    fn leaves_loop(&self, target: usize) -> bool {
+        let pc = self.scope.pc;
+        let innermost = self.scope.structure.loops.iter().rfind(|found| found.contains(pc));
+        innermost.is_some_and(|found| !found.is_counted && !found.contains(target))
+    }
+
+    fn concat(&mut self, operands: &[Val]) -> Flow<Val> {
+        self.require_reached(!self.feedback().seen().is_empty())?;
+        if !self.trusts_profile() || !self.feedback().operands().0.is_empty() {
+            return self.operate(helper!(concat), operands, Some(operands.len()), self.feedback().seen());
+        }
+        self.join_text(operands, Reason::Type)
+    }
+
+    /// Joins strings and numbers. Anything else, or a lack of memory, leaves the code for `reason`.
+    pub(super) fn join_text(&mut self, operands: &[Val], reason: Reason) -> Flow<Val> {
+        self.pass_operands(operands);
+        let arguments = [self.vm_address(), self.word(operands.len())];
+        let joined = self.query(helper!(concat_text), TRANSFER, &arguments, 1)[0];
+        self.made_object(Tag::Str, joined, reason)
+    }
+
+    /// The object that a helper has made, unless it gave zero.
+    pub(super) fn made_object(&mut self, tag: Tag, address: NodeId, reason: Reason) -> Flow<Val> {
+        let exists = self.ne(address, 0);
+        let proof = self.guard(exists, reason)?;
+        Ok(Val { proof, ..self.with_tag(tag, address) })
+    }
+
+    fn check_closable(&mut self, val: Val) -> Flow {
+        let needs_handler = self.has_tag_in(val, val.tags.without(NOTHING_TO_CLOSE));
+        self.when(needs_handler, 0.5, |lifter| {
+            let has_handler = lifter.has_metamethod(val, Event::Close);
+            lifter.guard(has_handler, Reason::Error).map(drop)
+        })
+    }
+
+    fn close(&mut self, reg: Reg) -> Flow {
+        let (val, nil) = (self.get(reg), self.nil());
+        let needs_closing = self.has_tag_in(val, val.tags.without(NOTHING_TO_CLOSE));
+        if self.feedback().seen().is_empty() && self.may_assume(Reason::Unreached) {
+            self.guard_not(needs_closing, Reason::Unreached)?;
+            self.set(reg, nil);
+            return Ok(());
+        }
+        self.set(reg, nil);
+        self.when(needs_closing, 0.5, |lifter| {
+            lifter.operate(helper!(close), &[val], None, TagSet::EMPTY).map(drop)
+        })
+    }
+}

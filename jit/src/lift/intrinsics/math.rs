@@ -1,0 +1,100 @@
+//! The `math` library.
+
+use moontide_ir::Op;
+use moontide_vm::bytecode::CompareOp;
+use moontide_vm::{Intrinsic, Tag, TagSet};
+
+use super::or_call;
+use crate::lift::value::Val;
+use crate::lift::{Flow, Lifter};
+use crate::reason::Reason;
+use crate::runtime::helper;
+
+const INT: TagSet = TagSet::of(Tag::Int);
+
+impl Lifter<'_> {
+    pub(super) fn unary_math(&mut self, function: Intrinsic, argument: Val) -> Flow<Option<Val>> {
+        let number = or_call!(self.assume(argument, TagSet::NUMBER)?);
+        let float = self.to_float(number);
+        let mut call = |helper: usize| self.b.pure_call(helper as u64, &[float]);
+        let result = match function {
+            Intrinsic::Sin => call(helper!(sin)),
+            Intrinsic::Cos => call(helper!(cos)),
+            Intrinsic::Tan => call(helper!(tan)),
+            Intrinsic::Exp => call(helper!(exp)),
+            Intrinsic::Log => call(helper!(log)),
+            Intrinsic::Sqrt => self.b.fsqrt(float),
+            _ => return self.type_keeping_math(function, number),
+        };
+        Ok(Some(self.float_val(result)))
+    }
+
+    /// The functions that treat integers and floats differently.
+    fn type_keeping_math(&mut self, function: Intrinsic, number: Val) -> Flow<Option<Val>> {
+        if !number.is(Tag::Int) && !self.may_assume(Reason::Range) {
+            return Ok(None);
+        }
+        let on_int = |lifter: &mut Self, int: Val| {
+            Ok(match function {
+                Intrinsic::Abs => {
+                    let (is_negative, negated) = (lifter.lt(int.word(), 0), lifter.sub(0, int.word()));
+                    let magnitude = lifter.select(is_negative, negated, int.word());
+                    lifter.int_val(magnitude)
+                }
+                Intrinsic::MathType => lifter.name("integer"),
+                _ => int,
+            })
+        };
+        let on_float = |lifter: &mut Self, number: Val| {
+            let float = lifter.to_float(number);
+            let rounded = match function {
+                Intrinsic::Abs => {
+                    return Ok(lifter.b.fabs(float)).map(|magnitude| lifter.float_val(magnitude));
+                }
+                Intrinsic::MathType => return Ok(lifter.name("float")),
+                Intrinsic::ToInteger => return lifter.exact_int(number),
+                Intrinsic::Ceil => lifter.b.fceil(float),
+                _ => lifter.b.ffloor(float),
+            };
+            lifter.integral_float_to_int(rounded)
+        };
+        self.either_tag((number, INT), 0.5, on_int, on_float).map(Some)
+    }
+
+    fn name(&mut self, name: &str) -> Val {
+        let name = self.vm.intern(name);
+        self.constant(name)
+    }
+
+    pub(super) fn extremum(&mut self, is_max: bool, first: Val, rest: &[Val]) -> Flow<Option<Val>> {
+        let mut best = or_call!(self.assume(first, TagSet::NUMBER)?);
+        for &other in rest {
+            let other = or_call!(self.assume(other, TagSet::NUMBER)?);
+            let (lhs, rhs) = if is_max { (best, other) } else { (other, best) };
+            let is_better = or_call!(self.compare_numbers(CompareOp::Lt, lhs, rhs)?);
+            best = match best.tags.single().filter(|_| best.tags == other.tags) {
+                Some(Tag::Int) => {
+                    Ok(self.select(is_better, other.word(), best.word())).map(|int| self.int_val(int))
+                }
+                Some(_) => {
+                    let (new, old) = (self.to_float(other), self.to_float(best));
+                    Ok(self.b.select(is_better, new, old)).map(|float| self.float_val(float))
+                }
+                None => self.choose(is_better, 0.5, |_| Ok(other), |_| Ok(best)),
+            }?;
+        }
+        Ok(Some(best))
+    }
+
+    /// For integers that are not negative, `math.fmod` is `%`.
+    pub(super) fn fmod(&mut self, lhs: Val, rhs: Val) -> Flow<Option<Val>> {
+        if !lhs.is(Tag::Int) || !rhs.is(Tag::Int) || !self.may_assume(Reason::Range) {
+            return Ok(None);
+        }
+        let (is_natural, is_positive) = (self.le(0, lhs.word()), self.lt(0, rhs.word()));
+        self.guard(is_natural, Reason::Range)?;
+        let proof = self.guard(is_positive, Reason::Range)?;
+        let remainder = self.b.divide(Op::FloorMod, lhs.word(), rhs.word(), proof.as_slice());
+        Ok(Some(self.int_val(remainder)))
+    }
+}

@@ -1,0 +1,276 @@
+//! Lifting: turns bytecode and its profile into a graph.
+//!
+//! The lifter interprets the bytecode abstractly, in order, with a [`Val`] in each register. What
+//! the profile has never seen becomes a guard; what it has seen fail too often becomes a call of the
+//! same function that the interpreter would use. Callees are inlined by interpreting them in turn.
+//!
+//! Some facts turn up too late to be used, such as the type that a variable has on a loop's back
+//! edge. They go into [`Findings`], and the lifter starts again.
+
+mod arithmetic;
+mod arrays;
+mod calls;
+mod cells;
+mod compare;
+mod constructors;
+mod convention;
+mod emit;
+mod entry;
+mod facts;
+mod fields;
+mod for_loops;
+mod guards;
+mod inline;
+mod instructions;
+mod intrinsics;
+mod layout;
+mod loops;
+mod metamethods;
+mod paths;
+mod structure;
+mod value;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use hashbrown::HashMap;
+use moontide_ir::{Builder, Graph, NodeId};
+use moontide_vm::bytecode::{Instr, Reg};
+use moontide_vm::profile::Feedback;
+use moontide_vm::watch::Assumptions;
+use moontide_vm::{Closure, Proto, TagSet, Value, Vm};
+
+use self::calls::Want;
+use self::facts::FactList;
+use self::loops::OpenLoop;
+use self::paths::{Path, State};
+pub(crate) use self::structure::Structure;
+use self::value::{List, Val};
+use crate::history::History;
+use crate::jit::Jit;
+use crate::policy::MAX_GUESSING_ATTEMPTS;
+use crate::unit::{Root, Source, Tables};
+
+/// A function or loop with more instructions than this stays interpreted.
+pub(crate) const MAX_INSTRUCTIONS: usize = 12_000;
+
+/// The interpreter frame that a loop is compiled for.
+#[derive(Clone, Copy)]
+pub(crate) struct Frame<'a> {
+    pub closure: Closure,
+    pub registers: &'a [Value],
+    /// Whether the function has been called just this once, so that its locals are as good as constants.
+    pub is_only_call: bool,
+}
+
+pub(crate) struct Lifted {
+    pub graph: Graph,
+    pub tables: Tables,
+    pub assumptions: Rc<Assumptions>,
+}
+
+/// The path being lifted has ended: it returned, jumped, or left the code.
+struct Ended;
+
+type Flow<T = ()> = Result<T, Ended>;
+
+/// What earlier rounds found out.
+#[derive(Default)]
+struct Findings {
+    /// The tags that a register has on back edges, by scope and loop.
+    loop_tags: HashMap<(ScopeId, usize, Reg), TagSet>,
+    /// Array elements are accessed without knowing the array's kind, so all kinds may alias.
+    has_mixed_elements: bool,
+}
+
+/// Identifies an inlined call from one round to the next, by the calls that lead to it.
+type ScopeId = u64;
+
+/// The function that is being lifted, or one that is being inlined.
+struct Scope<'a> {
+    id: ScopeId,
+    proto: Proto,
+    history: &'a History,
+    structure: &'a Structure,
+    closure: Val,
+    varargs: List,
+    /// The state of the calling frames, which is the same throughout. Absent if none is left in
+    /// this code, and returning then leaves it.
+    parent: Option<NodeId>,
+    is_tail_call: bool,
+    want: Want,
+    /// The origin of the call.
+    caller: Option<u32>,
+    pc: usize,
+    /// The paths that wait at later instructions.
+    pending: BTreeMap<usize, Vec<Path>>,
+    loops: Vec<OpenLoop>,
+    returns: Vec<(Path, List)>,
+}
+
+struct Lifter<'a> {
+    vm: &'a mut Vm,
+    jit: &'a Jit,
+    root: Root,
+    b: Builder,
+    assumptions: Rc<Assumptions>,
+    tables: Tables,
+    findings: &'a mut Findings,
+    needs_another_round: bool,
+    /// False once recompilation has gone on too long: every instruction then takes its general form.
+    may_guess: bool,
+    /// The scope being lifted, and those that wait for it.
+    scope: Scope<'a>,
+    callers: Vec<Scope<'a>>,
+    state: State,
+    facts: FactList,
+    /// The origin of the current instruction.
+    origin: u32,
+    lifted_instructions: usize,
+    allocations: usize,
+    /// Whether the code calls anything that may come back to it, so that it must check the native stack.
+    makes_calls: bool,
+    has_uniform_elements: bool,
+    /// The objects in the code, by address.
+    objects: HashMap<u64, Value>,
+    /// The prototype and cells of the closures that the code makes.
+    closures: HashMap<NodeId, (Proto, Rc<[Val]>)>,
+    /// The array capacity of each table that the code makes.
+    tables_made: HashMap<NodeId, usize>,
+    /// For each result of `type`, the value that it describes.
+    type_names: HashMap<NodeId, Val>,
+    /// Dense ids for alias classes.
+    alias_ids: HashMap<u64, u32>,
+}
+
+/// The position of the back edge that enters a loop's code.
+pub(crate) fn back_edge(proto: Proto, loop_index: usize) -> usize {
+    History::of(proto).structure(proto).loops[loop_index].end
+}
+
+/// The graph for a function, or for the loop that `frame` is at. `None` if it is too large.
+pub(crate) fn lift(vm: &mut Vm, jit: &Jit, root: Root, frame: Option<Frame<'_>>) -> Option<Lifted> {
+    let loops = &History::of(root.proto).structure(root.proto).loops;
+    let range =
+        root.loop_index.map_or(0..root.proto.code.len(), |index| loops[index].header..loops[index].last + 1);
+    if range.len() > MAX_INSTRUCTIONS {
+        return None;
+    }
+    let mut findings = Findings::default();
+    let mut makes_calls =
+        root.proto.code.iter().any(|op| matches!(op.instr, Instr::Call { .. } | Instr::TailCall { .. }));
+    let mut has_settled_calls = false;
+    loop {
+        let mut lifter = Lifter::new(vm, jit, root, &mut findings);
+        let entered = match frame {
+            Some(frame) => lifter.enter_loop_code(frame, makes_calls),
+            None => lifter.enter_function_code(makes_calls),
+        };
+        lifter.run(range.clone(), entered);
+        // Inlining may have removed every call. Once the check has been needed, it stays.
+        let is_check_wrong = lifter.makes_calls != makes_calls && (lifter.makes_calls || !has_settled_calls);
+        if is_check_wrong {
+            (makes_calls, has_settled_calls) = (lifter.makes_calls, true);
+        }
+        // Lifting a store can break what an earlier load assumed.
+        if !lifter.needs_another_round && !is_check_wrong && lifter.assumptions.hold() {
+            return Some(Lifted {
+                graph: lifter.b.finish(),
+                tables: lifter.tables,
+                assumptions: lifter.assumptions,
+            });
+        }
+    }
+}
+
+impl<'a> Scope<'a> {
+    fn new(id: ScopeId, proto: Proto, closure: Val, want: Want) -> Scope<'a> {
+        let history = History::of(proto);
+        Scope {
+            id,
+            proto,
+            history,
+            structure: history.structure(proto),
+            closure,
+            varargs: List::default(),
+            parent: None,
+            is_tail_call: false,
+            want,
+            caller: None,
+            pc: 0,
+            pending: BTreeMap::new(),
+            loops: Vec::new(),
+            returns: Vec::new(),
+        }
+    }
+}
+
+impl<'a> Lifter<'a> {
+    fn new(vm: &'a mut Vm, jit: &'a Jit, root: Root, findings: &'a mut Findings) -> Lifter<'a> {
+        let mut b = Builder::new();
+        let nil = Val::nil(&mut b);
+        let mut lifter = Lifter {
+            assumptions: vm.new_assumptions(),
+            vm,
+            jit,
+            root,
+            b,
+            tables: Tables::default(),
+            findings,
+            needs_another_round: false,
+            may_guess: root.entrance().attempts.get() <= MAX_GUESSING_ATTEMPTS,
+            scope: Scope::new(0, root.proto, nil, Want::Forward),
+            callers: Vec::new(),
+            state: State::new(vec![nil; root.proto.registers.into()]),
+            facts: FactList::default(),
+            origin: 0,
+            lifted_instructions: 0,
+            allocations: 0,
+            makes_calls: false,
+            has_uniform_elements: false,
+            objects: HashMap::new(),
+            closures: HashMap::new(),
+            tables_made: HashMap::new(),
+            type_names: HashMap::new(),
+            alias_ids: HashMap::new(),
+        };
+        lifter.hold(root.proto.into());
+        lifter
+    }
+
+    /// Lifts the current scope's instructions in `range`, starting on the current path if `flow` has one.
+    fn run(&mut self, range: std::ops::Range<usize>, mut flow: Flow) {
+        let mut pc = range.start;
+        while pc < range.end {
+            self.move_to(pc);
+            if let Some(mut paths) = self.scope.pending.remove(&pc) {
+                paths.extend(flow.ok().map(|()| self.suspend()));
+                flow = self.join_at(pc, paths);
+            }
+            flow = flow.and_then(|()| self.open_loops(pc)).and_then(|()| self.lift_instruction());
+            pc += 1;
+            if pc == range.end && flow.is_ok() {
+                flow = self.goto(pc);
+            }
+            if flow.is_err() {
+                pc = self.scope.pending.keys().next().copied().unwrap_or(range.end);
+            }
+        }
+    }
+
+    fn move_to(&mut self, pc: usize) {
+        self.scope.pc = pc;
+        self.origin = self.tables.sources.len() as u32;
+        self.tables.sources.push(Source { proto: self.scope.proto, pc, caller: self.scope.caller });
+        self.b.set_origin(self.origin);
+        self.lifted_instructions += 1;
+    }
+
+    fn instr(&self) -> Instr {
+        self.scope.proto.code[self.scope.pc].instr
+    }
+
+    fn feedback(&self) -> &'a Feedback {
+        &self.scope.proto.get_ref().code[self.scope.pc].feedback
+    }
+}

@@ -1,0 +1,355 @@
+//! Control flow: forking the current path, and joining paths again with phis.
+
+use moontide_ir::{Label, NodeId, Nodes, Type};
+use moontide_vm::bytecode::Reg;
+use moontide_vm::{Tag, TagSet};
+use smallvec::SmallVec;
+
+use super::facts::Facts;
+use super::value::{BARE, List, Payload, Val, Vals};
+use super::{Ended, Flow, Lifter};
+use crate::reason::Reason;
+
+/// The probability of a case that is expected, and of one that is not.
+pub(super) const LIKELY: f64 = 0.99;
+pub(super) const RARE: f64 = 0.001;
+
+/// What the lifter knows at one point of one path.
+#[derive(Clone)]
+pub(super) struct State {
+    /// Those of the current scope. Facts may say more about them.
+    pub registers: Vec<Val>,
+    /// Values left for the next instruction that takes an open count, and the register they start at.
+    pub open: Option<(Reg, List)>,
+    pub facts: Facts,
+    /// A frame state from which the interpreter would get here again without doing anything twice.
+    /// Guards share it until the next side effect, so that there are few states and few exits.
+    pub checkpoint: Option<NodeId>,
+    /// The objects made since then. Storing in them is no side effect.
+    pub fresh: SmallVec<[NodeId; 4]>,
+    /// How often the path is expected to run for each entry of the code.
+    pub frequency: f64,
+}
+
+impl State {
+    pub fn new(registers: Vec<Val>) -> State {
+        State {
+            registers,
+            open: None,
+            facts: Facts::default(),
+            checkpoint: None,
+            fresh: SmallVec::new(),
+            frequency: 1.0,
+        }
+    }
+}
+
+/// A path that has been set aside, in a block that is not finished.
+pub(super) struct Path {
+    block: Label,
+    pub state: State,
+}
+
+/// How a value with some tags is passed to a block.
+#[derive(Clone, Copy)]
+pub(super) struct Form(pub TagSet);
+
+impl Form {
+    pub fn types(self) -> impl Iterator<Item = Type> {
+        let payload: &[Type] = match self.0 {
+            tags if tags.is_within(BARE) => &[],
+            tags if tags == TagSet::of(Tag::Float) => &[Type::F64],
+            TagSet::NUMBER => &[Type::I64, Type::F64],
+            _ => &[Type::I64],
+        };
+        self.0.single().is_none().then_some(Type::I64).into_iter().chain(payload.iter().copied())
+    }
+}
+
+impl Lifter<'_> {
+    pub(super) fn get(&self, reg: Reg) -> Val {
+        self.refined(self.state.registers[usize::from(reg)])
+    }
+
+    pub(super) fn set(&mut self, reg: Reg, val: Val) {
+        self.state.registers[usize::from(reg)] = val;
+    }
+
+    pub(super) fn suspend(&mut self) -> Path {
+        Path {
+            block: self.b.current_block(),
+            state: std::mem::replace(&mut self.state, State::new(Vec::new())),
+        }
+    }
+
+    pub(super) fn resume(&mut self, path: Path) {
+        self.b.switch_to(path.block);
+        self.state = path.state;
+    }
+
+    /// Lifts both arms of a test, and joins those that do not end.
+    pub(super) fn either(
+        &mut self,
+        condition: NodeId,
+        probability: f64,
+        then: impl FnOnce(&mut Self) -> Flow<Vals>,
+        otherwise: impl FnOnce(&mut Self) -> Flow<Vals>,
+    ) -> Flow<Vals> {
+        if let Some(holds) = self.b.as_bool(condition) {
+            return if holds { then(self) } else { otherwise(self) };
+        }
+        let other = self.fork(condition, probability);
+        let mut arms = Vec::with_capacity(2);
+        arms.extend(then(self).ok().map(|values| (self.suspend(), values)));
+        self.resume(other);
+        arms.extend(otherwise(self).ok().map(|values| (self.suspend(), values)));
+        self.join(arms)
+    }
+
+    /// [`Lifter::either`], for arms that give one value.
+    pub(super) fn choose(
+        &mut self,
+        condition: NodeId,
+        probability: f64,
+        then: impl FnOnce(&mut Self) -> Flow<Val>,
+        otherwise: impl FnOnce(&mut Self) -> Flow<Val>,
+    ) -> Flow<Val> {
+        let one = |val| Vals::from_slice(&[val]);
+        Ok(self.either(
+            condition,
+            probability,
+            |lifter| then(lifter).map(one),
+            |lifter| otherwise(lifter).map(one),
+        )?[0])
+    }
+
+    /// [`Lifter::either`], for arms that give nothing.
+    pub(super) fn branch(
+        &mut self,
+        condition: NodeId,
+        probability: f64,
+        then: impl FnOnce(&mut Self) -> Flow,
+        otherwise: impl FnOnce(&mut Self) -> Flow,
+    ) -> Flow {
+        let none = |()| Vals::new();
+        self.either(
+            condition,
+            probability,
+            |lifter| then(lifter).map(none),
+            |lifter| otherwise(lifter).map(none),
+        )
+        .map(drop)
+    }
+
+    pub(super) fn when(
+        &mut self,
+        condition: NodeId,
+        probability: f64,
+        then: impl FnOnce(&mut Self) -> Flow,
+    ) -> Flow {
+        self.branch(condition, probability, then, |_| Ok(()))
+    }
+
+    /// Lifts `case` for each of `cases` in turn, where `test` tells it from those after it. A value
+    /// that is none of them goes to `other`, or else leaves the code for `reason`. Gives the paths
+    /// that do not end.
+    pub(super) fn dispatch<C: Copy, T>(
+        &mut self,
+        cases: &[C],
+        reason: Reason,
+        mut test: impl FnMut(&mut Self, C) -> NodeId,
+        mut case: impl FnMut(&mut Self, C, Option<NodeId>) -> Flow<T>,
+        other: Option<&mut dyn FnMut(&mut Self) -> Flow<T>>,
+    ) -> Vec<(Path, T)> {
+        let mut arms = Vec::new();
+        for (index, &which) in cases.iter().enumerate() {
+            let (condition, left) = (test(self, which), cases.len() - index + usize::from(other.is_some()));
+            let (proof, rest) = match self.b.as_bool(condition) {
+                Some(false) => continue,
+                Some(true) => (Ok(None), None),
+                None if left == 1 => (self.guard(condition, reason), None),
+                None => {
+                    let rest = self.fork(condition, 1.0 / left as f64);
+                    (Ok(Some(self.b.arm())), Some(rest))
+                }
+            };
+            arms.extend(
+                proof.and_then(|proof| case(self, which, proof)).ok().map(|result| (self.suspend(), result)),
+            );
+            match rest {
+                Some(rest) => self.resume(rest),
+                None => return arms,
+            }
+        }
+        let last = match other {
+            Some(other) => other(self),
+            None => Err(self.exit(reason)),
+        };
+        arms.extend(last.ok().map(|result| (self.suspend(), result)));
+        arms
+    }
+
+    /// Goes on where `condition` holds, and returns the path on which it does not.
+    fn fork(&mut self, condition: NodeId, probability: f64) -> Path {
+        let (then, otherwise) = (self.b.block(&[]), self.b.block(&[]));
+        self.b.branch(condition, probability, then, otherwise);
+        let mut other = Path { block: otherwise, state: self.state.clone() };
+        other.state.frequency *= 1.0 - probability;
+        self.state.frequency *= probability;
+        self.b.switch_to(then);
+        other
+    }
+
+    /// In an arm of a test of its tag: `val`, now known to have one of `tags`.
+    pub(super) fn in_arm(&mut self, val: Val, tags: TagSet) -> Val {
+        let left = val.tags.intersection(tags);
+        let needs_proof = left != val.tags && left.single().is_some_and(|tag| tag >= Tag::FIRST_REFERENCE);
+        let proof = needs_proof.then(|| self.b.arm());
+        self.after_guard(val, tags, proof)
+    }
+
+    /// Lifts both arms of a test of `val`'s tag. Each gets `val` with what the test tells.
+    pub(super) fn either_tag(
+        &mut self,
+        (val, tags): (Val, TagSet),
+        probability: f64,
+        then: impl FnOnce(&mut Self, Val) -> Flow<Val>,
+        otherwise: impl FnOnce(&mut Self, Val) -> Flow<Val>,
+    ) -> Flow<Val> {
+        let condition = self.has_tag_in(val, tags);
+        self.choose(
+            condition,
+            probability,
+            |lifter| lifter.in_arm_or_end(val, tags).and_then(|val| then(lifter, val)),
+            |lifter| lifter.in_arm_or_end(val, val.tags.without(tags)).and_then(|val| otherwise(lifter, val)),
+        )
+    }
+
+    fn in_arm_or_end(&mut self, val: Val, tags: TagSet) -> Flow<Val> {
+        if val.tags.overlaps(tags) { Ok(self.in_arm(val, tags)) } else { Err(self.exit(Reason::Type)) }
+    }
+
+    /// Ends the path with a jump forwards.
+    pub(super) fn goto(&mut self, target: usize) -> Flow {
+        let structure = self.scope.structure;
+        let leaves_code = self.callers.is_empty()
+            && self.root.loop_index.is_some_and(|index| !structure.loops[index].contains(target));
+        // The interpreter takes over, and enters the loop's own code at its head. So graphs stay reducible.
+        if leaves_code || structure.enters_loop_sideways(self.scope.pc, target) {
+            return Err(self.exit_at(target, Reason::LoopLeft));
+        }
+        let path = self.suspend();
+        self.scope.pending.entry(target).or_default().push(path);
+        Err(Ended)
+    }
+
+    /// Joins the paths that reach the instruction at `pc`.
+    pub(super) fn join_at(&mut self, pc: usize, mut paths: Vec<Path>) -> Flow {
+        let (live, nil) = (self.scope.structure.liveness.live_in(pc), self.nil());
+        for path in &mut paths {
+            (0..)
+                .zip(&mut path.state.registers)
+                .filter(|&(reg, _)| !live.contains(reg))
+                .for_each(|(_, dead)| *dead = nil);
+        }
+        self.join(paths.into_iter().map(|path| (path, Vals::new())).collect()).map(drop)
+    }
+
+    /// Goes on where the paths meet. Each brings as many values, which are joined like its registers.
+    pub(super) fn join(&mut self, mut arms: Vec<(Path, Vals)>) -> Flow<Vals> {
+        if arms.len() <= 1 {
+            let (path, values) = arms.pop().ok_or(Ended)?;
+            self.resume(path);
+            return Ok(values);
+        }
+        let mut state = arms[0].0.state.clone();
+        for (Path { state: other, .. }, _) in &arms[1..] {
+            state.facts = self.facts.join(state.facts, other.facts);
+            state.checkpoint = state.checkpoint.filter(|_| state.checkpoint == other.checkpoint);
+            state.fresh.retain(|object| other.fresh.contains(object));
+            state.frequency += other.frequency;
+        }
+        let registers = state.registers.len();
+        let mut rows: Vec<Vec<Val>> = arms
+            .iter_mut()
+            .map(|(path, values)| path.state.registers.drain(..).chain(values.drain(..)).collect())
+            .collect();
+        let mut joined = rows[0].clone();
+        let mut phis = Vec::new();
+        for column in 0..joined.len() {
+            if rows.iter().any(|row| row[column] != joined[column]) {
+                rows.iter_mut().zip(&arms).for_each(|(row, (path, _))| {
+                    row[column] = self.facts.refine(path.state.facts, row[column])
+                });
+                phis.push((
+                    column,
+                    Form(rows.iter().fold(TagSet::EMPTY, |tags, row| tags.union(row[column].tags))),
+                ));
+            }
+        }
+        let block = self.b.block(&phis.iter().flat_map(|(_, form)| form.types()).collect::<Vec<_>>());
+        for (row, (path, _)) in rows.iter().zip(&arms) {
+            self.b.switch_to(path.block);
+            self.jump_with(block, phis.iter().map(|&(column, form)| (row[column], form)));
+        }
+        self.b.switch_to(block);
+        let received = self.receive(block, phis.iter().map(|&(_, form)| form));
+        phis.iter().zip(received).for_each(|(&(column, _), val)| joined[column] = val);
+        let values = joined.drain(registers..).collect();
+        self.state = State { registers: joined, ..state };
+        Ok(values)
+    }
+
+    /// Ends the current block with a jump that passes each value in its form.
+    pub(super) fn jump_with(&mut self, block: Label, values: impl Iterator<Item = (Val, Form)>) {
+        let mut arguments = Nodes::new();
+        for (val, form) in values {
+            let mut types = form.types();
+            if form.0.single().is_none() {
+                types.next();
+                arguments.push(val.tag);
+            }
+            for ty in types {
+                arguments.push(match ty {
+                    _ if !val.tags.is_within(form.0) => self.b.undef(ty),
+                    Type::F64 => self.to_float(val),
+                    _ if form.0 == TagSet::NUMBER && val.is(Tag::Float) => self.b.undef(ty),
+                    _ if form.0 == TagSet::NUMBER => val.word(),
+                    _ => self.bits(val),
+                });
+            }
+        }
+        self.b.jump(block, &arguments);
+    }
+
+    /// The values that the current block was passed in these forms. References among them still
+    /// need [`Lifter::anchored`] if the block is a loop's header.
+    pub(super) fn parameters(&mut self, block: Label, forms: impl Iterator<Item = Form>) -> Vec<Val> {
+        let mut parameters = Nodes::from_slice(self.b.params(block)).into_iter();
+        let mut next = || parameters.next().expect("the block has a parameter for each type");
+        let mut values = Vec::new();
+        for Form(tags) in forms {
+            let tag = tags.single().map_or_else(&mut next, |tag| self.b.int(tag as i64));
+            let payload = match tags {
+                _ if tags.is_within(BARE) => Payload::None,
+                _ if tags == TagSet::of(Tag::Float) => Payload::Float(next()),
+                TagSet::NUMBER => Payload::Number { int: next(), float: next() },
+                _ => Payload::Bits(next()),
+            };
+            values.push(Val { tags, tag, payload, proof: None });
+        }
+        values
+    }
+
+    fn receive(&mut self, block: Label, forms: impl Iterator<Item = Form>) -> Vec<Val> {
+        self.parameters(block, forms).into_iter().map(|val| self.anchored(val)).collect()
+    }
+
+    /// A joined value whose type rests on the tests of all the paths that led here. Its phi may be
+    /// folded away, so it cannot be left to that to keep loads below them.
+    pub(super) fn anchored(&mut self, val: Val) -> Val {
+        let needs_proof = val.tags.single().is_some_and(|tag| tag >= Tag::FIRST_REFERENCE)
+            && self.as_constant(val).is_none();
+        Val { proof: needs_proof.then(|| self.b.control()), ..val }
+    }
+}

@@ -1,0 +1,157 @@
+//! When to compile, and what.
+//!
+//! The interpreter reports every few calls and iterations, and each report adds *heat*. Part of
+//! the way to its threshold a function's profile is aged, so that start-up does not count. Every
+//! recompilation takes twice the evidence of the one before, and after several the code is made
+//! without any guesses, which ends the series.
+
+use std::cell::Cell;
+
+use moontide_vm::{Closure, Proto, Value, Vm};
+
+use crate::config::Mode;
+use crate::history::{Entrance, History};
+use crate::jit::Jit;
+use crate::lift::Frame;
+use crate::unit::{Root, Unit};
+
+/// After this many compilations of one function or loop, the next makes no guesses.
+pub(crate) const MAX_GUESSING_ATTEMPTS: u32 = 12;
+/// An iteration adds one unit of heat.
+const HEAT_PER_CALL: u32 = 4;
+
+pub(crate) struct Thresholds {
+    /// Calls and iterations between two reports.
+    pub calls: u32,
+    pub iterations: u16,
+    function_heat: u32,
+    loop_heat: u32,
+    /// Wrong guesses before a recompilation.
+    mistakes: u32,
+}
+
+impl Thresholds {
+    pub fn of(mode: Mode) -> Thresholds {
+        match mode {
+            Mode::Eager => Thresholds {
+                calls: 1,
+                iterations: 2,
+                function_heat: 3 * HEAT_PER_CALL,
+                loop_heat: 4,
+                mistakes: 1,
+            },
+            _ => {
+                Thresholds { calls: 23, iterations: 101, function_heat: 2000, loop_heat: 1500, mistakes: 12 }
+            }
+        }
+    }
+}
+
+fn add(counter: &Cell<u32>, amount: u32) -> u32 {
+    counter.set(counter.get().saturating_add(amount));
+    counter.get()
+}
+
+impl Entrance {
+    fn backed_off(&self, threshold: u32) -> u32 {
+        threshold.saturating_mul(1 << self.attempts.get().saturating_sub(1).min(20))
+    }
+
+    fn can_compile(&self) -> bool {
+        !self.is_compiling.get() && !self.is_refused.get()
+    }
+}
+
+impl Jit {
+    /// Adds heat to a function, and returns whether it is time to compile it.
+    fn warm(&self, proto: Proto, heat: u32) -> bool {
+        let history = History::of(proto);
+        let (heat, threshold) = (add(&history.start.heat, heat), self.thresholds.function_heat);
+        if heat >= threshold / 5 && self.mode() == Mode::On && !history.is_aged.replace(true) {
+            proto.age_profile();
+            history.params.borrow_mut().clear();
+            return false;
+        }
+        heat >= history.start.backed_off(threshold) && history.start.can_compile() && !proto.has_code()
+    }
+
+    pub(crate) fn report_calls(&self, vm: &mut Vm, proto: Proto, params: &[Value], varargs: usize) {
+        let history = History::of(proto);
+        let calls = if history.calls.get() == 0 { self.thresholds.calls } else { history.countdown.get() };
+        add(&history.calls, calls);
+        let is_hot = self.warm(proto, calls * HEAT_PER_CALL);
+        history.see_arguments(params, varargs);
+        let interval = if history.start.is_refused.get() { 1 << 24 } else { self.thresholds.calls };
+        history.countdown.set(interval);
+        proto.countdown.set(interval);
+        if is_hot {
+            self.compile(vm, Root { proto, loop_index: None }, None);
+        }
+    }
+
+    /// The back edge at `pc` reports. Returns the code to go on in, if there is any.
+    pub(crate) fn report_iterations(
+        &self,
+        vm: &mut Vm,
+        closure: Closure,
+        pc: usize,
+        registers: &[Value],
+    ) -> Option<usize> {
+        let (proto, history) = (closure.proto, History::of(closure.proto));
+        let structure = history.structure(proto);
+        let root = Root { proto, loop_index: Some(structure.loop_of_back_edge(pc)) };
+        let (entrance, feedback) = (root.entrance(), &proto.code[pc].feedback);
+        let iterations = u32::from(self.thresholds.iterations);
+        feedback.set_countdown(self.thresholds.iterations);
+
+        let has_code = entrance.code().is_some();
+        // A function that spends its time in loops is compiled at its next call, however few it gets.
+        if self.warm(proto, if has_code { iterations / 4 } else { iterations }) {
+            history.countdown.set(1);
+            proto.countdown.set(1);
+        }
+        // The loop around this one gets as hot, and is compiled when its own head is next reached.
+        let mut is_covered = proto.has_code() || history.start.is_compiling.get();
+        for outer in structure.enclosing_loops(root.loop_index?) {
+            let (outer_entrance, outer_feedback) =
+                (history.entrance(proto, Some(outer)), &proto.code[structure.loops[outer].end].feedback);
+            let heat = add(&outer_entrance.heat, iterations / 2);
+            if heat >= outer_entrance.backed_off(self.thresholds.loop_heat) / 2
+                && outer_feedback.iterations() >= 2
+            {
+                outer_feedback.set_countdown(1);
+                is_covered |= !outer_entrance.is_refused.get();
+            }
+        }
+        let patience = if is_covered && self.mode() == Mode::On { 16 } else { 1 };
+        let is_hot = add(&entrance.heat, iterations)
+            >= entrance.backed_off(self.thresholds.loop_heat).saturating_mul(patience);
+        let is_stale = entrance.unit.borrow().as_ref().is_some_and(|unit| self.has_too_many_mistakes(unit));
+        if (is_stale || is_hot && !has_code) && entrance.can_compile() {
+            let calls = if history.calls.get() == 0 {
+                self.thresholds.calls.saturating_sub(proto.countdown.get())
+            } else {
+                history.calls.get()
+            };
+            self.compile(vm, root, Some(Frame { closure, registers, is_only_call: calls <= 1 }));
+        }
+        entrance.code().inspect(|_| feedback.set_countdown(1))
+    }
+
+    fn has_too_many_mistakes(&self, unit: &Unit) -> bool {
+        !unit.is_orphaned.get()
+            && unit.mistakes.get() >= unit.root.entrance().backed_off(self.thresholds.mistakes)
+    }
+
+    /// A guess in `unit` was wrong, and the interpreter has since seen why. The old code stays in
+    /// use until the new is ready. A loop is compiled again when it is next entered.
+    pub(crate) fn reconsider(&self, vm: &mut Vm, unit: &Unit) {
+        if unit.root.loop_index.is_none()
+            && self.has_too_many_mistakes(unit)
+            && !unit.is_retired.get()
+            && unit.root.entrance().can_compile()
+        {
+            self.compile(vm, unit.root, None);
+        }
+    }
+}

@@ -1,0 +1,295 @@
+//! The functions that compiled code calls. Each only adapts one that the interpreter uses too.
+//!
+//! Lua operands come through the VM's transfer buffer unless their type is known. A function that
+//! takes a frame record may run Lua code, and returns [`Packed`] results. The others neither
+//! collect garbage nor raise errors; where they cannot do their job they say so, and the code exits.
+//!
+//! Only generated code calls these, with the arguments that their signatures promise.
+
+use moontide_vm::bytecode::CompareOp;
+use moontide_vm::number::{self, ArithOp};
+use moontide_vm::profile::FieldSite;
+use moontide_vm::table::Dict;
+use moontide_vm::tier::Packed;
+use moontide_vm::{Event, Outcome, Proto, Result, Str, Table, Tag, Value, Vm, to_close};
+
+use crate::backend::Pair;
+
+/// The address of a function of this module.
+macro_rules! helper {
+    ($name:ident) => {
+        $crate::runtime::$name as *const () as usize
+    };
+}
+pub(crate) use helper;
+
+#[inline(always)]
+fn operands<const N: usize>(vm: &Vm) -> [Value; N] {
+    let operands = operand_list(vm, N);
+    std::array::from_fn(|index| operands[index])
+}
+
+#[inline(always)]
+fn operand_list<'a>(vm: &Vm, count: usize) -> &'a [Value] {
+    // SAFETY: the lifter stores as many operands as the helper that it calls reads, and each
+    // helper reads them before it runs any other code.
+    unsafe { vm.operands(count) }
+}
+
+#[inline(always)]
+fn value(tag: u64, bits: u64) -> Value {
+    // SAFETY: compiled code passes the two halves of a valid value.
+    unsafe { Value::from_raw(Tag::from_bits(tag), bits) }
+}
+
+#[inline(always)]
+fn pair(value: Value) -> Pair {
+    Pair(value.tag() as u64, value.bits())
+}
+
+#[inline(always)]
+fn operate(vm: &mut Vm, record: usize, operation: impl FnOnce(&mut Vm) -> Result<Outcome>) -> Packed {
+    vm.enter_runtime(record);
+    vm.finish_runtime(operation)
+}
+
+pub extern "C" fn get_field(vm: &mut Vm, record: usize, site: &FieldSite) -> Packed {
+    let [object] = operands(vm);
+    if let Some(value) = object.as_table().and_then(|table| vm.load_known(table, site.key)) {
+        return Packed::one(value);
+    }
+    operate(vm, record, |vm| match vm.load_field(site, object) {
+        Some(value) => Ok(Outcome::Done(value)),
+        None => vm.try_index(object, site.key.into()),
+    })
+}
+
+pub extern "C" fn set_field(vm: &mut Vm, record: usize, site: &FieldSite) -> Packed {
+    let [object, value] = operands(vm);
+    operate(vm, record, |vm| match vm.store_field(site, object, value) {
+        true => Ok(Outcome::Done(Value::NIL)),
+        false => vm.try_set_index(object, site.key.into(), value, true),
+    })
+}
+
+pub extern "C" fn get_index(vm: &mut Vm, record: usize) -> Packed {
+    let [object, key] = operands(vm);
+    operate(vm, record, |vm| vm.try_index(object, key))
+}
+
+pub extern "C" fn set_index(vm: &mut Vm, record: usize) -> Packed {
+    let [object, key, value] = operands(vm);
+    operate(vm, record, |vm| match object.as_table().filter(|table| !table.has_metatable()) {
+        Some(table) => vm.raw_set(table, key, value).map(|()| Outcome::Done(Value::NIL)),
+        None => vm.try_set_index(object, key, value, false),
+    })
+}
+
+/// The operators that `arith` takes, by their number.
+#[rustfmt::skip]
+pub const ARITH_OPS: [ArithOp; 14] = [
+    ArithOp::Add, ArithOp::Sub, ArithOp::Mul, ArithOp::Mod, ArithOp::Pow, ArithOp::Div, ArithOp::IDiv,
+    ArithOp::BAnd, ArithOp::BOr, ArithOp::BXor, ArithOp::Shl, ArithOp::Shr, ArithOp::Neg, ArithOp::BNot,
+];
+
+pub extern "C" fn arith(vm: &mut Vm, record: usize, op: usize) -> Packed {
+    let [lhs, rhs] = operands(vm);
+    operate(vm, record, |vm| vm.try_arith(ARITH_OPS[op], lhs, rhs))
+}
+
+pub extern "C" fn compare(vm: &mut Vm, record: usize, op: usize) -> Packed {
+    let [lhs, rhs] = operands(vm);
+    operate(vm, record, |vm| match op {
+        _ if op == CompareOp::Eq as usize => Ok(vm.try_equals(lhs, rhs)),
+        _ => vm.try_less(lhs, rhs, op == CompareOp::Le as usize),
+    })
+}
+
+pub extern "C" fn length(vm: &mut Vm, record: usize) -> Packed {
+    let [value] = operands(vm);
+    operate(vm, record, |vm| vm.try_length(value))
+}
+
+pub extern "C" fn concat(vm: &mut Vm, record: usize, count: usize) -> Packed {
+    let operands = operand_list(vm, count);
+    operate(vm, record, |vm| vm.try_concat(operands))
+}
+
+pub extern "C" fn set_cell(vm: &mut Vm, record: usize) -> Packed {
+    let [cell, value] = operands(vm);
+    operate(vm, record, |vm| {
+        cell.as_cell().into_iter().for_each(|cell| vm.set_cell(cell, value));
+        Ok(Outcome::Done(value))
+    })
+}
+
+pub extern "C" fn close(vm: &mut Vm, record: usize) -> Packed {
+    let [register] = operands(vm);
+    operate(vm, record, |vm| {
+        Ok(to_close(register)
+            .map_or(Outcome::Done(Value::NIL), |value| Outcome::Call(vm.push_close_call(value, Value::NIL))))
+    })
+}
+
+/// Pushes the operands, and then the elements of `pack`. Returns the first one's slot.
+#[inline(always)]
+fn push_operands(vm: &mut Vm, count: usize, pack: Option<Table>) -> usize {
+    let slot = vm.push_all(operand_list(vm, count));
+    if let Some(pack) = pack {
+        (1..).map_while(|index| pack.element(index)).for_each(|value| _ = vm.push(value));
+    }
+    slot
+}
+
+/// Calls the first operand with the others.
+pub extern "C" fn call(vm: &mut Vm, record: usize, count: usize, pack: Option<Table>) -> Packed {
+    vm.enter_runtime(record);
+    let slot = push_operands(vm, count, pack);
+    vm.call_from_compiled(slot, false)
+}
+
+/// The operands as results. No other frame is above the caller's.
+pub extern "C" fn return_values(vm: &mut Vm, count: usize, pack: Option<Table>) -> Packed {
+    vm.use_scratch_stack(|vm| {
+        let slot = push_operands(vm, count, pack);
+        vm.pop_results(slot)
+    })
+}
+
+/// Stores the operands after the first in that table, from `first` on. Zero if memory ran out.
+pub extern "C" fn set_list(vm: &mut Vm, count: usize, pack: Option<Table>, first: usize) -> u64 {
+    vm.use_scratch_stack(|vm| {
+        let slot = push_operands(vm, count, pack);
+        vm.slot(slot)
+            .as_table()
+            .is_some_and(|table| vm.set_list(table, first, slot + 1..vm.top()).is_ok())
+            .into()
+    })
+}
+
+/// An array of the operands and the elements of `pack`.
+pub extern "C" fn pack_operands(vm: &mut Vm, count: usize, pack: Option<Table>) -> Option<Table> {
+    vm.use_scratch_stack(|vm| {
+        let slot = push_operands(vm, count, pack);
+        vm.pack_slots(slot..vm.top()).ok()
+    })
+}
+
+/// An array of packed values but the first `skip`, of which `registers` came in registers.
+pub extern "C" fn pack_values(
+    vm: &mut Vm,
+    tags: u64,
+    a: u64,
+    b: u64,
+    c: u64,
+    skip_and_registers: usize,
+) -> Option<Table> {
+    vm.use_scratch_stack(|vm| {
+        // SAFETY: the values have just been passed to, or returned to, the calling code.
+        let slot = unsafe { vm.push_packed(tags, &[a, b, c][..skip_and_registers & 3]) };
+        vm.pack_slots((slot + (skip_and_registers >> 2)).min(vm.top())..vm.top()).ok()
+    })
+}
+
+pub extern "C" fn construct_table(vm: &mut Vm, proto: Proto, template: usize) -> Option<Table> {
+    vm.construct_table(proto, template).ok()
+}
+
+pub extern "C" fn raw_get(vm: &Vm, table: Table, tag: u64, bits: u64) -> Pair {
+    pair(vm.raw_get(table, value(tag, bits)))
+}
+
+pub extern "C" fn raw_get_string(vm: &Vm, table: Table, key: Str) -> Pair {
+    pair(vm.raw_get_str(table, key))
+}
+
+pub extern "C" fn raw_get_int(table: Table, key: i64) -> Pair {
+    pair(table.get_int(key))
+}
+
+/// The entry for `key` in a table that is a dictionary, or zero.
+pub extern "C" fn find_entry(table: Table, key: Str) -> usize {
+    table
+        .dict()
+        .and_then(|dict: Dict| dict.find_short(key))
+        .map_or(0, |entry| std::ptr::from_ref(entry) as usize)
+}
+
+pub extern "C" fn set_in_array(vm: &mut Vm, table: Table, key: i64, tag: u64, bits: u64) -> u64 {
+    vm.try_set_in_array(table, key, value(tag, bits)).into()
+}
+
+pub extern "C" fn grow_overflow(vm: &mut Vm, table: Table) {
+    vm.grow_overflow(table);
+}
+
+pub extern "C" fn raw_length(table: Table) -> i64 {
+    table.raw_len()
+}
+
+pub extern "C" fn has_metamethod(vm: &Vm, tag: u64, bits: u64, event: usize) -> u64 {
+    (!vm.metamethod(value(tag, bits), Event::ALL[event]).is_nil()).into()
+}
+
+pub extern "C" fn raw_equals(lhs_tag: u64, lhs: u64, rhs_tag: u64, rhs: u64) -> u64 {
+    value(lhs_tag, lhs).raw_equals(value(rhs_tag, rhs)).into()
+}
+
+pub extern "C" fn compare_strings(lhs: Str, rhs: Str) -> i64 {
+    lhs.as_bytes().cmp(rhs.as_bytes()) as i64
+}
+
+/// The operands joined, if all are strings or numbers.
+pub extern "C" fn concat_text(vm: &mut Vm, count: usize) -> Option<Str> {
+    vm.concat_text(operand_list(vm, count))?.ok()
+}
+
+/// `length` bytes from the zero-based `start`, which are within the string.
+pub extern "C" fn substring(vm: &mut Vm, string: Str, start: usize, length: usize) -> Option<Str> {
+    vm.new_string(&string.as_bytes()[start..start + length]).ok()
+}
+
+/// Leaves the key and value at or after `position` as operands. Returns the next position, or zero at the end.
+pub extern "C" fn next_entry(vm: &mut Vm, table: Table, position: u64) -> u64 {
+    vm.entry_at(table, position).map_or(0, |(key, value, position)| {
+        vm.set_operands(&[key, value]);
+        position
+    })
+}
+
+/// Where a traversal goes on after a key, or zero if the table never had it.
+pub extern "C" fn position_after(vm: &Vm, table: Table, tag: u64, bits: u64) -> u64 {
+    vm.position_after(table, value(tag, bits)).unwrap_or(0)
+}
+
+/// Replaces a loop's three operands by prepared ones. Returns whether there is an iteration.
+pub extern "C" fn prepare_loop(vm: &mut Vm, record: usize) -> Packed {
+    let operands = operands(vm);
+    operate(vm, record, |vm| {
+        let prepared = vm.prepare_loop(operands)?;
+        vm.set_operands(prepared.as_ref().map_or(&[], |prepared| prepared));
+        Ok(Outcome::Done(prepared.is_some().into()))
+    })
+}
+
+pub extern "C" fn advance_collector(vm: &mut Vm, bytes: usize) {
+    vm.advance_collector(bytes);
+}
+
+macro_rules! float_functions {
+    ($($name:ident($($argument:ident),*) = $body:expr;)*) => {$(
+        pub extern "C" fn $name($($argument: f64),*) -> f64 {
+            $body
+        }
+    )*};
+}
+
+float_functions! {
+    float_mod(a, b) = number::float_mod(a, b);
+    float_pow(a, b) = number::float_pow(a, b);
+    sin(x) = x.sin();
+    cos(x) = x.cos();
+    tan(x) = x.tan();
+    exp(x) = x.exp();
+    log(x) = x.ln();
+}

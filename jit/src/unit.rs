@@ -1,0 +1,139 @@
+//! One compilation, and all that is needed to leave its code again.
+
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
+
+use moontide_vm::bytecode::Reg;
+use moontide_vm::table::ShapeId;
+use moontide_vm::watch::Assumptions;
+use moontide_vm::{Proto, Tag, Value};
+
+use crate::backend::{Code, SiteTable};
+use crate::history::{Entrance, History, Mistakes};
+use crate::log::{Position, Subject};
+use crate::reason::Reason;
+
+/// Where a compilation starts.
+#[derive(Clone, Copy)]
+pub(crate) struct Root {
+    pub proto: Proto,
+    /// The loop to compile, or else the whole function.
+    pub loop_index: Option<usize>,
+}
+
+impl Root {
+    pub fn entrance<'a>(self) -> &'a Entrance {
+        History::of(self.proto).entrance(self.proto, self.loop_index)
+    }
+
+    pub fn subject(self) -> Subject {
+        let loops = &History::of(self.proto).structure(self.proto).loops;
+        // A back edge carries the line of its loop's first or last token, which reads better than the body's.
+        let pc = self
+            .loop_index
+            .map_or(0, |index| if loops[index].is_counted { loops[index].end } else { loops[index].header });
+        Subject { position: Position::new(self.proto, pc), is_loop: self.loop_index.is_some() }
+    }
+}
+
+/// How a Lua value is spread over the values of a frame state.
+#[derive(Clone, Copy)]
+pub(crate) enum Encoding {
+    /// It takes none.
+    Constant(Value),
+    /// Its payload.
+    Typed(Tag),
+    /// Its tag, then its payload.
+    Tagged,
+    /// Its tag, then its payload if that is `Int`, then its payload if that is `Float`.
+    Number,
+}
+
+/// A list of values, the last of which may be an array that stands for any number more.
+#[derive(Clone, Default)]
+pub(crate) struct ListLayout {
+    pub values: Vec<Encoding>,
+    pub ends_in_pack: bool,
+}
+
+/// What the values of a frame state mean. Its `site` is an index into [`Tables::states`].
+#[derive(Clone)]
+pub(crate) enum StateLayout {
+    /// The closure, the varargs, the registers, then any open values and the register they start at.
+    Lua {
+        closure: Encoding,
+        /// The instruction to go on at. In a call, the one after it.
+        pc: usize,
+        /// Unless it is inlined, a frame is also a tail call if its record says so.
+        is_tail_call: bool,
+        /// Whether `pc` starts a function or an iteration, where signals can be dealt with.
+        is_safepoint: bool,
+        varargs: ListLayout,
+        registers: Vec<(Reg, Encoding)>,
+        open: Option<(usize, ListLayout)>,
+    },
+    /// A `pcall` whose function is running. It takes no values.
+    Pcall(Value),
+    /// The two words that the parent state's call has just returned.
+    Results,
+    /// The closure and the four words of arguments that the code was called with.
+    Arguments,
+}
+
+/// An instruction, in the function that was compiled or in one that was inlined.
+#[derive(Clone, Copy)]
+pub(crate) struct Source {
+    pub proto: Proto,
+    pub pc: usize,
+    /// The source of the call that it was inlined at.
+    pub caller: Option<u32>,
+}
+
+/// A way out of the code. A guard's `reason`, and a loop's id, is an index into [`Tables::exits`].
+pub(crate) struct Exit {
+    pub reason: Reason,
+    /// An index into [`Tables::sources`].
+    pub source: u32,
+    /// The instruction's record when the code was compiled.
+    pub known: Mistakes,
+    /// Where the log counts this exit, once it has been taken.
+    pub logged_at: Cell<Option<usize>>,
+}
+
+/// What the numbers in a lifted graph stand for, and what it refers to.
+#[derive(Default)]
+pub(crate) struct Tables {
+    pub states: Vec<StateLayout>,
+    pub exits: Vec<Exit>,
+    /// Indexed by a node's origin.
+    pub sources: Vec<Source>,
+    /// The objects and shapes in the code. It holds them weakly, and dies with any of them.
+    pub objects: Vec<Value>,
+    pub shapes: Vec<ShapeId>,
+}
+
+pub(crate) struct Unit {
+    pub number: u32,
+    pub root: Root,
+    pub subject: Subject,
+    pub assumptions: Rc<Assumptions>,
+    pub tables: Tables,
+    /// Set when the back end is done.
+    pub machine: OnceCell<(Code, SiteTable)>,
+    /// Wrong guesses since the last recompilation was started.
+    pub mistakes: Cell<u32>,
+    /// Whether one of its objects has been freed, so that nothing in `root` or `tables` may be used.
+    pub is_orphaned: Cell<bool>,
+    /// Whether its end has been counted and logged.
+    pub is_retired: Cell<bool>,
+    /// Activations that have left the code, but whose native frame is still waiting for the interpreter.
+    pub exiting: Cell<u32>,
+    /// Whether an activation has been seen since the last collection.
+    pub was_seen: Cell<bool>,
+}
+
+impl Unit {
+    pub fn entry(&self) -> Option<usize> {
+        self.machine.get().map(|(code, _)| code.entry())
+    }
+}

@@ -1,0 +1,154 @@
+//! From a lifted graph to executable code, on the calling thread or on a pool that all VMs share.
+
+use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use moontide_ir::{Graph, Observer, Report, Schedule, optimize};
+use moontide_vm::{Signal, Signals};
+
+use crate::backend::{self, Backend, Code, Compiled, Request, Runtime, SiteTable, Stubs, Target};
+use crate::config::{Config, Detail};
+use crate::log::Forms;
+
+/// What a VM shares with the threads that compile for it.
+pub(crate) struct Shared {
+    pub config: Config,
+    pub runtime: OnceLock<Runtime>,
+    stubs: OnceLock<Result<Stubs, backend::Error>>,
+    finished: Mutex<Vec<Finished>>,
+    signals: Arc<Signals>,
+}
+
+pub(crate) struct Job {
+    pub owner: u32,
+    pub graph: Graph,
+    /// Time spent on it so far.
+    pub duration: Duration,
+    pub bytecode: String,
+}
+
+pub(crate) struct Product {
+    pub code: Code,
+    pub sites: SiteTable,
+    pub report: Report,
+    pub forms: Option<Forms>,
+}
+
+pub(crate) struct Finished {
+    pub owner: u32,
+    pub duration: Duration,
+    pub outcome: Result<Product, String>,
+}
+
+/// Turns a panic in the compiler into an error, so that the script goes on in the interpreter.
+/// Builds for testing stop instead.
+pub(crate) fn contain_failure<T>(compile: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(compile)).map_err(|panic| {
+        if cfg!(debug_assertions) {
+            std::process::abort();
+        }
+        let message =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        format!(
+            "the compiler failed: {}",
+            message.and_then(|message| message.lines().next()).unwrap_or("no reason given")
+        )
+    })
+}
+
+impl Shared {
+    pub fn new(config: Config, signals: Arc<Signals>) -> Shared {
+        Shared {
+            config,
+            runtime: OnceLock::new(),
+            stubs: OnceLock::new(),
+            finished: Mutex::default(),
+            signals,
+        }
+    }
+
+    pub fn stubs(&self) -> Result<&Stubs, backend::Error> {
+        let runtime = || self.runtime.get().expect("it is set before the first job").clone();
+        self.stubs.get_or_init(|| Stubs::new(runtime())).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn take_finished(&self) -> Vec<Finished> {
+        std::mem::take(&mut self.finished.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn run(&self, job: Job) -> Finished {
+        let (started, owner, duration) = (Instant::now(), job.owner, job.duration);
+        let outcome = contain_failure(|| self.compile(job))
+            .and_then(|outcome| outcome.map_err(|error| error.to_string()));
+        Finished { owner, duration: duration + started.elapsed(), outcome }
+    }
+
+    fn compile(&self, Job { owner, mut graph, bytecode, .. }: Job) -> Result<Product, backend::Error> {
+        thread_local!(static HOST: RefCell<Option<Backend>> = const { RefCell::new(None) });
+        let lifted = (self.config.detail == Detail::Forms).then(|| graph.clone());
+        let mut stages = Vec::new();
+        let mut keep = |stage, graph: &Graph| stages.push((stage, graph.clone()));
+        let report =
+            optimize(&mut graph, &self.config.passes, lifted.is_some().then_some(&mut keep as Observer<'_>));
+        let (schedule, stubs) = (Schedule::new(&graph), self.stubs()?);
+        // It is taken out while in use, so that a failure does not leave a half-built function in it.
+        let mut backend = HOST.take().map_or_else(|| Backend::new(Target::Host), Ok)?;
+        let compiled = backend.compile(&graph, &schedule, stubs, Request { owner, ..Request::default() })?;
+        HOST.set(Some(backend));
+        let mut forms = None;
+        if let Some(lifted) = lifted {
+            let request = Request { owner, listing: true, ..Request::default() };
+            let Compiled { code, source_map, listing, .. } =
+                Backend::new(self.config.shown_target)?.compile(&graph, &schedule, stubs, request)?;
+            forms = listing.map(|listing| Forms {
+                bytecode,
+                lifted,
+                stages,
+                listing,
+                code: code.bytes().to_vec(),
+                source_map,
+            });
+        }
+        Ok(Product { code: Code::install(&compiled.code)?, sites: compiled.sites, report, forms })
+    }
+
+    /// Has the pool run `job`, and raise [`Signal::Tier`] when it is done. Gives the job back if
+    /// the system refuses threads.
+    pub fn submit(self: &Arc<Self>, job: Job) -> Option<Job> {
+        static POOL: OnceLock<Sender<Task>> = OnceLock::new();
+        POOL.get_or_init(start_pool).send((Arc::clone(self), job)).err().map(|refused| refused.0.1)
+    }
+}
+
+type Task = (Arc<Shared>, Job);
+
+fn start_pool() -> Sender<Task> {
+    const MAX_THREADS: usize = 4;
+    let (sender, receiver) = channel();
+    let receiver = Arc::new(Mutex::new(receiver));
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    for _ in 0..(cores / 2).clamp(1, MAX_THREADS) {
+        let receiver = Arc::clone(&receiver);
+        // If no thread starts, the receiver is dropped and sending fails.
+        let _ = std::thread::Builder::new()
+            .name("moontide-jit".into())
+            .stack_size(16 << 20)
+            .spawn(move || serve(&receiver));
+    }
+    sender
+}
+
+fn serve(tasks: &Mutex<Receiver<Task>>) {
+    let next = || tasks.lock().unwrap_or_else(PoisonError::into_inner).recv();
+    while let Ok((shared, job)) = next() {
+        // Nobody waits for the jobs of a VM that is gone.
+        if Arc::strong_count(&shared.signals) > 1 {
+            let finished = shared.run(job);
+            shared.finished.lock().unwrap_or_else(PoisonError::into_inner).push(finished);
+            shared.signals.raise(Signal::Tier);
+        }
+    }
+}
