@@ -4,6 +4,7 @@ use moontide_vm::Vm;
 use moontide_vm::stdlib::{Library, Permissions};
 
 use crate::error::Result;
+use crate::jit;
 use crate::lua::Lua;
 
 bitflags::bitflags! {
@@ -71,6 +72,7 @@ pub struct Builder {
     buffers_output: bool,
     memory_limit: Option<usize>,
     seed: Option<u64>,
+    jit: jit::Config,
 }
 
 impl Default for Builder {
@@ -82,6 +84,7 @@ impl Default for Builder {
             buffers_output: false,
             memory_limit: None,
             seed: None,
+            jit: jit::Config::default(),
         }
     }
 }
@@ -120,6 +123,11 @@ impl Builder {
         Builder { seed: seed.into(), ..self }
     }
 
+    /// The JIT's settings. By default it compiles hot code on a pool of threads that all VMs share.
+    pub fn jit(self, jit: jit::Config) -> Builder {
+        Builder { jit, ..self }
+    }
+
     /// Makes a VM.
     pub fn build(&self) -> Result<Lua> {
         let mut vm = Vm::new(self.seed);
@@ -135,6 +143,7 @@ impl Builder {
             for (_, library) in LIBRARIES.iter().filter(|(flag, _)| self.libraries.contains(*flag)) {
                 library.open(vm)?;
             }
+            jit::attach(vm, self.jit.clone());
             vm.set_memory_limit(self.memory_limit);
             Ok(slot)
         })?;

@@ -22,6 +22,7 @@
 //!   and result lists.
 //! - [`Lua::create_function`] and [`UserData`] give scripts Rust closures and Rust values.
 //! - An [`Error`] has a [kind](ErrorKind), a traceback, and the Rust error that caused it.
+//! - [`jit`] has the JIT's settings and statistics.
 //!
 //! # Threads
 //!
@@ -44,6 +45,7 @@ mod error;
 mod failure;
 mod handles;
 mod interrupt;
+pub mod jit;
 mod lua;
 #[cfg(feature = "serde")]
 mod serde;

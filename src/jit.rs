@@ -1,0 +1,45 @@
+//! The JIT's settings, and its record of what it did. No setting changes what a script computes.
+//!
+//! ```
+//! use moontide::Lua;
+//! use moontide::jit::{Config, Mode};
+//!
+//! let lua = Lua::builder().jit(Config { mode: Mode::Eager, ..Config::default() }).build()?;
+//! lua.load("local sum = 0 for i = 1, 1000 do sum = sum + i end").exec()?;
+//! assert!(lua.jit_stats().compilations > 0);
+//! # Ok::<(), moontide::Error>(())
+//! ```
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use moontide_jit::Jit;
+pub use moontide_jit::backend::{Listing, Target};
+pub use moontide_jit::{
+    Compilation, Config, Detail, Event, Forms, Log, Mode, Origin, Position, Reason, Stats, Stress, Subject,
+};
+use moontide_vm::Vm;
+
+use crate::lua::Lua;
+
+type Attached = OnceCell<Rc<Jit>>;
+
+pub(crate) fn attach(vm: &mut Vm, config: Config) {
+    vm.state::<Attached>().get_or_init(|| moontide_jit::attach(vm, config));
+}
+
+impl Lua {
+    fn read_jit<T>(&self, read: impl FnOnce(&Jit) -> T) -> T {
+        self.expect_vm(|vm| read(vm.state::<Attached>().get().expect("the builder attaches one")))
+    }
+
+    /// The JIT's counters so far.
+    pub fn jit_stats(&self) -> Stats {
+        self.read_jit(Jit::stats)
+    }
+
+    /// A copy of the JIT's events so far, as far as [`Config::detail`] keeps them.
+    pub fn jit_log(&self) -> Log {
+        self.read_jit(|jit| jit.log().clone())
+    }
+}
