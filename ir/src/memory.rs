@@ -2,7 +2,7 @@
 
 use std::ops::{BitOr, BitOrAssign};
 
-use crate::{Graph, NodeId, Op, Type};
+use crate::{Graph, NodeId, Nodes, Op, Type};
 
 /// A set of alias groups.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -189,6 +189,47 @@ impl Graph {
         match self.address(writer) {
             Some(stored) => stored.overlap(address, self) != Overlap::Disjoint,
             None => self.op(writer).effects().writes.clobbers(address.access.alias),
+        }
+    }
+
+    /// The loads whose base is computed from `pointer`, if they would need a dependency once `value` replaces it.
+    ///
+    /// A pointer that is loaded below its type check, or that comes from a phi, needs no dependency of its own:
+    /// whatever reads through it is below it. Its replacement may be available above the check.
+    pub(crate) fn loads_through(&self, pointer: NodeId, value: NodeId) -> Nodes {
+        let mut loads = Nodes::new();
+        if self.ty(pointer) != Type::I64 || matches!(self.op(value), Op::Alloc { .. }) {
+            return loads;
+        }
+        let (mut derived, mut seen) = (Nodes::from_slice(&[pointer]), foldhash::HashSet::default());
+        while let Some(node) = derived.pop() {
+            for edge in self.uses(node) {
+                match self.op(edge.user) {
+                    Op::Load(_) if edge.index() == 1 => loads.push(edge.user),
+                    Op::Add | Op::Select | Op::LoopExitValue if seen.insert(edge.user) => {
+                        derived.push(edge.user)
+                    }
+                    _ => {}
+                }
+            }
+        }
+        loads
+    }
+
+    /// Before `value` replaces a load, hands the load's dependencies on to the loads that read through it.
+    pub fn hand_on_dependencies(&mut self, load: NodeId, value: NodeId) {
+        let is_lost = |dependency: &&NodeId| !self.dependencies(value).contains(dependency);
+        let lost: Nodes = self.dependencies(load).iter().filter(is_lost).copied().collect();
+        if !lost.is_empty() {
+            for reader in self.loads_through(load, value) {
+                lost.iter().for_each(|&dependency| self.add_dependency(reader, dependency));
+            }
+        }
+    }
+
+    pub fn add_dependency(&mut self, node: NodeId, dependency: NodeId) {
+        if !self.dependencies(node).contains(&dependency) {
+            self.push_input(node, dependency);
         }
     }
 

@@ -217,6 +217,7 @@ impl<'a> Walk<'a> {
         let improved = match (address, known) {
             (Some(_), Some(known)) if known != load => {
                 let value = graph.reinterpret(known, graph.ty(load));
+                graph.hand_on_dependencies(load, value);
                 graph.replace(load, value);
                 return true;
             }

@@ -110,9 +110,23 @@ impl Graph {
     /// Removes a loop exit, or a join with one predecessor. Each marker or phi gives way to its input.
     pub fn dissolve(&mut self, control: NodeId) {
         for node in self.pinned(control).collect::<Nodes>() {
-            self.replace(node, self.input(node, 1));
+            self.replace_pinned(node, self.input(node, 1));
         }
         self.remove_control(control);
+    }
+
+    /// Replaces a phi or marker. What read through a phi stays below the tests that led to its join.
+    pub(super) fn replace_pinned(&mut self, node: NodeId, value: NodeId) {
+        let readers =
+            if let Op::Phi(_) = self.op(node) { self.loads_through(node, value) } else { Nodes::new() };
+        if !readers.is_empty() {
+            let mut place = self.input(node, 0);
+            if let Op::Loop(_) = self.op(place) {
+                place = self.insert_after(self.input(place, 0), Op::Anchor, &[]);
+            }
+            readers.into_iter().for_each(|reader| self.add_dependency(reader, place));
+        }
+        self.replace(node, value);
     }
 }
 
@@ -152,6 +166,6 @@ fn only_source(graph: &mut Graph, phi: NodeId) -> Option<NodeId> {
     // Only a constant is available on a path that never computed it, or outside its loop without a marker.
     let source =
         source.or(undefined).filter(|&s| graph.op(s).is_constant() || undefined.is_none() && !left_loop)?;
-    web[1..].iter().for_each(|&member| graph.replace(member, source));
+    web[1..].iter().for_each(|&member| graph.replace_pinned(member, source));
     Some(source)
 }

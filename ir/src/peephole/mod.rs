@@ -73,7 +73,9 @@ fn visit(graph: &mut Graph, node: NodeId) {
     };
     let changed = !graph.is_numbered(node);
     let best = simpler.unwrap_or_else(|| graph.number(node));
-    if best != node {
+    if best != node && simpler.is_some() && op.is_pinned() {
+        graph.replace_pinned(node, best);
+    } else if best != node {
         graph.replace(node, best);
     } else if changed {
         graph.enqueue_users(node);

@@ -233,3 +233,57 @@ fn a_float_in_an_integer_phi_moves_to_a_float_phi() {
     );
     check_unchanged(&["choose-registers"], &accumulating("add bits, 1"));
 }
+
+#[test]
+fn what_reads_through_a_replaced_pointer_stays_below_its_check() {
+    let checked = "s = state\nis_object = eq p2, 5\ng = guard is_object, s";
+    check(
+        LOADS,
+        &format!(
+            "graph
+             b0:
+               store.i64 1:0[p1 + 0], p3
+               {checked}
+               pointer = load.i64 1:0[p1 + 0], g
+               x = load.i64 2:0[pointer + 0]
+               return x, 0"
+        ),
+        expect![[r#"
+            graph
+            b0:
+              s1 = state
+              m2 = store.i64 m0, 1:0[p1 + 0], p3
+              v3 = eq p2, 5
+              c4 = guard v3, s1
+              v5 = load.i64 m2, 2:0[p3 + 0], c4
+              return v5, 0
+        "#]],
+    );
+    check(
+        &[],
+        &format!(
+            "graph
+             b0:
+               branch true, b1, b2
+             b1:
+               {checked}
+               jump b3
+             b2:
+               jump b3
+             b3: merge b1, b2
+               pointer = phi.i64 p3, p4
+               x = load.i64 2:0[pointer + 0]
+               return x, 0"
+        ),
+        expect![[r#"
+            graph
+            b0:
+              v1 = eq p2, 5
+              s2 = state
+              guard v1, s2
+              c3 = anchor
+              v4 = load.i64 m0, 2:0[p3 + 0], c3
+              return v4, 0
+        "#]],
+    );
+}

@@ -156,6 +156,7 @@ impl<'a, 'r> Rewriter<'a, 'r> {
             (Action::Load(field), Form::Virtual(_)) if self.object.fields[field].interior.is_some() => {}
             (Action::Load(field), Form::Virtual(fields)) => {
                 let value = as_type(graph, fields[field], graph.ty(node));
+                graph.hand_on_dependencies(node, value);
                 graph.replace(node, value);
             }
             (Action::Compare, Form::Virtual(_)) => {

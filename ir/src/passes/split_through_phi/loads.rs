@@ -68,6 +68,7 @@ impl Loads {
         let (join, key) = (graph.input(phi, 0), (address.place(graph), phi));
         if let Some(&value) = self.recorded.get(&key).filter(|_| self.progress_rule) {
             let value = convert(graph, splitter, graph.resolve(value), load, splitter.cfg.block_of(join));
+            graph.hand_on_dependencies(load, value);
             splitter.replace(graph, load, value);
             return true;
         }
