@@ -4,6 +4,7 @@ mod arguments;
 mod opt;
 mod options;
 mod prompt;
+mod records;
 mod session;
 mod signals;
 mod standalone;

@@ -5,5 +5,6 @@ mod limits;
 mod lua_command;
 mod opt;
 mod prompt;
+mod records;
 mod scripts;
 mod support;

@@ -1,0 +1,50 @@
+//! `--jit-dump`: a file for each form of each compilation.
+
+use std::path::Path;
+
+use moontide_jit::{Compilation, Event, Forms, Log};
+
+use super::cannot_write;
+use crate::Failure;
+use crate::options::Form;
+
+/// Keeps a name within the limits of file systems.
+const LONGEST_SCRIPT_NAME: usize = 60;
+
+/// Returns the number of files.
+pub fn write(log: &Log, wanted: &[Form], folder: &Path) -> Result<usize, Failure> {
+    let mut count = 0;
+    for (_, event) in log {
+        let Event::Compiled(compilation) = event else { continue };
+        let Some(forms) = &compilation.forms else { continue };
+        for (ending, text) in wanted.iter().flat_map(|&form| files(forms, form)) {
+            let path = folder.join(format!("{}.{ending}", stem(compilation)));
+            std::fs::write(&path, text).map_err(|error| cannot_write(&path, error))?;
+            count += 1;
+        }
+    }
+    Ok(count)
+}
+
+fn files(forms: &Forms, form: Form) -> Vec<(&'static str, String)> {
+    match form {
+        Form::Bytecode => vec![("bytecode", forms.bytecode.clone())],
+        Form::Ir => {
+            let optimized = forms.stages.last().map_or(&forms.lifted, |(_, graph)| graph);
+            vec![("lifted.ir", forms.lifted.to_string()), ("optimized.ir", optimized.to_string())]
+        }
+        Form::Clif => vec![("clif", forms.listing.clif.clone())],
+        Form::Asm => vec![("asm", forms.listing.assembly.clone())],
+    }
+}
+
+/// A chunk's name can be any text, so only its plain characters are kept.
+fn stem(compilation: &Compilation) -> String {
+    let position = &compilation.subject.position;
+    let script = position.source.rsplit('/').next().unwrap_or_default().chars();
+    let script: String = script
+        .filter(|&c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        .take(LONGEST_SCRIPT_NAME)
+        .collect();
+    format!("{:03}-{script}-{}", compilation.number, position.line)
+}
