@@ -125,10 +125,10 @@ impl<'a> Stopped<'a> {
             match &self.unit.tables.states[frame.site as usize] {
                 StateLayout::Lua { closure, pc, is_tail_call, is_safepoint, varargs, registers, open } => {
                     let closure = decode(*closure, &mut next).as_closure().expect("a frame runs a closure");
-                    let varargs = decode_list(varargs, &mut next);
+                    let varargs = decode_list(varargs, &mut next, saved);
                     let live: SmallVec<[Value; 32]> =
                         registers.iter().map(|&(_, encoding)| decode(encoding, &mut next)).collect();
-                    let open = open.as_ref().map(|(start, list)| (*start, decode_list(list, &mut next)));
+                    let open = open.as_ref().map(|(start, list)| (*start, decode_list(list, &mut next, saved)));
                     let open_top = open.as_ref().map(|(start, values)| start + values.len());
                     let slots =
                         saved.push_lua(closure, *pc, *is_tail_call || was_tail_called, &varargs, open_top);
@@ -181,11 +181,12 @@ fn decode(encoding: Encoding, next: &mut impl FnMut() -> u64) -> Value {
     unsafe { Value::from_raw(tag, bits) }
 }
 
-fn decode_list(layout: &ListLayout, next: &mut impl FnMut() -> u64) -> Values {
+fn decode_list(layout: &ListLayout, next: &mut impl FnMut() -> u64, saved: &mut SavedFrames) -> Values {
     let mut values: Values = layout.values.iter().map(|&encoding| decode(encoding, next)).collect();
     if layout.ends_in_pack
         && let Some(pack) = values.pop().and_then(Value::as_table)
     {
+        saved.keep(pack.into());
         values.extend((1..).map_while(|index| pack.element(index)));
     }
     values

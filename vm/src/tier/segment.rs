@@ -42,9 +42,9 @@ pub enum Resume {
     Throw(Throw),
 }
 
-/// Interpreter frames that are not on a stack yet.
+/// Interpreter frames that are not on a stack yet, and the objects that only their compiled form needs.
 #[derive(Default)]
-pub struct SavedFrames(pub(crate) Stack);
+pub struct SavedFrames(pub(crate) Stack, Vec<Value>);
 
 impl SavedFrames {
     /// Adds a frame, which goes on at `pc`, and returns its registers to fill in. They start as nil.
@@ -92,6 +92,11 @@ impl SavedFrames {
             }
         }
         stack.values.truncate(stack.top);
+    }
+
+    /// Keeps an object alive for as long as the compiled frames run.
+    pub fn keep(&mut self, object: Value) {
+        self.1.push(object);
     }
 
     pub fn frame_count(&self) -> usize {
@@ -279,7 +284,7 @@ impl Vm {
                 roots.extend(&saved.0.values);
             } else {
                 let described = self.describe_segment(segment);
-                roots.extend(&described.0.values);
+                roots.extend(described.0.values.iter().chain(&described.1));
                 self.tiering.frames_scanned += described.frame_count();
                 self.recycle(described);
             }
@@ -292,6 +297,7 @@ impl Vm {
         saved.0.values.clear();
         saved.0.frames.clear();
         saved.0.top = 0;
+        saved.1.clear();
         if self.tiering.spare.len() < MAX_SPARE {
             self.tiering.spare.push(saved);
         }
