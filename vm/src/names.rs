@@ -67,6 +67,7 @@ pub struct Names {
 
 impl Names {
     pub(crate) fn new(interner: &mut Interner, heap: &mut Heap) -> Names {
+        let bytes = std::array::from_fn(|byte| interner.single_byte(heap, byte as u8));
         let mut intern = |bytes: &[u8]| interner.intern(heap, bytes);
         Names {
             events: std::array::from_fn(|event| {
@@ -75,7 +76,7 @@ impl Names {
                 name
             }),
             types: std::array::from_fn(|tag| intern(Tag::from_bits(tag as u64).type_name().as_bytes())),
-            bytes: std::array::from_fn(|byte| intern(&[byte as u8])),
+            bytes,
             out_of_memory: intern(b"not enough memory"),
         }
     }

@@ -13,6 +13,7 @@ use crate::os;
 pub(crate) const MAX_SIZE: usize = 8192;
 const GRANULE: usize = 16;
 const BLOCK_SIZE: usize = 32 << 10;
+const FIRST_CHUNK_SIZE: usize = 1 << 20;
 const CHUNK_SIZE: usize = 2 * os::HUGE_PAGE;
 const FIRST_CELL: usize = size_of::<BlockHeader>().next_multiple_of(64);
 /// Every multiple of the granule up to here is a class; above, there are four per doubling.
@@ -141,6 +142,9 @@ pub(super) struct SmallSpace {
     runs: [Run; CLASSES],
     classes: [Class; CLASSES],
     empty: Vec<Block>,
+    /// Only its capacity is used. The allocator reuses this memory, so that a short-lived VM pays
+    /// for no system call, page fault or cleared huge page.
+    _first_chunk: Vec<u8>,
     chunks: Vec<MmapMut>,
     /// The part of the newest chunk that has never been used.
     fresh: std::ops::Range<usize>,
@@ -149,12 +153,15 @@ pub(super) struct SmallSpace {
 
 impl SmallSpace {
     pub fn new() -> SmallSpace {
+        let mut first_chunk = Vec::with_capacity(FIRST_CHUNK_SIZE + BLOCK_SIZE);
+        let start = (first_chunk.as_mut_ptr() as usize).next_multiple_of(BLOCK_SIZE);
         SmallSpace {
+            _first_chunk: first_chunk,
             runs: [Run::default(); CLASSES],
             classes: std::array::from_fn(|_| Class::default()),
             empty: Vec::new(),
             chunks: Vec::new(),
-            fresh: 0..0,
+            fresh: start..start + FIRST_CHUNK_SIZE,
             marked_bytes: 0,
         }
     }
@@ -197,22 +204,19 @@ impl SmallSpace {
             self.fresh.start += BLOCK_SIZE;
             Block::containing(self.fresh.start - BLOCK_SIZE)
         });
-        block.header().cell_size = cell_size as u32;
+        let header = BlockHeader { marks: [0; _], cell_size: cell_size as u32, marked_bytes: 0 };
+        // SAFETY: the block is in a chunk, and nothing else uses it.
+        unsafe { block.0.write(header) };
         block
     }
 
     fn map_chunk(&mut self) {
-        // A small script should not pay for clearing a huge page.
-        let (size, align) =
-            if self.chunks.is_empty() { (CHUNK_SIZE / 4, BLOCK_SIZE) } else { (CHUNK_SIZE, os::HUGE_PAGE) };
-        let Ok(mut chunk) = MmapMut::map_anon(size + align) else {
+        let Ok(mut chunk) = MmapMut::map_anon(CHUNK_SIZE + os::HUGE_PAGE) else {
             std::alloc::handle_alloc_error(std::alloc::Layout::new::<[u8; CHUNK_SIZE]>());
         };
-        let start = (chunk.as_mut_ptr() as usize).next_multiple_of(align);
-        if align == os::HUGE_PAGE {
-            os::prefer_huge_pages(start, size);
-        }
-        self.fresh = start..start + size;
+        let start = (chunk.as_mut_ptr() as usize).next_multiple_of(os::HUGE_PAGE);
+        os::prefer_huge_pages(start, CHUNK_SIZE);
+        self.fresh = start..start + CHUNK_SIZE;
         self.chunks.push(chunk);
     }
 

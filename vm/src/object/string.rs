@@ -96,6 +96,13 @@ impl Str {
         StrObject::BYTES + self.len()
     }
 
+    #[inline(always)]
+    fn short(heap: &mut Heap, bytes: &[u8], hash: u32) -> Str {
+        let memory = heap.allocate_small(StrObject::BYTES + bytes.len());
+        // SAFETY: just allocated for this length.
+        unsafe { Str::build(memory, bytes.len(), hash, std::iter::once(bytes)) }
+    }
+
     /// # Safety
     ///
     /// `memory` is a new allocation for a string of the parts' total length, `len`.
@@ -135,7 +142,7 @@ pub(crate) struct Interner {
 
 impl Interner {
     pub fn new(seed: u32) -> Interner {
-        Interner { strings: HashTable::with_capacity(800), young: Vec::new(), seed }
+        Interner { strings: HashTable::with_capacity(400), young: Vec::with_capacity(256), seed }
     }
 
     #[inline]
@@ -148,12 +155,15 @@ impl Interner {
         {
             return known;
         }
-        let memory = heap.allocate_small(StrObject::BYTES + bytes.len());
-        // SAFETY: just allocated for this length.
-        let string = unsafe { Str::build(memory, bytes.len(), hash, std::iter::once(bytes)) };
+        let string = Str::short(heap, bytes, hash);
         self.strings.insert_unique(spread(hash), string, |known| spread(known.short_hash()));
         self.young.push(string);
         string
+    }
+
+    /// The string of one byte, which [`Names`](crate::Names) keeps in place of this set.
+    pub fn single_byte(&self, heap: &mut Heap, byte: u8) -> Str {
+        Str::short(heap, &[byte], hash_bytes(self.seed, &[byte]))
     }
 
     pub fn forget_unmarked(&mut self, full: bool) {

@@ -19,6 +19,8 @@ pub(super) enum Buffering {
     None,
     Line,
     Full,
+    /// `Line` for a terminal and else `Full`. The system is asked at the first write.
+    Usual,
 }
 
 enum Source {
@@ -60,16 +62,14 @@ impl Stream {
     }
 
     pub fn file(file: File, writable: bool) -> Self {
-        let buffering = if writable && file.is_terminal() { Buffering::Line } else { Buffering::Full };
-        Self::new(Source::File(file), writable, buffering)
+        Self::new(Source::File(file), writable, Buffering::Usual)
     }
 
     pub fn from_standard(which: Standard) -> Self {
         let file = sys::standard_file(which);
         let buffering = match which {
             Standard::Error => Buffering::None,
-            Standard::Output if file.is_terminal() => Buffering::Line,
-            _ => Buffering::Full,
+            _ => Buffering::Usual,
         };
         Self::new(Source::Standard(file, which), which != Standard::Input, buffering)
     }
@@ -123,7 +123,7 @@ impl Stream {
         let due = match self.buffering {
             Buffering::None => true,
             Buffering::Line => self.output[start..].contains(&b'\n'),
-            Buffering::Full => false,
+            Buffering::Full | Buffering::Usual => false,
         };
         if due || self.output.len() >= MAX_BUFFER { self.flush() } else { Ok(()) }
     }
@@ -141,6 +141,10 @@ impl Stream {
     fn start_writing(&mut self) -> io::Result<()> {
         if !self.writable {
             return Err(bad_descriptor());
+        }
+        if self.buffering == Buffering::Usual {
+            let is_terminal = self.source.as_ref().is_some_and(|source| source.file().is_terminal());
+            self.buffering = if is_terminal { Buffering::Line } else { Buffering::Full };
         }
         if !self.unread.is_empty() {
             // A terminal cannot seek, and needs no repositioning.
