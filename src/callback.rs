@@ -62,48 +62,23 @@ impl<T> Drop for Contained<T> {
     }
 }
 
-/// The arguments of a callback.
-pub(crate) struct Arguments<'a> {
-    values: Values<'a>,
-    first: usize,
-}
-
-impl<'a> Arguments<'a> {
-    /// Converts the next arguments. An error says which one it is about.
-    #[inline(always)]
-    pub fn read<A>(&mut self, convert: impl FnOnce(&mut Values<'a>) -> Result<A>) -> Result<A> {
-        convert(&mut self.values).map_err(|mut error| {
-            error.0.argument = Some((self.values.next - self.first).max(1));
-            error
-        })
-    }
-
-    #[inline(always)]
-    pub fn skip(&mut self) {
-        self.values.next += 1;
-    }
-
-    /// Converts the remaining arguments for `function`, and leaves its results on the stack.
-    #[inline(always)]
-    pub fn apply<A: FromLuaMulti, R: IntoLuaMulti>(
-        mut self,
-        function: impl FnOnce(&Lua, A) -> Result<R>,
-    ) -> Result<()> {
-        let lua = self.values.lua;
-        function(lua, self.read(A::from_values)?)?.push_all(Stack(lua))
-    }
-}
-
-/// Runs `body` as the host function that is being called. What it pushes is returned.
+/// Runs `function` as the host function that is being called.
 #[inline(always)]
-pub(crate) fn invoke(
+fn invoke<A: FromLuaMulti, R: IntoLuaMulti>(
     lua: &Lua,
     call: &mut Call<'_>,
-    body: impl FnOnce(Arguments<'_>) -> Result<()>,
+    function: &impl Fn(&Lua, A) -> Result<R>,
 ) -> vm::Result<Return> {
     let (first, end) = (call.arg_slot(1), call.top());
-    let arguments = Arguments { values: Values { lua, next: first, end }, first };
-    match lua.shared.lend(call, || contain(|| body(arguments))) {
+    let body = || {
+        let mut values = Values { lua, next: first, end };
+        let arguments = A::from_values(&mut values).map_err(|mut error| {
+            error.0.argument = Some((values.next - first).max(1));
+            error
+        })?;
+        function(lua, arguments)?.push_all(Stack(lua))
+    };
+    match lua.shared.lend(call, || contain(body)) {
         Ok(()) => call.ret_from(end),
         Err(error) => Err(raise(call, error)),
     }
@@ -119,7 +94,8 @@ impl Lua {
         A: FromLuaMulti,
         R: IntoLuaMulti,
     {
-        self.create_callback(move |arguments| arguments.apply(&function))
+        let (lua, function) = (self.view(), Contained::from(function));
+        self.make(|vm| Ok(vm.new_boxed_function(move |call| invoke(&lua, call, &*function))))
     }
 
     /// [`Lua::create_function`] for a closure that changes what it captures. If it comes to call
@@ -139,13 +115,5 @@ impl Lua {
                 Err(Error::new(ErrorKind::Borrow, "a mutable callback was called while it was running"))
             }
         })
-    }
-
-    pub(crate) fn create_callback(
-        &self,
-        body: impl Fn(Arguments<'_>) -> Result<()> + 'static,
-    ) -> Result<Function> {
-        let (lua, body) = (self.view(), Contained::from(body));
-        self.make(|vm| Ok(vm.new_boxed_function(move |call| invoke(&lua, call, &*body))))
     }
 }

@@ -119,7 +119,7 @@ fn wrap(vm: &mut Vm, error: Error) -> vm::Result<vm::Value> {
             vm.raw_set(metatable, vm.names[event], value)?;
         }
     }
-    Ok(vm.new_userdata(Wrapped(error.into()), Some(metatable)).into())
+    Ok(vm.new_userdata(Wrapped(error.into()), Some(metatable), None).into())
 }
 
 fn text_of(call: &mut Call<'_>, n: usize) -> vm::Result<Vec<u8>> {

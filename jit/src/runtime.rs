@@ -58,17 +58,21 @@ pub extern "C" fn get_field(vm: &mut Vm, record: usize, site: &FieldSite) -> Pac
     if let Some(value) = object.as_table().and_then(|table| vm.load_known(table, site.key)) {
         return Packed::one(value);
     }
-    operate(vm, record, |vm| match vm.load_field(site, object) {
-        Some(value) => Ok(Outcome::Done(value)),
-        None => vm.try_index(object, site.key.into()),
+    operate(vm, record, |vm| {
+        let known = vm.try_member(object, site.key.into());
+        match known.or_else(|| vm.load_field(site, object).map(Outcome::Done)) {
+            Some(outcome) => Ok(outcome),
+            None => vm.try_index(object, site.key.into()),
+        }
     })
 }
 
 pub extern "C" fn set_field(vm: &mut Vm, record: usize, site: &FieldSite) -> Packed {
     let [object, value] = operands(vm);
-    operate(vm, record, |vm| match vm.store_field(site, object, value) {
-        true => Ok(Outcome::Done(Value::NIL)),
-        false => vm.try_set_index(object, site.key.into(), value, true),
+    operate(vm, record, |vm| match vm.try_set_member(object, site.key.into(), value) {
+        Some(outcome) => Ok(outcome),
+        None if vm.store_field(site, object, value) => Ok(Outcome::Done(Value::NIL)),
+        None => vm.try_set_index(object, site.key.into(), value, true),
     })
 }
 

@@ -1,7 +1,7 @@
 //! Rust values that scripts can hold, and checked borrows of them.
 
+mod class;
 mod members;
-mod metatable;
 
 use std::any::type_name;
 use std::cell::RefCell;
@@ -185,8 +185,8 @@ impl AnyUserData {
 impl Lua {
     /// Moves `data` into a new userdata.
     pub fn create_userdata<T: UserData>(&self, data: T) -> Result<AnyUserData> {
-        let (metatable, data) = (metatable::of::<T>(self)?, Contained::from(data));
-        self.make(|vm| Ok(vm.new_userdata(data, Some(metatable.raw()))))
+        let (class, data) = (class::Class::of::<T>(self)?, Contained::from(data));
+        self.make(|vm| Ok(vm.new_userdata(data, Some(class.metatable.raw()), Some(class.members()))))
     }
 }
 

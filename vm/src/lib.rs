@@ -34,7 +34,7 @@ pub use gc::{GcMode, GcParameters, Roots};
 pub use host::{Call, HostFn, Return};
 pub use interpreter::{Hook, HookMask, Outcome, int_loop_limit, to_close};
 pub use names::{Event, Names};
-pub use object::{Closure, HostFunction, Intrinsic, Proto, Status, Str, Thread, Userdata, VarCell};
+pub use object::{Closure, HostFunction, Intrinsic, Members, Proto, Status, Str, Thread, Userdata, VarCell};
 pub use signals::{Signal, Signals};
 pub use table::Table;
 pub use value::{Tag, TagSet, Unpacked, Value};

@@ -103,6 +103,10 @@ impl<'vm> Marker<'vm> {
                 host.upvalues().iter().for_each(|value| self.mark(value.get()));
             } else if let Some(userdata) = object.as_userdata() {
                 self.mark(userdata.metatable.get().into());
+                if let Some(members) = userdata.members {
+                    self.mark(members.readable.into());
+                    self.mark(members.writable.into());
+                }
             } else if let Some(thread) = object.as_thread() {
                 self.scan_thread(thread);
             } else if let Some(proto) = object.as_proto() {

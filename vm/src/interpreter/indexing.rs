@@ -4,6 +4,7 @@ use super::Outcome;
 use crate::error::{Culprit, Result};
 use crate::names::Event;
 use crate::number::float_to_int;
+use crate::object::Members;
 use crate::profile::{Feedback, FieldSite, IndexUse};
 use crate::table::Table;
 use crate::value::{Tag, Unpacked, Value};
@@ -14,6 +15,9 @@ const MAX_CHAIN: usize = 2000;
 impl Vm {
     pub fn try_index(&mut self, mut object: Value, key: Value) -> Result<Outcome> {
         for depth in 0..MAX_CHAIN {
+            if let Some(outcome) = self.try_member(object, key) {
+                return Ok(outcome);
+            }
             let own = object.as_table().map(|table| self.raw_get(table, key));
             if let Some(value) = own.filter(|value| !value.is_nil()) {
                 return Ok(Outcome::Done(value));
@@ -41,6 +45,9 @@ impl Vm {
         is_field: bool,
     ) -> Result<Outcome> {
         for depth in 0..MAX_CHAIN {
+            if let Some(outcome) = self.try_set_member(object, key, value) {
+                return Ok(outcome);
+            }
             let handler = self.metamethod(object, Event::NewIndex);
             match object.as_table() {
                 Some(table) if handler.is_nil() || !self.raw_get(table, key).is_nil() => {
@@ -58,6 +65,29 @@ impl Vm {
             }
         }
         Err(self.runtime_error("'__newindex' chain too long; possible loop"))
+    }
+
+    /// The [member](crate::Members) `key` of `object`, if it has one.
+    #[inline(always)]
+    fn member(&self, object: Value, key: Value, table: fn(Members) -> Table) -> Option<Value> {
+        let members = table(object.as_userdata()?.members?);
+        Some(self.raw_get_str(members, key.as_str()?)).filter(|member| !member.is_nil())
+    }
+
+    /// `object[key]`, if that is a userdata's member.
+    #[inline(always)]
+    pub fn try_member(&mut self, object: Value, key: Value) -> Option<Outcome> {
+        Some(match self.member(object, key, |members| members.readable)? {
+            getter if is_getter(getter) => Outcome::Call(self.push_all(&[getter, object])),
+            member => Outcome::Done(member),
+        })
+    }
+
+    /// `object[key] = value`, if that is a userdata's member.
+    #[inline(always)]
+    pub fn try_set_member(&mut self, object: Value, key: Value, value: Value) -> Option<Outcome> {
+        let setter = self.member(object, key, |members| members.writable)?;
+        Some(Outcome::Call(self.push_all(&[setter, object, value])))
     }
 
     /// `object[key]`. It may call a metamethod.
@@ -86,6 +116,9 @@ impl Vm {
             return self.load_and_cache(site, table);
         }
         site.see_other(object.tag);
+        if let Some(member) = self.member(object, site.key.into(), |members| members.readable) {
+            return (!is_getter(member)).then_some(member);
+        }
         let methods = self.metamethod(object, Event::Index).as_table()?;
         Some(self.raw_get_str(methods, site.key)).filter(|value| !value.is_nil())
     }
@@ -140,6 +173,11 @@ impl Vm {
         feedback.see_array(table.kinds());
         is_stored
     }
+}
+
+#[inline(always)]
+fn is_getter(member: Value) -> bool {
+    member.as_host().is_some_and(|host| host.is_getter.get())
 }
 
 fn culprit_at(depth: usize) -> Culprit {

@@ -60,6 +60,7 @@ pub(crate) enum HostBody {
 pub struct HostObject {
     header: Header,
     pub(crate) intrinsic: Cell<Option<Intrinsic>>,
+    pub(crate) is_getter: Cell<bool>,
     pub(crate) body: HostBody,
     upvalue_count: usize,
 }
@@ -69,6 +70,11 @@ pub type HostFunction = Gc<HostObject>;
 impl HostFunction {
     pub fn intrinsic(self) -> Option<Intrinsic> {
         self.get_ref().intrinsic.get()
+    }
+
+    /// Makes this stand for its result when it is among a userdata's [`Members`](super::Members).
+    pub fn make_getter(self) {
+        self.is_getter.set(true);
     }
 
     #[inline]
@@ -134,6 +140,12 @@ impl Vm {
 
 impl HostObject {
     fn new(body: HostBody, upvalue_count: usize) -> HostObject {
-        HostObject { header: Header::default(), intrinsic: Cell::new(None), body, upvalue_count }
+        HostObject {
+            header: Header::default(),
+            intrinsic: Cell::new(None),
+            is_getter: Cell::new(false),
+            body,
+            upvalue_count,
+        }
     }
 }

@@ -15,4 +15,4 @@ pub(crate) use string::Interner;
 pub use string::{Str, StrObject};
 pub(crate) use thread::{Frame, FrameKind, Role, Stack};
 pub use thread::{Status, Thread, ThreadObject};
-pub use userdata::{Userdata, UserdataObject};
+pub use userdata::{Members, Userdata, UserdataObject};

@@ -9,10 +9,21 @@ use crate::table::Table;
 use crate::value::Value;
 use crate::vm::Vm;
 
+/// What indexing a userdata finds before it tries the metatable. This saves a call of `__index`
+/// for each use of a type that has both methods and computed fields.
+#[derive(Clone, Copy)]
+pub struct Members {
+    /// Values by key. A [getter](crate::HostFunction::make_getter) among them is called with the userdata.
+    pub readable: Table,
+    /// Functions by key, which are called with the userdata and the value to store.
+    pub writable: Table,
+}
+
 #[repr(C)]
 pub struct UserdataObject {
     header: Header,
     pub(crate) metatable: Cell<Option<Table>>,
+    pub(crate) members: Option<Members>,
     /// A `RefCell<T>`.
     data: Rc<dyn Any>,
 }
@@ -36,10 +47,16 @@ impl Userdata {
 impl Vm {
     /// Wraps `data`, which is dropped when the userdata is collected or the VM is dropped. The
     /// collector does not see values inside it.
-    pub fn new_userdata<T: Any>(&mut self, data: T, metatable: Option<Table>) -> Userdata {
+    pub fn new_userdata<T: Any>(
+        &mut self,
+        data: T,
+        metatable: Option<Table>,
+        members: Option<Members>,
+    ) -> Userdata {
         let object = UserdataObject {
             header: Header::default(),
             metatable: Cell::new(None),
+            members,
             data: Rc::new(RefCell::new(data)),
         };
         let userdata = self.heap.place_owner(object, size_of::<T>());

@@ -66,7 +66,7 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
 
 fn wrap(vm: &mut Vm, handle: Handle) -> Value {
     let metatable = vm.get_named(vm.registry(), file::TYPE_NAME).as_table();
-    vm.new_userdata(handle, metatable).into()
+    vm.new_userdata(handle, metatable, None).into()
 }
 
 /// Makes a file of the stream that `open` gives.

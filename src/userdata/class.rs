@@ -1,0 +1,194 @@
+//! What all userdata of one type share in a VM, built from the members that the type declares.
+
+use std::any::TypeId;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+use moontide_vm::{self as vm, Call, Event, Members, Return, Vm};
+
+use super::{MetaMethod, UserData, UserDataFields, UserDataMethods, UserDataRef, UserDataRefMut, short_name};
+use crate::convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
+use crate::error::Result;
+use crate::handles::{Function, Table};
+use crate::lua::Lua;
+
+pub(super) struct Class {
+    pub metatable: Table,
+    readable: Table,
+    writable: Table,
+}
+
+#[derive(Default)]
+struct Classes(RefCell<HashMap<TypeId, Rc<Class>>>);
+
+impl Class {
+    pub fn of<T: UserData>(lua: &Lua) -> Result<Rc<Class>> {
+        let known = lua.with_vm(|vm| vm.state::<Classes>())?;
+        if let Some(class) = known.0.borrow().get(&TypeId::of::<T>()) {
+            return Ok(Rc::clone(class));
+        }
+        let (metatable, readable, writable) = lua.operate((), |vm, slot| {
+            let tables = [new_metatable(vm, short_name::<T>())?, new_dictionary(vm)?, new_dictionary(vm)?];
+            vm.push_all(&tables.map(Into::into));
+            Ok(slot)
+        })?;
+        let class = Rc::new(Class { metatable, readable, writable });
+        // Entered first, because a constant may be of the type itself.
+        known.0.borrow_mut().insert(TypeId::of::<T>(), Rc::clone(&class));
+        let mut declarations = Declarations::<T> { lua, class: &class, outcome: Ok(()), of: PhantomData };
+        T::add_fields(&mut declarations);
+        T::add_methods(&mut declarations);
+        declarations.outcome.inspect_err(|_| drop(known.0.borrow_mut().remove(&TypeId::of::<T>())))?;
+        Ok(class)
+    }
+
+    pub fn members(&self) -> Members {
+        Members { readable: self.readable.raw(), writable: self.writable.raw() }
+    }
+}
+
+fn new_dictionary(vm: &mut Vm) -> vm::Result<vm::Table> {
+    let table = vm.new_table();
+    vm.to_dictionary(table, 8)?;
+    Ok(table)
+}
+
+/// A key that is no member reads as nil and cannot be written, unless the type says otherwise.
+fn new_metatable(vm: &mut Vm, name: &str) -> vm::Result<vm::Table> {
+    let metatable = new_dictionary(vm)?;
+    let fields: [(_, vm::Value); 4] = [
+        (Event::Name, vm.new_string(name)?.into()),
+        (Event::Metatable, false.into()),
+        (Event::Index, vm.new_table().into()),
+        (Event::NewIndex, vm.new_function(refuse_store).into()),
+    ];
+    for (event, value) in fields {
+        vm.raw_set(metatable, vm.names[event], value)?;
+    }
+    Ok(metatable)
+}
+
+fn refuse_store(call: &mut Call<'_>) -> vm::Result<Return> {
+    let (owner, key) = (call.type_name_of(call.arg(1)), call.arg(2));
+    let key = call.to_display(key)?;
+    Err(call
+        .error([b"attempt to set field '", key.as_bytes(), b"' of a ", owner.as_bytes(), b" value"].concat()))
+}
+
+struct Declarations<'a, T> {
+    lua: &'a Lua,
+    class: &'a Class,
+    /// The first failure, as declarations cannot return one.
+    outcome: Result<()>,
+    of: PhantomData<T>,
+}
+
+impl<T: UserData> Declarations<'_, T> {
+    fn note(&mut self, outcome: Result<()>) {
+        if self.outcome.is_ok() {
+            self.outcome = outcome;
+        }
+    }
+
+    fn add_member(&mut self, name: &str, value: Result<impl IntoLua>) {
+        self.note(value.and_then(|value| self.class.readable.raw_set(name, value)));
+    }
+
+    fn add_meta(&mut self, event: MetaMethod, function: Result<Function>) {
+        self.note(function.and_then(|function| self.class.metatable.raw_set(event.name(), function)));
+    }
+
+    fn method<A: FromLuaMulti, R: IntoLuaMulti>(
+        &self,
+        method: impl Fn(&Lua, &T, A) -> Result<R> + 'static,
+    ) -> Result<Function> {
+        self.lua.create_function(move |lua, (this, args): (UserDataRef<T>, A)| method(lua, &this, args))
+    }
+
+    fn method_mut<A: FromLuaMulti, R: IntoLuaMulti>(
+        &self,
+        method: impl Fn(&Lua, &mut T, A) -> Result<R> + 'static,
+    ) -> Result<Function> {
+        self.lua.create_function(move |lua, (mut this, args): (UserDataRefMut<T>, A)| {
+            method(lua, &mut this, args)
+        })
+    }
+}
+
+impl<T: UserData> UserDataFields<T> for Declarations<'_, T> {
+    fn add_field(&mut self, name: &str, value: impl IntoLua) {
+        self.add_member(name, Ok(value));
+    }
+
+    fn add_field_method_get<R: IntoLua>(
+        &mut self,
+        name: &str,
+        get: impl Fn(&Lua, &T) -> Result<R> + 'static,
+    ) {
+        let getter = self.method(move |lua, this, ()| get(lua, this)).and_then(|getter| {
+            self.lua.with_vm(|_| getter.0.raw().as_host().map(vm::HostFunction::make_getter))?;
+            Ok(getter)
+        });
+        self.add_member(name, getter);
+    }
+
+    fn add_field_method_set<A: FromLua>(
+        &mut self,
+        name: &str,
+        set: impl Fn(&Lua, &mut T, A) -> Result<()> + 'static,
+    ) {
+        self.note(self.method_mut(set).and_then(|setter| self.class.writable.raw_set(name, setter)));
+    }
+}
+
+impl<T: UserData> UserDataMethods<T> for Declarations<'_, T> {
+    fn add_method<A: FromLuaMulti, R: IntoLuaMulti>(
+        &mut self,
+        name: &str,
+        method: impl Fn(&Lua, &T, A) -> Result<R> + 'static,
+    ) {
+        self.add_member(name, self.method(method));
+    }
+
+    fn add_method_mut<A: FromLuaMulti, R: IntoLuaMulti>(
+        &mut self,
+        name: &str,
+        method: impl Fn(&Lua, &mut T, A) -> Result<R> + 'static,
+    ) {
+        self.add_member(name, self.method_mut(method));
+    }
+
+    fn add_function<A: FromLuaMulti, R: IntoLuaMulti>(
+        &mut self,
+        name: &str,
+        function: impl Fn(&Lua, A) -> Result<R> + 'static,
+    ) {
+        self.add_member(name, self.lua.create_function(function));
+    }
+
+    fn add_meta_method<A: FromLuaMulti, R: IntoLuaMulti>(
+        &mut self,
+        event: MetaMethod,
+        method: impl Fn(&Lua, &T, A) -> Result<R> + 'static,
+    ) {
+        self.add_meta(event, self.method(method));
+    }
+
+    fn add_meta_method_mut<A: FromLuaMulti, R: IntoLuaMulti>(
+        &mut self,
+        event: MetaMethod,
+        method: impl Fn(&Lua, &mut T, A) -> Result<R> + 'static,
+    ) {
+        self.add_meta(event, self.method_mut(method));
+    }
+
+    fn add_meta_function<A: FromLuaMulti, R: IntoLuaMulti>(
+        &mut self,
+        event: MetaMethod,
+        function: impl Fn(&Lua, A) -> Result<R> + 'static,
+    ) {
+        self.add_meta(event, self.lua.create_function(function));
+    }
+}
