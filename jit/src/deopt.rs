@@ -128,7 +128,8 @@ impl<'a> Stopped<'a> {
                     let varargs = decode_list(varargs, &mut next, saved);
                     let live: SmallVec<[Value; 32]> =
                         registers.iter().map(|&(_, encoding)| decode(encoding, &mut next)).collect();
-                    let open = open.as_ref().map(|(start, list)| (*start, decode_list(list, &mut next, saved)));
+                    let open =
+                        open.as_ref().map(|(start, list)| (*start, decode_list(list, &mut next, saved)));
                     let open_top = open.as_ref().map(|(start, values)| start + values.len());
                     let slots =
                         saved.push_lua(closure, *pc, *is_tail_call || was_tail_called, &varargs, open_top);

@@ -63,6 +63,8 @@ pub(crate) struct History {
     pub calls: Cell<u32>,
     pub countdown: Cell<u32>,
     pub is_aged: Cell<bool>,
+    /// Whether it stays interpreted because it does little between yields.
+    pub yields_soon: Cell<bool>,
     /// Samples of the parameters' tags and of the number of varargs.
     pub params: RefCell<Vec<TagSet>>,
     pub varargs: Cell<ValueCount>,

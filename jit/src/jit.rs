@@ -13,9 +13,10 @@ use moontide_vm::{Closure, Proto, Value, Vm};
 use crate::backend::PerfMap;
 use crate::config::{Config, Detail, Mode};
 use crate::deopt::{Record, Stopped};
+use crate::history::History;
 use crate::lift::{self, Frame, Lifted};
 use crate::log::{Compilation, Event, Log, Origin, Position, Stats, Subject};
-use crate::policy::Thresholds;
+use crate::policy::{MIN_WORK_PER_YIELD, Thresholds};
 use crate::unit::{Root, Tables, Unit};
 use crate::worker::{Finished, Job, Product, Shared, contain_failure};
 
@@ -107,8 +108,16 @@ impl Jit {
         }
         entrance.heat.set(0);
         entrance.attempts.set(entrance.attempts.get() + 1);
-        let Lifted { graph, tables, assumptions } =
+        let Lifted { graph, tables, assumptions, .. } =
             match contain_failure(|| lift::lift(vm, self, root, frame)) {
+                Ok(Some(lifted)) if lifted.work_per_yield < MIN_WORK_PER_YIELD && self.mode() == Mode::On => {
+                    History::of(root.proto).yields_soon.set(true);
+                    return self.refuse(
+                        root,
+                        root.subject(),
+                        "it yields so often that interpreting it is quicker".into(),
+                    );
+                }
                 Ok(Some(lifted)) => lifted,
                 Ok(None) => {
                     self.stats.borrow_mut().too_large += 1;

@@ -17,6 +17,8 @@ use crate::unit::{Root, Unit};
 
 /// After this many compilations of one function or loop, the next makes no guesses.
 pub(crate) const MAX_GUESSING_ATTEMPTS: u32 = 12;
+/// Leaving compiled code for a yield and entering it again costs as much as interpreting this many instructions.
+pub(crate) const MIN_WORK_PER_YIELD: f64 = 80.0;
 /// An iteration adds one unit of heat.
 const HEAT_PER_CALL: u32 = 4;
 

@@ -4,6 +4,7 @@ use moontide_ir::{NodeId, Op};
 use moontide_vm::number::{self, ArithOp};
 use moontide_vm::{Tag, TagSet};
 
+use super::paths::LIKELY;
 use super::value::Val;
 use super::{Flow, Lifter};
 use crate::reason::Reason;
@@ -169,13 +170,43 @@ impl Lifter<'_> {
                 let quotient = self.b.fdiv(a, b);
                 self.b.ffloor(quotient)
             }
-            ArithOp::Mod => self.b.pure_call(helper!(float_mod) as u64, &[a, b]),
+            ArithOp::Mod => return self.float_mod(a, b),
             ArithOp::Pow if self.b.as_float(b) == Some(2.0) => self.b.fmul(a, a),
             ArithOp::Pow => self.b.pure_call(helper!(float_pow) as u64, &[a, b]),
             ArithOp::Neg => self.b.fneg(a),
             _ => unreachable!("{op:?} works on integers"),
         };
         Ok(self.float_val(result))
+    }
+
+    /// `a - floor(a / b) * b` is exact for natural numbers that are small enough, and for any such
+    /// `a` if `b` is a power of two. That is much quicker than `fmod`.
+    fn float_mod(&mut self, a: NodeId, b: NodeId) -> Flow<Val> {
+        let is_power_of_two = self.b.as_float(b).is_some_and(|b| b >= 1.0 && b.to_bits() << 12 == 0);
+        let mut is_exact = self.b.bool(true);
+        for (operand, least) in [(a, 0.0f64), (b, 1.0)] {
+            // As unsigned words, floats from zero up are in order, and all others come after them.
+            let bits = self.b.float_to_bits(operand);
+            let above_least = self.sub(bits, least.to_bits());
+            let is_in_range = self.lt_u(above_least, (EXACT_LIMIT / 2.0).to_bits() - least.to_bits());
+            is_exact = self.b.bool_and(is_exact, is_in_range);
+            if !is_power_of_two && self.b.graph().op(operand) != Op::IntToFloat {
+                let floor = self.b.ffloor(operand);
+                let is_integral = self.b.feq(floor, operand);
+                is_exact = self.b.bool_and(is_exact, is_integral);
+            }
+        }
+        let quickly = |lifter: &mut Self| {
+            let quotient = lifter.b.fdiv(a, b);
+            let quotient = lifter.b.ffloor(quotient);
+            let multiple = lifter.b.fmul(quotient, b);
+            let remainder = lifter.b.fsub(a, multiple);
+            Ok(lifter.float_val(remainder))
+        };
+        self.choose(is_exact, LIKELY, quickly, |lifter| {
+            let remainder = lifter.b.pure_call(helper!(float_mod) as u64, &[a, b]);
+            Ok(lifter.float_val(remainder))
+        })
     }
 
     /// A number as an integer, after a guard that it has an exact one.

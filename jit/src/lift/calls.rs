@@ -13,6 +13,7 @@ use super::layout::{ARRAYS, Address, Field, Group, PROTO, TRANSFER};
 use super::paths::Path;
 use super::value::{List, Val, Vals};
 use super::{Ended, Flow, Lifter};
+use crate::history::History;
 use crate::reason::Reason;
 use crate::runtime::helper;
 use crate::unit::StateLayout;
@@ -174,6 +175,9 @@ impl Lifter<'_> {
         if self.should_inline(proto, &args) {
             let waiting = self.waiting(to, true);
             return self.inline(proto, callee, args, waiting);
+        }
+        if History::of(proto).yields_soon.get() {
+            self.yields += self.state.frequency;
         }
         let code = self.constant(proto).word();
         self.call_code(code, callee, args, to)

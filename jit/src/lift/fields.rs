@@ -296,7 +296,7 @@ impl<'a> Lifter<'a> {
                 let current = self.vm.raw_get_str(pinned, key);
                 // `self.__index = self` in a constructor changes nothing, and must not cost the watchpoint.
                 if !current.is_nil()
-                    && self.as_constant(val).is_some_and(|value| value.is_identical(current))
+                    && self.as_constant(self.refined(val)).is_some_and(|value| value.is_identical(current))
                     && self.vm.constant_field(pinned, key, Some(&self.assumptions)).is_some()
                 {
                     return Ok(());

@@ -19,6 +19,8 @@ pub(super) enum Direction {
     /// The step has this sign, and adding it to any index in range does not wrap around.
     Up,
     Down,
+    /// The step is 1 or -1.
+    ByOne,
     Unknown,
 }
 
@@ -151,17 +153,18 @@ impl Lifter<'_> {
         }
         let (constant, limit, step) = (self.b.as_int(step.word()), limit.word(), step.word());
         let direction = if constant.is_some_and(|step| step < 0) { Direction::Down } else { Direction::Up };
-        if !matches!(constant, Some(1 | -1)) {
-            let edge = self.sub(if direction == Direction::Up { i64::MAX } else { i64::MIN }, step);
-            let has_room = if direction == Direction::Up {
-                let is_up = self.lt(0, step);
-                self.guard(is_up, Reason::Step)?;
-                self.le(limit, edge)
-            } else {
-                self.le(edge, limit)
-            };
-            self.guard(has_room, Reason::Step)?;
+        if matches!(constant, Some(1 | -1)) {
+            return Ok(Direction::ByOne);
         }
+        let edge = self.sub(if direction == Direction::Up { i64::MAX } else { i64::MIN }, step);
+        let has_room = if direction == Direction::Up {
+            let is_up = self.lt(0, step);
+            self.guard(is_up, Reason::Step)?;
+            self.le(limit, edge)
+        } else {
+            self.le(edge, limit)
+        };
+        self.guard(has_room, Reason::Step)?;
         Ok(direction)
     }
 
@@ -214,7 +217,7 @@ impl Lifter<'_> {
             (Some(-1), _) => self.lt(limit, index),
             (_, Direction::Up) => self.le(next, limit),
             (_, Direction::Down) => self.le(limit, next),
-            (_, Direction::Unknown) => {
+            (_, Direction::ByOne | Direction::Unknown) => {
                 // The distance to the limit cannot wrap around when it is taken as unsigned.
                 let (is_up, ahead, behind, back) =
                     (self.lt(0, step), self.sub(limit, index), self.sub(index, limit), self.sub(0, step));

@@ -67,6 +67,8 @@ pub(crate) struct Lifted {
     pub graph: Graph,
     pub tables: Tables,
     pub assumptions: Rc<Assumptions>,
+    /// How many instructions are expected to run between two yields.
+    pub work_per_yield: f64,
 }
 
 /// The path being lifted has ended: it returned, jumped, or left the code.
@@ -127,6 +129,9 @@ struct Lifter<'a> {
     /// The origin of the current instruction.
     origin: u32,
     lifted_instructions: usize,
+    /// How many instructions are expected to run for each entry of the code, and how many yields.
+    work: f64,
+    yields: f64,
     allocations: usize,
     /// Whether the code calls anything that may come back to it, so that it must check the native stack.
     makes_calls: bool,
@@ -178,6 +183,7 @@ pub(crate) fn lift(vm: &mut Vm, jit: &Jit, root: Root, frame: Option<Frame<'_>>)
                 graph: lifter.b.finish(),
                 tables: lifter.tables,
                 assumptions: lifter.assumptions,
+                work_per_yield: lifter.work / lifter.yields,
             });
         }
     }
@@ -225,6 +231,8 @@ impl<'a> Lifter<'a> {
             facts: FactList::default(),
             origin: 0,
             lifted_instructions: 0,
+            work: 0.0,
+            yields: 0.0,
             allocations: 0,
             makes_calls: false,
             has_uniform_elements: false,
@@ -264,6 +272,7 @@ impl<'a> Lifter<'a> {
         self.tables.sources.push(Source { proto: self.scope.proto, pc, caller: self.scope.caller });
         self.b.set_origin(self.origin);
         self.lifted_instructions += 1;
+        self.work += self.state.frequency;
     }
 
     fn instr(&self) -> Instr {

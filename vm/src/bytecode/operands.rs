@@ -317,7 +317,7 @@ impl Function {
             }
             ForPrep { base, .. } => (span(base, 0, 3), span(base, 0, 4)),
             ForLoop { base, .. } => {
-                writes_on_jump = span(base, 0, 4);
+                writes_on_jump = span(base, 0, 1) | span(base, 3, 4);
                 (span(base, 0, 3), NONE)
             }
             ForInCall { base, results } => {

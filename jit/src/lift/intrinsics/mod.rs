@@ -29,6 +29,10 @@ impl Lifter<'_> {
         use Intrinsic::*;
         let intrinsic = or_call!(host.intrinsic());
         match intrinsic {
+            Yield => {
+                self.yields += self.state.frequency;
+                return Ok(None);
+            }
             Assert => return self.assert(args),
             Pcall => return self.pcall(host, args, to),
             Select => return self.select_arguments(args, self.want(to)),
