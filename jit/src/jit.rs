@@ -32,7 +32,9 @@ pub struct Jit {
     started: Cell<u32>,
     pub(crate) stats: RefCell<Stats>,
     pub(crate) log: RefCell<Log>,
-    attached: Instant,
+    pub(crate) attached: Instant,
+    /// Compilations that have been started but not finished.
+    pub(crate) queued: Cell<u32>,
     perf_map: Option<PerfMap>,
     /// Words that compiled code counts down in: to the next stress exit, and to the next
     /// collection for allocations that were removed.
@@ -52,6 +54,7 @@ pub fn attach(vm: &mut Vm, config: Config) -> Rc<Jit> {
         stats: RefCell::default(),
         log: RefCell::default(),
         attached: Instant::now(),
+        queued: Cell::new(0),
         perf_map: config.perf_map.then(PerfMap::for_this_process).and_then(Result::ok),
         stress_countdown: Cell::new(1),
         allocation_countdown: Cell::new(0),
@@ -145,6 +148,7 @@ impl Jit {
             was_seen: Cell::new(false),
         });
         entrance.is_compiling.set(true);
+        self.queued.set(self.queued.get() + 1);
         let job = Job { owner, graph, duration: started.elapsed(), bytecode };
         if let Some(job) = if self.mode() == Mode::Eager { Some(job) } else { self.shared.submit(job) } {
             self.install(vm, self.shared.run(job));
@@ -179,6 +183,7 @@ impl Jit {
     fn install(&self, vm: &mut Vm, Finished { owner, duration, outcome }: Finished) {
         let unit = self.unit(owner as usize);
         self.stats.borrow_mut().compile_time += duration;
+        self.queued.set(self.queued.get() - 1);
         if !unit.is_orphaned.get() {
             unit.root.entrance().is_compiling.set(false);
         }

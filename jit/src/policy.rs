@@ -6,6 +6,7 @@
 //! without any guesses, which ends the series.
 
 use std::cell::Cell;
+use std::time::Duration;
 
 use moontide_vm::{Closure, Proto, Value, Vm};
 
@@ -14,6 +15,7 @@ use crate::history::{Entrance, History};
 use crate::jit::Jit;
 use crate::lift::Frame;
 use crate::unit::{Root, Unit};
+use crate::worker::has_spare_core;
 
 /// After this many compilations of one function or loop, the next makes no guesses.
 pub(crate) const MAX_GUESSING_ATTEMPTS: u32 = 12;
@@ -65,6 +67,38 @@ impl Entrance {
 }
 
 impl Jit {
+    /// How many times the usual heat it takes to be compiled now. A large program with a flat
+    /// profile would otherwise keep the compiler busy with code that never repays it, and make the
+    /// hottest wait. Without a core to spare, compiling also takes its time from the script.
+    pub(crate) fn congestion(&self) -> u32 {
+        const STEEPNESS: f64 = 6.0;
+        if self.mode() == Mode::Eager {
+            return 1;
+        }
+        let base = if has_spare_core() { 1 } else { 8 };
+        base * (STEEPNESS * (self.load() - 0.5)).exp2().clamp(1.0, 64.0) as u32 * (1 + self.queued.get() / 2)
+    }
+
+    /// The time spent compiling, relative to the share of the run that it may have.
+    fn load(&self) -> f64 {
+        const GRACE: Duration = Duration::from_millis(60);
+        let share = if has_spare_core() { 0.5 } else { 0.1 };
+        self.stats.borrow().compile_time.as_secs_f64()
+            / ((GRACE + self.attached.elapsed()).as_secs_f64() * share)
+    }
+
+    /// Whether compilations should be kept small.
+    pub(crate) fn is_overloaded(&self) -> bool {
+        const MANY_COMPILATIONS: u64 = 40;
+        self.mode() == Mode::On && self.load() > 0.5 && self.stats.borrow().compilations > MANY_COMPILATIONS
+    }
+
+    /// Whether `evidence` is enough against `threshold`, after back-off and congestion.
+    fn suffices(&self, evidence: u32, entrance: &Entrance, threshold: u32) -> bool {
+        let threshold = entrance.backed_off(threshold);
+        evidence >= threshold && evidence >= threshold.saturating_mul(self.congestion())
+    }
+
     /// Adds heat to a function, and returns whether it is time to compile it.
     fn warm(&self, proto: Proto, heat: u32) -> bool {
         let history = History::of(proto);
@@ -74,7 +108,7 @@ impl Jit {
             history.params.borrow_mut().clear();
             return false;
         }
-        heat >= history.start.backed_off(threshold) && history.start.can_compile() && !proto.has_code()
+        history.start.can_compile() && !proto.has_code() && self.suffices(heat, &history.start, threshold)
     }
 
     pub(crate) fn report_calls(&self, vm: &mut Vm, proto: Proto, params: &[Value], varargs: usize) {
@@ -126,10 +160,10 @@ impl Jit {
             }
         }
         let patience = if is_covered && self.mode() == Mode::On { 16 } else { 1 };
-        let is_hot = add(&entrance.heat, iterations)
-            >= entrance.backed_off(self.thresholds.loop_heat).saturating_mul(patience);
+        let heat = add(&entrance.heat, iterations);
+        let is_hot = !has_code && self.suffices(heat, entrance, self.thresholds.loop_heat * patience);
         let is_stale = entrance.unit.borrow().as_ref().is_some_and(|unit| self.has_too_many_mistakes(unit));
-        if (is_stale || is_hot && !has_code) && entrance.can_compile() {
+        if (is_stale || is_hot) && entrance.can_compile() {
             let calls = if history.calls.get() == 0 {
                 self.thresholds.calls.saturating_sub(proto.countdown.get())
             } else {
@@ -142,7 +176,7 @@ impl Jit {
 
     fn has_too_many_mistakes(&self, unit: &Unit) -> bool {
         !unit.is_orphaned.get()
-            && unit.mistakes.get() >= unit.root.entrance().backed_off(self.thresholds.mistakes)
+            && self.suffices(unit.mistakes.get(), unit.root.entrance(), self.thresholds.mistakes)
     }
 
     /// A guess in `unit` was wrong, and the interpreter has since seen why. The old code stays in

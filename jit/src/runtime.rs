@@ -203,6 +203,11 @@ pub extern "C" fn raw_get(vm: &Vm, table: Table, tag: u64, bits: u64) -> Pair {
     pair(vm.raw_get(table, value(tag, bits)))
 }
 
+/// `table[key]` through `__index` tables, or a cursor if it takes more than that.
+pub extern "C" fn index_without_call(vm: &Vm, table: Table, tag: u64, bits: u64) -> Pair {
+    vm.index_without_call(table, value(tag, bits)).map_or(Pair(Tag::Cursor as u64, 0), pair)
+}
+
 pub extern "C" fn raw_get_string(vm: &Vm, table: Table, key: Str) -> Pair {
     pair(vm.raw_get_str(table, key))
 }

@@ -125,12 +125,21 @@ impl Shared {
 
 type Task = (Arc<Shared>, Job);
 
+fn cores() -> usize {
+    static CORES: OnceLock<usize> = OnceLock::new();
+    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+}
+
+/// Whether compiling can go on without slowing a script down.
+pub(crate) fn has_spare_core() -> bool {
+    cores() > 1
+}
+
 fn start_pool() -> Sender<Task> {
     const MAX_THREADS: usize = 4;
     let (sender, receiver) = channel();
     let receiver = Arc::new(Mutex::new(receiver));
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    for _ in 0..(cores / 2).clamp(1, MAX_THREADS) {
+    for _ in 0..(cores() / 2).clamp(1, MAX_THREADS) {
         let receiver = Arc::clone(&receiver);
         // If no thread starts, the receiver is dropped and sending fails.
         let _ = std::thread::Builder::new()

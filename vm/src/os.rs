@@ -1,19 +1,4 @@
-//! What the heap and the interpreter need from the system, where Linux and macOS differ.
-
-pub(crate) const HUGE_PAGE: usize = 2 << 20;
-
-/// Asks for huge pages, which save most of the page faults and TLB misses of a growing heap.
-#[cfg(target_os = "linux")]
-pub(crate) fn prefer_huge_pages(start: usize, size: usize) {
-    // SAFETY: a query, then advice that does not change the memory's contents.
-    unsafe {
-        let offset = start % libc::sysconf(libc::_SC_PAGESIZE) as usize;
-        libc::madvise((start - offset) as *mut libc::c_void, size + offset, libc::MADV_HUGEPAGE);
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn prefer_huge_pages(_start: usize, _size: usize) {}
+//! What the interpreter needs from the system, where Linux and macOS differ.
 
 /// An address in the current native frame.
 #[inline(always)]

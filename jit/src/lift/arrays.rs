@@ -162,8 +162,10 @@ impl Lifter<'_> {
             None => self.raw_get(table, key),
         };
         if uses.has(ASKS_METATABLE) {
-            let inherit =
-                |lifter: &mut Self, _| lifter.index_metamethod(Event::Index, &[table, key], general);
+            let inherit = |lifter: &mut Self, _| match uses.has(IndexUse::METAMETHOD) {
+                true => lifter.index_metamethod(Event::Index, &[table, key], general),
+                false => lifter.inherit_without_call(table, key),
+            };
             return self.either_tag((own, NIL), 0.5, inherit, |lifter, own| lifter.as_profiled(own));
         }
         let own = if seen.contains(Tag::Nil) {

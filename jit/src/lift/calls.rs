@@ -134,7 +134,9 @@ impl Lifter<'_> {
                 lifter.call_known(host, args.clone(), to)
             }
         };
-        let arms = self.dispatch(&targets, Reason::Target, test, case, None);
+        let mut other = |lifter: &mut Self| lifter.call_unknown(callee, args.clone(), to);
+        let other = self.keeps_finding_cases(Reason::Target, targets.len()).then_some(&mut other as _);
+        let arms = self.dispatch(&targets, Reason::Target, test, case, other);
         self.join_lists(arms, self.want(to))
     }
 
@@ -144,16 +146,21 @@ impl Lifter<'_> {
         let Some(table) = self.assume_tag(callee, Tag::Table)?.filter(|_| !shapes.is_empty()) else {
             return self.call_unknown(callee, args, to);
         };
-        let arms = self.by_shape(table, &shapes, |lifter, shaped| {
-            let Some(handler) =
-                lifter.handler_of(shaped.shape, Event::Call).filter(|handler| handler.is_function())
-            else {
-                return lifter.call_unknown(table, args.clone(), to);
-            };
-            let (handler, mut args) = (lifter.constant(handler), args.clone());
-            args.values.insert(0, shaped.table);
-            lifter.call_known(handler, args, to)
-        });
+        let arms = self.by_shape(
+            table,
+            &shapes,
+            |lifter, shaped| {
+                let Some(handler) =
+                    lifter.handler_of(shaped.shape, Event::Call).filter(|handler| handler.is_function())
+                else {
+                    return lifter.call_unknown(table, args.clone(), to);
+                };
+                let (handler, mut args) = (lifter.constant(handler), args.clone());
+                args.values.insert(0, shaped.table);
+                lifter.call_known(handler, args, to)
+            },
+            Some(&mut |lifter| lifter.call_unknown(table, args.clone(), to)),
+        );
         self.join_lists(arms, self.want(to))
     }
 

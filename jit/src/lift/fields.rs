@@ -68,6 +68,7 @@ impl<'a> Lifter<'a> {
         table: Val,
         shapes: &[ShapeId],
         mut access: impl FnMut(&mut Self, Shaped) -> Flow<T>,
+        other: Option<&mut dyn FnMut(&mut Self) -> Flow<T>>,
     ) -> Vec<(Path, T)> {
         if let Some((shape, proof)) = self.known_shape(table) {
             return access(self, Shaped { table, shape, proof })
@@ -90,7 +91,13 @@ impl<'a> Lifter<'a> {
             let shaped = lifter.learn_shape(table, shape, proof);
             access(lifter, shaped)
         };
-        self.dispatch(shapes, Reason::Shape, test, case, None)
+        self.dispatch(
+            shapes,
+            Reason::Shape,
+            test,
+            case,
+            other.filter(|_| self.keeps_finding_cases(Reason::Shape, shapes.len())),
+        )
     }
 
     /// The receiver as a table and the shapes to expect, unless the site has seen too much.
@@ -202,28 +209,35 @@ impl<'a> Lifter<'a> {
             return self.inherited_field(string, Meta::Table(metatable), site.key);
         }
         let Some((table, shapes)) = self.receiver(object)? else { return self.get_field_generally(object) };
-        let arms = self.by_shape(table, &shapes, |lifter, shaped| {
-            let own = lifter.own_field(shaped, site.key);
-            let meta = lifter.vm.meta_of(shaped.shape, Some(&lifter.assumptions));
-            let val = if meta == Meta::None || !own.may_be(Tag::Nil) {
-                lifter.as_profiled(own)?
-            } else if own.is(Tag::Nil) {
-                lifter.inherited_field(shaped.table, meta, site.key)?
-            } else if !site.has_inherited()
-                && !seen.contains(Tag::Nil)
-                && lifter.may_assume(Reason::Metatable)
-            {
-                let tags = lifter.expected_tags(seen).filter(|&tags| tags != TagSet::BOOLEAN);
-                lifter.expect(own, tags.unwrap_or(TagSet::ANY.without(NIL)), Reason::Type)?
-            } else if matches!(lifter.vm.inherited(meta, site.key, Some(&lifter.assumptions)), Inherited::Nil)
-            {
-                lifter.as_profiled(own)?
-            } else {
-                let inherit = |lifter: &mut Self, _| lifter.inherited_field(shaped.table, meta, site.key);
-                lifter.either_tag((own, NIL), 0.5, inherit, |lifter, own| lifter.as_profiled(own))?
-            };
-            Ok(Vals::from_slice(&[val]))
-        });
+        let arms = self.by_shape(
+            table,
+            &shapes,
+            |lifter, shaped| {
+                let own = lifter.own_field(shaped, site.key);
+                let meta = lifter.vm.meta_of(shaped.shape, Some(&lifter.assumptions));
+                let val = if meta == Meta::None || !own.may_be(Tag::Nil) {
+                    lifter.as_profiled(own)?
+                } else if own.is(Tag::Nil) {
+                    lifter.inherited_field(shaped.table, meta, site.key)?
+                } else if !site.has_inherited()
+                    && !seen.contains(Tag::Nil)
+                    && lifter.may_assume(Reason::Metatable)
+                {
+                    let tags = lifter.expected_tags(seen).filter(|&tags| tags != TagSet::BOOLEAN);
+                    lifter.expect(own, tags.unwrap_or(TagSet::ANY.without(NIL)), Reason::Type)?
+                } else if matches!(
+                    lifter.vm.inherited(meta, site.key, Some(&lifter.assumptions)),
+                    Inherited::Nil
+                ) {
+                    lifter.as_profiled(own)?
+                } else {
+                    let inherit = |lifter: &mut Self, _| lifter.inherited_field(shaped.table, meta, site.key);
+                    lifter.either_tag((own, NIL), 0.5, inherit, |lifter, own| lifter.as_profiled(own))?
+                };
+                Ok(Vals::from_slice(&[val]))
+            },
+            Some(&mut |lifter| Ok(Vals::from_slice(&[lifter.get_field_generally(table)?]))),
+        );
         Ok(self.join(arms)?[0])
     }
 
@@ -260,9 +274,12 @@ impl<'a> Lifter<'a> {
         let Some((table, shapes)) = self.receiver(object)? else {
             return self.set_field_generally(object, val);
         };
-        let arms = self.by_shape(table, &shapes, |lifter, shaped| {
-            lifter.store_by_shape(shaped, val).map(|()| Vals::new())
-        });
+        let arms = self.by_shape(
+            table,
+            &shapes,
+            |lifter, shaped| lifter.store_by_shape(shaped, val).map(|()| Vals::new()),
+            Some(&mut |lifter| lifter.set_field_generally(table, val).map(|()| Vals::new())),
+        );
         self.join(arms).map(drop)
     }
 

@@ -313,7 +313,13 @@ impl Lifter<'_> {
         let (index, end) = (self.add(previous.word(), 1), self.load(table, END));
         let is_inside = self.lt_u(index, end);
         let finish = |lifter: &mut Self| {
-            lifter.require_no_metatable(table)?;
+            if lifter.may_assume(Reason::Metatable) && !lifter.is_thrifty {
+                lifter.require_no_metatable(table)?;
+            } else {
+                let key = lifter.int_val(index);
+                let inherited = lifter.inherit_without_call(table, key)?;
+                lifter.expect_tag(inherited, Tag::Nil)?;
+            }
             lifter.goto(exit).map(|()| lifter.nil())
         };
         let unless_nil = |lifter: &mut Self, value: Val| {

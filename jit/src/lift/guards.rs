@@ -30,6 +30,12 @@ impl Lifter<'_> {
         self.trusts_profile() && !self.mistakes().has(reason)
     }
 
+    /// Whether a site that has been wrong for `reason`, and now knows so many cases, had better expect more.
+    pub(super) fn keeps_finding_cases(&self, reason: Reason, cases: usize) -> bool {
+        self.mistakes().has(reason) && (cases > 2 || self.mistakes().strikes > 1)
+            || self.is_thrifty && cases > 1
+    }
+
     /// The number of an exit for the current instruction.
     pub(super) fn exit_id(&mut self, reason: Reason) -> u32 {
         let known = self.mistakes();

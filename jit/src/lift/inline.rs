@@ -31,6 +31,8 @@ impl Lifter<'_> {
             self.callers.iter().chain([&self.scope]).filter(|scope| scope.proto == proto).count();
         let limit = match activations {
             _ if self.lifted_instructions > BUDGET => TRIVIAL_SIZE,
+            0 if self.is_thrifty && self.lifted_instructions < BUDGET / 4 => 2 * TRIVIAL_SIZE,
+            _ if self.is_thrifty => TRIVIAL_SIZE,
             0 if has_loop && !takes_closure => LOOPING_SIZE,
             0 => HOT_SIZE as usize,
             1 => RECURSIVE_SIZE,

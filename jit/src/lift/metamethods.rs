@@ -70,14 +70,19 @@ impl Lifter<'_> {
             return general(self);
         }
         let table = self.expect_tag(receiver, Tag::Table)?;
-        let arms = self.by_shape(table, &shapes, |lifter, shaped| {
-            let result = match lifter.handler_of(shaped.shape, event).filter(|handler| handler.is_function())
-            {
-                Some(handler) => with_handler(lifter, handler),
-                None => general(lifter),
-            };
-            result.map(|val| Vals::from_slice(&[val]))
-        });
+        let arms = self.by_shape(
+            table,
+            &shapes,
+            |lifter, shaped| {
+                let result =
+                    match lifter.handler_of(shaped.shape, event).filter(|handler| handler.is_function()) {
+                        Some(handler) => with_handler(lifter, handler),
+                        None => general(lifter),
+                    };
+                result.map(|val| Vals::from_slice(&[val]))
+            },
+            Some(&mut |lifter| Ok(Vals::from_slice(&[general(lifter)?]))),
+        );
         Ok(self.join(arms)?[0])
     }
 
@@ -96,6 +101,19 @@ impl Lifter<'_> {
             |lifter, handler| lifter.call_metamethod(handler, &[lhs, rhs]),
             general,
         )
+    }
+
+    /// The value for a key that `table` lacks, after a guard that finding it takes no call.
+    pub(super) fn inherit_without_call(&mut self, table: Val, key: Val) -> Flow<Val> {
+        let metatable = self.load(table, METATABLE);
+        let has_metatable = self.ne(metatable, 0);
+        let ask = |lifter: &mut Self| {
+            let (vm, [tag, bits]) = (lifter.vm_address(), lifter.halves(key));
+            let val = lifter.query_value(helper!(index_without_call), TABLES, &[vm, table.word(), tag, bits]);
+            let is_found = lifter.ne(val.tag, Tag::Cursor);
+            lifter.guard(is_found, Reason::Metatable).map(|_| val)
+        };
+        self.choose(has_metatable, 0.5, ask, |lifter| Ok(lifter.nil()))
     }
 
     /// `__index` or `__newindex`, for a table that lacks the key. The operands start with that table.

@@ -169,7 +169,8 @@ impl Lifter<'_> {
                 Some(true) => (Ok(None), None),
                 None if left == 1 => (self.guard(condition, reason), None),
                 None => {
-                    let rest = self.fork(condition, 1.0 / left as f64);
+                    let is_last_of_several = index + 1 == cases.len() && index != 0;
+                    let rest = self.fork(condition, if is_last_of_several { 0.9 } else { 1.0 / left as f64 });
                     (Ok(Some(self.b.arm())), Some(rest))
                 }
             };

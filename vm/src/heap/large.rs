@@ -2,8 +2,6 @@
 
 use std::alloc::{self, Layout};
 
-use crate::os;
-
 /// Precedes the object.
 #[repr(C, align(16))]
 struct Prefix {
@@ -67,9 +65,6 @@ impl LargeSpace {
     fn adopt(&mut self, start: *mut u8, prefix: Prefix) -> Option<*mut u8> {
         if start.is_null() {
             return None;
-        }
-        if prefix.size >= 2 * os::HUGE_PAGE {
-            os::prefer_huge_pages(start as usize, size_of::<Prefix>() + prefix.size);
         }
         let object = start.wrapping_add(size_of::<Prefix>());
         self.bytes += prefix.size;

@@ -8,13 +8,11 @@ use std::ptr::NonNull;
 
 use memmap2::MmapMut;
 
-use crate::os;
-
 pub(crate) const MAX_SIZE: usize = 8192;
 const GRANULE: usize = 16;
 const BLOCK_SIZE: usize = 32 << 10;
 const FIRST_CHUNK_SIZE: usize = 1 << 20;
-const CHUNK_SIZE: usize = 2 * os::HUGE_PAGE;
+const CHUNK_SIZE: usize = 4 << 20;
 const FIRST_CELL: usize = size_of::<BlockHeader>().next_multiple_of(64);
 /// Every multiple of the granule up to here is a class; above, there are four per doubling.
 const EXACT_LIMIT: usize = 256;
@@ -143,7 +141,7 @@ pub(super) struct SmallSpace {
     classes: [Class; CLASSES],
     empty: Vec<Block>,
     /// Only its capacity is used. The allocator reuses this memory, so that a short-lived VM pays
-    /// for no system call, page fault or cleared huge page.
+    /// for no system call or page fault.
     _first_chunk: Vec<u8>,
     chunks: Vec<MmapMut>,
     /// The part of the newest chunk that has never been used.
@@ -211,11 +209,10 @@ impl SmallSpace {
     }
 
     fn map_chunk(&mut self) {
-        let Ok(mut chunk) = MmapMut::map_anon(CHUNK_SIZE + os::HUGE_PAGE) else {
+        let Ok(mut chunk) = MmapMut::map_anon(CHUNK_SIZE + BLOCK_SIZE) else {
             std::alloc::handle_alloc_error(std::alloc::Layout::new::<[u8; CHUNK_SIZE]>());
         };
-        let start = (chunk.as_mut_ptr() as usize).next_multiple_of(os::HUGE_PAGE);
-        os::prefer_huge_pages(start, CHUNK_SIZE);
+        let start = (chunk.as_mut_ptr() as usize).next_multiple_of(BLOCK_SIZE);
         self.fresh = start..start + CHUNK_SIZE;
         self.chunks.push(chunk);
     }

@@ -22,9 +22,8 @@ impl Vm {
 
     #[inline(always)]
     fn switch_to(&mut self, thread: Thread) {
-        std::mem::swap(&mut self.stack, self.thread.parked_stack());
+        self.stack.rotate(self.thread.parked_stack(), thread.parked_stack());
         self.heap.remember(self.thread.into());
-        std::mem::swap(&mut self.stack, thread.parked_stack());
         let had_hook = std::mem::replace(&mut self.thread, thread).hook.get().is_some();
         if had_hook || thread.hook.get().is_some() {
             self.update_hook_signal();

@@ -90,6 +90,20 @@ impl Vm {
         Some(Outcome::Call(self.push_all(&[setter, object, value])))
     }
 
+    /// `table[key]`, if a short chain of `__index` tables settles it.
+    #[inline]
+    pub fn index_without_call(&self, mut table: Table, key: Value) -> Option<Value> {
+        const SHORT_CHAIN: usize = 16;
+        for _ in 0..SHORT_CHAIN {
+            let own = self.raw_get(table, key);
+            match own.is_nil().then(|| self.metamethod(table, Event::Index)) {
+                Some(handler) if !handler.is_nil() => table = handler.as_table()?,
+                _ => return Some(own),
+            }
+        }
+        None
+    }
+
     /// `object[key]`. It may call a metamethod.
     #[inline]
     pub fn index(&mut self, object: impl Into<Value>, key: impl Into<Value>) -> Result<Value> {
@@ -143,7 +157,7 @@ impl Vm {
         let value = self.raw_get(table, key);
         if value.is_nil() && table.has_metatable() {
             feedback.see_use(IndexUse::METATABLE);
-            return self.metamethod(table, Event::Index).is_nil().then_some(value);
+            return self.index_without_call(table, key);
         }
         Some(value)
     }
@@ -159,9 +173,9 @@ impl Vm {
     ) -> bool {
         let Some(table) = object.as_table() else { return false };
         see_key(feedback, table, key);
-        if table.has_metatable() && self.raw_get(table, key).is_nil() {
+        if table.has_metatable() {
             feedback.see_use(IndexUse::METATABLE);
-            if !self.metamethod(table, Event::NewIndex).is_nil() {
+            if !self.metamethod(table, Event::NewIndex).is_nil() && self.raw_get(table, key).is_nil() {
                 return false;
             }
         }

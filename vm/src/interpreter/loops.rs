@@ -79,7 +79,8 @@ impl Vm {
                 feedback.see(value.tag);
                 return Some((index.into(), value));
             }
-            return (!table.has_metatable()).then_some((Value::NIL, Value::NIL));
+            let is_over = !table.has_metatable() || self.index_without_call(table, index.into())?.is_nil();
+            return is_over.then_some((Value::NIL, Value::NIL));
         }
         let position = match state[2].tag {
             _ if iterator != Intrinsic::Next => return None,

@@ -141,6 +141,25 @@ impl Stack {
         self.top = slot + count;
     }
 
+    /// Parks this stack in `parked`, which is empty, and takes the contents of `next` instead.
+    ///
+    /// It moves a word at a time: the wide loads of `mem::swap` stall on lengths that were just stored.
+    #[inline(always)]
+    pub(crate) fn rotate(&mut self, parked: &mut Stack, next: &mut Stack) {
+        let [this, parked, next] =
+            [self, parked, next].map(|stack| std::ptr::from_mut(stack).cast::<*mut ()>());
+        for word in 0..size_of::<Stack>() / size_of::<usize>() {
+            // SAFETY: a stack is made of words without padding, and each of the three ends up whole in another's place.
+            unsafe {
+                let [running, empty, resumed] =
+                    [this, parked, next].map(|stack| stack.add(word).read_volatile());
+                parked.add(word).write(running);
+                this.add(word).write(resumed);
+                next.add(word).write(empty);
+            }
+        }
+    }
+
     pub(crate) fn allocated_bytes(&self) -> usize {
         self.values.capacity() * size_of::<Value>() + self.frames.capacity() * size_of::<Frame>()
     }

@@ -58,7 +58,8 @@ pub(crate) struct Tiering {
     /// How to go on once the newest segment has unwound.
     resume: Resume,
     /// Buffers of segments that are gone, kept for their capacity.
-    spare: Vec<SavedFrames>,
+    #[expect(clippy::vec_box, reason = "they move in and out of segments, which must stay small")]
+    spare: Vec<Box<SavedFrames>>,
     /// How many compiled frames the last collection looked at.
     pub frames_scanned: usize,
     transfer: Transfer,

@@ -19,7 +19,7 @@ pub(crate) struct Segment {
     record: usize,
     /// It must unwind when control returns to it.
     must_leave: bool,
-    saved: Option<SavedFrames>,
+    saved: Option<Box<SavedFrames>>,
 }
 
 impl Segment {
@@ -44,7 +44,10 @@ pub enum Resume {
 
 /// Interpreter frames that are not on a stack yet, and the objects that only their compiled form needs.
 #[derive(Default)]
-pub struct SavedFrames(pub(crate) Stack, Vec<Value>);
+pub struct SavedFrames {
+    stack: Stack,
+    kept: Vec<Value>,
+}
 
 impl SavedFrames {
     /// Adds a frame, which goes on at `pc`, and returns its registers to fill in. They start as nil.
@@ -58,7 +61,7 @@ impl SavedFrames {
         open_top: Option<usize>,
     ) -> &mut [Value] {
         self.overlap_caller();
-        let (stack, proto) = (&mut self.0, closure.proto);
+        let (stack, proto) = (&mut self.stack, closure.proto);
         let func = stack.values.len();
         stack.values.push(closure.into());
         stack.values.extend_from_slice(varargs);
@@ -74,15 +77,15 @@ impl SavedFrames {
     pub fn push_pcall(&mut self, pcall: Value) {
         self.overlap_caller();
         let continuation = Continuation::Protected { has_handler: false };
-        self.0.frames.push(Frame { continuation, ..Frame::host(self.0.values.len()) });
-        self.0.values.push(pcall);
-        self.0.top = self.0.values.len();
+        self.stack.frames.push(Frame { continuation, ..Frame::host(self.stack.values.len()) });
+        self.stack.values.push(pcall);
+        self.stack.top = self.stack.values.len();
     }
 
     /// Has the next frame start where the interpreter would have put it, now that the newest one
     /// is known to be in a call.
     fn overlap_caller(&mut self) {
-        let stack = &mut self.0;
+        let stack = &mut self.stack;
         if let Some(frame) = stack.frames.last().filter(|frame| frame.kind == FrameKind::Lua) {
             let proto = stack.closure(frame).proto;
             if let Instr::Call { func, .. } | Instr::TailCall { func, .. } =
@@ -96,11 +99,11 @@ impl SavedFrames {
 
     /// Keeps an object alive for as long as the compiled frames run.
     pub fn keep(&mut self, object: Value) {
-        self.1.push(object);
+        self.kept.push(object);
     }
 
     pub fn frame_count(&self) -> usize {
-        self.0.frames.len()
+        self.stack.frames.len()
     }
 }
 
@@ -193,14 +196,19 @@ impl Vm {
     }
 
     /// An empty buffer for [`Vm::exit_to_interpreter`].
-    pub fn new_saved_frames(&mut self) -> SavedFrames {
+    pub fn new_saved_frames(&mut self) -> Box<SavedFrames> {
         self.tiering.spare.pop().unwrap_or_default()
     }
 
     /// Finishes one native frame, described by `saved`, in the interpreter, and returns its
     /// results. `caller` is the record of the frame that called it. Values that `resume` refers to
     /// have been pushed since [`Vm::enter_runtime`].
-    pub fn exit_to_interpreter(&mut self, caller: usize, mut saved: SavedFrames, resume: Resume) -> Packed {
+    pub fn exit_to_interpreter(
+        &mut self,
+        caller: usize,
+        mut saved: Box<SavedFrames>,
+        resume: Resume,
+    ) -> Packed {
         let (segment, floor) = (self.tiering.segments.len() - 1, self.stack.frames.len());
         if matches!(resume, Resume::Deliver(_)) {
             saved.overlap_caller();
@@ -245,7 +253,7 @@ impl Vm {
         self.step_for(self.tiering.resume)
     }
 
-    fn describe_segment(&mut self, segment: usize) -> SavedFrames {
+    fn describe_segment(&mut self, segment: usize) -> Box<SavedFrames> {
         let (mut saved, record) = (self.new_saved_frames(), self.tiering.segments[segment].record);
         if let Some(tier) = self.tiering.tier.clone().filter(|_| record != 0) {
             tier.save_frames(self, record, &mut saved);
@@ -262,7 +270,7 @@ impl Vm {
         });
         let segment = &mut self.tiering.segments[segment];
         segment.must_leave = true;
-        &mut segment.saved.insert(saved).0
+        &mut segment.saved.insert(saved).stack
     }
 
     pub(crate) fn save_all_segments(&mut self) {
@@ -272,7 +280,7 @@ impl Vm {
     }
 
     pub(crate) fn saved_frames(&self, marker: &Frame) -> Option<&Stack> {
-        self.tiering.segments[marker.extra as usize].saved.as_ref().map(|saved| &saved.0)
+        self.tiering.segments[marker.extra as usize].saved.as_ref().map(|saved| &saved.stack)
     }
 
     /// Every value that a compiled frame holds.
@@ -281,10 +289,10 @@ impl Vm {
         self.tiering.frames_scanned = 0;
         for segment in 0..self.tiering.segments.len() {
             if let Some(saved) = &self.tiering.segments[segment].saved {
-                roots.extend(&saved.0.values);
+                roots.extend(&saved.stack.values);
             } else {
                 let described = self.describe_segment(segment);
-                roots.extend(described.0.values.iter().chain(&described.1));
+                roots.extend(described.stack.values.iter().chain(&described.kept));
                 self.tiering.frames_scanned += described.frame_count();
                 self.recycle(described);
             }
@@ -292,23 +300,23 @@ impl Vm {
         roots
     }
 
-    fn recycle(&mut self, mut saved: SavedFrames) {
+    fn recycle(&mut self, mut saved: Box<SavedFrames>) {
         const MAX_SPARE: usize = 8;
-        saved.0.values.clear();
-        saved.0.frames.clear();
-        saved.0.top = 0;
-        saved.1.clear();
+        saved.stack.values.clear();
+        saved.stack.frames.clear();
+        saved.stack.top = 0;
+        saved.kept.clear();
         if self.tiering.spare.len() < MAX_SPARE {
             self.tiering.spare.push(saved);
         }
     }
 
-    fn append_saved(&mut self, saved: SavedFrames) {
-        let start = self.push_all(&saved.0.values);
+    fn append_saved(&mut self, saved: Box<SavedFrames>) {
+        let start = self.push_all(&saved.stack.values);
         // Frames that overlap their callee still need all their registers.
         self.stack.reserve(self.stack.top + 256);
-        self.stack.top = start + saved.0.top;
-        self.stack.frames.extend(saved.0.frames.iter().map(|frame| frame.moved(0, start)));
+        self.stack.top = start + saved.stack.top;
+        self.stack.frames.extend(saved.stack.frames.iter().map(|frame| frame.moved(0, start)));
         self.recycle(saved);
     }
 

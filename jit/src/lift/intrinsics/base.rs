@@ -208,11 +208,16 @@ impl Lifter<'_> {
                 .is_some_and(Value::is_nil);
         let new_shape = or_call!(self.vm.shape_with_meta(shape, meta).filter(|_| is_plain));
         self.vm.meta_of(new_shape, Some(&self.assumptions));
-        let arms = self.by_shape(table, &[shape], |lifter, shaped| {
-            lifter.store(table, METATABLE, link);
-            lifter.change_shape(shaped, new_shape);
-            Ok(Vals::new())
-        });
+        let arms = self.by_shape(
+            table,
+            &[shape],
+            |lifter, shaped| {
+                lifter.store(table, METATABLE, link);
+                lifter.change_shape(shaped, new_shape);
+                Ok(Vals::new())
+            },
+            None,
+        );
         self.join(arms).map(|_| Some(table))
     }
 
