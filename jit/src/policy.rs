@@ -138,6 +138,9 @@ impl Jit {
         let root = Root { proto, loop_index: Some(structure.loop_of_back_edge(pc)) };
         let (entrance, feedback) = (root.entrance(), &proto.code[pc].feedback);
         let iterations = u32::from(self.thresholds.iterations);
+        if entrance.is_refused.get() && history.start.is_refused.get() | history.yields_soon.get() {
+            return None;
+        }
         feedback.set_countdown(self.thresholds.iterations);
 
         let has_code = entrance.code().is_some();
@@ -161,7 +164,9 @@ impl Jit {
         }
         let patience = if is_covered && self.mode() == Mode::On { 16 } else { 1 };
         let heat = add(&entrance.heat, iterations);
-        let is_hot = !has_code && self.suffices(heat, entrance, self.thresholds.loop_heat * patience);
+        let is_hot = !has_code
+            && entrance.can_compile()
+            && self.suffices(heat, entrance, self.thresholds.loop_heat * patience);
         let is_stale = entrance.unit.borrow().as_ref().is_some_and(|unit| self.has_too_many_mistakes(unit));
         if (is_stale || is_hot) && entrance.can_compile() {
             let calls = if history.calls.get() == 0 {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::gc::{Collector, Pacing};
 use crate::heap::Heap;
-use crate::interpreter::{HookState, Limits};
+use crate::interpreter::{HookState, Limits, Resumer};
 use crate::names::Names;
 use crate::object::{Closure, Interner, Stack, Status, Thread};
 use crate::signals::Signals;
@@ -32,7 +32,7 @@ pub struct Vm {
     pub(crate) thread: Thread,
     pub(crate) main_thread: Thread,
     /// The coroutines that are waiting for one they resumed.
-    pub(crate) resumers: Vec<Thread>,
+    pub(crate) resumers: Vec<Resumer>,
     /// The value of the error that is being raised.
     pub(crate) error: Value,
     pub(crate) limits: Limits,
@@ -173,8 +173,12 @@ impl Vm {
     /// included only if `constants`.
     pub(crate) fn roots(&self, constants: bool) -> impl Iterator<Item = Value> {
         let names = constants.then(|| self.names.all()).into_iter().flatten().map(Value::from);
-        let threads =
-            self.resumers.iter().chain([&self.thread, &self.main_thread]).map(|&thread| thread.into());
+        let threads = self
+            .resumers
+            .iter()
+            .map(|resumer| resumer.thread)
+            .chain([self.thread, self.main_thread])
+            .map(Value::from);
         let tables =
             self.type_metatables.into_iter().flatten().chain([self.globals, self.registry]).map(Value::from);
         names.chain(threads).chain(tables).chain([self.error]).chain(self.library.default_files)

@@ -5,7 +5,7 @@ use moontide_vm::bytecode::OPEN;
 use moontide_vm::object::ProtoObject;
 use moontide_vm::profile::{Target, ValueCount};
 use moontide_vm::tier::Packed;
-use moontide_vm::{Event, Proto, Tag, TagSet};
+use moontide_vm::{Event, Intrinsic, Proto, Tag, TagSet};
 
 use super::convention::Incoming;
 use super::facts::Fact;
@@ -114,7 +114,9 @@ impl Lifter<'_> {
         }
         let tags = targets.iter().fold(TagSet::EMPTY, |tags, target| match target {
             Target::Lua(_) => tags.with(Tag::Closure),
-            Target::Host(host) if host.intrinsic().is_some() => tags.with(Tag::Host),
+            Target::Host(host) if host.intrinsic().is_some_and(|kind| kind != Intrinsic::ResumeWrapped) => {
+                tags.with(Tag::Host)
+            }
             _ => TagSet::ANY,
         });
         let Some(tag) = tags.single() else { return self.call_unknown(callee, args, to) };

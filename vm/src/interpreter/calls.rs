@@ -21,6 +21,9 @@ pub(crate) enum Continuation {
     Not,
     /// Takes the first as the last operand of a concatenation, whose others are below it.
     Concat,
+    /// Waits for a coroutine, which it has called in place of a function. Unless it is wrapped, a
+    /// status comes before the results, and stands for any error.
+    Resume { is_wrapped: bool },
     /// Returns `true` and the results, or catches an error. A message handler is at the frame's base.
     Protected { has_handler: bool },
     /// Has caught an error, which is next on the stack, and is closing the values above that.
@@ -36,6 +39,15 @@ impl Continuation {
 
 impl Vm {
     pub(super) fn begin_call(&mut self, func: usize, is_tail_call: bool) -> Result<Step> {
+        if let Some(thread) = self.stack.values[func].as_thread()
+            && self
+                .stack
+                .frames
+                .last()
+                .is_some_and(|frame| matches!(frame.continuation, Continuation::Resume { .. }))
+        {
+            return self.begin_resume(thread, func + 1);
+        }
         let callee = self.resolve_callee(func)?;
         if let Some(closure) = callee.as_closure() {
             self.push_lua_frame(closure, func, is_tail_call)?;
@@ -189,7 +201,7 @@ impl Vm {
             return Ok(Step::Execute);
         }
         match frame.continuation {
-            Continuation::Results => self.return_from(first),
+            Continuation::Results | Continuation::Resume { .. } => self.return_from(first),
             Continuation::FirstThree => {
                 self.push_all(&[Value::NIL; 3]);
                 self.stack.top = first + 3;

@@ -1,10 +1,25 @@
-//! Resuming, yielding and closing coroutines. A suspended one owns no native stack.
+//! Resuming, yielding and closing coroutines.
+//!
+//! A coroutine owns no native stack, even while it runs: resuming it swaps the VM's stack, and the
+//! same trampoline goes on. The resumer's newest frame is the host frame that waits for the outcome.
 
-use super::Step;
+use std::ops::Range;
+
+use super::{Continuation, MAX_NATIVE_CALLS, Step};
 use crate::error::{Result, Throw};
-use crate::object::{Status, Thread};
+use crate::object::{Frame, FrameKind, HostFunction, Intrinsic, Role, Stack, Status, Thread};
 use crate::value::Value;
 use crate::vm::Vm;
+
+/// A coroutine that waits for one that it resumed, and the state that it gets back then.
+#[derive(Clone, Copy)]
+pub(crate) struct Resumer {
+    pub thread: Thread,
+    unyieldable: u32,
+    hook_frame: Option<usize>,
+    /// How many segments of compiled frames are older than the resumed coroutine's.
+    segments: usize,
+}
 
 impl Vm {
     pub fn running_thread(&self) -> Thread {
@@ -20,89 +35,170 @@ impl Vm {
         thread != self.main_thread && (thread != self.thread || self.limits.unyieldable == 0)
     }
 
+    /// Makes `thread` the running coroutine, and returns the stack of the one that was.
     #[inline(always)]
-    fn switch_to(&mut self, thread: Thread) {
-        self.stack.rotate(self.thread.parked_stack(), thread.parked_stack());
-        self.heap.remember(self.thread.into());
-        let had_hook = std::mem::replace(&mut self.thread, thread).hook.get().is_some();
-        if had_hook || thread.hook.get().is_some() {
+    fn switch_to<'a>(&mut self, thread: Thread) -> &'a mut Stack {
+        let previous = std::mem::replace(&mut self.thread, thread);
+        self.stack.rotate(previous.parked_stack(), thread.parked_stack());
+        self.heap.remember(previous.into());
+        if previous.hook.get().is_some() || thread.hook.get().is_some() {
             self.update_hook_signal();
         }
+        previous.parked_stack()
     }
 
-    /// Runs `body` with `thread` as the running coroutine.
     #[inline(always)]
-    fn on_thread<T>(&mut self, thread: Thread, body: impl FnOnce(&mut Vm) -> T) -> T {
-        let resumer = self.thread;
-        let unyieldable = std::mem::take(&mut self.limits.unyieldable);
-        let hook_frame = self.hooks.running.take();
-        self.resumers.push(resumer);
+    fn enter_thread<'a>(&mut self, thread: Thread) -> &'a mut Stack {
+        self.resumers.push(Resumer {
+            thread: self.thread,
+            unyieldable: std::mem::take(&mut self.limits.unyieldable),
+            hook_frame: self.hooks.running.take(),
+            segments: self.tiering.segments.len(),
+        });
+        self.limits.native_calls += 1;
         thread.status.set(Status::Active);
-        self.switch_to(thread);
-        let outcome = body(self);
-        self.hooks.running = hook_frame;
-        self.switch_to(resumer);
-        self.resumers.pop();
-        self.limits.unyieldable = unyieldable;
-        outcome
+        self.switch_to(thread)
+    }
+
+    #[inline(always)]
+    fn leave_thread<'a>(&mut self, status: Status) -> &'a mut Stack {
+        let resumer = self.resumers.pop().expect("a coroutine is running");
+        (self.limits.unyieldable, self.hooks.running) = (resumer.unyieldable, resumer.hook_frame);
+        self.limits.native_calls -= 1;
+        self.thread.status.set(status);
+        self.switch_to(resumer.thread)
+    }
+
+    /// Returns `status`, if any, and the `values` of another stack from the newest frame, a host one.
+    #[inline(always)]
+    fn receive(&mut self, status: Option<Value>, from: &Stack, values: Range<usize>) -> Step {
+        let values = &from.values[values];
+        let &mut Frame { func, wanted, .. } = self.stack.frame();
+        if wanted == Frame::DELIVER || self.hooks_are_live() {
+            self.stack.frame().continuation = Continuation::Results;
+            let first = self.push_all(status.as_slice());
+            self.push_all(values);
+            return Step::Deliver(first as u32);
+        }
+        self.stack.frames.pop();
+        let mut results = status.into_iter().chain(values.iter().copied());
+        let slots = &mut self.stack.values[func as usize..][..wanted.into()];
+        slots.iter_mut().for_each(|slot| *slot = results.next().unwrap_or_default());
+        let tag = self.stack.values[func as usize].tag;
+        self.stack.frame().call_feedback().see(tag);
+        Step::Execute
+    }
+
+    /// Resumes `thread` with the values from `first` on, for the newest frame.
+    #[inline(always)]
+    pub(super) fn begin_resume(&mut self, thread: Thread, first: usize) -> Result<Step> {
+        let (status, args) = (thread.status(), first..self.stack.top);
+        let refusal = match status {
+            Status::Active => "cannot resume non-suspended coroutine",
+            Status::Finished | Status::Failed => "cannot resume dead coroutine",
+            _ if self.limits.native_calls >= MAX_NATIVE_CALLS => "C stack overflow",
+            _ if thread.parked_stack().top + args.len() > self.limits.stack_slots => {
+                "too many arguments to resume"
+            }
+            _ => {
+                self.stack.top = first;
+                let resumer = self.enter_thread(thread);
+                if status == Status::Yielded {
+                    return Ok(self.receive(None, resumer, args));
+                }
+                self.push_all(&resumer.values[args]);
+                return Ok(Step::Call(0));
+            }
+        };
+        let error = self.intern(refusal).into();
+        self.fail_resume(error)
+    }
+
+    /// The running coroutine has finished or yielded with the values from `first` on.
+    #[inline(always)]
+    pub(super) fn end_resume(&mut self, status: Status, first: usize) -> Result<Step> {
+        let results = first..std::mem::replace(&mut self.stack.top, first);
+        let stopped = self.leave_thread(status);
+        if !self.has_stack_room(results.len() + 1) {
+            let error = self.intern("too many results to resume").into();
+            return self.fail_resume(error);
+        }
+        let is_wrapped = self.stack.frame().continuation == Continuation::Resume { is_wrapped: true };
+        Ok(self.receive((!is_wrapped).then(|| true.into()), stopped, results))
+    }
+
+    /// The running coroutine has yielded, or has raised an error that it does not catch.
+    #[inline(never)]
+    pub(super) fn stop_coroutine(&mut self, throw: Throw) -> Result<Step> {
+        let older = self.resumers.last().expect("a coroutine is running").segments;
+        if self.tiering.segments.len() != older {
+            self.expand_segments_from(older);
+        }
+        if throw == Throw::Yield {
+            let first = self.stack.frame().base as usize;
+            return self.end_resume(Status::Yielded, first);
+        }
+        let (thread, mut error) = (self.thread, self.take_error(throw));
+        self.raise_top_past_frame();
+        self.push(error);
+        self.leave_thread(Status::Failed);
+        if self.is_interrupted() {
+            return Err(self.throw(error));
+        }
+        if self.stack.frame().continuation == (Continuation::Resume { is_wrapped: true }) {
+            error = self.close_thread(thread).err().unwrap_or(error);
+        }
+        self.fail_resume(error)
+    }
+
+    #[cold]
+    fn fail_resume(&mut self, error: Value) -> Result<Step> {
+        if self.stack.frame().continuation != (Continuation::Resume { is_wrapped: true }) {
+            self.stack.frame().continuation = Continuation::Results;
+            return Ok(Step::Deliver(self.push_all(&[false.into(), error]) as u32));
+        }
+        Err(match error.as_str() {
+            Some(message) if message != self.names.out_of_memory => self.error_at(1, message.as_bytes()),
+            _ => self.throw(error),
+        })
+    }
+
+    /// Does the work of the host function in `slot` if it switches coroutines, for a call by the
+    /// dispatch loop that wants so many results. The peer then gets its values without the trampoline.
+    #[inline(never)]
+    pub(super) fn try_switch(&mut self, host: HostFunction, slot: usize, wanted: u8) -> Option<Result<Step>> {
+        let frame = Frame { wanted, ..Frame::host(slot) };
+        let (thread, is_wrapped) = match host.intrinsic()? {
+            Intrinsic::Yield => {
+                // Native frames between here and the trampoline that resumed it would have to be unwound.
+                if self.limits.unyieldable != 0
+                    || self.resumers.last()?.segments != self.tiering.segments.len()
+                {
+                    return None;
+                }
+                self.stack.frames.push(frame);
+                return Some(self.end_resume(Status::Yielded, slot + 1));
+            }
+            Intrinsic::Resume => (self.slot(slot + 1), false),
+            _ => (host.upvalues().first()?.get(), true),
+        };
+        let thread = thread.as_thread()?;
+        self.stack.frames.push(Frame { continuation: Continuation::Resume { is_wrapped }, ..frame });
+        Some(self.begin_resume(thread, slot + 2 - usize::from(is_wrapped)))
     }
 
     /// Resumes `thread` with the values from `slot` on, and replaces them by what it yields or
     /// returns. The inner error is the one that ended it, or the reason why it cannot be resumed.
-    #[inline]
     pub fn resume(&mut self, thread: Thread, slot: usize) -> Result<std::result::Result<(), Value>> {
-        let stack = thread.parked_stack();
-        let step = match thread.status() {
-            Status::Active => return Ok(Err(self.intern("cannot resume non-suspended coroutine").into())),
-            Status::Finished | Status::Failed => {
-                return Ok(Err(self.intern("cannot resume dead coroutine").into()));
-            }
-            _ if stack.top + self.stack.top - slot > self.limits.stack_slots => {
-                return Ok(Err(self.intern("too many arguments to resume").into()));
-            }
-            Status::Fresh => Step::Call(0),
-            Status::Yielded => Step::Deliver(stack.top as u32),
-        };
-        let args = slot..std::mem::replace(&mut self.stack.top, slot);
-        let ran = self.nested(|vm| {
-            vm.stack.values[args].iter().for_each(|&value| stack.push(value));
-            Ok(vm.on_thread(thread, |vm| vm.run_coroutine(step)))
+        self.stack.insert(slot, thread.into());
+        let (floor, continuation) = (self.stack.frames.len(), Continuation::Resume { is_wrapped: false });
+        self.stack.frames.push(Frame {
+            continuation,
+            role: Role::Host,
+            ..Frame::new(FrameKind::Host, slot, slot)
         });
-        let first = match ran {
-            Ok(Ok(first)) => first,
-            Ok(Err(error)) if self.is_interrupted() => return Err(self.throw(error)),
-            Ok(Err(error)) => return Ok(Err(error)),
-            Err(throw) => return Ok(Err(self.take_error(throw))),
-        };
-        let stack = thread.parked_stack();
-        let results = first..std::mem::replace(&mut stack.top, first);
-        if !self.has_stack_room(results.len() + 1) {
-            return Ok(Err(self.intern("too many results to resume").into()));
-        }
-        self.push_all(&stack.values[results]);
-        Ok(Ok(()))
-    }
-
-    /// Runs the running coroutine until it stops. Gives the first slot of the values to pass back.
-    #[inline(always)]
-    fn run_coroutine(&mut self, step: Step) -> std::result::Result<usize, Value> {
-        let segments = self.tiering.segments.len();
-        let ran = self.run(step, 0);
-        if self.tiering.segments.len() != segments {
-            self.expand_segments_from(segments);
-        }
-        let (status, outcome) = match ran {
-            Ok(first) => (Status::Finished, Ok(first)),
-            Err(Throw::Yield) => (Status::Yielded, Ok(self.stack.frame().base as usize)),
-            Err(throw) => {
-                let error = self.take_error(throw);
-                self.raise_top_past_frame();
-                self.push(error);
-                (Status::Failed, Err(error))
-            }
-        };
-        self.thread.status.set(status);
-        outcome
+        self.run_unyieldable(Step::Call(slot as u32), floor, slot)?;
+        Ok(self.take_status(slot))
     }
 
     /// Suspends the running coroutine. The running host function's arguments go to the resumer,
@@ -124,12 +220,9 @@ impl Vm {
         assert!(thread.status() != Status::Active);
         let stack = thread.parked_stack();
         let error = (thread.status() == Status::Failed).then(|| stack.values[stack.top - 1]);
-        let outcome = self.on_thread(thread, |vm| {
-            let outcome = vm.close_frames(error);
-            vm.stack = Default::default();
-            outcome
-        });
-        thread.status.set(Status::Finished);
+        self.enter_thread(thread);
+        let outcome = self.close_frames(error);
+        *self.leave_thread(Status::Finished) = Stack::default();
         self.count_stack(thread);
         outcome
     }

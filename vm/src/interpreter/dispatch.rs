@@ -8,7 +8,7 @@ use super::unwind::to_close;
 use crate::bytecode::{Capture, Instr, OPEN, Reg};
 use crate::error::Result;
 use crate::number::{self, ArithOp, Number};
-use crate::object::{Closure, Frame, FrameKind, Op, Proto};
+use crate::object::{Closure, Frame, FrameKind, Intrinsic, Op, Proto};
 use crate::profile::{Feedback, FieldSite, IndexUse, Target};
 use crate::value::{Tag, Value};
 use crate::vm::Vm;
@@ -339,6 +339,16 @@ impl Vm {
                         at.see_call(self, op, Target::Host(host));
                         at.save(self);
                         self.stack.top = slot + 1 + args;
+                        if !HOOKED
+                            && host.intrinsic().is_some_and(Intrinsic::switches_coroutines)
+                            && let Some(step) = self.try_switch(host, slot, $results)
+                        {
+                            match step? {
+                                Step::Execute => at = Cursor::load(self),
+                                step => return Ok(step),
+                            }
+                            continue;
+                        }
                         let ended = self.call_host(host, slot)?;
                         if ended.is_call {
                             return Ok(Step::Call(ended.first));

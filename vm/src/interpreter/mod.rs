@@ -17,6 +17,7 @@ mod slow;
 mod unwind;
 
 pub(crate) use calls::Continuation;
+pub(crate) use coroutine::Resumer;
 pub(crate) use hooks::HookState;
 pub use hooks::{Hook, HookMask};
 pub use loops::int_loop_limit;
@@ -24,7 +25,7 @@ pub(crate) use operators::primitive_less;
 pub use unwind::to_close;
 
 use crate::error::{Result, Throw};
-use crate::object::Role;
+use crate::object::{Role, Status};
 use crate::os;
 use crate::signals::Signal;
 use crate::value::Value;
@@ -95,9 +96,18 @@ impl Vm {
     /// top of the stack from the slot returned. An error or a yield leaves its frames in place.
     #[inline]
     pub(crate) fn run(&mut self, mut step: Step, floor: usize) -> Result<usize> {
+        // Coroutines that are resumed meanwhile run here too, down to their last frame.
+        let resumers = self.resumers.len();
         loop {
             let next = match step {
-                Step::Deliver(first) if self.stack.frames.len() == floor => return Ok(first as usize),
+                Step::Deliver(first)
+                    if self.stack.frames.len() == floor && self.resumers.len() == resumers =>
+                {
+                    return Ok(first as usize);
+                }
+                Step::Deliver(first) if self.stack.frames.is_empty() => {
+                    self.end_resume(Status::Finished, first as usize)
+                }
                 Step::Deliver(first) => self.deliver(first as usize),
                 Step::Execute if self.hooks_are_live() => self.dispatch::<true>(),
                 Step::Execute => self.dispatch::<false>(),
@@ -107,9 +117,28 @@ impl Vm {
             };
             step = match next {
                 Ok(step) => step,
-                Err(Throw::Yield) => return Err(Throw::Yield),
-                Err(throw) => self.recover(throw, floor)?,
+                Err(throw) => self.unwind_coroutines(throw, floor, resumers)?,
             };
+        }
+    }
+
+    /// Finds who goes on after an error or a yield, unless that is below this level of [`Vm::run`].
+    #[inline(never)]
+    fn unwind_coroutines(&mut self, mut throw: Throw, floor: usize, resumers: usize) -> Result<Step> {
+        loop {
+            let is_own = self.resumers.len() == resumers;
+            let caught = if throw == Throw::Yield {
+                Err(throw)
+            } else {
+                self.recover(throw, if is_own { floor } else { 0 })
+            };
+            match caught {
+                Err(uncaught) if !is_own => match self.stop_coroutine(uncaught) {
+                    Ok(step) => return Ok(step),
+                    Err(raised) => throw = raised,
+                },
+                caught => return caught,
+            }
         }
     }
 

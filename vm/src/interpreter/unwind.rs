@@ -153,6 +153,13 @@ impl Vm {
         self.push_all(&[self.metamethod(value, Event::Close), value, error])
     }
 
+    /// Turns `true` and results, or `false` and an error, from `slot` on into a `Result`.
+    pub(super) fn take_status(&mut self, slot: usize) -> std::result::Result<(), Value> {
+        let is_success = self.slot(slot).is_truthy();
+        self.stack.move_down(slot + 1, slot);
+        if is_success { Ok(()) } else { Err(self.pop_result(slot)) }
+    }
+
     pub(crate) fn protected_call_as(
         &mut self,
         role: Role,
@@ -169,11 +176,7 @@ impl Vm {
         let floor = self.stack.frames.len();
         self.stack.frames.push(Frame { continuation, role, ..Frame::host(slot) });
         let outcome = match self.run_unyieldable(Step::Call(callee as u32), floor, slot) {
-            Ok(()) if self.stack.values[slot].is_truthy() => {
-                self.stack.move_down(slot + 1, slot);
-                return Ok(());
-            }
-            Ok(()) => Err(self.stack.values[slot + 1]),
+            Ok(()) => return self.take_status(slot),
             // The call could not even start.
             Err(throw) => Err(self.take_error(throw)),
         };

@@ -43,10 +43,17 @@ impl Closure {
 pub enum Intrinsic {
     Assert, GetMetatable, Ipairs, IpairsStep, Next, Pairs, Pcall, RawEqual, RawGet, RawLen, RawSet, Select,
     SetMetatable, ToNumber, ToString, Type,
-    Yield,
+    Resume, ResumeWrapped, Yield,
     Abs, Ceil, Cos, Exp, Floor, Fmod, Log, MathType, Max, Min, Sin, Sqrt, Tan, ToInteger,
     Byte, Char, StrLen, Sub,
     Insert, Remove, Unpack,
+}
+
+impl Intrinsic {
+    #[inline(always)]
+    pub fn switches_coroutines(self) -> bool {
+        matches!(self, Intrinsic::Resume | Intrinsic::ResumeWrapped | Intrinsic::Yield)
+    }
 }
 
 type HostClosure = dyn Fn(&mut Call<'_>) -> Result<Return>;

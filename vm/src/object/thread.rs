@@ -7,6 +7,7 @@ use crate::bytecode::OPEN;
 use crate::heap::{Gc, Header};
 use crate::interpreter::{Continuation, Hook};
 use crate::object::{Closure, Op};
+use crate::profile::Feedback;
 use crate::value::Value;
 use crate::vm::Vm;
 
@@ -75,6 +76,14 @@ impl Frame {
             continuation: Continuation::Results,
             role: Role::Call,
         }
+    }
+
+    /// The profile of the call that this Lua frame waits in.
+    #[inline(always)]
+    pub(crate) fn call_feedback(&self) -> &Feedback {
+        assert!(self.kind == FrameKind::Lua);
+        // SAFETY: a Lua frame that has made a call is past that instruction, and keeps its code alive.
+        unsafe { &(*self.pc.sub(1)).feedback }
     }
 
     pub(crate) fn varargs(&self) -> Range<usize> {

@@ -1,6 +1,7 @@
 //! The `coroutine` library, manual §6.2.
 
 use super::new_library;
+use crate::interpreter::Continuation;
 use crate::{Call, Intrinsic, Result, Return, Status, Table, Thread, Vm};
 
 pub(super) fn open(vm: &mut Vm) -> Result<Table> {
@@ -10,7 +11,7 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
             ("close", close, None),
             ("create", create, None),
             ("isyieldable", is_yieldable, None),
-            ("resume", resume, None),
+            ("resume", resume, Some(Intrinsic::Resume)),
             ("running", running, None),
             ("status", status, None),
             ("wrap", wrap, None),
@@ -30,35 +31,24 @@ fn create(call: &mut Call<'_>) -> Result<Return> {
 }
 
 fn resume(call: &mut Call<'_>) -> Result<Return> {
-    let (thread, slot) = (call.thread(1)?, call.arg_slot(1));
-    match call.resume(thread, slot + 1)? {
-        Ok(()) => {
-            call.set_slot(slot, true);
-            call.ret_from(slot)
-        }
-        Err(error) => call.ret_all(&[false.into(), error]),
-    }
+    call.thread(1)?;
+    call.continue_after(call.arg_slot(1), Continuation::Resume { is_wrapped: false })
 }
 
 fn wrap(call: &mut Call<'_>) -> Result<Return> {
     let thread = new_thread(call)?;
     let function = call.new_function_with(resume_wrapped, &[thread.into()]);
+    function.intrinsic.set(Some(Intrinsic::ResumeWrapped));
     call.ret(function)
 }
 
 fn resume_wrapped(call: &mut Call<'_>) -> Result<Return> {
-    let Some(thread) = call.upvalue(0).as_thread() else {
+    let (thread, slot) = (call.upvalue(0), call.arg_slot(1));
+    if thread.as_thread().is_none() {
         return Err(call.error("cannot resume dead coroutine"));
-    };
-    let (slot, had_failed) = (call.arg_slot(1), thread.status() == Status::Failed);
-    let Err(mut error) = call.resume(thread, slot)? else { return call.ret_from(slot) };
-    if thread.status() == Status::Failed && !had_failed {
-        error = call.close_thread(thread).err().unwrap_or(error);
     }
-    Err(match error.as_str() {
-        Some(message) if message != call.names.out_of_memory => call.error(message.as_bytes()),
-        _ => call.throw(error),
-    })
+    call.stack.insert(slot, thread);
+    call.continue_after(slot, Continuation::Resume { is_wrapped: true })
 }
 
 fn status_name(vm: &Vm, thread: Thread) -> &'static str {
