@@ -240,10 +240,10 @@ impl Jit {
             old.is_retired.set(true);
         }
         let stubs = self.shared.stubs().expect("the code was compiled with them");
-        // SAFETY: the back end follows the convention. Units are freed only once they are retired
+        // SAFETY: the back end follows the convention, and `Pair` and `Packed` are both two words. Units are freed only once they are retired
         // and have no activation, and the stubs live as long as the VM's reference to this JIT.
         unsafe {
-            vm.set_interpret_stub(stubs.forwarder());
+            vm.set_stubs(std::mem::transmute::<usize, Trampoline>(stubs.enter_address()), stubs.forwarder());
             match unit.root.loop_index {
                 None => vm.install_code(unit.root.proto, entry, Rc::clone(&unit.assumptions)),
                 Some(index) => {
@@ -347,11 +347,5 @@ impl Tier for Jit {
 
     fn signalled(&self, vm: &mut Vm) {
         self.shared.take_finished().into_iter().for_each(|finished| self.install(vm, finished));
-    }
-
-    fn trampoline(&self) -> Trampoline {
-        let address = self.shared.stubs().expect("there is code").enter_address();
-        // SAFETY: that stub has this signature, for `Pair` and `Packed` are both two words.
-        unsafe { std::mem::transmute::<usize, Trampoline>(address) }
     }
 }

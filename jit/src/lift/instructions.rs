@@ -240,7 +240,13 @@ impl Lifter<'_> {
     fn concat(&mut self, operands: &[Val]) -> Flow<Val> {
         self.require_reached(!self.feedback().seen().is_empty())?;
         if !self.trusts_profile() || !self.feedback().operands().0.is_empty() {
-            return self.operate(helper!(concat), operands, Some(operands.len()), self.feedback().seen());
+            let general = |lifter: &mut Self| {
+                lifter.operate(helper!(concat), operands, Some(operands.len()), lifter.feedback().seen())
+            };
+            return match *operands {
+                [lhs, rhs] => self.binary_metamethod(Event::Concat, lhs, rhs, general),
+                _ => general(self),
+            };
         }
         self.join_text(operands, Reason::Type)
     }
@@ -276,9 +282,21 @@ impl Lifter<'_> {
             self.set(reg, nil);
             return Ok(());
         }
+        self.checkpoint();
         self.set(reg, nil);
         self.when(needs_closing, 0.5, |lifter| {
-            lifter.operate(helper!(close), &[val], None, TagSet::EMPTY).map(drop)
+            {
+                let general = |lifter: &mut Self| lifter.operate(helper!(close), &[val], None, TagSet::EMPTY);
+                // Guards here leave to the checkpoint, in which the register is not yet cleared.
+                lifter
+                    .by_handler(
+                        val,
+                        Event::Close,
+                        |lifter, handler| lifter.call_metamethod(handler, &[val, nil]),
+                        general,
+                    )
+                    .map(drop)
+            }
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Finding metamethods at compile time, and ruling them out.
 
 use moontide_ir::NodeId;
-use moontide_vm::table::ShapeId;
+use moontide_vm::table::{Meta, ShapeId};
 use moontide_vm::{Event, Tag, TagSet, Value};
 
 use super::calls::{Return, Want};
@@ -64,6 +64,7 @@ impl Lifter<'_> {
     ) -> Flow<Val> {
         let shapes: Vec<ShapeId> =
             self.scope.proto.receiver_shapes(self.scope.pc).all().into_iter().flatten().collect();
+        let receiver = self.refined(receiver);
         let is_plausible =
             receiver.is(Tag::Table) || receiver.may_be(Tag::Table) && self.may_assume(Reason::Type);
         if shapes.is_empty() || !is_plausible || !self.trusts_profile() {
@@ -86,7 +87,7 @@ impl Lifter<'_> {
         Ok(self.join(arms)?[0])
     }
 
-    /// An operator's metamethod, which is the left operand's unless that is a number.
+    /// An operator's metamethod, which is the left operand's unless that is a number or a string without one.
     pub(super) fn binary_metamethod(
         &mut self,
         event: Event,
@@ -94,9 +95,15 @@ impl Lifter<'_> {
         rhs: Val,
         general: impl Fn(&mut Self) -> Flow<Val>,
     ) -> Flow<Val> {
-        let is_plain_number = lhs.is_number() && self.vm.type_metatable(Tag::Int).is_none();
+        let is_primitive = lhs.is_number() || lhs.is(Tag::Str);
+        let meta = self
+            .vm
+            .type_metatable(if lhs.is_number() { Tag::Int } else { Tag::Str })
+            .map_or(Meta::None, Meta::Table);
+        let has_none = is_primitive
+            && self.vm.constant_metamethod(meta, event, Some(&self.assumptions)).is_some_and(Value::is_nil);
         self.by_handler(
-            if is_plain_number { rhs } else { lhs },
+            if has_none { rhs } else { lhs },
             event,
             |lifter, handler| lifter.call_metamethod(handler, &[lhs, rhs]),
             general,

@@ -50,6 +50,9 @@ impl Vm {
         }
         let callee = self.resolve_callee(func)?;
         if let Some(closure) = callee.as_closure() {
+            if self.can_call_compiled(closure) {
+                return self.call_compiled(closure, func, is_tail_call);
+            }
             self.push_lua_frame(closure, func, is_tail_call)?;
             return self.enter_function(closure);
         }

@@ -287,6 +287,7 @@ impl Vm {
     }
 
     /// Key zero comes after the sequence, as programs written for other implementations expect.
+    #[inline]
     fn field_at(&self, table: Table, position: u64) -> Option<(Value, Value, u64)> {
         if position < FIRST_FIELD_POSITION
             && let Some(value) = table.element(0).filter(|value| !value.is_nil())

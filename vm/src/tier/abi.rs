@@ -80,7 +80,9 @@ impl Transfer {
             self.values.iter_mut().zip(near).skip(N).for_each(|(slot, &value)| *slot = value);
             self.count = values.len();
             self.overflow.clear();
-            self.overflow.extend_from_slice(far);
+            if !far.is_empty() {
+                self.overflow.extend_from_slice(far);
+            }
         }
         (tags, std::array::from_fn(|index| values.get(index).map_or(0, |value| value.bits)))
     }
@@ -141,6 +143,9 @@ impl Vm {
     /// As there.
     #[inline(always)]
     pub unsafe fn push_results(&mut self, results: Packed) -> usize {
+        if results.tags >> Packed::COUNT_SHIFT == 1 {
+            return self.push(Value { tag: Tag::from_bits(results.tags), bits: results.first });
+        }
         // SAFETY: the caller's contract.
         unsafe { self.push_packed(results.tags, &[results.first]) }
     }

@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::interpreter::Step;
 use crate::object::{Closure, Frame, FrameKind, Proto};
 use crate::os;
-use crate::value::Value;
+use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
 /// A compiler of hot code. It decides what is hot by setting the countdowns of functions and loops.
@@ -39,9 +39,6 @@ pub trait Tier {
 
     /// [`Signal::Tier`](crate::Signal::Tier) was raised.
     fn signalled(&self, vm: &mut Vm);
-
-    /// The C function that calls compiled code. Asked for before the first entry.
-    fn trampoline(&self) -> Trampoline;
 }
 
 /// Calls the code at the last argument with the other six. See [`Packed`].
@@ -94,12 +91,13 @@ impl Vm {
             (first_call_check.max(1), first_loop_check);
     }
 
-    /// Sets where compiled code calls functions that have none.
+    /// Sets how compiled code is called, and where it calls functions that have none.
     ///
     /// # Safety
     ///
-    /// `stub` follows the calling convention, and stays mapped for as long as the VM runs.
-    pub unsafe fn set_interpret_stub(&mut self, stub: usize) {
+    /// Both follow the calling convention, and stay mapped for as long as the VM runs.
+    pub unsafe fn set_stubs(&mut self, trampoline: Trampoline, stub: usize) {
+        self.tiering.trampoline = Some(trampoline);
         if std::mem::replace(&mut self.tiering.interpret_stub, stub) != stub {
             self.gc.protos.iter().filter(|proto| !proto.has_code()).for_each(|proto| proto.set_entry(stub));
         }
@@ -118,26 +116,24 @@ impl Vm {
     /// Runs the newest frame, which has just been pushed, in compiled code if there is any.
     #[inline(never)]
     pub(crate) fn try_compiled_call(&mut self, closure: Closure) -> Option<Result<Step>> {
-        let (proto, frame) = (closure.proto, *self.stack.frame());
+        let (proto, frame) = (closure.proto, &*self.stack.frame());
+        let (varargs, is_tail_call) = (frame.varargs(), frame.is_tail_call);
         let params = frame.base as usize..frame.base as usize + usize::from(proto.params);
         if !proto.has_code() {
             proto.countdown.set(u32::MAX);
             let params = smallvec::SmallVec::<[Value; 8]>::from_slice(&self.stack.values[params.clone()]);
-            self.tiering.tier.clone()?.function_is_hot(self, proto, &params, frame.extra as usize);
+            self.tiering.tier.clone()?.function_is_hot(self, proto, &params, varargs.len());
         }
         if !proto.has_code() || !self.can_enter_compiled_code() {
             return None;
         }
         let values = &self.stack.values;
-        let (tags, [a, b, c]) = if frame.extra == 0 {
+        let (tags, [a, b, c]) = if varargs.is_empty() {
             self.tiering.transfer.pack(&values[params])
         } else {
-            self.tiering.transfer.pack(&[&values[params], &values[frame.varargs()]].concat())
+            self.tiering.transfer.pack(&[&values[params], &values[varargs]].concat())
         };
-        Some(self.run_compiled(
-            proto.entry(),
-            [frame.is_tail_call.into(), closure.address() as u64, tags, a, b, c],
-        ))
+        Some(self.run_compiled(proto.entry(), [is_tail_call.into(), closure.address() as u64, tags, a, b, c]))
     }
 
     /// The back edge at `pc` has been taken, and its countdown has run out.
@@ -171,33 +167,63 @@ impl Vm {
         Ok(pack)
     }
 
-    /// Replaces the newest frame by a segment, and runs that.
+    /// Whether a call of `closure` can go straight to compiled code.
     #[inline(always)]
-    fn run_compiled(&mut self, entry: usize, [a, b, c, d, e, f]: [u64; 6]) -> Result<Step> {
-        let trampoline = self.tiering.trampoline.unwrap_or_else(|| {
-            *self.tiering.trampoline.insert(self.tiering.tier.as_ref().expect("there is code").trampoline())
-        });
-        let (depth, segment) = (self.stack.frames.len() - 1, self.tiering.segments.len());
-        let frame = self.stack.frame();
-        (frame.kind, frame.extra) = (FrameKind::Compiled, segment as u32);
-        let Frame { func, wanted, .. } = *frame;
-        self.tiering.segments.push(Segment::new(depth, func as usize + 1));
+    pub(crate) fn can_call_compiled(&self, closure: Closure) -> bool {
+        closure.proto.has_code() && self.can_enter_compiled_code()
+    }
+
+    /// Calls the closure in `func`, for which [`Vm::can_call_compiled`] holds, with the values above it.
+    #[inline(always)]
+    pub(crate) fn call_compiled(
+        &mut self,
+        closure: Closure,
+        func: usize,
+        is_tail_call: bool,
+    ) -> Result<Step> {
+        let arguments = self.pass_arguments(closure, func, is_tail_call.into());
+        self.stack.frames.push(Frame::new(FrameKind::Compiled, func, func + 1));
+        self.run_compiled(closure.proto.entry(), arguments)
+    }
+
+    #[inline(always)]
+    fn pass_arguments(&mut self, closure: Closure, func: usize, caller: u64) -> [u64; 6] {
+        let (tags, [a, b, c]) = self.tiering.transfer.pack(&self.stack.values[func + 1..self.stack.top]);
+        [caller, closure.address() as u64, tags, a, b, c]
+    }
+
+    #[inline(always)]
+    fn jump_to_code(&mut self, entry: usize, [a, b, c, d, e, f]: [u64; 6]) -> Packed {
+        let trampoline = self.tiering.trampoline.expect("the stubs are set before any code");
         // Compiled code reaches the VM by its address, so the optimizer must take that as known.
         std::hint::black_box(std::ptr::from_mut(self).expose_provenance());
         // SAFETY: the tier vouched for the code when it installed or returned it.
-        let results = unsafe { trampoline(a, b, c, d, e, f, entry) };
+        unsafe { trampoline(a, b, c, d, e, f, entry) }
+    }
+
+    /// Replaces the newest frame by a segment, and runs that.
+    #[inline(always)]
+    fn run_compiled(&mut self, entry: usize, arguments: [u64; 6]) -> Result<Step> {
+        let (depth, segment) = (self.stack.frames.len() - 1, self.tiering.segments.len());
+        let frame = self.stack.frame();
+        (frame.kind, frame.extra) = (FrameKind::Compiled, segment as u32);
+        let (func, wanted) = (frame.func as usize, frame.wanted);
+        self.tiering.segments.push(Segment::new(depth, func + 1));
+        let results = self.jump_to_code(entry, arguments);
         if results.is_unwinding() {
             return self.resume_after_unwinding(depth);
         }
-        self.tiering.segments.pop();
+        // A segment that returns has not been saved, so there is nothing to drop.
+        std::mem::forget(self.tiering.segments.pop());
         self.stack.frames.pop();
-        self.stack.top = func as usize;
+        self.stack.top = func;
         // SAFETY: compiled code has just returned these.
         unsafe { self.push_results(results) };
         if wanted == Frame::DELIVER {
-            return Ok(Step::Deliver(func));
+            return Ok(Step::Deliver(func as u32));
         }
-        self.finish_instruction(func as usize);
+        self.stack.frame().call_feedback().see(Tag::from_bits(results.tags));
+        (self.stack.top..func + usize::from(wanted)).for_each(|slot| self.stack.values[slot] = Value::NIL);
         Ok(Step::Execute)
     }
 }

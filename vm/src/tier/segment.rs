@@ -161,6 +161,14 @@ impl Vm {
                 Ok(ended) if ended.is_call => self.run(Step::Call(ended.first), floor),
                 ended => ended.map(|ended| ended.first as usize),
             }
+        } else if let Some(closure) =
+            self.stack.values[slot].as_closure().filter(|&closure| self.can_call_compiled(closure))
+            && !self.segment().must_leave
+        {
+            // The callee joins the caller's segment.
+            let caller = self.segment().record | usize::from(is_tail_call);
+            let arguments = self.pass_arguments(closure, slot, caller as u64);
+            return self.jump_to_code(closure.proto.entry(), arguments);
         } else if is_tail_call && self.segment().record == 0 {
             // No compiled frame is left, so the interpreter that entered them can take over.
             return self.unwind(segment, Resume::TailCall(self.stack.top - slot));
