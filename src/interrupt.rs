@@ -24,6 +24,11 @@ impl InterruptHandle {
         self.0.raise(Signal::Interrupt);
     }
 
+    /// Has the deadline pass now, for a host that keeps time itself. A signal handler may call it.
+    pub fn time_out(&self) {
+        self.0.raise(Signal::Timeout);
+    }
+
     /// Raises `interrupted!` in the script as an ordinary error, which it may catch. This is what
     /// Ctrl-C does in `lua`, and a signal handler may call it.
     pub fn raise_error(&self) {
@@ -54,10 +59,17 @@ impl Lua {
         InterruptHandle(self.expect_vm(|vm| Arc::clone(vm.signals())))
     }
 
+    /// Fails if a script would now be stopped. A callback that takes long calls this now and then,
+    /// and returns the error.
+    pub fn check_interrupt(&self) -> Result<()> {
+        self.operate((), |vm, slot| vm.check_interrupt().map(|()| slot))
+    }
+
     /// From `deadline` on, all Lua code fails with [`ErrorKind::Timeout`](crate::ErrorKind::Timeout),
     /// which scripts cannot catch, until this is called again.
     ///
-    /// A Rust callback or a blocking read is not cut short. One timer thread serves all VMs; the
+    /// A Rust callback is cut short only where it [checks](Lua::check_interrupt), and a blocking
+    /// read not at all. One timer thread serves all VMs; the
     /// error is for when it cannot be started.
     pub fn set_deadline(&self, deadline: Option<Instant>) -> Result<()> {
         let (current, signals) = self.with_vm(|vm| (vm.state::<Deadline>(), Arc::clone(vm.signals())))?;

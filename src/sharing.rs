@@ -47,12 +47,17 @@ impl Shared {
     /// A panic loses the baton, so a VM that a bug has left inconsistent is not used again.
     #[inline(always)]
     pub fn with_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Result<T> {
-        let Some(mut vm) = self.baton.take() else { return Err(self.unavailable()) };
+        self.try_with_vm(body).ok_or_else(|| self.unavailable())
+    }
+
+    #[inline(always)]
+    pub fn try_with_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Option<T> {
+        let mut vm = self.baton.take()?;
         // SAFETY: the baton is the one pointer that may be used, and nobody else has it until it is
         // put back. The VM is freed only by host code that ends the last lease.
         let outcome = body(unsafe { vm.as_mut() });
         self.baton.set(Some(vm));
-        Ok(outcome)
+        Some(outcome)
     }
 
     /// Lets the host code in `body`, which must not unwind, use the VM that is calling it.

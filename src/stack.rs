@@ -86,7 +86,7 @@ struct Restore<'a> {
 impl Drop for Restore<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        let _ = self.lua.with_vm(|vm| vm.truncate(self.base));
+        self.lua.shared.try_with_vm(|vm| vm.truncate(self.base));
     }
 }
 

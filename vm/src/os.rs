@@ -8,6 +8,7 @@ pub(crate) fn stack_pointer() -> usize {
 }
 
 /// The lowest address of this thread's native stack.
+#[inline]
 pub(crate) fn stack_end() -> usize {
     thread_local!(static END: usize = query_stack_end());
     END.with(|end| *end)

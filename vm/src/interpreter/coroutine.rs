@@ -197,7 +197,7 @@ impl Vm {
             role: Role::Host,
             ..Frame::new(FrameKind::Host, slot, slot)
         });
-        self.run_unyieldable(Step::Call(slot as u32), floor, slot)?;
+        self.run_unyieldable(slot, |vm| vm.run(Step::Call(slot as u32), floor))?;
         Ok(self.take_status(slot))
     }
 

@@ -172,18 +172,27 @@ impl Vm {
 
     /// Calls the function in `slot` with the values above it, and leaves all its results from
     /// `slot` on. The call cannot yield.
-    #[inline]
     pub fn call(&mut self, slot: usize) -> Result<()> {
         assert!(slot < self.stack.top);
-        self.run_unyieldable(Step::Call(slot as u32), self.stack.frames.len(), slot)
+        let floor = self.stack.frames.len();
+        self.run_unyieldable(slot, |vm| match vm.try_direct_call(slot) {
+            Some(Ok(Step::Deliver(first))) if vm.stack.frames.len() == floor => Ok(first as usize),
+            next => {
+                let step = next.unwrap_or(Ok(Step::Call(slot as u32)));
+                step.or_else(|throw| vm.recover(throw, floor)).and_then(|step| vm.run(step, floor))
+            }
+        })
     }
 
-    #[inline]
-    fn run_unyieldable(&mut self, step: Step, floor: usize, slot: usize) -> Result<()> {
+    /// Moves the results whose slot `run` returns to `slot`.
+    #[inline(always)]
+    fn run_unyieldable(&mut self, slot: usize, run: impl FnOnce(&mut Vm) -> Result<usize>) -> Result<()> {
         self.limits.unyieldable += 1;
-        let first = self.nested(|vm| vm.run(step, floor));
+        let first = self.nested(run);
         self.limits.unyieldable -= 1;
-        self.stack.move_down(first?, slot);
+        if first? != slot {
+            self.stack.move_down(first?, slot);
+        }
         Ok(())
     }
 

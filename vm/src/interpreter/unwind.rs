@@ -175,7 +175,7 @@ impl Vm {
         let callee = slot + 1 + usize::from(handler.is_some());
         let floor = self.stack.frames.len();
         self.stack.frames.push(Frame { continuation, role, ..Frame::host(slot) });
-        let outcome = match self.run_unyieldable(Step::Call(callee as u32), floor, slot) {
+        let outcome = match self.run_unyieldable(slot, |vm| vm.run(Step::Call(callee as u32), floor)) {
             Ok(()) => return self.take_status(slot),
             // The call could not even start.
             Err(throw) => Err(self.take_error(throw)),
