@@ -7,7 +7,7 @@ use moontide_vm::Vm;
 
 use crate::builder::Builder;
 use crate::callback::{Contained, contain};
-use crate::convert::IntoLua;
+use crate::convert::{FromLuaMulti, IntoLua, IntoLuaMulti};
 use crate::error::Result;
 use crate::handles::{Function, LuaString, Root, Table, Thread};
 use crate::sharing::Shared;
@@ -99,6 +99,12 @@ impl Lua {
             let thread = vm.new_thread(vm.slot(slot));
             Ok(vm.push(thread))
         })
+    }
+
+    /// [`Function::call`] for any value, which Lua calls by way of its `__call`.
+    #[inline]
+    pub fn call<R: FromLuaMulti>(&self, callee: impl IntoLua, args: impl IntoLuaMulti) -> Result<R> {
+        self.operate((callee, args), |vm, slot| vm.call(slot).map(|()| slot))
     }
 
     /// What Lua's `tostring` gives, whatever a script has done to that global.

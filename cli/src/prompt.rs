@@ -3,11 +3,11 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use moontide_vm::{Closure, Result, Value, Vm};
+use moontide::{ChunkMode, Error, ErrorKind, Function, Lua, LuaString, MultiValue, Result, Value};
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
-use crate::standalone::{call_traced, global, report, write_now};
+use crate::standalone::{call, report, write_now};
 
 pub struct Prompt {
     input: Input,
@@ -16,9 +16,9 @@ pub struct Prompt {
 
 enum Input {
     Terminal(Box<DefaultEditor>),
-    /// The stack slot of a Lua function that reads a line. Going through `io.stdin` shares its
+    /// A Lua function that reads a line. Going through `io.stdin` shares its
     /// buffer, so that a statement can read the lines that follow it.
-    Stream(usize),
+    Stream(Function),
 }
 
 enum Line {
@@ -28,16 +28,16 @@ enum Line {
     End,
 }
 
-/// A statement's function, or the message of its syntax error.
-type Compiled = std::result::Result<Closure, Vec<u8>>;
+/// A statement's function, or its syntax error.
+type Compiled = Result<Function>;
 
-fn compile(vm: &mut Vm, source: &[u8]) -> Result<Compiled> {
-    vm.load(source, b"=stdin", b"t", vm.globals().into())
+fn compile(lua: &Lua, source: &[u8]) -> Compiled {
+    lua.load(source).set_name("=stdin").set_mode(ChunkMode::Text).into_function()
 }
 
 impl Prompt {
     /// To be called before any script has had a chance to change `io`.
-    pub fn new(vm: &mut Vm, use_environment: bool) -> Result<Prompt> {
+    pub fn new(lua: &Lua, use_environment: bool) -> Result<Prompt> {
         if std::io::stdin().is_terminal()
             && let Ok(mut editor) = DefaultEditor::new()
         {
@@ -48,46 +48,37 @@ impl Prompt {
             }
             return Ok(Prompt { input: Input::Terminal(Box::new(editor)), history_file });
         }
-        let make_reader = compile(
-            vm,
-            b"local file, read = io.stdin, io.stdin.read return function() return read(file) end",
-        )?;
-        let reader = vm.call_one(make_reader.expect("the source is valid").into(), &[])?;
-        Ok(Prompt { input: Input::Stream(vm.push(reader)), history_file: None })
+        let reader =
+            lua.load("local file, read = io.stdin, io.stdin.read return function() return read(file) end");
+        Ok(Prompt { input: Input::Stream(reader.call(())?), history_file: None })
     }
 
     /// Runs statements until the input ends.
-    pub fn run(mut self, vm: &mut Vm) -> Result<()> {
-        while let Some(compiled) = self.read_statement(vm)? {
-            let slot = vm.top();
-            let outcome = match compiled {
-                Ok(function) => evaluate(vm, function)?,
-                Err(message) => Err(vm.new_string(message)?.into()),
-            };
-            match outcome {
-                Err(error) if vm.is_interrupted() => return Err(vm.throw(error)),
-                Err(error) => report(vm, b"", error),
+    pub fn run(mut self, lua: &Lua) -> Result<()> {
+        while let Some(compiled) = self.read_statement(lua)? {
+            match compiled.and_then(|function| evaluate(lua, &function)) {
+                Err(error) if error.kind() == ErrorKind::Timeout => return Err(error),
+                Err(error) => report(lua, b"", &error),
                 Ok(()) => {}
             }
-            vm.truncate(slot);
         }
         if matches!(self.input, Input::Stream(_)) {
-            write_now(vm, b"\n");
+            write_now(lua, b"\n");
         }
         Ok(())
     }
 
     /// Reads lines until they make an expression or a statement, or cannot be continued to one.
-    fn read_statement(&mut self, vm: &mut Vm) -> Result<Option<Compiled>> {
+    fn read_statement(&mut self, lua: &Lua) -> Result<Option<Compiled>> {
         let mut source = Vec::new();
         let mut unfinished = None;
         loop {
             let prompt = if unfinished.is_none() {
-                prompt_text(vm, "_PROMPT", "> ")
+                prompt_text(lua, "_PROMPT", "> ")
             } else {
-                prompt_text(vm, "_PROMPT2", ">> ")
+                prompt_text(lua, "_PROMPT2", ">> ")
             }?;
-            match self.read_line(vm, &prompt)? {
+            match self.read_line(lua, &prompt)? {
                 Line::End => return Ok(unfinished.map(Err)),
                 Line::Cancelled => {
                     unfinished = None;
@@ -98,12 +89,12 @@ impl Prompt {
             }
             // `=x` is the older way to ask for a value.
             let expression = [b"return ", source.strip_prefix(b"=").unwrap_or(&source)].concat();
-            let compiled = match compile(vm, &expression)? {
-                Err(_) if !source.starts_with(b"=") => compile(vm, &source)?,
+            let compiled = match compile(lua, &expression) {
+                Err(_) if !source.starts_with(b"=") => compile(lua, &source),
                 compiled => compiled,
             };
             match compiled {
-                Err(message) if message.ends_with(b"<eof>") => unfinished = Some(message),
+                Err(error) if error.is_incomplete_input() => unfinished = Some(error),
                 compiled => {
                     self.remember(&source);
                     return Ok(Some(compiled));
@@ -112,23 +103,23 @@ impl Prompt {
         }
     }
 
-    fn read_line(&mut self, vm: &mut Vm, prompt: &[u8]) -> Result<Line> {
+    fn read_line(&mut self, lua: &Lua, prompt: &[u8]) -> Result<Line> {
         match &mut self.input {
             Input::Terminal(editor) => {
-                vm.flush_output();
+                lua.flush_output();
                 let line = editor.readline(&*String::from_utf8_lossy(prompt));
-                vm.check_interrupt()?;
+                lua.check_interrupt()?;
                 Ok(match line {
                     Ok(line) => Line::Text(line.into_bytes()),
                     Err(ReadlineError::Interrupted) => Line::Cancelled,
                     Err(_) => Line::End,
                 })
             }
-            &mut Input::Stream(reader) => {
-                write_now(vm, prompt);
-                let Some(line) = vm.call_one(vm.slot(reader), &[])?.as_str() else { return Ok(Line::End) };
+            Input::Stream(reader) => {
+                write_now(lua, prompt);
+                let Some(line) = reader.call::<Option<LuaString>>(())? else { return Ok(Line::End) };
                 // The echo makes the output read like a session at a terminal.
-                write_now(vm, &[line.as_bytes(), b"\n"].concat());
+                write_now(lua, &[&*line.as_bytes(), b"\n"].concat());
                 Ok(Line::Text(line.as_bytes().to_vec()))
             }
         }
@@ -153,22 +144,21 @@ fn history_file() -> Option<PathBuf> {
     }
 }
 
-fn prompt_text(vm: &mut Vm, name: &str, default: &str) -> Result<Vec<u8>> {
-    let prompt = global(vm, name)?;
-    Ok(if prompt.is_nil() { default.as_bytes() } else { vm.to_display(prompt)?.as_bytes() }.to_vec())
+fn prompt_text(lua: &Lua, name: &str, default: &str) -> Result<Vec<u8>> {
+    Ok(match lua.globals().get(name)? {
+        Value::Nil => default.into(),
+        prompt => lua.tostring(prompt)?.as_bytes().to_vec(),
+    })
 }
 
-/// Runs a statement and prints its results. The inner error is for the user to see.
-fn evaluate(vm: &mut Vm, function: Closure) -> Result<std::result::Result<(), Value>> {
-    // The first slot is kept for `print`, below the results.
-    let slot = vm.push_all(&[Value::NIL, function.into()]);
-    let outcome = call_traced(vm, slot + 1);
-    if outcome.is_err() || vm.top() == slot + 1 {
-        return Ok(outcome);
+/// Runs a statement and prints its results.
+fn evaluate(lua: &Lua, function: &Function) -> Result<()> {
+    let results: MultiValue = call(lua, function, ())?;
+    if results.is_empty() {
+        return Ok(());
     }
-    let print = global(vm, "print")?;
-    vm.set_slot(slot, print);
-    let Err(error) = vm.protected_call(slot, None) else { return Ok(Ok(())) };
-    let reason = error.as_str().map_or(&b"?"[..], |reason| reason.as_bytes());
-    Ok(Err(vm.new_string([b"error calling 'print' (", reason, b")"].concat())?.into()))
+    lua.call(lua.globals().get::<Value>("print")?, results).map_err(|error| match error.kind() {
+        ErrorKind::Timeout => error,
+        _ => Error::runtime(format_args!("error calling 'print' ({error})")),
+    })
 }

@@ -1,20 +1,21 @@
 //! A VM set up as the options say, and what has to happen when it ends.
 
 use std::io::IsTerminal;
+use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 use std::rc::Rc;
 
-use moontide_jit::{Config, Mode};
-use moontide_vm::{Signal, Vm};
+use moontide::jit::{Config, Mode};
+use moontide::{Lua, StdLib};
 
 use crate::options::{Detail, JitMode, Options, Stress};
 use crate::records::Records;
 use crate::{Failure, signals};
 
 pub struct Session {
-    vm: Box<Vm>,
-    /// Writes the records, and returns whether it could. `os.exit` calls it too.
-    conclude: Rc<dyn Fn() -> bool>,
+    lua: Lua,
+    /// Shared with the handler of `os.exit`.
+    records: Rc<Records>,
 }
 
 fn jit_config(options: &Options) -> Result<Config, Failure> {
@@ -32,49 +33,57 @@ fn jit_config(options: &Options) -> Result<Config, Failure> {
 }
 
 impl Session {
-    pub fn start(options: &Options) -> Result<Session, Failure> {
+    pub fn start(options: &Options, ignore_environment: bool) -> Result<Session, Failure> {
         let config = jit_config(options)?;
-        let records = Records::open(options)?;
-        let mut vm = Vm::new(options.seed.or((options.jit == JitMode::Eager).then_some(0)));
-        vm.set_memory_limit(options.max_memory);
-        let jit = moontide_jit::attach(&mut vm, Config { detail: records.detail(), ..config });
-        let conclude: Rc<dyn Fn() -> bool> = Rc::new(move || {
-            signals::cancel_timeout();
-            records
-                .write(&jit.stats(), &jit.log())
-                .inspect_err(|failure| eprintln!("moontide: {failure}"))
-                .is_ok()
-        });
-        let on_exit = Rc::clone(&conclude);
+        let records = Rc::new(Records::open(options)?);
+        let lua = Lua::builder()
+            .libraries(StdLib::ALL)
+            .binary_chunks(true)
+            .ignore_environment(ignore_environment)
+            .buffer_output(true)
+            .seed(options.seed.or((options.jit == JitMode::Eager).then_some(0)))
+            .memory_limit(options.max_memory)
+            .jit(Config { detail: records.detail(), ..config })
+            .build()?;
+        let on_exit = Rc::clone(&records);
         // The script has chosen the status.
-        vm.set_exit_handler(Some(Box::new(move |_| _ = on_exit())));
+        lua.set_exit_handler(move |lua| _ = conclude(lua, &on_exit));
 
-        signals::direct_to(vm.signals());
+        signals::direct_to(lua.interrupt_handle());
         if !std::io::stdout().is_terminal() {
             signals::flush_regularly();
         }
         if let Some(limit) = options.timeout {
             signals::set_timeout(limit);
         }
-        Ok(Session { vm, conclude })
+        Ok(Session { lua, records })
     }
 
-    pub fn vm(&mut self) -> &mut Vm {
-        &mut self.vm
+    pub fn lua(&self) -> &Lua {
+        &self.lua
     }
 
     /// Runs the finalizers, writes the records, and gives the exit status.
     pub fn finish(self, status: ExitCode) -> ExitCode {
         // The system takes the heap back faster than the VM could free it.
-        let vm = Box::leak(self.vm);
-        let had_timed_out = vm.signals().is_raised(Signal::Timeout);
-        vm.close();
-        vm.flush_output();
-        let timed_out = vm.signals().is_raised(Signal::Timeout);
+        let lua = ManuallyDrop::new(self.lua);
+        let had_timed_out = signals::has_timed_out();
+        // Only a timeout can stop this.
+        let _ = lua.finalize();
+        let timed_out = signals::has_timed_out();
         if timed_out && !had_timed_out {
             eprintln!("moontide: timed out");
         }
-        let status = if (self.conclude)() { status } else { ExitCode::FAILURE };
+        let status = if conclude(&lua, &self.records) { status } else { ExitCode::FAILURE };
         if timed_out { signals::TIMED_OUT.into() } else { status }
     }
+}
+
+/// Writes the records, and returns whether it could.
+fn conclude(lua: &Lua, records: &Records) -> bool {
+    signals::cancel_timeout();
+    records
+        .write(&lua.jit_stats(), &lua.jit_log())
+        .inspect_err(|failure| eprintln!("moontide: {failure}"))
+        .is_ok()
 }

@@ -3,11 +3,11 @@
 //! The handlers do not restart system calls, so a script that waits for input notices them too.
 
 use std::ffi::c_int;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use moontide_vm::{Signal, Signals};
+use moontide::InterruptHandle;
 
 /// The exit status after `--timeout`, the same as that of the `timeout` command.
 pub const TIMED_OUT: u8 = 124;
@@ -19,7 +19,8 @@ const LAST_ALARM: u32 = 20;
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
 
-static TARGET: OnceLock<Arc<Signals>> = OnceLock::new();
+static TARGET: OnceLock<InterruptHandle> = OnceLock::new();
+static ALARMS: AtomicU32 = AtomicU32::new(0);
 
 /// What a signal does.
 #[derive(Clone, Copy)]
@@ -42,27 +43,21 @@ fn set_action(signal: c_int, action: Action) {
     }
 }
 
-fn raise(signal: Signal) {
-    if let Some(target) = TARGET.get() {
-        target.raise(signal);
-    }
-}
-
 /// Rust ignores SIGPIPE. With the default, `moontide script.lua | head` ends quietly.
 pub fn end_on_closed_pipe() {
     set_action(libc::SIGPIPE, Action::Default);
 }
 
 /// Chooses the VM that Ctrl-C and the alarm go to. A process has only one.
-pub fn direct_to(signals: &Arc<Signals>) {
-    TARGET.get_or_init(|| Arc::clone(signals));
+pub fn direct_to(handle: InterruptHandle) {
+    TARGET.get_or_init(|| handle);
 }
 
 /// Output to a pipe or a file is buffered for speed. This makes sure that its reader still gets each line soon.
 pub fn flush_regularly() {
     let tick = || loop {
         std::thread::sleep(FLUSH_INTERVAL);
-        raise(Signal::Flush);
+        TARGET.get().map(InterruptHandle::request_flush);
     };
     // Without the thread the output only comes later.
     let _ = std::thread::Builder::new().stack_size(64 << 10).spawn(tick);
@@ -72,20 +67,20 @@ pub fn flush_regularly() {
 pub fn with_ctrl_c<T>(run: impl FnOnce() -> T) -> T {
     extern "C" fn on_ctrl_c(signal: c_int) {
         set_action(signal, Action::Default);
-        raise(Signal::Break);
+        TARGET.get().map(InterruptHandle::raise_error);
     }
 
     set_action(libc::SIGINT, Action::Call(on_ctrl_c));
     let result = run();
     set_action(libc::SIGINT, Action::Default);
+    TARGET.get().map(InterruptHandle::cancel);
     result
 }
 
 /// Stops the VM once `limit` has passed.
 pub fn set_timeout(limit: Duration) {
     extern "C" fn on_alarm(_: c_int) {
-        static ALARMS: AtomicU32 = AtomicU32::new(0);
-        raise(Signal::Timeout);
+        TARGET.get().map(InterruptHandle::time_out);
         if ALARMS.fetch_add(1, Ordering::Relaxed) == LAST_ALARM {
             let message = "moontide: timed out\n";
             // SAFETY: both calls are async-signal-safe, and the buffer is the message's.
@@ -99,6 +94,10 @@ pub fn set_timeout(limit: Duration) {
     set_action(libc::SIGALRM, Action::Call(on_alarm));
     // Zero would cancel the timer, and some systems refuse more than three years.
     set_alarm(limit.clamp(Duration::from_micros(1), Duration::from_secs(99_000_000)));
+}
+
+pub fn has_timed_out() -> bool {
+    ALARMS.load(Ordering::Relaxed) != 0
 }
 
 /// The script is over, so the reports may take their time.

@@ -19,6 +19,6 @@ impl Function {
     /// ```
     #[inline]
     pub fn call<R: FromLuaMulti>(&self, args: impl IntoLuaMulti) -> Result<R> {
-        self.0.lua.operate((self, args), |vm, slot| vm.call(slot).map(|()| slot))
+        self.0.lua.call(self, args)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use moontide_jit::{Compilation, Event, Forms, Log};
+use moontide::jit::{Compilation, Event, Forms, Log};
 
 use super::cannot_write;
 use crate::Failure;

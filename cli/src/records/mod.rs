@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use moontide_jit::{Log, Stats};
+use moontide::jit::{Log, Stats};
 use serde_json::json;
 
 use crate::Failure;
@@ -39,11 +39,11 @@ impl Records {
     }
 
     /// How much the JIT has to log for these.
-    pub fn detail(&self) -> moontide_jit::Detail {
+    pub fn detail(&self) -> moontide::jit::Detail {
         match self.report {
-            _ if !self.forms.is_empty() => moontide_jit::Detail::Forms,
-            Some(_) => moontide_jit::Detail::Events,
-            None => moontide_jit::Detail::Nothing,
+            _ if !self.forms.is_empty() => moontide::jit::Detail::Forms,
+            Some(_) => moontide::jit::Detail::Events,
+            None => moontide::jit::Detail::Nothing,
         }
     }
 

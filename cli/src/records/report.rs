@@ -1,6 +1,6 @@
 //! `--jit-report`: what the JIT did, by source line.
 
-use moontide_jit::{Compilation, Event, Log, Position, Stats, Subject};
+use moontide::jit::{Compilation, Event, Log, Position, Stats, Subject};
 
 use crate::options::Detail;
 
