@@ -180,12 +180,11 @@ impl Cfg {
 
     /// The innermost loop of a control node. An arm that leaves a loop is inside it until its `LoopExit`.
     pub fn loop_of(&self, graph: &Graph, control: NodeId) -> Option<LoopId> {
-        let block = self.block_of(control);
-        match self.controls(block).get(self.order(control) + 1 - self[block].controls.start as usize) {
-            Some(&next) if graph.op(next) == Op::LoopExit && graph.is_live(next) => {
+        match self.controls.get(self.order(control).wrapping_add(1)) {
+            Some(&next) if matches!(graph.op(next), Op::LoopExit) && graph.is_live(next) => {
                 self[self.block_of(graph.input(next, 1))].in_loop
             }
-            _ => self[block].in_loop,
+            _ => self[self.block_of(control)].in_loop,
         }
     }
 

@@ -6,15 +6,18 @@
 //! - Memory phis and `LoopExitEffect`s live as long as their owner, so every point has a memory state.
 //! - Every edit queues the nodes that it affects. Only [`crate::simplify`] drops nodes for being unused.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::hash::BuildHasher;
 use std::ops::{Index, IndexMut};
+use std::sync::{Arc, OnceLock};
 
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use crate::{Edge, Op, Type};
+use crate::schedule::Earliest;
+use crate::{Cfg, Edge, Op, Type};
 
 /// A node of one [`Graph`].
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -44,12 +47,21 @@ pub type Nodes = SmallVec<[NodeId; 4]>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Use {
     pub user: NodeId,
-    index: u32,
+    /// The index, above three bits for the kind. Walks over uses then need not look at the users.
+    packed: u32,
 }
 
 impl Use {
+    fn new(user: NodeId, index: usize, kind: Edge) -> Self {
+        Self { user, packed: (index as u32) << 3 | kind as u32 }
+    }
+
     pub fn index(self) -> usize {
-        self.index as usize
+        (self.packed >> 3) as usize
+    }
+
+    pub fn is(self, kind: Edge) -> bool {
+        self.packed & 7 == kind as u32
     }
 }
 
@@ -85,11 +97,7 @@ impl<T: Clone> IndexMut<NodeId> for NodeMap<T> {
 
 #[derive(Clone)]
 struct Node {
-    op: Op,
-    ty: Type,
     origin: u32,
-    live: bool,
-    queued: bool,
     /// The hash under which the value table holds the node, if it does.
     numbered: Option<u32>,
     /// The node that took its place; itself until then.
@@ -100,12 +108,29 @@ struct Node {
     uses: SmallVec<[Use; 2]>,
 }
 
+/// What most walks ask about a node, kept apart from its edges so that they touch little memory.
+#[derive(Clone, Copy)]
+struct Summary {
+    ty: Type,
+    live: bool,
+    queued: bool,
+    floating: bool,
+}
+
 /// One function in sea-of-nodes form.
 #[derive(Clone)]
 pub struct Graph {
     nodes: Vec<Node>,
+    ops: Vec<Op>,
+    summaries: Vec<Summary>,
+    /// Dropped by any change to control flow.
+    cfg: OnceLock<Arc<Cfg>>,
+    /// Dropped by any change to an edge.
+    pub(crate) earliest: OnceLock<Earliest>,
+    /// Counts the edges that were pointed elsewhere.
+    pub(crate) redirections: usize,
     values: HashTable<NodeId>,
-    worklist: std::collections::VecDeque<NodeId>,
+    worklist: VecDeque<NodeId>,
     live: usize,
     origin: u32,
     /// Whether loops carry exit markers, as they do from the builder until `eliminate-exits`.
@@ -123,11 +148,31 @@ impl Graph {
 
     /// A graph with only its `Start`.
     pub fn new() -> Self {
-        let (values, worklist) = Default::default();
-        let mut graph =
-            Self { nodes: Vec::new(), values, worklist, live: 0, origin: 0, has_exit_markers: false };
+        let mut graph = Self {
+            nodes: Vec::new(),
+            ops: Vec::new(),
+            summaries: Vec::new(),
+            cfg: OnceLock::new(),
+            earliest: OnceLock::new(),
+            redirections: 0,
+            values: HashTable::new(),
+            worklist: VecDeque::new(),
+            live: 0,
+            origin: 0,
+            has_exit_markers: false,
+        };
         graph.add(Op::Start, &[]);
         graph
+    }
+
+    /// The control flow. It is analysed again only after it has changed.
+    pub fn cfg(&self) -> Arc<Cfg> {
+        Arc::clone(self.cfg.get_or_init(|| Arc::new(Cfg::new(self))))
+    }
+
+    /// Whether `cfg` is the one that [`Graph::cfg`] would give.
+    pub(crate) fn is_current(&self, cfg: &Cfg) -> bool {
+        self.cfg.get().is_some_and(|current| std::ptr::eq(&**current, cfg))
     }
 
     /// The number of live nodes.
@@ -151,15 +196,19 @@ impl Graph {
     }
 
     pub fn is_live(&self, node: NodeId) -> bool {
-        self.nodes[node.index()].live
+        self.summaries[node.index()].live
+    }
+
+    pub fn is_floating(&self, node: NodeId) -> bool {
+        self.summaries[node.index()].floating
     }
 
     pub fn op(&self, node: NodeId) -> Op {
-        self.nodes[node.index()].op
+        self.ops[node.index()]
     }
 
     pub fn ty(&self, node: NodeId) -> Type {
-        self.nodes[node.index()].ty
+        self.summaries[node.index()].ty
     }
 
     /// The front end's tag for the source that the node came from.
@@ -211,7 +260,7 @@ impl Graph {
 
     /// The edges of one kind out of the node.
     pub fn uses_of_kind(&self, node: NodeId, kind: Edge) -> impl Iterator<Item = Use> + '_ {
-        self.uses(node).iter().copied().filter(move |&edge| self.edge(edge) == kind)
+        self.uses(node).iter().copied().filter(move |edge| edge.is(kind))
     }
 
     /// The edge to the next control node. A terminator has none; for a branch use [`Graph::arms`].
@@ -227,12 +276,12 @@ impl Graph {
 
     /// The phis of a join, the markers of a loop exit or the results of a call.
     pub fn pinned(&self, control: NodeId) -> impl Iterator<Item = NodeId> + '_ {
-        self.uses(control).iter().filter(|e| e.index == 0 && self.op(e.user).is_pinned()).map(|e| e.user)
+        self.uses_of_kind(control, Edge::Owner).filter(|edge| edge.index() == 0).map(|edge| edge.user)
     }
 
     /// The `LoopExit`s of a loop.
     pub fn loop_exits(&self, header: NodeId) -> impl Iterator<Item = NodeId> + '_ {
-        self.uses(header).iter().filter(|e| e.index == 1 && self.op(e.user) == Op::LoopExit).map(|e| e.user)
+        self.uses_of_kind(header, Edge::Owner).filter(|edge| edge.index() == 1).map(|edge| edge.user)
     }
 
     /// The `LoopState` of a loop, if it has one.
@@ -285,18 +334,9 @@ impl Graph {
         let node = NodeId(self.nodes.len() as u32);
         let (inputs, use_slots, uses) = Default::default();
         let (origin, replacement) = (self.origin, node);
-        self.nodes.push(Node {
-            op,
-            ty,
-            origin,
-            live: true,
-            queued: false,
-            numbered: None,
-            replacement,
-            inputs,
-            use_slots,
-            uses,
-        });
+        self.nodes.push(Node { origin, numbered: None, replacement, inputs, use_slots, uses });
+        self.ops.push(op);
+        self.summaries.push(Summary { ty, live: true, queued: false, floating: op.is_floating() });
         self.live += 1;
         self.enqueue(node);
         node
@@ -364,7 +404,7 @@ impl Graph {
 
     /// Asks the next [`crate::simplify`] to look at the node.
     pub fn enqueue(&mut self, node: NodeId) {
-        if self.is_live(node) && !std::mem::replace(&mut self.nodes[node.index()].queued, true) {
+        if self.is_live(node) && !std::mem::replace(&mut self.summaries[node.index()].queued, true) {
             self.worklist.push_back(node);
         }
     }
@@ -385,12 +425,12 @@ impl Graph {
     }
 
     pub(crate) fn set_type(&mut self, node: NodeId, ty: Type) {
-        self.nodes[node.index()].ty = ty;
+        self.summaries[node.index()].ty = ty;
     }
 
     pub(crate) fn dequeue(&mut self) -> Option<NodeId> {
         let node = self.worklist.pop_front()?;
-        self.nodes[node.index()].queued = false;
+        self.summaries[node.index()].queued = false;
         Some(node)
     }
 
@@ -402,34 +442,50 @@ impl Graph {
     }
 
     fn list_use(&mut self, input: NodeId, user: NodeId, index: usize) -> u32 {
+        let edge = Use::new(user, index, self.op(user).edge(index));
+        self.forget_analyses(edge);
         let uses = &mut self.nodes[input.index()].uses;
-        uses.push(Use { user, index: index as u32 });
+        uses.push(edge);
         uses.len() as u32 - 1
     }
 
     fn unlist_use(&mut self, user: NodeId, index: usize) {
         let (input, slot) = (self.input(user, index), self.nodes[user.index()].use_slots[index]);
         let uses = &mut self.nodes[input.index()].uses;
-        uses.swap_remove(slot as usize);
+        let removed = uses.swap_remove(slot as usize);
         let remaining = uses.len();
         if let Some(moved) = uses.get(slot as usize).copied() {
             self.nodes[moved.user.index()].use_slots[moved.index()] = slot;
         }
+        self.forget_analyses(removed);
         // The last use of a control node is its successor, and that of a phi may be itself.
         if remaining <= 1 {
             self.enqueue(input);
         }
     }
 
-    /// Changes the operation to another of the same type.
+    fn forget_analyses(&mut self, changed: Use) {
+        self.earliest.take();
+        if changed.is(Edge::Control) {
+            self.cfg.take();
+        }
+    }
+
+    /// Changes the operation to another of the same type, whose inputs are of the same kinds.
     pub fn set_op(&mut self, node: NodeId, op: Op) {
+        debug_assert!((0..self.inputs(node).len()).all(|index| op.edge(index) == self.op(node).edge(index)));
         self.touch(node);
-        self.nodes[node.index()].op = op;
+        if !self.is_floating(node) {
+            self.cfg.take();
+            self.earliest.take();
+        }
+        self.ops[node.index()] = op;
     }
 
     pub fn set_input(&mut self, node: NodeId, index: usize, input: NodeId) {
         if self.input(node, index) != input {
             self.touch(node);
+            self.redirections += 1;
             self.unlist_use(node, index);
             let slot = self.list_use(input, node, index);
             let data = &mut self.nodes[node.index()];
@@ -484,7 +540,7 @@ impl Graph {
 
     /// Removes a node. The caller removes or redirects whatever still uses it.
     pub fn kill(&mut self, node: NodeId) {
-        if std::mem::replace(&mut self.nodes[node.index()].live, false) {
+        if std::mem::replace(&mut self.summaries[node.index()].live, false) {
             // A join without phis may be the end of an empty diamond.
             if let (Op::Phi(_), Some(&join)) = (self.op(node), self.inputs(node).first()) {
                 self.enqueue(join);

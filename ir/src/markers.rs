@@ -18,7 +18,7 @@
 
 use foldhash::{HashMap, HashMapExt};
 
-use crate::schedule::{earliest_in_order, place};
+use crate::schedule::{earliest, place};
 use crate::{
     Anchors, BlockId, Cfg, Edge, Graph, LoopId, NodeId, NodeMap, Nodes, Op, Type, Use, floating_postorder,
     needed_after, simplify,
@@ -29,9 +29,9 @@ pub fn close_loops(graph: &mut Graph) {
     graph.has_exit_markers = true;
     simplify(graph);
     while graph.nodes().any(|node| matches!(graph.op(node), Op::Loop(_))) {
-        let mut cfg = Cfg::new(graph);
+        let mut cfg = graph.cfg();
         if mark_edges(graph, &cfg) {
-            cfg = Cfg::new(graph);
+            cfg = graph.cfg();
             thread_memory(graph, &cfg);
         }
         mark_values(graph, &cfg);
@@ -124,10 +124,8 @@ pub(crate) fn unmarked_edges(
     let mut edges = Vec::new();
     for node in graph.nodes() {
         let Some(home) = home(node) else { continue };
-        for &edge in graph.uses(node) {
-            if !matches!(graph.edge(edge), Edge::Control | Edge::Owner)
-                && !cfg.encloses(Some(home), cfg.loop_of(graph, needed_after(graph, places, edge)))
-            {
+        for &edge in graph.uses(node).iter().filter(|edge| !edge.is(Edge::Control) && !edge.is(Edge::Owner)) {
+            if !cfg.encloses(Some(home), cfg.loop_of(graph, needed_after(graph, places, edge))) {
                 edges.push((node, edge));
             }
         }
@@ -137,7 +135,7 @@ pub(crate) fn unmarked_edges(
 
 fn mark_values(graph: &mut Graph, cfg: &Cfg) {
     let floating = floating_postorder(graph, cfg);
-    let early = earliest_in_order(graph, cfg, &floating);
+    let early = earliest(graph, cfg);
     if !unmarked_edges(graph, cfg, &early, |node| cfg.loop_of(graph, early[node])).is_empty() {
         let places = place(graph, cfg, &floating);
         let mut homes = NodeMap::new(graph, None);

@@ -7,57 +7,69 @@
 //! Its earliest place is always right, since its memory input is the state that it must see there. So it moves
 //! down from that place only while it provably passes no such node.
 
+use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::{Address, Alias, BlockId, Cfg, Graph, Groups, NodeId, NodeMap, Op, Type, Use};
 
 /// For every node, the control node after which it runs. That of a control node is itself.
 pub type Anchors = NodeMap<NodeId>;
 
+/// The two analyses that nearly every pass starts from.
+#[derive(Clone, Debug)]
+pub(crate) struct Earliest {
+    floating: Vec<NodeId>,
+    anchors: Anchors,
+}
+
 /// The floating nodes that control needs, directly or not, each after its floating inputs.
 pub fn floating_postorder(graph: &Graph, cfg: &Cfg) -> Vec<NodeId> {
-    let mut seen = NodeMap::new(graph, false);
-    let (mut order, mut stack) = (Vec::new(), Vec::new());
-    let mut visit = |root: NodeId| {
-        stack.push((root, 0));
-        while let Some((node, next)) = stack.last_mut() {
-            let node = *node;
-            if let Some(&input) = graph.inputs(node).get(*next) {
-                *next += 1;
-                if !std::mem::replace(&mut seen[input], true) && graph.op(input).is_floating() {
-                    stack.push((input, 0));
-                }
-            } else if stack.pop().is_some() && node != root {
-                order.push(node);
-            }
-        }
-    };
-    for &control in cfg.all_controls() {
-        visit(control);
-        if matches!(graph.op(control), Op::Merge | Op::Loop(_) | Op::LoopExit) {
-            let mut pinned: crate::Nodes = graph.pinned(control).collect();
-            pinned.sort_unstable();
-            pinned.into_iter().for_each(&mut visit);
-        }
-    }
-    order
+    Earliest::of(graph, cfg).floating.clone()
 }
 
 /// The earliest place of every node: its deepest input. A node belongs to the loop of that place.
 pub fn earliest(graph: &Graph, cfg: &Cfg) -> Anchors {
-    earliest_in_order(graph, cfg, &floating_postorder(graph, cfg))
+    Earliest::of(graph, cfg).anchors.clone()
 }
 
-pub(crate) fn earliest_in_order(graph: &Graph, cfg: &Cfg, floating: &[NodeId]) -> Anchors {
-    let mut anchors = NodeMap::new(graph, Graph::START);
-    for &control in cfg.all_controls() {
-        anchors[control] = control;
-        graph.pinned(control).for_each(|node| anchors[node] = control);
+impl Earliest {
+    fn of<'g>(graph: &'g Graph, cfg: &Cfg) -> Cow<'g, Self> {
+        match graph.is_current(cfg) {
+            true => Cow::Borrowed(graph.earliest.get_or_init(|| Self::new(graph, cfg))),
+            false => Cow::Owned(Self::new(graph, cfg)),
+        }
     }
-    for &node in floating {
-        anchors[node] = deepest(cfg, graph.inputs(node).iter().map(|&input| anchors[input]));
+
+    fn new(graph: &Graph, cfg: &Cfg) -> Self {
+        let mut anchors = NodeMap::new(graph, Graph::START);
+        let mut roots = Vec::with_capacity(graph.node_count());
+        for &control in cfg.all_controls() {
+            let first = roots.len();
+            roots.push(control);
+            roots.extend(graph.pinned(control));
+            roots[first + 1..].sort_unstable();
+            roots[first..].iter().for_each(|&node| anchors[node] = control);
+        }
+        let mut seen = NodeMap::new(graph, false);
+        let (mut floating, mut stack) = (Vec::with_capacity(graph.node_count()), Vec::new());
+        for root in roots {
+            let (mut node, mut inputs) = (root, graph.inputs(root).iter());
+            loop {
+                if let Some(&input) = inputs.find(|&&input| graph.is_floating(input) && !seen[input]) {
+                    seen[input] = true;
+                    stack.push((node, inputs));
+                    (node, inputs) = (input, graph.inputs(input).iter());
+                    continue;
+                }
+                let Some(user) = stack.pop() else { break };
+                anchors[node] = deepest(cfg, graph.inputs(node).iter().map(|&input| anchors[input]));
+                floating.push(node);
+                (node, inputs) = user;
+            }
+        }
+        Self { floating, anchors }
     }
-    anchors
 }
 
 /// The last of some control nodes that lie on one dominator path.
@@ -68,17 +80,17 @@ pub(crate) fn deepest(cfg: &Cfg, controls: impl Iterator<Item = NodeId>) -> Node
 /// The control node after which the edge's value must be ready, given where floating users are.
 pub fn needed_after(graph: &Graph, anchors: &Anchors, edge: Use) -> NodeId {
     match graph.op(edge.user) {
+        _ if graph.is_floating(edge.user) => anchors[edge.user],
         Op::Phi(_) => graph.input(graph.input(edge.user, 0), edge.index() - 1),
         op if op.is_pinned() => graph.input(graph.input(edge.user, 0), 0),
-        op if op.is_control() => graph.input(edge.user, 0),
-        _ => anchors[edge.user],
+        _ => graph.input(edge.user, 0),
     }
 }
 
 /// The order in which a graph's nodes run.
 #[derive(Clone, Debug)]
 pub struct Schedule {
-    pub cfg: Cfg,
+    pub cfg: Arc<Cfg>,
     anchors: Anchors,
     deferred: NodeMap<bool>,
     nodes: Vec<NodeId>,
@@ -88,7 +100,7 @@ pub struct Schedule {
 impl Schedule {
     /// Schedules a graph that passes the verifier.
     pub fn new(graph: &Graph) -> Self {
-        let cfg = Cfg::new(graph);
+        let cfg = graph.cfg();
         let floating = floating_postorder(graph, &cfg);
         let anchors = place(graph, &cfg, &floating);
 
@@ -157,7 +169,7 @@ fn is_cheap_to_defer(graph: &Graph, node: NodeId) -> bool {
 
 /// Chooses the final place of each floating node, users first.
 pub(crate) fn place(graph: &Graph, cfg: &Cfg, floating: &[NodeId]) -> Anchors {
-    let mut anchors = earliest_in_order(graph, cfg, floating);
+    let mut anchors = earliest(graph, cfg);
     let mut needed = NodeMap::new(graph, false);
     floating.iter().for_each(|&node| needed[node] = true);
     let hazards = Hazards::new(graph, cfg);
@@ -165,8 +177,7 @@ pub(crate) fn place(graph: &Graph, cfg: &Cfg, floating: &[NodeId]) -> Anchors {
         if graph.inputs(node).is_empty() {
             continue;
         }
-        let uses =
-            graph.uses(node).iter().filter(|edge| needed[edge.user] || !graph.op(edge.user).is_floating());
+        let uses = graph.uses(node).iter().filter(|edge| needed[edge.user] || !graph.is_floating(edge.user));
         let latest =
             uses.map(|&edge| needed_after(graph, &anchors, edge)).reduce(|a, b| meet(graph, cfg, a, b));
         let (early, mut late) = (anchors[node], latest.expect("control needs the node"));

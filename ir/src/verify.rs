@@ -10,9 +10,10 @@
 //!    one, and afterwards that none is left.
 
 use std::fmt;
+use std::sync::Arc;
 
+use crate::earliest;
 use crate::markers::{loops_left, unmarked_edges};
-use crate::schedule::earliest_in_order;
 use crate::{
     Anchors, CallKind, Cfg, Edge, Graph, NodeId, NodeMap, Op, Type, floating_postorder, needed_after,
 };
@@ -49,7 +50,7 @@ pub fn verify(graph: &Graph) -> Verdict {
 }
 
 /// The first two checks, which the analysis of control flow relies on.
-pub(crate) fn verify_shape(graph: &Graph) -> Result<Cfg, VerifyError> {
+pub(crate) fn verify_shape(graph: &Graph) -> Result<Arc<Cfg>, VerifyError> {
     let mut reached = NodeMap::new(graph, false);
     let mut stack = vec![Graph::START];
     while let Some(node) = stack.pop() {
@@ -70,7 +71,7 @@ pub(crate) fn verify_shape(graph: &Graph) -> Result<Cfg, VerifyError> {
             require(graph, node, has_right_successors(graph, node), "has the wrong successors")?;
         }
     }
-    let cfg = Cfg::new(graph);
+    let cfg = graph.cfg();
     for block in cfg.blocks() {
         let head = cfg.first(block);
         for (index, &from) in cfg[block].predecessors.iter().enumerate() {
@@ -199,16 +200,16 @@ fn check_dominance(graph: &Graph, cfg: &Cfg) -> Result<Anchors, VerifyError> {
     let floating = floating_postorder(graph, cfg);
     let mut done = NodeMap::new(graph, false);
     for &node in &floating {
-        let ready = graph.inputs(node).iter().all(|&input| done[input] || !graph.op(input).is_floating());
+        let ready = graph.inputs(node).iter().all(|&input| done[input] || !graph.is_floating(input));
         require(graph, node, ready, "is on a cycle without a phi")?;
         done[node] = true;
     }
-    let early = earliest_in_order(graph, cfg, &floating);
+    let early = earliest(graph, cfg);
     for node in graph.nodes() {
-        require(graph, node, done[node] || !graph.op(node).is_floating(), "is unused")?;
+        require(graph, node, done[node] || !graph.is_floating(node), "is unused")?;
         for &edge in graph.uses(node) {
             if !matches!(graph.edge(edge), Edge::Control | Edge::Owner)
-                && (done[edge.user] || !graph.op(edge.user).is_floating())
+                && (done[edge.user] || !graph.is_floating(edge.user))
             {
                 let dominates = cfg.dominates(early[node], needed_after(graph, &early, edge));
                 require(graph, edge.user, dominates, "has an input that does not dominate it")?;

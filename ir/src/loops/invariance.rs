@@ -58,7 +58,7 @@ impl<'b> Invariance<'b> {
         if !self.body.contains(node) {
             return Some(true);
         }
-        self.known.get(&node).copied().or((!graph.op(node).is_floating()).then_some(false))
+        self.known.get(&node).copied().or((!graph.is_floating(node)).then_some(false))
     }
 
     /// Whether anything in the loop can change an address that is the same in every iteration.

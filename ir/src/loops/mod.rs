@@ -29,10 +29,10 @@ pub(crate) const BACK: usize = 1;
 
 /// The control flow of a graph that has loops. A graph from text may first need the markers that the loop passes
 /// rely on.
-pub(crate) fn marked_loops(graph: &mut Graph) -> Option<Cfg> {
+pub(crate) fn marked_loops(graph: &mut Graph) -> Option<std::sync::Arc<Cfg>> {
     graph.nodes().find(|&node| matches!(graph.op(node), Op::Loop(_)))?;
     if !graph.has_exit_markers {
         close_loops(graph);
     }
-    Some(Cfg::new(graph))
+    Some(graph.cfg())
 }

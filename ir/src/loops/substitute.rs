@@ -30,7 +30,7 @@ impl Substitution {
         let mut stack = vec![root];
         while let Some(&node) = stack.last() {
             let pending = |&node: &NodeId| {
-                graph.op(node).is_floating() && may_differ(node) && !self.images.contains_key(&node)
+                graph.is_floating(node) && may_differ(node) && !self.images.contains_key(&node)
             };
             if !pending(&node) {
                 stack.pop();

@@ -15,7 +15,7 @@ use foldhash::HashMap;
 
 use super::{Context, Pass};
 use crate::facts::Facts;
-use crate::{Cfg, Edge, Graph, NodeId, Nodes, Op, Type};
+use crate::{Edge, Graph, NodeId, Nodes, Op, Type};
 
 pub(super) const PASS: Pass = Pass {
     name: "eliminate-conditions",
@@ -25,7 +25,7 @@ pub(super) const PASS: Pass = Pass {
 };
 
 fn run(graph: &mut Graph, context: &mut Context) {
-    let cfg = Cfg::new(graph);
+    let cfg = graph.cfg();
     let mut facts = Facts::new(graph, &cfg);
     // States already specialized to the current facts.
     let mut states = HashMap::default();

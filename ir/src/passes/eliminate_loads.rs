@@ -18,7 +18,7 @@
 use foldhash::HashMap;
 
 use super::{Context, Pass};
-use crate::schedule::{deepest, earliest_in_order};
+use crate::schedule::{deepest, earliest};
 use crate::{
     Address, Alias, BlockId, Cfg, Graph, Groups, NodeId, NodeMap, Nodes, Op, Overlap, Place,
     floating_postorder, simplified,
@@ -35,9 +35,9 @@ pub(super) const PASS: Pass = Pass {
 const MAX_STORES: usize = 64;
 
 fn run(graph: &mut Graph, context: &mut Context) {
-    let cfg = Cfg::new(graph);
+    let cfg = graph.cfg();
     let mut floating = floating_postorder(graph, &cfg);
-    let early = earliest_in_order(graph, &cfg, &floating);
+    let early = earliest(graph, &cfg);
     floating.retain(|&node| graph.ty(node).is_value() && !graph.inputs(node).is_empty());
     floating.sort_by_key(|&node| cfg.order(early[node]));
 

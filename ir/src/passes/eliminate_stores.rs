@@ -15,7 +15,7 @@ pub(super) const PASS: Pass = Pass {
 const WINDOW: usize = 32;
 
 fn run(graph: &mut Graph, context: &mut Context) {
-    let cfg = Cfg::new(graph);
+    let cfg = graph.cfg();
     let mut useless = young_barriers(graph, &cfg);
     cfg.blocks().for_each(|block| dead_stores(graph, &cfg, block, &mut useless));
     for node in useless {
@@ -28,7 +28,7 @@ fn dead_stores(graph: &Graph, cfg: &Cfg, block: BlockId, dead: &mut Vec<NodeId>)
     // The addresses that are written further down before they are read.
     let mut overwritten: Vec<Address> = Vec::new();
     for &node in cfg.controls(block).iter().rev() {
-        for edge in graph.uses_of_kind(node, Edge::Memory).filter(|edge| graph.op(edge.user).is_floating()) {
+        for edge in graph.uses_of_kind(node, Edge::Memory).filter(|edge| graph.is_floating(edge.user)) {
             let read = graph.address(edge.user).expect("a floating user of memory is a load");
             overwritten.retain(|address| address.overlap(read, graph) == Overlap::Disjoint);
         }

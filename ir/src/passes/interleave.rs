@@ -45,7 +45,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
         context.changed();
         context.remark(graph.origin(nest.inner.header), || "two runs of the loop overlap".into());
         nest.interleave(graph, &cfg);
-        thread_memory(graph, &Cfg::new(graph));
+        thread_memory(graph, &graph.cfg());
         close_loops(graph);
     }
 }
@@ -100,7 +100,7 @@ impl Nest {
             let op = graph.op(node);
             (op.signature().is_some() || op == Op::Select) && graph.dependencies(node).is_empty()
         };
-        let is_computed = |&node: &NodeId| graph.op(node).is_floating() && graph.ty(node) != Type::State;
+        let is_computed = |&node: &NodeId| graph.is_floating(node) && graph.ty(node) != Type::State;
         if !self.inner.nodes.iter().copied().filter(is_computed).all(is_arithmetic) {
             return None;
         }
@@ -142,7 +142,7 @@ impl Nest {
         while let Some(node) = stack.pop() {
             let carries = |&user: &NodeId| {
                 graph.is_phi_of(user, self.inner.header)
-                    || graph.op(user).is_floating() && self.outer.contains(user)
+                    || graph.is_floating(user) && self.outer.contains(user)
             };
             stack.extend(graph.users(node).filter(carries).filter(|&user| reached.insert(user)));
         }

@@ -51,7 +51,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
         }
         if budget < unspent && depth > 1 {
             close_loops(graph);
-            cfg = crate::Cfg::new(graph);
+            cfg = graph.cfg();
         }
     }
 }

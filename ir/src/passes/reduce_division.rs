@@ -6,7 +6,7 @@
 use super::{Context, Pass};
 use crate::facts::{Facts, Range};
 use crate::schedule::place;
-use crate::{Cfg, Graph, NodeId, Op, floating_postorder};
+use crate::{Graph, NodeId, Op, floating_postorder};
 
 pub(super) const PASS: Pass = Pass {
     name: "reduce-division",
@@ -20,7 +20,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
     if divisions.is_empty() {
         return;
     }
-    let cfg = Cfg::new(graph);
+    let cfg = graph.cfg();
     let places = place(graph, &cfg, &floating_postorder(graph, &cfg));
     divisions.sort_by_key(|&node| cfg.order(places[node]));
 

@@ -39,7 +39,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
         if merges.is_empty() {
             return;
         }
-        let cfg = Cfg::new(graph);
+        let cfg = graph.cfg();
         let mut places = place(graph, &cfg, &floating_postorder(graph, &cfg));
         // Threading reads the old `cfg` only below its merge, and changes control flow only there and above.
         merges.sort_by_key(|&merge| cfg.order(merge));
@@ -52,7 +52,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
                     .apply(graph, outcomes);
             }
         }
-        thread_memory(graph, &Cfg::new(graph));
+        thread_memory(graph, &graph.cfg());
         for (load, control) in loads {
             graph.set_input(load, 0, graph.memory_after(graph.resolve(control)));
         }
@@ -163,14 +163,14 @@ impl Threading<'_> {
             for &edge in graph.uses(node) {
                 let kind = graph.edge(edge);
                 if matches!(kind, Edge::Control | Edge::Owner)
-                    || kind == Edge::Memory && !graph.op(edge.user).is_floating()
+                    || kind == Edge::Memory && !graph.is_floating(edge.user)
                 {
                     continue;
                 }
                 let at = needed_after(graph, self.places, edge);
                 if cfg.block_of(at) != block {
                     outside.push((edge.user, edge.index(), at));
-                } else if graph.op(edge.user).is_floating() && !self.defined.contains(&edge.user) {
+                } else if graph.is_floating(edge.user) && !self.defined.contains(&edge.user) {
                     self.defined.push(edge.user);
                 }
             }

@@ -1,6 +1,6 @@
 //! Removal of unreachable control and of values that nothing needs.
 
-use crate::{Graph, NodeId, NodeMap, Op, Type};
+use crate::{Edge, Graph, NodeId, NodeMap, Op, Type};
 
 impl Graph {
     /// Removes a control node that never runs, with everything that it dominates. Its predecessor is left
@@ -37,23 +37,28 @@ impl Graph {
 }
 
 /// Removes the cycles that counting uses cannot find: detached loops, and phis that only feed each other.
-pub(super) fn sweep(graph: &mut Graph) {
+/// Returns whether it got as far as the phis.
+pub(super) fn sweep(graph: &mut Graph) -> bool {
     let mut needed = NodeMap::new(graph, false);
-    let mut stack = vec![Graph::START];
+    let mut stack = Vec::with_capacity(graph.node_count());
+    stack.push(Graph::START);
     needed[Graph::START] = true;
     let mut next = 0;
     while let Some(&control) = stack.get(next) {
         next += 1;
         for &edge in graph.uses(control) {
-            if graph.edge(edge) == crate::Edge::Control && !std::mem::replace(&mut needed[edge.user], true) {
+            if edge.is(Edge::Control) && !std::mem::replace(&mut needed[edge.user], true) {
                 stack.push(edge.user);
             }
         }
     }
-    let detached: Vec<NodeId> =
-        graph.nodes().filter(|&node| !needed[node] && graph.op(node).is_control()).collect();
+    let detached: Vec<NodeId> = graph
+        .nodes()
+        .filter(|&node| !needed[node] && !graph.is_floating(node) && graph.op(node).is_control())
+        .collect();
     if !detached.is_empty() {
-        return detached.into_iter().for_each(|node| graph.cut(node));
+        detached.into_iter().for_each(|node| graph.cut(node));
+        return false;
     }
 
     stack.extend(graph.nodes().filter(|&node| graph.ty(node) == Type::Memory));
@@ -65,4 +70,5 @@ pub(super) fn sweep(graph: &mut Graph) {
     for node in graph.nodes().filter(|&node| !needed[node]).collect::<Vec<_>>() {
         graph.kill(node);
     }
+    true
 }

@@ -47,13 +47,17 @@ impl Graph {
 
 /// Applies the rules until none applies, and removes what is unreachable or unused.
 pub fn simplify(graph: &mut Graph) {
+    let mut swept_at = None;
     while graph.has_work() {
         while let Some(node) = graph.dequeue() {
             if graph.is_live(node) {
                 visit(graph, node);
             }
         }
-        dead::sweep(graph);
+        // What a sweep queues is mostly dead already. Only a further rewrite can leave a new dead cycle.
+        if swept_at != Some(graph.redirections) && dead::sweep(graph) {
+            swept_at = Some(graph.redirections);
+        }
     }
 }
 

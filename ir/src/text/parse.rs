@@ -278,7 +278,7 @@ struct Wiring {
 fn remove_unused(graph: &mut Graph) {
     let mut stack: Vec<NodeId> = graph.nodes().collect();
     while let Some(node) = stack.pop() {
-        if graph.op(node).is_floating() && graph.uses(node).is_empty() {
+        if graph.is_floating(node) && graph.uses(node).is_empty() {
             stack.extend(graph.inputs(node));
             graph.kill(node);
         }

@@ -22,7 +22,7 @@ pub(super) struct Program<'g> {
 
 impl<'g> Program<'g> {
     pub fn earliest(graph: &'g Graph) -> Self {
-        let cfg = Cfg::new(graph);
+        let cfg = graph.cfg();
         let anchors = earliest(graph, &cfg);
         Self::new(graph, &cfg, |node| anchors[node])
     }

@@ -51,7 +51,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
         if roots.is_empty() {
             return;
         }
-        let cfg = Cfg::new(graph);
+        let cfg = graph.cfg();
         let early = earliest(graph, &cfg);
         let next_id =
             graph.nodes().filter_map(|node| virtual_id(graph.op(node))).max().map_or(0, |id| id + 1);
@@ -159,8 +159,9 @@ impl Round<'_> {
             Action::Load(_) | Action::Compare | Action::Barrier => true,
             _ => false,
         });
-        let enables_phi = flow.copies.len() == 1
-            && object.events.iter().any(|event| joins_objects(graph, event.node))
+        // Then it ends up built on the phi's edge, where the phi's own turn needs it.
+        let escapes = object.events.iter().zip(&flow.is_virtual).filter(|(_, is_virtual)| !**is_virtual);
+        let enables_phi = matches!(escapes.collect::<Vec<_>>()[..], [(only, _)] if joins_objects(graph, only.node))
             && uses::built_on_edge(graph, object.root).is_none();
         object.root == object.birth && (saves_work || enables_phi)
     }
@@ -170,7 +171,7 @@ impl Round<'_> {
         if self.rebuilt.is_empty() {
             return;
         }
-        thread_memory(graph, &Cfg::new(graph));
+        thread_memory(graph, &graph.cfg());
         for load in
             graph.nodes_where(|op| matches!(op, Op::Load(access) if self.rebuilt.contains(&access.alias)))
         {

@@ -76,7 +76,7 @@ fn groups(graph: &Graph, schedule: &Schedule) -> Vec<Group> {
         let mut latest_group: HashMap<NodeId, usize> = HashMap::default();
         for &node in schedule.nodes(block) {
             now += 1;
-            if !graph.op(node).is_floating() {
+            if !graph.is_floating(node) {
                 times[node] = now;
                 continue;
             }

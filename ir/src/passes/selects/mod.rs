@@ -28,7 +28,7 @@ fn waste(graph: &Graph, choices: &[NodeId], values: impl IntoIterator<Item = Nod
     let mut stack: SmallVec<[NodeId; 8]> = values.into_iter().collect();
     let mut total = 0;
     while let Some(node) = stack.pop().filter(|_| total <= limit) {
-        let is_computed = graph.op(node).is_floating() && !graph.inputs(node).is_empty();
+        let is_computed = graph.is_floating(node) && !graph.inputs(node).is_empty();
         let is_private = |user| private.contains(&user) || choices.contains(&user);
         let is_new = !private.contains(&node) && !choices.contains(&node);
         if is_computed && is_new && graph.uses(node).len() <= MAX_USES && graph.users(node).all(is_private) {

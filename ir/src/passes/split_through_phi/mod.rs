@@ -151,7 +151,7 @@ impl<'s> Splitter<'s> {
     fn adopt(&mut self, graph: &Graph, root: NodeId, block: BlockId) {
         let mut stack = vec![root];
         while let Some(&node) = stack.last() {
-            let is_new = |&node: &NodeId| graph.op(node).is_floating() && self.runs_in[node].is_none();
+            let is_new = |&node: &NodeId| graph.is_floating(node) && self.runs_in[node].is_none();
             if !is_new(&node) {
                 stack.pop();
             } else if let Some(input) = graph.inputs(node).iter().copied().find(is_new) {
