@@ -89,6 +89,8 @@ extern "C" fn exit(jit: &Jit, record: usize) -> Packed {
         let exit = &unit.tables.exits[(reason & !HOISTED) as usize];
         if exit.reason == Reason::Stress {
             jit.continue_stress(vm);
+        } else if exit.reason == Reason::Hot && !unit.is_orphaned.get() {
+            jit.promote(vm, &unit);
         } else if exit.reason.is_mistake() && !unit.is_orphaned.get() {
             jit.note_mistake(&unit, exit);
             // The first mistake has not taught the profile anything yet.

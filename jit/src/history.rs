@@ -21,6 +21,9 @@ pub(crate) struct Entrance {
     pub attempts: Cell<u32>,
     pub is_compiling: Cell<bool>,
     pub is_refused: Cell<bool>,
+    /// Thrifty code counts this down at each call that it did not inline; at zero it is promoted.
+    pub calls_left: Cell<i64>,
+    pub is_promoted: Cell<bool>,
     pub unit: RefCell<Option<Rc<Unit>>>,
 }
 

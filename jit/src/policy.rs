@@ -32,6 +32,8 @@ pub(crate) struct Thresholds {
     loop_heat: u32,
     /// Wrong guesses before a recompilation.
     mistakes: u32,
+    /// Calls that thrifty code makes before it is compiled with full inlining.
+    uninlined_calls: i64,
 }
 
 impl Thresholds {
@@ -43,10 +45,16 @@ impl Thresholds {
                 function_heat: 3 * HEAT_PER_CALL,
                 loop_heat: 4,
                 mistakes: 1,
+                uninlined_calls: 0,
             },
-            _ => {
-                Thresholds { calls: 23, iterations: 101, function_heat: 2000, loop_heat: 1500, mistakes: 12 }
-            }
+            _ => Thresholds {
+                calls: 23,
+                iterations: 101,
+                function_heat: 2000,
+                loop_heat: 1500,
+                mistakes: 12,
+                uninlined_calls: 40_000,
+            },
         }
     }
 }
@@ -69,28 +77,39 @@ impl Entrance {
 impl Jit {
     /// How many times the usual heat it takes to be compiled now. A large program with a flat
     /// profile would otherwise keep the compiler busy with code that never repays it, and make the
-    /// hottest wait. Without a core to spare, compiling also takes its time from the script.
-    pub(crate) fn congestion(&self) -> u32 {
-        const STEEPNESS: f64 = 6.0;
-        if self.mode() == Mode::Eager {
-            return 1;
-        }
-        let base = if has_spare_core() { 1 } else { 8 };
-        base * (STEEPNESS * (self.load() - 0.5)).exp2().clamp(1.0, 64.0) as u32 * (1 + self.queued.get() / 2)
-    }
-
-    /// The time spent compiling, relative to the share of the run that it may have.
-    fn load(&self) -> f64 {
+    /// hottest wait. Without a core to spare, compiling also takes its time from the script, and
+    /// gets only a share of it.
+    fn congestion(&self) -> u32 {
         const GRACE: Duration = Duration::from_millis(60);
-        let share = if has_spare_core() { 0.5 } else { 0.1 };
-        self.stats.borrow().compile_time.as_secs_f64()
-            / ((GRACE + self.attached.elapsed()).as_secs_f64() * share)
+        const SHARE: f64 = 0.15;
+        const STEEPNESS: f64 = 6.0;
+        let backlog = 1 + self.queued.get().min(32).pow(2) / 2;
+        if self.mode() == Mode::Eager || has_spare_core() {
+            return backlog;
+        }
+        let allowance = (GRACE + self.attached.elapsed()).as_secs_f64() * SHARE;
+        let load = self.stats.borrow().compile_time.as_secs_f64() / allowance;
+        backlog * 8 * (STEEPNESS * (load - 0.5)).exp2().clamp(1.0, 64.0) as u32
     }
 
-    /// Whether compilations should be kept small.
-    pub(crate) fn is_overloaded(&self) -> bool {
-        const MANY_COMPILATIONS: u64 = 40;
-        self.mode() == Mode::On && self.load() > 0.5 && self.stats.borrow().compilations > MANY_COMPILATIONS
+    /// Whether a compilation should inline only small functions, and count its other calls. Most
+    /// code never makes enough of them to repay more; the rest is compiled again, and by then its
+    /// profile has settled.
+    pub(crate) fn starts_thrifty(&self, entrance: &Entrance) -> bool {
+        entrance.calls_left.set(self.thresholds.uninlined_calls * i64::from(self.congestion()));
+        self.mode() == Mode::On && !entrance.is_promoted.get()
+    }
+
+    /// The code of `unit` has made so many calls that inlining them is worth a compilation.
+    pub(crate) fn promote(&self, vm: &mut Vm, unit: &Unit) {
+        const MAX_BACKLOG: u32 = 1;
+        let entrance = unit.root.entrance();
+        entrance.calls_left.set(self.thresholds.uninlined_calls);
+        if self.queued.get() <= MAX_BACKLOG && !unit.is_retired.get() && entrance.can_compile() {
+            entrance.is_promoted.set(true);
+            unit.mistakes.set(u32::MAX);
+            self.reconsider(vm, unit);
+        }
     }
 
     /// Whether `evidence` is enough against `threshold`, after back-off and congestion.

@@ -181,7 +181,7 @@ impl Lifter<'_> {
     }
 
     fn call_lua(&mut self, proto: Proto, callee: Val, args: List, to: Return) -> Flow<List> {
-        if self.should_inline(proto, &args) {
+        if self.chooses_to_inline(proto, &args)? {
             let waiting = self.waiting(to, true);
             return self.inline(proto, callee, args, waiting);
         }

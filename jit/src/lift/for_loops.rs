@@ -313,7 +313,7 @@ impl Lifter<'_> {
         let (index, end) = (self.add(previous.word(), 1), self.load(table, END));
         let is_inside = self.lt_u(index, end);
         let finish = |lifter: &mut Self| {
-            if lifter.may_assume(Reason::Metatable) && !lifter.is_thrifty {
+            if lifter.may_assume(Reason::Metatable) {
                 lifter.require_no_metatable(table)?;
             } else {
                 let key = lifter.int_val(index);

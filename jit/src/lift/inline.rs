@@ -8,6 +8,7 @@ use moontide_vm::bytecode::Instr;
 use super::calls::Waiting;
 use super::value::{List, Val};
 use super::{Flow, Lifter, Scope};
+use crate::reason::Reason;
 
 /// Functions up to this many instructions cost no more inlined than called.
 const TRIVIAL_SIZE: usize = 12;
@@ -22,7 +23,21 @@ const BUDGET: usize = 700;
 const MAX_DEPTH: usize = 10;
 
 impl Lifter<'_> {
-    pub(super) fn should_inline(&self, proto: Proto, args: &List) -> bool {
+    /// Whether to inline a call. Thrifty code counts the calls that it might have inlined.
+    pub(super) fn chooses_to_inline(&mut self, proto: Proto, args: &List) -> Flow<bool> {
+        let size = proto.code.len();
+        let is_cheap =
+            size <= TRIVIAL_SIZE || size <= 2 * TRIVIAL_SIZE && self.lifted_instructions < BUDGET / 6;
+        let is_worthwhile = self.is_worth_inlining(proto, args);
+        if is_worthwhile && self.is_thrifty && !is_cheap {
+            let left = self.count_down(self.root.entrance().calls_left.as_ptr() as usize, 1);
+            let may_stay = self.lt(0, left);
+            return self.guard(may_stay, Reason::Hot).map(|_| false);
+        }
+        Ok(is_worthwhile)
+    }
+
+    fn is_worth_inlining(&self, proto: Proto, args: &List) -> bool {
         let size = proto.code.len();
         let has_loop =
             proto.code.iter().any(|op| matches!(op.instr, Instr::Loop { .. } | Instr::ForLoop { .. }));
@@ -31,8 +46,6 @@ impl Lifter<'_> {
             self.callers.iter().chain([&self.scope]).filter(|scope| scope.proto == proto).count();
         let limit = match activations {
             _ if self.lifted_instructions > BUDGET => TRIVIAL_SIZE,
-            0 if self.is_thrifty && self.lifted_instructions < BUDGET / 4 => 2 * TRIVIAL_SIZE,
-            _ if self.is_thrifty => TRIVIAL_SIZE,
             0 if has_loop && !takes_closure => LOOPING_SIZE,
             0 => HOT_SIZE as usize,
             1 => RECURSIVE_SIZE,

@@ -121,7 +121,7 @@ struct Lifter<'a> {
     needs_another_round: bool,
     /// False once recompilation has gone on too long: every instruction then takes its general form.
     may_guess: bool,
-    /// Whether the compiler is short of time, so that only what surely pays is inlined.
+    /// Whether only what surely pays is inlined, until the code has proved itself hot.
     is_thrifty: bool,
     /// The scope being lifted, and those that wait for it.
     scope: Scope<'a>,
@@ -227,7 +227,7 @@ impl<'a> Lifter<'a> {
             findings,
             needs_another_round: false,
             may_guess: root.entrance().attempts.get() <= MAX_GUESSING_ATTEMPTS,
-            is_thrifty: jit.is_overloaded(),
+            is_thrifty: jit.starts_thrifty(root.entrance()),
             scope: Scope::new(0, root.proto, nil, Want::Forward),
             callers: Vec::new(),
             state: State::new(vec![nil; root.proto.registers.into()]),

@@ -52,6 +52,8 @@ pub(crate) struct Tiering {
     pub first_loop_check: u16,
     /// Oldest first, whichever coroutine they belong to.
     pub segments: Vec<Segment>,
+    /// So many of them, the oldest, must unwind when control returns to them.
+    leaving: usize,
     /// How to go on once the newest segment has unwound.
     resume: Resume,
     /// Buffers of segments that are gone, kept for their capacity.
@@ -71,6 +73,7 @@ impl Default for Tiering {
             first_call_check: u32::MAX,
             first_loop_check: u16::MAX,
             segments: Vec::new(),
+            leaving: 0,
             resume: Resume::Execute,
             spare: Vec::new(),
             frames_scanned: 0,
@@ -229,6 +232,7 @@ impl Vm {
         }
         // A segment that returns has not been saved, so there is nothing to drop.
         std::mem::forget(self.tiering.segments.pop());
+        self.tiering.leaving = self.tiering.leaving.min(segment);
         self.stack.frames.pop();
         self.stack.top = func;
         // SAFETY: compiled code has just returned these.

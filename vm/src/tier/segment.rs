@@ -17,15 +17,13 @@ pub(crate) struct Segment {
     top: usize,
     /// The frame record of its newest frame, as of its last call into the VM. Zero if it has none.
     record: usize,
-    /// It must unwind when control returns to it.
-    must_leave: bool,
     saved: Option<Box<SavedFrames>>,
 }
 
 impl Segment {
     #[inline(always)]
     pub(super) fn new(depth: usize, top: usize) -> Segment {
-        Segment { depth, top, record: 0, must_leave: false, saved: None }
+        Segment { depth, top, record: 0, saved: None }
     }
 }
 
@@ -110,12 +108,18 @@ impl SavedFrames {
 impl Vm {
     /// Has every segment unwind when control returns to it.
     pub fn leave_compiled_code(&mut self) {
-        self.tiering.segments.iter_mut().for_each(|segment| segment.must_leave = true);
+        self.tiering.leaving = self.tiering.segments.len();
     }
 
     /// Whether there are native frames that a collection does not show to the tier, as they are saved.
     pub fn has_saved_segments(&self) -> bool {
         self.tiering.segments.iter().any(|segment| segment.saved.is_some())
+    }
+
+    /// Whether a segment must unwind when control returns to it.
+    #[inline(always)]
+    fn must_leave(&self, segment: usize) -> bool {
+        segment < self.tiering.leaving || self.tiering.segments[segment].saved.is_some()
     }
 
     #[inline(always)]
@@ -142,7 +146,9 @@ impl Vm {
     #[inline(always)]
     pub fn finish_runtime(&mut self, operation: impl FnOnce(&mut Vm) -> Result<Outcome>) -> Packed {
         match operation(self) {
-            Ok(Outcome::Done(value)) if !self.segment().must_leave => Packed::one(value),
+            Ok(Outcome::Done(value)) if !self.must_leave(self.tiering.segments.len() - 1) => {
+                Packed::one(value)
+            }
             Ok(Outcome::Done(value)) => {
                 self.push(value);
                 self.unwind(self.tiering.segments.len() - 1, Resume::Deliver(1))
@@ -163,7 +169,7 @@ impl Vm {
             }
         } else if let Some(closure) =
             self.stack.values[slot].as_closure().filter(|&closure| self.can_call_compiled(closure))
-            && !self.segment().must_leave
+            && !self.must_leave(self.tiering.segments.len() - 1)
         {
             // The callee joins the caller's segment.
             let caller = self.segment().record | usize::from(is_tail_call);
@@ -181,7 +187,7 @@ impl Vm {
     #[inline(always)]
     fn return_to_compiled(&mut self, segment: usize, first: Result<usize>) -> Packed {
         match first {
-            Ok(first) if !self.tiering.segments[segment].must_leave => self.pop_results(first),
+            Ok(first) if !self.must_leave(segment) => self.pop_results(first),
             Ok(first) => {
                 self.stack.move_down(first, self.tiering.segments[segment].top);
                 self.unwind(segment, Resume::Deliver(self.stack.top - self.tiering.segments[segment].top))
@@ -200,7 +206,7 @@ impl Vm {
         }
         let needs_interpreter =
             self.should_stop() || self.signals.is_raised(Signal::Finalize) || self.hooks_are_live();
-        !needs_interpreter && !self.segment().must_leave
+        !needs_interpreter && !self.must_leave(self.tiering.segments.len() - 1)
     }
 
     /// An empty buffer for [`Vm::exit_to_interpreter`].
@@ -276,9 +282,7 @@ impl Vm {
             saved.overlap_caller();
             saved
         });
-        let segment = &mut self.tiering.segments[segment];
-        segment.must_leave = true;
-        &mut segment.saved.insert(saved).stack
+        &mut self.tiering.segments[segment].saved.insert(saved).stack
     }
 
     pub(crate) fn save_all_segments(&mut self) {
@@ -369,6 +373,7 @@ impl Vm {
         }
         self.stack.top = end;
         self.tiering.segments.truncate(first.extra as usize);
+        self.tiering.leaving = self.tiering.leaving.min(first.extra as usize);
     }
 }
 
