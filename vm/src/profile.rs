@@ -313,6 +313,11 @@ impl CallSite {
         self.last.set(target.object().bits());
     }
 
+    #[inline(always)]
+    pub(crate) fn see_results(&self, count: usize) {
+        self.results.set(self.results.get().with(count));
+    }
+
     pub fn calls(&self) -> u32 {
         self.calls.get()
     }

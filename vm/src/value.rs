@@ -326,14 +326,27 @@ impl Value {
     /// Equality without metamethods.
     #[inline(always)]
     pub fn raw_equals(self, other: Value) -> bool {
+        if self.tag != other.tag {
+            return self.as_number().is_some()
+                && other.as_number().is_some()
+                && self.equals_by_content(other);
+        }
+        match self.as_str() {
+            _ if self.bits == other.bits && self.tag != Tag::Float => true,
+            Some(string) => !string.is_short() && self.equals_by_content(other),
+            None => self.as_float().map_or(!self.tag.has_payload(), |float| Some(float) == other.as_float()),
+        }
+    }
+
+    /// For two long strings, or an integer and a float.
+    #[inline(never)]
+    fn equals_by_content(self, other: Value) -> bool {
         match (self.unpack(), other.unpack()) {
-            _ if self.tag == other.tag && self.tag != Tag::Float && self.bits == other.bits => true,
-            (Unpacked::Float(a), Unpacked::Float(b)) => a == b,
-            (Unpacked::Str(a), Unpacked::Str(b)) => !a.is_short() && a.as_bytes() == b.as_bytes(),
+            (Unpacked::Str(a), Unpacked::Str(b)) => a.as_bytes() == b.as_bytes(),
             (Unpacked::Int(int), Unpacked::Float(float)) | (Unpacked::Float(float), Unpacked::Int(int)) => {
                 number::float_to_int(float) == Some(int)
             }
-            _ => self.tag == other.tag && !self.tag.has_payload(),
+            _ => false,
         }
     }
 

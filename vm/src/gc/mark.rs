@@ -1,6 +1,7 @@
 //! Tracing: finds what is reachable, and clears from weak tables what is not.
 
 use hashbrown::HashMap;
+use smallvec::SmallVec;
 
 use crate::heap::{Header, Heap};
 use crate::names::Event;
@@ -30,7 +31,7 @@ pub(super) struct Marker<'vm> {
     weak_values: Vec<Table>,
     weak_keys: Vec<Table>,
     /// Halves of entries in weak-keyed tables, by the address of the unmarked half that they wait for.
-    waiting: HashMap<u64, Vec<Value>>,
+    waiting: HashMap<u64, SmallVec<[Value; 1]>>,
     is_full: bool,
     cleared_entries: bool,
 }
@@ -88,6 +89,7 @@ impl<'vm> Marker<'vm> {
         while let Some(object) = self.gray.pop() {
             if let Some(header) = object.header() {
                 header.set(Header::OLD | Header::SCANNED);
+                header.clear(Header::WEAK);
             }
             if !self.waiting.is_empty() {
                 self.waiting.remove(&object.bits).into_iter().flatten().for_each(|value| self.mark(value));
@@ -210,6 +212,7 @@ impl<'vm> Marker<'vm> {
 
     #[inline(never)]
     fn scan_weak_table(&mut self, table: Table, weak_keys: bool, weak_values: bool) {
+        Value::from(table).header().inspect(|header| header.set(Header::WEAK));
         if weak_keys {
             self.weak_keys.push(table);
         }

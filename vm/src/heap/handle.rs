@@ -23,6 +23,8 @@ impl Header {
     pub(crate) const METATABLE: u8 = 16;
     /// The string names an event, and has never been a key.
     pub(crate) const UNUSED_EVENT: u8 = 32;
+    /// The table was weak when it was last scanned.
+    pub(crate) const WEAK: u8 = 64;
 
     pub(crate) fn with(flags: u8) -> Header {
         Header(Cell::new(flags))
@@ -55,8 +57,11 @@ impl<T> Gc<T> {
     /// `address` is that of a live `T` in the heap.
     #[inline(always)]
     pub unsafe fn from_address(address: usize) -> Gc<T> {
-        // SAFETY: objects are not at address zero.
-        Gc(unsafe { NonNull::new_unchecked(address as *mut T) })
+        // SAFETY: objects are not at address zero. Saying so spares each `Option<Gc>` a second test.
+        unsafe {
+            std::hint::assert_unchecked(address != 0);
+            Gc(NonNull::new_unchecked(address as *mut T))
+        }
     }
 
     #[inline(always)]

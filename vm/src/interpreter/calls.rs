@@ -53,7 +53,7 @@ impl Vm {
             if self.can_call_compiled(closure) {
                 return self.call_compiled(closure, func, is_tail_call);
             }
-            self.push_lua_frame(closure, func, is_tail_call)?;
+            self.push_lua_frame(closure, func, Frame::DELIVER, is_tail_call)?;
             return self.enter_function(closure);
         }
         if let Some(host) = callee.as_host() {
@@ -121,8 +121,15 @@ impl Vm {
         Ok(())
     }
 
+    /// Returns the frame's base.
     #[inline(always)]
-    fn push_lua_frame(&mut self, closure: Closure, func: usize, is_tail_call: bool) -> Result<()> {
+    pub(super) fn push_lua_frame(
+        &mut self,
+        closure: Closure,
+        func: usize,
+        wanted: u8,
+        is_tail_call: bool,
+    ) -> Result<usize> {
         let (proto, top) = (closure.proto, self.stack.top);
         let (params, args) = (usize::from(proto.params), top - func - 1);
         let varargs = if proto.is_vararg { args.saturating_sub(params) } else { 0 };
@@ -136,8 +143,14 @@ impl Vm {
             self.stack.values[top..base + params].fill(Value::NIL);
         }
         let (pc, extra) = (proto.code.as_ptr(), varargs as u32);
-        self.stack.frames.push(Frame { pc, extra, is_tail_call, ..Frame::new(FrameKind::Lua, func, base) });
-        Ok(())
+        self.stack.frames.push(Frame {
+            pc,
+            extra,
+            wanted,
+            is_tail_call,
+            ..Frame::new(FrameKind::Lua, func, base)
+        });
+        Ok(base)
     }
 
     /// Starts the newest frame, in compiled code if there is any.
@@ -185,7 +198,7 @@ impl Vm {
     }
 
     /// Ends the newest frame, whose results start at `first`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn return_from(&mut self, first: usize) -> Result<Step> {
         if self.hooks_are_live() && self.stack.frame().role == Role::Call {
             self.hook_transfer(HookEvent::Return, first)?;
@@ -222,8 +235,13 @@ impl Vm {
                 self.continue_concat()
             }
             Continuation::Protected { .. } => {
-                self.stack.insert(first, true.into());
-                self.return_from(first)
+                if self.hooks_are_live() {
+                    self.stack.insert(first, true.into());
+                    return self.return_from(first);
+                }
+                // With no hook to look at the frame, all of it below the results is free.
+                self.stack.values[first - 1] = true.into();
+                self.return_from(first - 1)
             }
             Continuation::Closing { has_handler } => {
                 self.stack.top = (self.stack.frame().base + self.stack.frame().extra) as usize;

@@ -7,7 +7,7 @@ use crate::number::float_to_int;
 use crate::object::Members;
 use crate::profile::{Feedback, FieldSite, IndexUse};
 use crate::table::Table;
-use crate::value::{Tag, Unpacked, Value};
+use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
 const MAX_CHAIN: usize = 2000;
@@ -200,11 +200,11 @@ fn culprit_at(depth: usize) -> Culprit {
 
 #[inline(always)]
 fn see_key(feedback: &Feedback, table: Table, key: Value) {
-    let index = match key.unpack() {
-        Unpacked::Int(index) => Some(index),
-        Unpacked::Float(float) => float_to_int(float).inspect(|_| feedback.see_use(IndexUse::FLOAT_KEY)),
-        _ => None,
-    };
+    if key.tag == Tag::Str {
+        return feedback.see_use(IndexUse::STRING_KEY);
+    }
+    let from_float = || float_to_int(key.as_float()?).inspect(|_| feedback.see_use(IndexUse::FLOAT_KEY));
+    let index = key.as_int().or_else(from_float);
     feedback.see_use(match index {
         Some(index) if table.element(index).is_some() => {
             feedback.see_array(table.kinds());
@@ -212,7 +212,6 @@ fn see_key(feedback: &Feedback, table: Table, key: Value) {
         }
         Some(_) if table.dict().is_some_and(|dict| dict.has_int_keys()) => IndexUse::SPARSE,
         Some(_) => IndexUse::OUTSIDE,
-        None if key.tag == Tag::Str => IndexUse::STRING_KEY,
         None => IndexUse::OTHER_KEY,
     });
 }

@@ -8,6 +8,7 @@
 mod calls;
 mod concat;
 mod coroutine;
+mod cursor;
 mod dispatch;
 mod hooks;
 mod indexing;

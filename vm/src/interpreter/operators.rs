@@ -10,7 +10,7 @@ use crate::value::{Tag, Unpacked, Value};
 use crate::vm::Vm;
 
 /// `lhs < rhs`, or `lhs <= rhs` if `or_equal`, for two numbers or two strings.
-#[inline(always)]
+#[inline]
 pub(crate) fn primitive_less(lhs: Value, rhs: Value, or_equal: bool) -> Option<bool> {
     Some(match (lhs.unpack(), rhs.unpack(), or_equal) {
         (Unpacked::Int(a), Unpacked::Int(b), false) => a < b,

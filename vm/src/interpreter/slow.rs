@@ -28,10 +28,9 @@ impl Vm {
         (proto, frame.base as usize, proto.pc_of(frame.pc) - 1)
     }
 
-    /// Runs the instruction before the newest frame's `pc`, which the dispatch loop gave up on.
+    /// Runs the newest frame's instruction at `pc`, which the dispatch loop gave up on.
     #[inline(never)]
-    pub(super) fn execute_slowly(&mut self) -> Result<Step> {
-        let (proto, base, pc) = self.current();
+    pub(super) fn execute_slowly(&mut self, proto: Proto, base: usize, pc: usize) -> Result<Step> {
         let (instr, feedback) = (proto.code[pc].instr, &proto.code[pc].feedback);
         let open_top = self.stack.top;
         self.stack.top = base + usize::from(proto.registers);
@@ -51,29 +50,29 @@ impl Vm {
         let outcome = match instr {
             Instr::GetUpField { upvalue: index, key: k, .. } => {
                 let object = upvalue(self, index);
-                self.load_slowly(proto, pc, object, key(k))?
+                self.load_slowly(proto, pc, object, key(k))
             }
             Instr::GetField { object, key: k, .. } | Instr::GetMethod { object, key: k, .. } => {
-                self.load_slowly(proto, pc, register(self, object), key(k))?
+                self.load_slowly(proto, pc, register(self, object), key(k))
             }
             Instr::SetUpField { upvalue: index, src, key: k } => {
                 let object = upvalue(self, index);
-                self.try_set_index(object, key(k), register(self, src), true)?
+                self.try_set_index(object, key(k), register(self, src), true)
             }
             Instr::SetField { object, src, key: k } => {
-                self.try_set_index(register(self, object), key(k), register(self, src), true)?
+                self.try_set_index(register(self, object), key(k), register(self, src), true)
             }
             Instr::GetIndex { object, index, .. } => {
                 feedback.see_use(IndexUse::METAMETHOD);
-                self.try_index(register(self, object), register(self, index))?
+                self.try_index(register(self, object), register(self, index))
             }
             Instr::GetItem { object, index, .. } => {
                 feedback.see_use(IndexUse::METAMETHOD);
-                self.try_index(register(self, object), i64::from(index).into())?
+                self.try_index(register(self, object), i64::from(index).into())
             }
             Instr::SetIndex { object, index, src } => {
                 feedback.see_use(IndexUse::METAMETHOD);
-                self.try_set_index(register(self, object), register(self, index), register(self, src), false)?
+                self.try_set_index(register(self, object), register(self, index), register(self, src), false)
             }
             Instr::SetItem { object, src, index } => {
                 feedback.see_use(IndexUse::METAMETHOD);
@@ -82,24 +81,24 @@ impl Vm {
                     i64::from(index).into(),
                     register(self, src),
                     false,
-                )?
+                )
             }
             Instr::Neg { src, .. } | Instr::BNot { src, .. } => {
                 let op = if matches!(instr, Instr::Neg { .. }) { ArithOp::Neg } else { ArithOp::BNot };
                 let value = register(self, src);
                 feedback.see_operands(value.tag, value.tag);
-                self.try_arith(op, value, value)?
+                self.try_arith(op, value, value)
             }
             Instr::Len { src, .. } => {
                 let value = register(self, src);
                 feedback.see_operands(value.tag, value.tag);
-                self.try_length(value)?
+                self.try_length(value)
             }
             Instr::Concat { first, count } => {
                 let operands =
                     SmallVec::<[Value; 8]>::from_slice(&self.stack.values[slot(first)..][..count.into()]);
                 operands.iter().for_each(|operand| feedback.see_operands(operand.tag, operand.tag));
-                self.try_concat(&operands)?
+                self.try_concat(&operands)
             }
             Instr::ForPrep { base: first, offset } => {
                 let operands = [0, 1, 2].map(|index| register(self, first + index));
@@ -165,24 +164,24 @@ impl Vm {
                     return Ok(Step::Execute);
                 };
                 feedback.see(value.tag);
-                Outcome::Call(self.push_close_call(value, Value::NIL))
+                Ok(Outcome::Call(self.push_close_call(value, Value::NIL)))
             }
             _ => {
                 if let Some((op, _, lhs, rhs)) = instr.binary() {
                     let (lhs, rhs) = (operand(self, lhs), operand(self, rhs));
                     feedback.see_operands(lhs.tag, rhs.tag);
-                    self.try_arith(op, lhs, rhs)?
+                    self.try_arith(op, lhs, rhs)
                 } else if let Some(comparison) = instr.comparison() {
                     let (lhs, rhs) = (register(self, comparison.lhs), operand(self, comparison.rhs));
                     feedback.see(lhs.tag);
                     feedback.see(rhs.tag);
                     match comparison.op {
-                        CompareOp::Eq => self.try_equals(lhs, rhs),
+                        CompareOp::Eq => Ok(self.try_equals(lhs, rhs)),
                         CompareOp::Lt | CompareOp::Le => {
-                            self.try_less(lhs, rhs, comparison.op == CompareOp::Le)?
+                            self.try_less(lhs, rhs, comparison.op == CompareOp::Le)
                         }
                         CompareOp::Gt | CompareOp::Ge => {
-                            self.try_less(rhs, lhs, comparison.op == CompareOp::Ge)?
+                            self.try_less(rhs, lhs, comparison.op == CompareOp::Ge)
                         }
                     }
                 } else {
@@ -191,16 +190,17 @@ impl Vm {
                 }
             }
         };
-        Ok(match outcome {
-            Outcome::Done(value) => Step::Deliver(self.push(value) as u32),
-            Outcome::Call(slot) => {
-                proto.see_receiver(pc, self.slots_from(slot + 1));
+        // Matching in place reads the parts as they were written. A copy of the whole would stall.
+        match outcome {
+            Ok(Outcome::Done(value)) => Ok(Step::Deliver(self.push(value) as u32)),
+            Ok(Outcome::Call(slot)) => {
                 if instr.comparison().is_some() {
                     feedback.see(Tag::Closure);
                 }
-                Step::Call(slot as u32)
+                self.begin_call(slot, false)
             }
-        })
+            Err(throw) => Err(throw),
+        }
     }
 
     fn load_slowly(&mut self, proto: Proto, pc: usize, object: Value, key: Value) -> Result<Outcome> {
@@ -256,8 +256,7 @@ impl Vm {
         feedback.see(result.tag);
         let dst = base + usize::from(dst);
         if count == OPEN {
-            let site = proto.call_site(pc);
-            site.results.set(site.results.get().with(self.stack.top - first));
+            proto.call_site(pc).see_results(self.stack.top - first);
             self.stack.move_down(first, dst);
         } else {
             for index in 0..usize::from(count) {

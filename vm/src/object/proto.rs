@@ -9,7 +9,7 @@ use crate::bytecode::{Chunk, Constant, Function, Instr};
 use crate::heap::{Gc, Header, OutOfMemory};
 use crate::object::{Closure, Str, VarCell};
 use crate::profile::{CallSite, Feedback, Few, FieldSite};
-use crate::table::{ShapeId, Table};
+use crate::table::{ShapeId, Table, TablePlan};
 use crate::value::Value;
 use crate::vm::Vm;
 use crate::watch::{Assumptions, Watch};
@@ -38,6 +38,10 @@ pub struct TableSite {
     /// Room to leave for fields and items that are added after construction.
     pub(crate) extra_fields: Cell<u8>,
     pub(crate) extra_items: Cell<u8>,
+    /// How many tables it has made, wrapping around.
+    pub(crate) made: Cell<u8>,
+    /// The latest layout, unless the array needs a buffer of its own.
+    pub(crate) plan: Cell<Option<TablePlan>>,
     /// The newest table, valid while the count of collections is the one beside it.
     pub(crate) last: Cell<Option<(Table, u32)>>,
 }

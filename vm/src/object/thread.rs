@@ -136,8 +136,10 @@ impl Stack {
 
     /// Makes room for one value at `slot`.
     pub(crate) fn insert(&mut self, slot: usize, value: Value) {
-        self.push(value);
-        self.values[slot..self.top].rotate_right(1);
+        let last = self.values[slot..self.top]
+            .iter_mut()
+            .fold(value, |carried, slot| std::mem::replace(slot, carried));
+        self.push(last);
     }
 
     /// Moves the values from `first` to the top down to `slot`.

@@ -200,7 +200,8 @@ impl Vm {
 
     fn set_past_capacity(&mut self, table: Table, key: i64, value: Value) -> Result<(), OutOfMemory> {
         let is_new = || table.dict().is_none_or(|dict| dict.find(key.into()).is_none());
-        if !value.is_nil() && is_new() && table.should_grow_for(key) {
+        let is_near = key as usize <= table.array_end().max(ALWAYS_DENSE);
+        if !value.is_nil() && is_near && is_new() && table.should_grow_for(key) {
             self.reserve_array(table, (key as usize + 1).max(2 * table.capacity.get() as usize).max(5))?;
             return self.set_int(table, key, value);
         }

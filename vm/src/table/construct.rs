@@ -13,6 +13,8 @@ use crate::vm::Vm;
 const MAX_INLINE_ITEMS: usize = 32;
 /// How many appended items a constructor leaves room for, at most.
 const MAX_EXTRA_ITEMS: usize = 8;
+/// A constructor learns from so many tables in every 256, and reuses its plan for the others.
+const LEARNING_TABLES: u8 = 24;
 
 /// The layout of a new table's cell: the object, inline slots, overflow slots, then the array.
 #[derive(Clone, Copy)]
@@ -142,9 +144,22 @@ impl Vm {
         plan
     }
 
-    /// Runs a constructor's `NewTable`, and learns from the previous table that it made.
+    /// Runs a constructor's `NewTable`.
     #[inline]
     pub fn construct_table(&mut self, proto: Proto, template: usize) -> Result<Table, OutOfMemory> {
+        let site = &proto.table_sites[template];
+        let made = site.made.replace(site.made.get().wrapping_add(1));
+        let table = match site.plan.get() {
+            Some(plan) if made >= LEARNING_TABLES => Table::build(&mut self.heap, plan),
+            _ => self.learn_and_construct(proto, template)?,
+        };
+        site.last.set(Some((table, self.gc.collections)));
+        Ok(table)
+    }
+
+    /// Adapts the plan to what the constructor's previous table has grown into.
+    #[inline(never)]
+    fn learn_and_construct(&mut self, proto: Proto, template: usize) -> Result<Table, OutOfMemory> {
         let site = &proto.table_sites[template];
         let items = proto.function().templates[template].items as usize;
         if let Some((last, _)) =
@@ -158,8 +173,7 @@ impl Vm {
             adapt(&site.extra_items, last.array_end().saturating_sub(items + 1).min(MAX_EXTRA_ITEMS));
         }
         let plan = self.table_plan(proto, template);
-        let table = self.build_with_items(plan, items)?;
-        site.last.set(Some((table, self.gc.collections)));
-        Ok(table)
+        site.plan.set((items <= MAX_INLINE_ITEMS).then_some(plan));
+        self.build_with_items(plan, items)
     }
 }

@@ -147,10 +147,19 @@ impl Dict {
         if let Some(string) = key.as_str() {
             return string.key_hash();
         }
-        let bits = if key.tag.has_payload() { key.bits } else { 0 };
-        let seed = u64::from(self.header().seed);
-        let product = u128::from(bits ^ seed << 29) * u128::from(0x9e37_79b9_7f4a_7c15 ^ seed << 1);
-        ((product as u64 ^ (product >> 64) as u64).wrapping_mul(0xd6e8_feb8_6659_fd93) >> 32) as u32
+        // Keys that differ only in the bits of the mask keep their distance, and so never collide,
+        // and a big table that is visited in order seldom misses the cache. The other bits choose
+        // a seeded rotation.
+        let bits = match key.as_float() {
+            Some(float) => (float - float as i64 as f64).to_bits().wrapping_add(float as i64 as u64),
+            None if key.is_reference() => key.bits >> 4,
+            None if key.tag.has_payload() => key.bits,
+            None => 0,
+        };
+        let (high, seed) = (bits & !u64::from(self.header().mask), u64::from(self.header().seed));
+        let product = u128::from(high ^ seed << 29) * u128::from(0x9e37_79b9_7f4a_7c15 ^ seed << 1);
+        let rotation = (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xd6e8_feb8_6659_fd93) >> 32;
+        rotation.wrapping_add(bits) as u32
     }
 
     #[inline(always)]
@@ -335,7 +344,7 @@ impl Vm {
     }
 
     /// Stores under a normalized key that belongs neither in the array nor in a slot.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_in_dict(&mut self, table: Table, key: Value, value: Value) -> Result<(), OutOfMemory> {
         let dict = match table.dict() {
             Some(dict) => dict,

@@ -127,14 +127,29 @@ impl Table {
 
     /// Whether scanning the table costs much more than one store did.
     pub(crate) fn is_big(self) -> bool {
-        const BIG: usize = 128;
-        self.end.get() as usize > BIG || self.dict().is_some_and(|dict| dict.entries().len() > BIG)
+        // A weak table is worth much more scanning, for most of what it is given dies young.
+        let big = if self.header.has(Header::WEAK) { 1 << 16 } else { 128 };
+        self.end.get() as usize > big || self.dict().is_some_and(|dict| dict.entries().len() > big)
     }
 
     /// `table[key]`, without metamethods.
     #[inline(always)]
     pub fn get_int(self, key: i64) -> Value {
-        self.element(key).unwrap_or_else(|| self.dict().map_or(Value::NIL, |dict| dict.get(key.into())))
+        self.element(key).unwrap_or_else(|| self.get_sparse(key))
+    }
+
+    fn get_sparse(self, key: i64) -> Value {
+        let Some(dict) = self.dict() else { return Value::NIL };
+        dict.get(key.into())
+    }
+
+    fn get_non_string(self, key: Value) -> Value {
+        let key = normalize(key);
+        match (key.as_int(), self.dict()) {
+            (Some(key), _) => self.get_int(key),
+            (None, Some(dict)) => dict.get(key),
+            (None, None) => Value::NIL,
+        }
     }
 
     /// Marks the memory that the table owns.
@@ -166,14 +181,10 @@ fn normalize(key: Value) -> Value {
 
 impl Vm {
     /// `table[key]`, without metamethods.
-    #[inline]
+    #[inline(always)]
     pub fn raw_get(&self, table: Table, key: impl Into<Value>) -> Value {
-        let key = normalize(key.into());
-        match key.unpack() {
-            Unpacked::Int(key) => table.get_int(key),
-            Unpacked::Str(key) => self.raw_get_str(table, key),
-            _ => table.dict().map_or(Value::NIL, |dict| dict.get(key)),
-        }
+        let key = key.into();
+        key.as_str().map_or_else(|| table.get_non_string(key), |key| self.raw_get_str(table, key))
     }
 
     #[inline(always)]
