@@ -61,7 +61,8 @@ pub enum LoopPolicy {
     Plain,
 }
 
-/// Set in the reason of a guard that was hoisted out of a loop. The other bits are the loop's id.
+/// Set in the reason of a guard that was hoisted out of a loop. The other bits are the loop's id, or the
+/// guard's old reason if the first iteration would have failed it too.
 pub const HOISTED: u32 = 1 << 31;
 
 /// What the front end knows about a loop. Copies of a loop share its id.

@@ -70,7 +70,7 @@ impl fmt::Display for Run {
             End::Return => write!(f, "return {}", self.last),
             End::TailCall => write!(f, "tail call {}", self.last),
             End::Deopt { reason } if self.left_early() => {
-                write!(f, "deopt before loop {} {}", reason & !HOISTED, self.last)
+                write!(f, "early deopt {} {}", reason & !HOISTED, self.last)
             }
             End::Deopt { reason } => write!(f, "deopt {reason} {}", self.last),
             End::OutOfFuel => f.write_str("no end in sight"),

@@ -50,12 +50,18 @@ impl Preheader {
 
     /// Lets the loop run only if the condition holds. Returns the dependency that stands for that.
     pub fn require(&mut self, graph: &mut Graph, condition: NodeId) -> NodeId {
+        self.require_for(graph, condition, None)
+    }
+
+    /// The same, where a failure is to be blamed on the guard with reason `culprit` instead of the loop.
+    fn require_for(&mut self, graph: &mut Graph, condition: NodeId, culprit: Option<u32>) -> NodeId {
         let header = self.header;
         *self.tested.entry(condition).or_insert_with(|| match self.failure {
             _ if graph.as_bool(condition) == Some(true) => {
                 graph.append_to_edge(header, ENTRY, Op::Anchor, &[])
             }
             Failure::Deopt { reason, state } => {
+                let reason = culprit.map_or(reason, |culprit| HOISTED | culprit);
                 graph.append_to_edge(header, ENTRY, Op::Guard { reason }, &[condition, state])
             }
             Failure::Fallback(merge) => {
@@ -105,6 +111,16 @@ impl Plan<'_> {
         let (body, mut hoisted) = (self.invariance.body, Hoisted::default());
         self.invariance.release_loads(graph);
         let mut constants = Vec::new();
+        let mut require = |graph: &mut Graph, check: &Check, condition, holds: bool| {
+            graph.inherit_origin(check.node);
+            let condition = if holds { condition } else { graph.make(Op::Not, &[condition]) };
+            // A guard that would have failed in the first iteration too is no reason to stop hoisting.
+            let culprit = match graph.op(check.node) {
+                Op::Guard { reason } if self.certain.contains(&check.node) => Some(reason),
+                _ => None,
+            };
+            preheader.require_for(graph, condition, culprit)
+        };
         for step in &self.moves {
             match *step {
                 Move::Anchor(anchor) => {
@@ -115,16 +131,16 @@ impl Plan<'_> {
                     movable.iter().for_each(|edge| graph.set_input(edge.user, edge.index(), anchor));
                     continue;
                 }
-                Move::Invariant(check) => {
+                Move::Invariant(check) | Move::Choice(check) => {
                     let (condition, holds) = check.plain_condition(graph);
-                    let guard = require_value(graph, preheader, &check, condition, holds);
+                    let guard = require(graph, &check, condition, holds);
                     check.discharge(graph, guard);
                 }
                 Move::Inductive(check, phi) => {
                     let (condition, holds) = check.plain_condition(graph);
                     let mut entry = Substitution::on_edge(graph, body.header, ENTRY);
                     let at_entry = entry.apply(graph, condition, |node| node == condition);
-                    require_value(graph, preheader, &check, at_entry, holds);
+                    require(graph, &check, at_entry, holds);
                     check.discharge(graph, body.header);
                     if graph.op(condition) == if holds { Op::Eq } else { Op::Ne } {
                         constants
@@ -160,18 +176,6 @@ impl Plan<'_> {
         }
         hoisted
     }
-}
-
-fn require_value(
-    graph: &mut Graph,
-    to: &mut Preheader,
-    from: &Check,
-    condition: NodeId,
-    holds: bool,
-) -> NodeId {
-    graph.inherit_origin(from.node);
-    let condition = if holds { condition } else { graph.make(Op::Not, &[condition]) };
-    to.require(graph, condition)
 }
 
 fn compare(graph: &mut Graph, op: Op, a: &Polynomial, b: &Polynomial) -> NodeId {

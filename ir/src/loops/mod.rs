@@ -15,7 +15,7 @@ pub(crate) use clone::{clone_loop, peel_iteration};
 pub(crate) use hoist::Preheader;
 pub(crate) use induction::{Affine, TripCount};
 pub(crate) use invariance::Invariance;
-pub(crate) use plan::Plan;
+pub(crate) use plan::{Plan, Scope};
 pub(crate) use polynomial::Polynomial;
 pub(crate) use shape::{Check, Shape, controls};
 pub(crate) use substitute::Substitution;

@@ -21,6 +21,8 @@ const LIKELY: f64 = 0.95;
 pub(super) enum Move {
     /// A check of an invariant condition.
     Invariant(Check),
+    /// An invariant branch with both arms in the loop, and the arm to take for granted.
+    Choice(Check),
     /// A check on a phi that only ever keeps its value or gets one that passes.
     Inductive(Check, NodeId),
     /// An anchor that only moved checks precede.
@@ -44,6 +46,17 @@ struct Reach {
     maybe_never: bool,
     /// It runs only for some values of an induction variable.
     some_indices: bool,
+    /// It is on the other side of a choice that the plan makes.
+    never: bool,
+}
+
+/// What a plan may take out of a loop.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    Checks,
+    /// Invariant branches, which needs a second copy of the loop.
+    Choices,
+    Both,
 }
 
 /// The checks to take out of one loop.
@@ -52,12 +65,22 @@ pub(crate) struct Plan<'b> {
     pub(super) moves: Vec<Move>,
     pub(super) sweeps: Vec<(Sweep, Vec<(Check, i64)>)>,
     pub count: Option<TripCount>,
+    /// The checks that the first iteration is all but sure to make.
+    pub(super) certain: HashSet<NodeId>,
+    scope: Scope,
 }
 
 impl<'b> Plan<'b> {
-    pub fn new(graph: &Graph, shape: &Shape, body: &'b Body) -> Self {
+    pub fn new(graph: &Graph, shape: &Shape, body: &'b Body, scope: Scope) -> Self {
         let invariance = Invariance::new(graph, body);
-        let mut plan = Self { invariance, moves: Vec::new(), sweeps: Vec::new(), count: None };
+        let mut plan = Self {
+            invariance,
+            moves: Vec::new(),
+            sweeps: Vec::new(),
+            count: None,
+            certain: HashSet::default(),
+            scope,
+        };
         let trips = match body.info(graph).trips {
             0 => USUAL_TRIPS,
             trips => f64::from(trips),
@@ -67,6 +90,9 @@ impl<'b> Plan<'b> {
             true => trips,
             false => trips * cfg[block].frequency / cfg[cfg[shape.id].header].frequency,
         };
+        let leading = shape.checks.iter().take_while(|check| check.deoptimizes);
+        plan.certain
+            .extend(leading.filter(|check| runs(check.block) >= LIKELY * trips).map(|check| check.node));
         let variant = plan.find_moves(graph, shape, |block| runs(block) >= 1.0);
         plan.count = shape.trip_count(graph, &mut plan.invariance);
         plan.find_sweeps(graph, shape, &variant);
@@ -87,8 +113,14 @@ impl<'b> Plan<'b> {
     pub fn has_invariant_check(&self, shape: &Shape) -> bool {
         self.moves.iter().any(|step| match step {
             Move::Invariant(check) | Move::Inductive(check, _) => shape.always_runs(check.block),
-            Move::Anchor(_) => false,
+            Move::Choice(_) | Move::Anchor(_) => false,
         })
+    }
+
+    /// The choice that is all that the plan consists of.
+    pub fn only_choice(&self) -> Option<Check> {
+        let choice = |step: &Move| if let Move::Choice(choice) = *step { Some(choice) } else { None };
+        self.moves.iter().find_map(choice).filter(|_| self.checks() == 1)
     }
 
     /// In checks: one per sweep, one that they share, and a division.
@@ -123,7 +155,12 @@ impl<'b> Plan<'b> {
                     }
                     continue;
                 };
-                if !check.deoptimizes || reach.maybe_never || !is_hot(block) {
+                if self.scope == Scope::Choices
+                    || !check.deoptimizes
+                    || reach.maybe_never
+                    || reach.never
+                    || !is_hot(block)
+                {
                     continue;
                 }
                 if graph.op(graph.input(node, 1)).is_constant() {
@@ -155,7 +192,20 @@ impl<'b> Plan<'b> {
         let choice = Check { node, passed, block: from, deoptimizes: false };
         let condition = choice.plain_condition(graph).0;
         if self.invariance.holds(graph, condition) {
-            reach.maybe_never |= cfg.edge_probability(graph, from, block) < LIKELY;
+            let probability = cfg.edge_probability(graph, from, block);
+            let is_choice = self.scope != Scope::Checks
+                && !(reach.never || reach.maybe_never)
+                && cfg[from].frequency * 2.0 >= cfg[cfg[shape.id].header].frequency
+                && cfg[from].in_loop == Some(shape.id)
+                && cfg[from].successors.iter().all(|&arm| !cfg[arm].cold);
+            if !is_choice {
+                reach.maybe_never |= probability < LIKELY;
+            } else if probability > 0.5 || probability == 0.5 && choice.expected(graph) {
+                self.invariance.assume_hoisted(passed);
+                self.moves.push(Move::Choice(choice));
+            } else {
+                reach.never = true;
+            }
         } else {
             let moves = |&side: &NodeId| {
                 Affine::of(graph, &mut self.invariance, side).is_some_and(|side| !side.is_invariant())

@@ -65,8 +65,11 @@ struct Nest {
 impl Nest {
     fn new(graph: &Graph, cfg: &Cfg, id: LoopId) -> Option<Self> {
         let (header, parent) = (cfg[id].node, cfg[id].parent?);
-        let is_brief = (1..MIN_TRIPS).contains(&graph.loop_info(header).trips);
-        if !cfg[id].is_innermost || is_brief || graph.is_marked(header, Mark::Interleaved) {
+        // Where the data decide when the loop ends, its first runs say little about the later ones.
+        let exits = graph.loop_exits(header).count();
+        let is_brief = exits == 1 && (1..MIN_TRIPS).contains(&graph.loop_info(header).trips);
+        let is_done = graph.is_marked(header, Mark::Interleaved) || graph.is_marked(header, Mark::Vectorized);
+        if !cfg[id].is_innermost || is_brief || is_done {
             return None;
         }
         let path: Vec<NodeId> =

@@ -15,7 +15,7 @@
 //! Copies cost compile time, so inner loops go first and all share a budget.
 
 use super::{Context, Pass};
-use crate::loops::{BACK, Body, ENTRY, Mark, Plan, Shape, marked_loops, peel_iteration};
+use crate::loops::{BACK, Body, ENTRY, Mark, Plan, Scope, Shape, marked_loops, peel_iteration};
 use crate::{Graph, NodeId, Op, Type, close_loops};
 
 pub(super) const PASS: Pass =
@@ -60,7 +60,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
 fn gain(graph: &Graph, shape: &Shape, body: &Body) -> Option<&'static str> {
     if graph.pinned(body.header).any(|phi| settles(graph, body, phi)) {
         Some("a tested variable settles after one iteration")
-    } else if Plan::new(graph, shape, body).has_invariant_check(shape) {
+    } else if Plan::new(graph, shape, body, Scope::Checks).has_invariant_check(shape) {
         Some("the first iteration makes an invariant check for all")
     } else {
         None

@@ -16,7 +16,7 @@
 //! version it instead. Inner loops go first, and what leaves them may leave the next loop too.
 
 use super::{Context, Pass};
-use crate::loops::{Body, Invariance, Plan, Preheader, Shape, marked_loops};
+use crate::loops::{Body, Invariance, Plan, Preheader, Scope, Shape, marked_loops};
 use crate::{Graph, LoopPolicy};
 
 pub(super) const PASS: Pass =
@@ -34,7 +34,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
         let state = graph.loop_state(body.header).and_then(|node| graph.state_of(node));
         let count = match state.filter(|_| info.policy == LoopPolicy::Predicate) {
             Some(state) => {
-                let plan = Plan::new(graph, &shape, &body);
+                let plan = Plan::new(graph, &shape, &body, Scope::Checks);
                 let count = plan.count.clone();
                 if plan.checks() > 0 {
                     let mut preheader = Preheader::deoptimizing(graph, &body, state);

@@ -12,7 +12,7 @@
 //! The first strip takes the odd iterations, so the last one stops exactly at the end.
 
 use super::{Context, Pass};
-use crate::loops::{Affine, BACK, Body, Check, Invariance, Shape, marked_loops};
+use crate::loops::{Affine, BACK, Body, Check, Invariance, Mark, Shape, marked_loops};
 use crate::{Edge, Graph, NodeId, Op, Probability, Type, Use};
 
 pub(super) const PASS: Pass =
@@ -37,6 +37,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
         let body = Body::new(graph, header);
         if let Some(test) = Shape::new(graph, &cfg, id).bottom_test(graph)
             && body.is_leaf(graph)
+            && !graph.is_marked(header, Mark::Vectorized)
             && body.cost(graph) <= MAX_COST
             && thin(graph, &body, test, poll).is_some()
         {

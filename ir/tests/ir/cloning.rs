@@ -258,7 +258,7 @@ fn each_version_has_exits_of_its_own() {
               jump b10
             b10: merge b9, b8
               jump b11
-            b11: loop b10, b15 id=7 marks=3 policy=plain
+            b11: loop b10, b15 id=7 marks=3 policy=version
               v17 = phi.i64 p1, v31
               v18 = phi.i64 0, v30
               m19 = phi.mem m0, m33
@@ -310,9 +310,8 @@ fn both_versions_can_be_copied_again() {
     let body = format!(
         "{ELEMENT}\nflag = eq p4, 0\nbranch flag, b2, b3\nb2:\nstore.i64 3:0[p5 + 0], i\njump b4\nb3:\njump b4\nb4: merge b2, b3"
     );
-    let versioned = run(&["version"], &counted_loop("policy=version", &body)).to_string();
-    let unmarked = versioned.replace(" marks=2", "").replace(" marks=3", "").replace(" policy=plain", "");
-    let text = unmarked.replace(" policy=version", "");
+    let versioned = run(&["version"], &counted_loop("", &body)).to_string();
+    let text = versioned.replace("marks=2", "policy=version");
     assert_eq!(Cfg::new(&run(&["version"], &text)).loops().len(), 4);
 }
 
@@ -334,7 +333,7 @@ fn an_invariant_branch_chooses_between_two_loops() {
             graph
             b0:
               v1 = eq p4, 0
-              branch v1, b1, b5
+              branch v1, b1, b5 p=0.95
             b1:
               jump b2
             b2: loop b1, b3 id=7 marks=2

@@ -69,10 +69,10 @@ fn an_invariant_guard_takes_its_loads_along() {
               v1 = load.i64 m0, 1:0[p3 + 0]
               v2 = ne v1, 0
               s3 = state p1, 0 site=1
-              c4 = guard v2, s3 reason=0x80000007
+              c4 = guard v2, s3 reason=0x80000002
               v5 = load.i64 m0, 3:0[v1 + 0], c4
               v6 = eq v5, 4
-              c7 = guard v6, s3 reason=0x80000007
+              c7 = guard v6, s3 reason=0x80000003
               jump b1
             b1: loop b0, b2 id=7
               v8 = phi.i64 p1, v16
@@ -440,7 +440,7 @@ fn a_check_that_only_the_first_iteration_can_fail_is_made_once() {
             b0:
               v1 = eq p4, 3
               s2 = state p1, 0 site=1
-              guard v1, s2 reason=0x80000007
+              guard v1, s2 reason=0x80000002
               jump b1
             b1: loop b0, b2 id=7
               v3 = phi.i64 p1, v10
@@ -505,7 +505,7 @@ fn an_early_break_only_costs_a_deopt() {
     let body = format!("{ELEMENT}\nfound = eq i, 3\nbranch found, b2, b3 p=0.1\nb2:\nreturn i, 0\nb3:");
     let text = counted_loop("", &body);
     assert_eq!(evaluate(&graph(&text), &array_world(0, 500)).end, End::Return);
-    assert_eq!(run_in(array_world(0, 500), PASS, &text).to_string(), "deopt before loop 7 @1(0, 0)");
+    assert_eq!(run_in(array_world(0, 500), PASS, &text).to_string(), "early deopt 7 @1(0, 0)");
 }
 
 pub const WHILE_LOOP: &str = "graph with exit markers
@@ -537,44 +537,44 @@ fn a_loop_of_zero_trips_fails_no_hoisted_check() {
         passes,
         WHILE_LOOP,
         expect![[r#"
-        graph with exit markers
-        b0:
-          v1 = lt p1, p2
-          branch v1, b1, b5 p=0.9
-        b1:
-          v2 = ne p3, 0
-          s3 = state p1 site=1
-          c4 = guard v2, s3 reason=0x80000007
-          v5 = add p2, -1
-          v6 = le_u p1, v5
-          guard v6, s3 reason=0x80000007
-          v7 = load.u32 m0, 1:0[p3 + 0], c4
-          v8 = lt_u v5, v7
-          guard v8, s3 reason=0x80000007
-          jump b2
-        b2: loop b1, b3 id=7
-          v9 = phi.i64 p1, v13
-          m10 = phi.mem m0, m12
-          s11 = state v9 site=1
-          loop_state s11
-          m12 = store.i64 m10, 2:0[p3 + v9*8 + 8], v9
-          v13 = add v9, 1
-          v14 = lt v13, p2
-          branch v14, b3, b4 p=0.9
-        b3:
-          jump b2
-        b4:
-          c15 = loop_exit b2
-          m16 = exit_effect c15, m12
-          v17 = exit_value c15, v13
-          jump b6
-        b5:
-          jump b6
-        b6: merge b5, b4
-          m18 = phi.mem m0, m16
-          v19 = phi.i64 p1, v17
-          return v19, 0
-    "#]],
+            graph with exit markers
+            b0:
+              v1 = lt p1, p2
+              branch v1, b1, b5 p=0.9
+            b1:
+              v2 = ne p3, 0
+              s3 = state p1 site=1
+              c4 = guard v2, s3 reason=0x80000002
+              v5 = add p2, -1
+              v6 = le_u p1, v5
+              guard v6, s3 reason=0x80000007
+              v7 = load.u32 m0, 1:0[p3 + 0], c4
+              v8 = lt_u v5, v7
+              guard v8, s3 reason=0x80000007
+              jump b2
+            b2: loop b1, b3 id=7
+              v9 = phi.i64 p1, v13
+              m10 = phi.mem m0, m12
+              s11 = state v9 site=1
+              loop_state s11
+              m12 = store.i64 m10, 2:0[p3 + v9*8 + 8], v9
+              v13 = add v9, 1
+              v14 = lt v13, p2
+              branch v14, b3, b4 p=0.9
+            b3:
+              jump b2
+            b4:
+              c15 = loop_exit b2
+              m16 = exit_effect c15, m12
+              v17 = exit_value c15, v13
+              jump b6
+            b5:
+              jump b6
+            b6: merge b5, b4
+              m18 = phi.mem m0, m16
+              v19 = phi.i64 p1, v17
+              return v19, 0
+        "#]],
     );
     let mut no_array = array_world(500, 0);
     no_array.params[3] = 0;

@@ -22,6 +22,8 @@ const NIL: TagSet = TagSet::of(Tag::Nil);
 const NOT_ARRAY: IndexUse = IndexUse::STRING_KEY.and(IndexUse::OTHER_KEY);
 const PAST_END: IndexUse = IndexUse::OUTSIDE.and(IndexUse::SPARSE);
 const ASKS_METATABLE: IndexUse = IndexUse::METATABLE.and(IndexUse::METAMETHOD);
+/// How often in each run of the code an access must happen to be worth a second form.
+const HOT_FREQUENCY: f64 = 8.0;
 
 impl Lifter<'_> {
     /// The place of an element. `kind` is the tag of all elements, if that is known; `has_payload`
@@ -128,9 +130,25 @@ impl Lifter<'_> {
 
     /// Guards that the element at `index` exists and has `kind`, and returns its place.
     fn uniform_element(&mut self, table: Val, index: NodeId, kind: Tag) -> Flow<Place> {
-        let (kinds, end) = (self.load(table, KINDS), self.load(table, END));
-        let is_uniform = self.eq(kinds, usize::from(TagSet::of(kind).0));
-        let mut proofs: Proofs = self.guard(is_uniform, Reason::ArrayKind)?.into_iter().collect();
+        let is_uniform = self.has_only(table, kind);
+        let proof = self.guard(is_uniform, Reason::ArrayKind)?;
+        self.element_of_kind(table, index, kind, proof)
+    }
+
+    fn has_only(&mut self, table: Val, kind: Tag) -> NodeId {
+        let kinds = self.load(table, KINDS);
+        self.eq(kinds, usize::from(TagSet::of(kind).0))
+    }
+
+    /// [`Self::uniform_element`], once `proof` has shown that the array has only `kind`.
+    fn element_of_kind(
+        &mut self,
+        table: Val,
+        index: NodeId,
+        kind: Tag,
+        proof: Option<NodeId>,
+    ) -> Flow<Place> {
+        let (end, mut proofs) = (self.load(table, END), proof.into_iter().collect::<Proofs>());
         let is_inside = if self.feedback().index_uses().has(IndexUse::ZERO) {
             let zero = self.word(0);
             let first = self.element_place(table, zero, None, false, proofs.clone());
@@ -157,6 +175,14 @@ impl Lifter<'_> {
             let place = self.uniform_element(table, index, kind)?;
             return Ok(self.load_payload(&place, kind));
         }
+        if let Some(index) = index
+            && self.feedback().array_kinds() == TagSet::NUMBER
+            && seen.contains(Tag::Float)
+            && uses == IndexUse::NONE
+            && self.state.frequency >= HOT_FREQUENCY
+        {
+            return self.load_number(table, index);
+        }
         let own = match index {
             Some(index) => self.load_element(table, index, uses, seen.is_within(BARE) && !seen.is_empty())?,
             None => self.raw_get(table, key),
@@ -178,6 +204,21 @@ impl Lifter<'_> {
         } else {
             self.expect(own, TagSet::ANY.without(NIL), Reason::Type)
         }
+    }
+
+    /// An element of arrays that have held both kinds of number. Many of them hold only floats, and a
+    /// test for that lets a loop be versioned.
+    fn load_number(&mut self, table: Val, index: NodeId) -> Flow<Val> {
+        let has_floats = self.has_only(table, Tag::Float);
+        let float = |lifter: &mut Self| {
+            let proof = lifter.b.arm();
+            let place = lifter.element_of_kind(table, index, Tag::Float, Some(proof))?;
+            Ok(lifter.load_payload(&place, Tag::Float))
+        };
+        self.choose(has_floats, 0.7, float, |lifter| {
+            let element = lifter.load_element(table, index, IndexUse::NONE, false)?;
+            lifter.expect(element, TagSet::NUMBER, Reason::Type)
+        })
     }
 
     pub(super) fn raw_get(&mut self, table: Val, key: Val) -> Val {
