@@ -153,6 +153,10 @@ impl Address {
         }
         let disjoint = if a.root == b.root {
             a.index == b.index && a.bytes == b.bytes
+        } else if let (Some(first), Some(second), None, None) =
+            (graph.as_int(a.root), graph.as_int(b.root), a.index, b.index)
+        {
+            first.wrapping_add(a.offset) != second.wrapping_add(b.offset)
         } else {
             graph.are_distinct_objects(a.root, b.root)
         };

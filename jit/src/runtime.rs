@@ -9,7 +9,6 @@
 use moontide_vm::bytecode::CompareOp;
 use moontide_vm::number::{self, ArithOp};
 use moontide_vm::profile::FieldSite;
-use moontide_vm::table::Dict;
 use moontide_vm::tier::Packed;
 use moontide_vm::{Event, Outcome, Proto, Result, Str, Table, Tag, Value, Vm, to_close};
 
@@ -219,14 +218,6 @@ pub extern "C" fn raw_get_string(vm: &Vm, table: Table, key: Str) -> Pair {
 
 pub extern "C" fn raw_get_int(table: Table, key: i64) -> Pair {
     pair(table.get_int(key))
-}
-
-/// The entry for `key` in a table that is a dictionary, or zero.
-pub extern "C" fn find_entry(table: Table, key: Str) -> usize {
-    table
-        .dict()
-        .and_then(|dict: Dict| dict.find_short(key))
-        .map_or(0, |entry| std::ptr::from_ref(entry) as usize)
 }
 
 pub extern "C" fn set_in_array(vm: &mut Vm, table: Table, key: i64, tag: u64, bits: u64) -> u64 {

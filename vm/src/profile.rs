@@ -2,9 +2,10 @@
 
 use std::cell::Cell;
 
-use crate::object::{Proto, Str};
+use crate::object::{FrameKind, Proto, Str};
 use crate::table::{Lookup, ShapeId};
 use crate::value::{Tag, TagSet, Value};
+use crate::vm::Vm;
 
 /// The profile that sits beside an instruction. The two spare words mean:
 ///
@@ -335,6 +336,20 @@ impl CallSite {
         targets.retain(|target| is_live(target.object()));
         self.targets.set(targets);
         self.last.set(0);
+    }
+}
+
+impl Vm {
+    /// Notes the shapes of a host function's arguments with the instruction that called it, if that is interpreted.
+    #[inline]
+    pub(crate) fn profile_tables(&mut self, arguments: &[Value]) {
+        if let [.., caller, _] = &self.stack.frames[..]
+            && caller.kind == FrameKind::Lua
+            && self.tiering.tier.is_some()
+        {
+            let proto = self.stack.closure(caller).proto;
+            arguments.chunks(1).for_each(|argument| proto.see_receiver(proto.pc_of(caller.pc) - 1, argument));
+        }
     }
 }
 

@@ -90,7 +90,7 @@ impl Lifter<'_> {
     }
 
     /// `lhs op rhs` on two numbers. `results` is the tags to expect, if not empty.
-    fn numeric(&mut self, op: ArithOp, lhs: Val, rhs: Val, results: TagSet) -> Flow<Val> {
+    pub(super) fn numeric(&mut self, op: ArithOp, lhs: Val, rhs: Val, results: TagSet) -> Flow<Val> {
         if op.is_bitwise() {
             let (a, b) = (self.exact_int(lhs)?, self.exact_int(rhs)?);
             return self.on_ints(op, a.word(), b.word());

@@ -115,6 +115,12 @@ impl Lifter<'_> {
                 && !uses.has(NOT_ARRAY)
                 && (tags == TagSet::NUMBER || !uses.has(IndexUse::FLOAT_KEY));
         if !is_integer {
+            if uses.has(IndexUse::STRING_KEY)
+                && !uses.has(IndexUse::OTHER_KEY.and(PAST_END))
+                && self.feedback().array_kinds().is_empty()
+            {
+                self.assume_tag(key, Tag::Str)?;
+            }
             return Ok(Some((table, None)));
         }
         let number = self.expect(key, tags, Reason::Type)?;
@@ -185,7 +191,7 @@ impl Lifter<'_> {
         }
         let own = match index {
             Some(index) => self.load_element(table, index, uses, seen.is_within(BARE) && !seen.is_empty())?,
-            None => self.raw_get(table, key),
+            None => self.raw_get(table, key)?,
         };
         if uses.has(ASKS_METATABLE) {
             let inherit = |lifter: &mut Self, _| match uses.has(IndexUse::METAMETHOD) {
@@ -221,13 +227,13 @@ impl Lifter<'_> {
         })
     }
 
-    pub(super) fn raw_get(&mut self, table: Val, key: Val) -> Val {
-        let vm = self.vm_address();
+    pub(super) fn raw_get(&mut self, table: Val, key: Val) -> Flow<Val> {
+        let key = self.refined(key);
         if key.is(Tag::Str) {
-            return self.query_value(helper!(raw_get_string), TABLES, &[vm, table.word(), key.word()]);
+            return self.look_up(table, key);
         }
-        let [tag, bits] = self.halves(key);
-        self.query_value(helper!(raw_get), TABLES, &[vm, table.word(), tag, bits])
+        let (vm, [tag, bits]) = (self.vm_address(), self.halves(key));
+        Ok(self.query_value(helper!(raw_get), TABLES, &[vm, table.word(), tag, bits]))
     }
 
     /// The table's own value for an integer key. If `is_bare`, it is taken to be nil or a boolean.
@@ -273,11 +279,14 @@ impl Lifter<'_> {
                 (table, index)
             }
             Some((table, _)) if uses.has(IndexUse::METAMETHOD) => {
-                let own = self.raw_get(table, key);
+                let own = self.raw_get(table, key)?;
                 let absent = |lifter: &mut Self, _| {
                     lifter.index_metamethod(Event::NewIndex, &[table, key, val], general)
                 };
                 return self.either_tag((own, NIL), 0.5, absent, |lifter, _| general(lifter)).map(drop);
+            }
+            Some((table, _)) if self.refined(key).is(Tag::Str) => {
+                return self.overwrite(table, self.refined(key), val, general);
             }
             _ => return general(self).map(drop),
         };

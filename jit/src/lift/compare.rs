@@ -49,6 +49,23 @@ impl Lifter<'_> {
             lifter.operate(helper!(compare), &[lhs, rhs], Some(op as usize), TagSet::EMPTY)
         };
         let result = match op {
+            CompareOp::Eq if lhs.may_be(Tag::Table) => {
+                let tags = seen
+                    .without(TagSet::of(Tag::Closure))
+                    .intersection(if self.may_assume(Reason::Type) { TagSet::ANY } else { TagSet::EMPTY });
+                let (lhs, rhs) = self.narrow_operands(lhs, rhs, tags)?;
+                if lhs.is(Tag::Table) && rhs.is(Tag::Table) {
+                    let is_same = self.eq(lhs.word(), rhs.word());
+                    self.choose(
+                        is_same,
+                        0.1,
+                        |lifter| Ok(lifter.constant(true)),
+                        |lifter| lifter.binary_metamethod(Event::Eq, lhs, rhs, general),
+                    )
+                } else {
+                    general(self)
+                }
+            }
             CompareOp::Eq => general(self),
             _ => self.binary_metamethod(
                 if op == CompareOp::Lt { Event::Lt } else { Event::Le },

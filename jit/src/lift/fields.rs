@@ -7,7 +7,7 @@ use moontide_vm::watch::Watch;
 use moontide_vm::{Event, Str, Table, Tag, TagSet, Value};
 
 use super::facts::Fact;
-use super::layout::{EXTRA, Group, OVERFLOW, Place, Proofs, SHAPE, TABLES};
+use super::layout::{EXTRA, Group, OVERFLOW, Place, Proofs, SHAPE};
 use super::paths::{LIKELY, Path, RARE};
 use super::value::{Val, Vals};
 use super::{Flow, Lifter};
@@ -133,66 +133,50 @@ impl<'a> Lifter<'a> {
         Ok(Some((self.expect_tag(object, Tag::Table)?, shapes)))
     }
 
-    /// `is_indexed` tells the optimizer that the same field may be at other offsets from other bases.
-    fn key_place(
-        &mut self,
-        base: NodeId,
-        offsets: (usize, usize),
-        key: Str,
-        is_indexed: bool,
-        proofs: Proofs,
-    ) -> Place {
+    pub(super) fn slot_place(&mut self, shaped: Shaped, slot: Slot, key: Str) -> Place {
+        let base = if slot.is_inline { shaped.table.word() } else { self.load(shaped.table, EXTRA) };
         let id = self.alias_id(key.address() as u64);
-        let mut place = Place::at(base, offsets, (Group::FieldTag.class(id), Group::Field.class(id)), proofs);
-        place.tag.index = is_indexed.then(|| self.word(0));
+        let classes = (Group::FieldTag.class(id), Group::Field.class(id));
+        let mut place = Place::at(base, (slot.tag.into(), slot.bits.into()), classes, shaped.proofs());
+        // With an index, the optimizer allows for a buffer that lies inside its table.
+        place.tag.index = (!slot.is_inline).then(|| self.word(0));
         place.payload.index = place.tag.index;
         place
     }
 
-    pub(super) fn slot_place(&mut self, shaped: Shaped, slot: Slot, key: Str) -> Place {
-        let base = if slot.is_inline { shaped.table.word() } else { self.load(shaped.table, EXTRA) };
-        self.key_place(base, (slot.tag.into(), slot.bits.into()), key, !slot.is_inline, shaped.proofs())
-    }
-
-    fn entry_place(&mut self, entry: NodeId, key: Str, proofs: Proofs) -> Place {
-        self.key_place(entry, (Entry::TAG, Entry::BITS), key, true, proofs)
-    }
-
-    fn pinned_place(&mut self, table: Table, entry: &Entry, key: Str) -> Place {
+    fn pinned_place(&mut self, table: Table, entry: &Entry) -> Place {
         self.vm.assume(&self.assumptions, Watch::Entries(table));
         let address = self.word(std::ptr::from_ref(entry) as usize);
-        self.entry_place(address, key, Proofs::new())
+        self.entry_place(address, Proofs::new())
     }
 
     /// A field of a pinned table: a constant, if it can be relied on.
-    fn pinned_field(&mut self, table: Table, key: Str) -> Val {
+    fn pinned_field(&mut self, table: Table, key: Str) -> Flow<Val> {
         if let Some(value) = self.vm.constant_field(table, key, Some(&self.assumptions)) {
-            return self.constant(value);
+            return Ok(self.constant(value));
         }
         let Some(entry) = self.vm.pinned_entry(table, key) else {
-            let table = self.constant(table);
+            let (table, key) = (self.constant(table), self.constant(key));
             return self.look_up(table, key);
         };
-        let place = self.pinned_place(table, entry, key);
-        self.load_value(&place, TagSet::ANY)
-    }
-
-    fn look_up(&mut self, table: Val, key: Str) -> Val {
-        let arguments = [self.vm_address(), table.word(), self.constant(key).word()];
-        self.query_value(helper!(raw_get_string), TABLES, &arguments)
+        let place = self.pinned_place(table, entry);
+        Ok(self.load_value(&place, TagSet::ANY))
     }
 
     /// The table's own value for `key`.
-    pub(super) fn own_field(&mut self, shaped: Shaped, key: Str) -> Val {
+    pub(super) fn own_field(&mut self, shaped: Shaped, key: Str) -> Flow<Val> {
         let shape = self.vm.shape(shaped.shape);
         match (&shape.fields, shape.find(key)) {
             (_, Some(slot)) => {
                 let place = self.slot_place(shaped, slot, key);
-                self.load_value(&place, TagSet::ANY)
+                Ok(self.load_value(&place, TagSet::ANY))
             }
             (&Fields::Pinned(table), _) => self.pinned_field(table, key),
-            (Fields::Dictionary, _) => self.look_up(shaped.table, key),
-            (Fields::Slots { .. }, None) => self.nil(),
+            (Fields::Dictionary, _) => {
+                let key = self.constant(key);
+                self.look_up(shaped.table, key)
+            }
+            (Fields::Slots { .. }, None) => Ok(self.nil()),
         }
     }
 
@@ -213,7 +197,7 @@ impl<'a> Lifter<'a> {
             table,
             &shapes,
             |lifter, shaped| {
-                let own = lifter.own_field(shaped, site.key);
+                let own = lifter.own_field(shaped, site.key)?;
                 let meta = lifter.vm.meta_of(shaped.shape, Some(&lifter.assumptions));
                 let val = if meta == Meta::None || !own.may_be(Tag::Nil) {
                     lifter.as_profiled(own)?
@@ -246,7 +230,7 @@ impl<'a> Lifter<'a> {
         match self.vm.inherited(meta, key, Some(&self.assumptions)) {
             Inherited::Nil => Ok(self.nil()),
             Inherited::From(holder) => {
-                let val = self.pinned_field(holder, key);
+                let val = self.pinned_field(holder, key)?;
                 let general = |lifter: &mut Self, _| match lifter.may_assume(Reason::Changed) {
                     true => Err(lifter.exit(Reason::Changed)),
                     false => lifter.get_field_generally(object),
@@ -321,9 +305,14 @@ impl<'a> Lifter<'a> {
                 let Some(entry) = self.vm.mutable_field(pinned, key) else {
                     return self.set_field_generally(table, val);
                 };
-                self.pinned_place(pinned, entry, key)
+                self.pinned_place(pinned, entry)
             }
-            (Fields::Dictionary, _) => return self.store_in_dictionary(table, key, val, is_plain),
+            (Fields::Dictionary, _) => {
+                let key = self.constant(key);
+                return self.overwrite(table, key, val, |lifter| {
+                    lifter.set_field_generally(table, val).map(|()| val)
+                });
+            }
             (Fields::Slots { .. }, None) if is_plain => return self.add_field(shaped, key, val),
             (Fields::Slots { .. }, None) => return when_absent(self),
         };
@@ -338,20 +327,6 @@ impl<'a> Lifter<'a> {
         let tag = self.load_at(place.tag, &place.proofs);
         let is_present = self.ne(tag, Tag::Nil);
         self.branch(is_present, LIKELY, store, when_absent)
-    }
-
-    fn store_in_dictionary(&mut self, table: Val, key: Str, val: Val, is_plain: bool) -> Flow {
-        if !is_plain || !self.may_assume(Reason::Bounds) {
-            return self.set_field_generally(table, val);
-        }
-        let arguments = [table.word(), self.constant(key).word()];
-        let entry = self.query(helper!(find_entry), TABLES, &arguments, 1)[0];
-        let exists = self.ne(entry, 0);
-        self.guard(exists, Reason::Bounds)?;
-        let place = self.entry_place(entry, key, Proofs::new());
-        self.store_value(&place, val);
-        self.barrier(table, val);
-        Ok(())
     }
 
     fn add_field(&mut self, shaped: Shaped, key: Str, val: Val) -> Flow {

@@ -14,6 +14,7 @@ mod cells;
 mod compare;
 mod constructors;
 mod convention;
+mod dictionaries;
 mod emit;
 mod entry;
 mod facts;

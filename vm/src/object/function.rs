@@ -44,7 +44,7 @@ pub enum Intrinsic {
     Assert, GetMetatable, Ipairs, IpairsStep, Next, Pairs, Pcall, RawEqual, RawGet, RawLen, RawSet, Select,
     SetMetatable, ToNumber, ToString, Type,
     Resume, ResumeWrapped, Yield,
-    Abs, Ceil, Cos, Exp, Floor, Fmod, Log, MathType, Max, Min, Sin, Sqrt, Tan, ToInteger,
+    Abs, Ceil, Cos, Exp, Floor, Fmod, Log, MathType, Max, Min, Pow, Sin, Sqrt, Tan, ToInteger,
     Byte, Char, StrLen, Sub,
     Insert, Remove, Unpack,
 }

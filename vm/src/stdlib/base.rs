@@ -153,6 +153,7 @@ fn set_metatable(call: &mut Call<'_>) -> Result<Return> {
     if !call.metamethod(table, Event::Metatable).is_nil() {
         return Err(call.error("cannot change a protected metatable"));
     }
+    call.profile_tables(&[table.into(), metatable.filter(|metatable| metatable.is_pinned()).into()]);
     call.set_metatable(table, metatable);
     call.ret(table)
 }

@@ -36,6 +36,7 @@ impl Entry {
     pub const KEY_TAG: usize = offset_of!(Entry, key_tag);
     pub const BITS: usize = offset_of!(Entry, bits);
     pub const TAG: usize = offset_of!(Entry, tag);
+    pub const STABILITY: usize = offset_of!(Entry, stability);
     pub const NEXT: usize = offset_of!(Entry, next);
 
     #[inline(always)]

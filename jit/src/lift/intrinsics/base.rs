@@ -3,11 +3,12 @@
 use moontide_ir::Width;
 use moontide_vm::bytecode::Instr;
 use moontide_vm::profile::ValueCount;
-use moontide_vm::table::{Meta, TableObject};
+use moontide_vm::table::{Fields, Meta, ShapeId, TableObject};
 use moontide_vm::{Event, HostFunction, Intrinsic, Tag, TagSet, Value};
 
 use super::or_call;
 use crate::lift::calls::{Return, Want};
+use crate::lift::fields::Shaped;
 use crate::lift::layout::{Address, Field, Group, METATABLE, TABLES, TRANSFER};
 use crate::lift::value::{List, Val, Vals};
 use crate::lift::{Flow, Lifter};
@@ -194,31 +195,64 @@ impl Lifter<'_> {
     }
 
     pub(super) fn set_metatable(&mut self, table: Val, metatable: Val, to: Return) -> Flow<Option<Val>> {
-        let (meta, link) = or_call!(self.describe_metatable(metatable, to));
-        let table = or_call!(self.assume_tag(table, Tag::Table)?);
-        let shape = or_call!(
-            self.known_shape(table)
-                .map(|(shape, _)| shape)
-                .or(self.last_shape(table).filter(|_| self.may_assume(Reason::Shape)))
-        );
-        let is_plain = self.handler_of(shape, Event::Metatable).is_some_and(Value::is_nil)
-            && self
-                .vm
-                .constant_metamethod(meta, Event::Gc, Some(&self.assumptions))
-                .is_some_and(Value::is_nil);
-        let new_shape = or_call!(self.vm.shape_with_meta(shape, meta).filter(|_| is_plain));
-        self.vm.meta_of(new_shape, Some(&self.assumptions));
-        let arms = self.by_shape(
-            table,
-            &[shape],
-            |lifter, shaped| {
+        // The interpreter has noted the shapes of the tables, and of those metatables that are pinned.
+        let seen =
+            self.scope.proto.receiver_shapes(self.scope.pc).all().filter(|_| self.may_assume(Reason::Shape));
+        let (mut shapes, mut metatables) = (Vec::new(), Vec::new());
+        for shape in seen.into_iter().flatten() {
+            match self.vm.shape(shape).fields {
+                Fields::Pinned(pinned) => metatables.push((Meta::Table(pinned), pinned.address())),
+                _ => shapes.push(shape),
+            }
+        }
+        let known = self.describe_metatable(metatable, to);
+        metatables = known.map_or(metatables, |known| vec![known]);
+        let table = or_call!(self.assume_tag(table, Tag::Table)?.filter(|_| !metatables.is_empty()));
+        let last = self.last_shape(table).filter(|_| shapes.is_empty() && self.may_assume(Reason::Shape));
+        let shapes =
+            self.known_shape(table).map(|(shape, _)| shape).or(last).map_or(shapes, |shape| vec![shape]);
+        let is_plain = !shapes.is_empty()
+            && shapes.iter().all(|&shape| {
+                metatables.iter().all(|&(meta, _)| self.shape_after_setting(shape, meta).is_some())
+            });
+        if !is_plain {
+            return Ok(None);
+        }
+        let metatable = if known.is_some() {
+            metatable
+        } else {
+            self.expect(metatable, TagSet::of(Tag::Table), Reason::Shape)?
+        };
+        let test = |lifter: &mut Self, (meta, address): (Meta, usize)| match meta {
+            Meta::Table(pinned) if known.is_none() => {
+                lifter.hold(pinned.into());
+                lifter.eq(metatable.word(), address)
+            }
+            _ => lifter.b.bool(true),
+        };
+        let set = |lifter: &mut Self, (meta, link): (Meta, usize), _| {
+            let change = |lifter: &mut Self, shaped: Shaped| {
+                let shape = lifter
+                    .shape_after_setting(shaped.shape, meta)
+                    .ok_or_else(|| lifter.exit(Reason::Shape))?;
                 lifter.store(table, METATABLE, link);
-                lifter.change_shape(shaped, new_shape);
+                lifter.change_shape(shaped, shape);
                 Ok(Vals::new())
-            },
-            None,
-        );
+            };
+            let arms = lifter.by_shape(table, &shapes, change, None);
+            lifter.join(arms)
+        };
+        let arms = self.dispatch(&metatables, Reason::Shape, test, set, None);
         self.join(arms).map(|_| Some(table))
+    }
+
+    /// The shape that `setmetatable` gives a table, if changing its shape is all that it does.
+    fn shape_after_setting(&mut self, shape: ShapeId, meta: Meta) -> Option<ShapeId> {
+        let is_plain = self.handler_of(shape, Event::Metatable)?.is_nil()
+            && self.vm.constant_metamethod(meta, Event::Gc, Some(&self.assumptions))?.is_nil();
+        let new_shape = self.vm.shape_with_meta(shape, meta).filter(|_| is_plain)?;
+        self.vm.meta_of(new_shape, Some(&self.assumptions));
+        Some(new_shape)
     }
 
     /// How a metatable behaves and what a table stores for it, if that is known. Both are old

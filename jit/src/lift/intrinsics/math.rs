@@ -2,6 +2,7 @@
 
 use moontide_ir::Op;
 use moontide_vm::bytecode::CompareOp;
+use moontide_vm::number::ArithOp;
 use moontide_vm::{Intrinsic, Tag, TagSet};
 
 use super::or_call;
@@ -84,6 +85,12 @@ impl Lifter<'_> {
             }?;
         }
         Ok(Some(best))
+    }
+
+    pub(super) fn pow(&mut self, base: Val, exponent: Val) -> Flow<Option<Val>> {
+        let (base, exponent) =
+            (or_call!(self.assume(base, TagSet::NUMBER)?), or_call!(self.assume(exponent, TagSet::NUMBER)?));
+        self.numeric(ArithOp::Pow, base, exponent, TagSet::EMPTY).map(Some)
     }
 
     /// For integers that are not negative, `math.fmod` is `%`.

@@ -53,7 +53,7 @@ impl Lifter<'_> {
                 Some(self.bool_val(are_equal))
             }
             (RawGet, &[table, key, ..]) => {
-                self.assume_tag(table, Tag::Table)?.map(|table| self.raw_get(table, key))
+                self.assume_tag(table, Tag::Table)?.map(|table| self.raw_get(table, key)).transpose()?
             }
             (RawLen, &[table, ..]) => {
                 self.assume_tag(table, Tag::Table)?.map(|table| self.raw_length(table)).transpose()?
@@ -64,6 +64,7 @@ impl Lifter<'_> {
                 self.unary_math(intrinsic, val)?
             }
             (Min | Max, [first, rest @ ..]) => self.extremum(intrinsic == Max, *first, rest)?,
+            (Pow, &[base, exponent]) => self.pow(base, exponent)?,
             (Fmod, &[lhs, rhs]) => self.fmod(lhs, rhs)?,
             (Char, &[code]) => self.string_char(code)?,
             (StrLen, &[string, ..]) => {

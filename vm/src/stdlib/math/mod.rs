@@ -45,7 +45,7 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
             ("frexp", frexp, None),
             ("ldexp", ldexp, None),
             ("log10", |call| unary(call, f64::log10), None),
-            ("pow", pow, None),
+            ("pow", pow, Some(Intrinsic::Pow)),
             ("sinh", |call| unary(call, f64::sinh), None),
             ("tanh", |call| unary(call, f64::tanh), None),
         ],
