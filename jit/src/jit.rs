@@ -118,7 +118,7 @@ impl Jit {
                     return self.refuse(
                         root,
                         root.subject(),
-                        "it switches coroutines so often that interpreting it is quicker".into(),
+                        "it yields so often that interpreting it is quicker".into(),
                     );
                 }
                 Ok(Some(lifted)) => lifted,

@@ -132,7 +132,7 @@ struct Lifter<'a> {
     /// The origin of the current instruction.
     origin: u32,
     lifted_instructions: usize,
-    /// How many instructions are expected to run for each entry of the code, and how many of them switch coroutines.
+    /// How many instructions are expected to run for each entry of the code, and how many of them yield.
     work: f64,
     yields: f64,
     allocations: usize,

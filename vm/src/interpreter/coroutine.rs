@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use super::cursor::Cursor;
 use super::{Continuation, MAX_NATIVE_CALLS, Step};
 use crate::error::{Result, Throw};
 use crate::object::{Frame, FrameKind, HostFunction, Intrinsic, Role, Stack, Status, Thread};
@@ -81,10 +82,14 @@ impl Vm {
             return Step::Deliver(first as u32);
         }
         self.stack.frames.pop();
-        let mut results = status.into_iter().chain(values.iter().copied());
-        let slots = &mut self.stack.values[func as usize..][..wanted.into()];
-        slots.iter_mut().for_each(|slot| *slot = results.next().unwrap_or_default());
-        let tag = self.stack.values[func as usize].tag;
+        let mut slots = &mut self.stack.values[func as usize..][..wanted.into()];
+        if let Some(status) = status
+            && let Some(first) = slots.split_off_first_mut()
+        {
+            *first = status;
+        }
+        let first = Cursor::adjust(values.as_ptr(), values.len(), slots.as_mut_ptr(), slots.len());
+        let tag = status.map_or(first, Value::tag);
         self.stack.frame().call_feedback().see(tag);
         Step::Execute
     }
@@ -165,7 +170,7 @@ impl Vm {
 
     /// Does the work of the host function in `slot` if it switches coroutines, for a call by the
     /// dispatch loop that wants so many results. The peer then gets its values without the trampoline.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn try_switch(&mut self, host: HostFunction, slot: usize, wanted: u8) -> Option<Result<Step>> {
         let frame = Frame { wanted, ..Frame::host(slot) };
         let (thread, is_wrapped) = match host.intrinsic()? {
@@ -185,6 +190,24 @@ impl Vm {
         let thread = thread.as_thread()?;
         self.stack.frames.push(Frame { continuation: Continuation::Resume { is_wrapped }, ..frame });
         Some(self.begin_resume(thread, slot + 2 - usize::from(is_wrapped)))
+    }
+
+    /// Calls the host function in `slot`, which resumes a coroutine, for compiled code. Gives the
+    /// first slot of the results. A plain yield from the coroutine's own code needs no trampoline.
+    #[inline]
+    pub(crate) fn resume_for_compiled_code(&mut self, host: HostFunction, slot: usize) -> Option<Result<usize>> {
+        let (floor, resumers) = (self.stack.frames.len(), self.resumers.len());
+        let mut next = self.try_switch(host, slot, Frame::DELIVER)?;
+        if matches!(next, Ok(Step::Execute)) && !self.hooks_are_live() {
+            next = self.dispatch::<false>();
+        }
+        Some(match next {
+            Ok(Step::Deliver(first)) if self.resumers.len() == resumers && !self.hooks_are_live() => {
+                self.stack.frames.pop();
+                Ok(first as usize)
+            }
+            next => self.run_from(next, floor, resumers),
+        })
     }
 
     /// Resumes `thread` with the values from `slot` on, and replaces them by what it yields or

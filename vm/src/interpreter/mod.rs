@@ -96,11 +96,17 @@ impl Vm {
     /// Takes steps until only `floor` frames are left and results are delivered, which are then on
     /// top of the stack from the slot returned. An error or a yield leaves its frames in place.
     #[inline]
-    pub(crate) fn run(&mut self, mut step: Step, floor: usize) -> Result<usize> {
-        // Coroutines that are resumed meanwhile run here too, down to their last frame.
-        let resumers = self.resumers.len();
+    pub(crate) fn run(&mut self, step: Step, floor: usize) -> Result<usize> {
+        self.run_from(Ok(step), floor, self.resumers.len())
+    }
+
+    /// `floor` counts frames of the coroutine that has so many `resumers`. Those that it resumes
+    /// run here too, down to their last frame.
+    #[inline]
+    fn run_from(&mut self, mut next: Result<Step>, floor: usize, resumers: usize) -> Result<usize> {
         loop {
-            let next = match step {
+            let step = next.or_else(|throw| self.unwind_coroutines(throw, floor, resumers))?;
+            next = match step {
                 Step::Deliver(first)
                     if self.stack.frames.len() == floor && self.resumers.len() == resumers =>
                 {
@@ -115,10 +121,6 @@ impl Vm {
                 Step::Poll => self.poll_in_frame(),
                 Step::Call(func) => self.begin_call(func as usize, false),
                 Step::TailCall(func) => self.begin_call(func as usize, true),
-            };
-            step = match next {
-                Ok(step) => step,
-                Err(throw) => self.unwind_coroutines(throw, floor, resumers)?,
             };
         }
     }

@@ -194,6 +194,9 @@ impl Vm {
         match outcome {
             Ok(Outcome::Done(value)) => Ok(Step::Deliver(self.push(value) as u32)),
             Ok(Outcome::Call(slot)) => {
+                if self.tiering.tier.is_some() {
+                    proto.see_receiver(pc, self.slots_from(slot + 1));
+                }
                 if instr.comparison().is_some() {
                     feedback.see(Tag::Closure);
                 }

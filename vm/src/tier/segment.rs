@@ -5,7 +5,7 @@ use super::Packed;
 use crate::bytecode::Instr;
 use crate::error::{Result, Throw};
 use crate::interpreter::{Continuation, Outcome, Step};
-use crate::object::{Closure, Frame, FrameKind, Stack};
+use crate::object::{Closure, Frame, FrameKind, Intrinsic, Stack};
 use crate::signals::Signal;
 use crate::value::Value;
 use crate::vm::Vm;
@@ -163,6 +163,11 @@ impl Vm {
     pub fn call_from_compiled(&mut self, slot: usize, is_tail_call: bool) -> Packed {
         let (segment, floor) = (self.tiering.segments.len() - 1, self.stack.frames.len());
         let first = if let Some(host) = self.stack.values[slot].as_host() {
+            if matches!(host.intrinsic(), Some(Intrinsic::Resume | Intrinsic::ResumeWrapped))
+                && let Some(first) = self.resume_for_compiled_code(host, slot)
+            {
+                return self.return_to_compiled(segment, first);
+            }
             match self.call_host(host, slot) {
                 Ok(ended) if ended.is_call => self.run(Step::Call(ended.first), floor),
                 ended => ended.map(|ended| ended.first as usize),

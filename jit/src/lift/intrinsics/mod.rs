@@ -29,7 +29,7 @@ impl Lifter<'_> {
         use Intrinsic::*;
         let intrinsic = or_call!(host.intrinsic());
         match intrinsic {
-            _ if intrinsic.switches_coroutines() => {
+            Yield => {
                 self.yields += self.state.frequency;
                 return Ok(None);
             }
