@@ -35,6 +35,8 @@ pub struct Jit {
     pub(crate) attached: Instant,
     /// Compilations that have been started but not finished.
     pub(crate) queued: Cell<u32>,
+    /// How many main chunks without loops have run.
+    pub(crate) straight_chunks: Cell<u32>,
     perf_map: Option<PerfMap>,
     /// Words that compiled code counts down in: to the next stress exit, and to the next
     /// collection for allocations that were removed.
@@ -55,6 +57,7 @@ pub fn attach(vm: &mut Vm, config: Config) -> Rc<Jit> {
         log: RefCell::default(),
         attached: Instant::now(),
         queued: Cell::new(0),
+        straight_chunks: Cell::new(0),
         perf_map: config.perf_map.then(PerfMap::for_this_process).and_then(Result::ok),
         stress_countdown: Cell::new(1),
         allocation_countdown: Cell::new(0),

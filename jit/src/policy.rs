@@ -130,11 +130,26 @@ impl Jit {
         history.start.can_compile() && !proto.has_code() && self.suffices(heat, &history.start, threshold)
     }
 
+    /// A main chunk without loops runs each instruction once, and so never has a profile or gets hot.
+    /// Eager mode compiles a thinning sample of them in their general form, so that tests cover that too.
+    fn samples_straight_code(&self, proto: Proto) -> bool {
+        let history = History::of(proto);
+        let is_sampled = self.mode() == Mode::Eager
+            && history.calls.get() == 1
+            && proto.function().first_line == 0
+            && history.structure(proto).loops.is_empty()
+            && add(&self.straight_chunks, 1).is_power_of_two();
+        if is_sampled {
+            history.start.attempts.set(MAX_GUESSING_ATTEMPTS);
+        }
+        is_sampled
+    }
+
     pub(crate) fn report_calls(&self, vm: &mut Vm, proto: Proto, params: &[Value], varargs: usize) {
         let history = History::of(proto);
         let calls = if history.calls.get() == 0 { self.thresholds.calls } else { history.countdown.get() };
         add(&history.calls, calls);
-        let is_hot = self.warm(proto, calls * HEAT_PER_CALL);
+        let is_hot = self.warm(proto, calls * HEAT_PER_CALL) || self.samples_straight_code(proto);
         history.see_arguments(params, varargs);
         let interval = if history.start.is_refused.get() { 1 << 24 } else { self.thresholds.calls };
         history.countdown.set(interval);

@@ -195,7 +195,11 @@ impl Vm {
     /// Calls the host function in `slot`, which resumes a coroutine, for compiled code. Gives the
     /// first slot of the results. A plain yield from the coroutine's own code needs no trampoline.
     #[inline]
-    pub(crate) fn resume_for_compiled_code(&mut self, host: HostFunction, slot: usize) -> Option<Result<usize>> {
+    pub(crate) fn resume_for_compiled_code(
+        &mut self,
+        host: HostFunction,
+        slot: usize,
+    ) -> Option<Result<usize>> {
         let (floor, resumers) = (self.stack.frames.len(), self.resumers.len());
         let mut next = self.try_switch(host, slot, Frame::DELIVER)?;
         if matches!(next, Ok(Step::Execute)) && !self.hooks_are_live() {

@@ -159,7 +159,10 @@ impl Vm {
         }
         if let [first, second] = self.stack.values[slot..top] {
             self.tiering.transfer.values[1] = second;
-            return Packed { tags: first.tag as u64 | (second.tag as u64) << 8 | 2 << Packed::COUNT_SHIFT, first: first.bits };
+            return Packed {
+                tags: first.tag as u64 | (second.tag as u64) << 8 | 2 << Packed::COUNT_SHIFT,
+                first: first.bits,
+            };
         }
         let (tags, [first]) = self.tiering.transfer.pack(&self.stack.values[slot..top]);
         Packed { tags, first }

@@ -113,7 +113,10 @@ impl Vm {
 
     #[inline(always)]
     fn can_enter_compiled_code(&self) -> bool {
-        os::stack_pointer() > self.limits.compiled_stack_end + ENTRY_MARGIN && !self.hooks_are_live()
+        // Saved frames are put on the stack whatever its limit; only the interpreter enforces that.
+        os::stack_pointer() > self.limits.compiled_stack_end + ENTRY_MARGIN
+            && self.stack.values.len() <= self.limits.stack_slots
+            && !self.hooks_are_live()
     }
 
     /// Runs the newest frame, which has just been pushed, in compiled code if there is any.
