@@ -96,7 +96,7 @@ impl Lifter<'_> {
             return self.on_ints(op, a.word(), b.word());
         }
         let on_floats = |lifter: &mut Self| {
-            let (a, b) = (lifter.to_float(lhs), lifter.to_float(rhs));
+            let (a, b) = (lifter.float_of(lhs), lifter.float_of(rhs));
             lifter.on_floats(op, a, b)
         };
         if matches!(op, ArithOp::Div | ArithOp::Pow) {
@@ -216,7 +216,7 @@ impl Lifter<'_> {
             0.5,
             |_, int| Ok(int),
             |lifter, float| {
-                let float = lifter.to_float(float);
+                let float = lifter.float_of(float);
                 // Adding this leaves an integer of moderate size in the low bits, and rounds anything else.
                 const SHIFTER: f64 = (3u64 << 51) as f64;
                 let shifter = lifter.b.float(SHIFTER);

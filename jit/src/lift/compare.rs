@@ -122,7 +122,7 @@ impl Lifter<'_> {
                 self.b.pure(compare.map_or(moontide_ir::Op::Eq, |(_, op)| op), &[lhs.word(), rhs.word()]),
             ));
         }
-        let (a, b) = (self.to_float(lhs), self.to_float(rhs));
+        let (a, b) = (self.float_of(lhs), self.float_of(rhs));
         // Rounding is monotonic, so it changes no comparison with a number that is small enough.
         let is_small = |float| self.b.as_float(float).is_some_and(|float: f64| float.abs() < EXACT_LIMIT);
         if (lhs.may_be(Tag::Int) || rhs.may_be(Tag::Int)) && !is_small(a) && !is_small(b) {

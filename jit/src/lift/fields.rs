@@ -8,7 +8,7 @@ use moontide_vm::{Event, Str, Table, Tag, TagSet, Value};
 
 use super::facts::Fact;
 use super::layout::{EXTRA, Group, OVERFLOW, Place, Proofs, SHAPE};
-use super::paths::{LIKELY, Path, RARE};
+use super::paths::{LIKELY, OtherCase, Path, RARE};
 use super::value::{Val, Vals};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
@@ -68,7 +68,7 @@ impl<'a> Lifter<'a> {
         table: Val,
         shapes: &[ShapeId],
         mut access: impl FnMut(&mut Self, Shaped) -> Flow<T>,
-        other: Option<&mut dyn FnMut(&mut Self) -> Flow<T>>,
+        other: Option<OtherCase<'_, Self, T>>,
     ) -> Vec<(Path, T)> {
         if let Some((shape, proof)) = self.known_shape(table) {
             return access(self, Shaped { table, shape, proof })

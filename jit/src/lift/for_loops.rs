@@ -78,7 +78,7 @@ impl Lifter<'_> {
                     0.5,
                     |_, limit| Ok(limit),
                     |lifter, limit| {
-                        let limit = lifter.to_float(limit);
+                        let limit = lifter.float_of(limit);
                         let (below, above) = (lifter.b.ffloor(limit), lifter.b.fceil(limit));
                         let rounded = lifter.b.select(is_up, below, above);
                         lifter.clamp_loop_limit(rounded, is_up)
@@ -107,7 +107,7 @@ impl Lifter<'_> {
             let are_ints = self.are_both_ints(start, step);
             self.guard_not(are_ints, Reason::Range)?;
         }
-        let [start, limit, step] = [start, limit, step].map(|val| self.to_float(val));
+        let [start, limit, step] = [start, limit, step].map(|val| self.float_of(val));
         let zero = self.b.float(0.0);
         let is_still = self.b.feq(step, zero);
         self.guard_not(is_still, Reason::Error)?;

@@ -50,6 +50,9 @@ pub(super) struct Path {
     pub state: State,
 }
 
+/// Lifts what happens when none of the expected cases applies.
+pub(super) type OtherCase<'c, L, T> = &'c mut dyn FnMut(&mut L) -> Flow<T>;
+
 /// How a value with some tags is passed to a block.
 #[derive(Clone, Copy)]
 pub(super) struct Form(pub TagSet);
@@ -159,7 +162,7 @@ impl Lifter<'_> {
         reason: Reason,
         mut test: impl FnMut(&mut Self, C) -> NodeId,
         mut case: impl FnMut(&mut Self, C, Option<NodeId>) -> Flow<T>,
-        other: Option<&mut dyn FnMut(&mut Self) -> Flow<T>>,
+        other: Option<OtherCase<'_, Self, T>>,
     ) -> Vec<(Path, T)> {
         let mut arms = Vec::new();
         for (index, &which) in cases.iter().enumerate() {
@@ -313,7 +316,7 @@ impl Lifter<'_> {
             for ty in types {
                 arguments.push(match ty {
                     _ if !val.tags.is_within(form.0) => self.b.undef(ty),
-                    Type::F64 => self.to_float(val),
+                    Type::F64 => self.float_of(val),
                     _ if form.0 == TagSet::NUMBER && val.is(Tag::Float) => self.b.undef(ty),
                     _ if form.0 == TagSet::NUMBER => val.word(),
                     _ => self.bits(val),

@@ -168,7 +168,7 @@ impl Lifter<'_> {
     }
 
     /// A number's value as a float.
-    pub(super) fn to_float(&mut self, val: Val) -> NodeId {
+    pub(super) fn float_of(&mut self, val: Val) -> NodeId {
         match val.payload {
             Payload::Float(float) | Payload::Number { float, .. } => float,
             _ if val.is(Tag::Int) => self.b.int_to_float(val.word()),

@@ -160,7 +160,7 @@ impl Lifter<'_> {
         name
     }
 
-    pub(super) fn to_string(&mut self, val: Val) -> Flow<Option<Val>> {
+    pub(super) fn display(&mut self, val: Val) -> Flow<Option<Val>> {
         let is_text = val.is(Tag::Str) || val.is_number();
         let metatable = self.vm.type_metatable(if val.is_number() { Tag::Int } else { Tag::Str });
         let meta = metatable.map_or(Meta::None, Meta::Table);

@@ -16,7 +16,7 @@ const INT: TagSet = TagSet::of(Tag::Int);
 impl Lifter<'_> {
     pub(super) fn unary_math(&mut self, function: Intrinsic, argument: Val) -> Flow<Option<Val>> {
         let number = or_call!(self.assume(argument, TagSet::NUMBER)?);
-        let float = self.to_float(number);
+        let float = self.float_of(number);
         let mut call = |helper: usize| self.b.pure_call(helper as u64, &[float]);
         let result = match function {
             Intrinsic::Sin => call(helper!(sin)),
@@ -47,7 +47,7 @@ impl Lifter<'_> {
             })
         };
         let on_float = |lifter: &mut Self, number: Val| {
-            let float = lifter.to_float(number);
+            let float = lifter.float_of(number);
             let rounded = match function {
                 Intrinsic::Abs => {
                     return Ok(lifter.b.fabs(float)).map(|magnitude| lifter.float_val(magnitude));
@@ -78,7 +78,7 @@ impl Lifter<'_> {
                     Ok(self.select(is_better, other.word(), best.word())).map(|int| self.int_val(int))
                 }
                 Some(_) => {
-                    let (new, old) = (self.to_float(other), self.to_float(best));
+                    let (new, old) = (self.float_of(other), self.float_of(best));
                     Ok(self.b.select(is_better, new, old)).map(|float| self.float_val(float))
                 }
                 None => self.choose(is_better, 0.5, |_| Ok(other), |_| Ok(best)),

@@ -59,7 +59,7 @@ impl Lifter<'_> {
                 self.assume_tag(table, Tag::Table)?.map(|table| self.raw_length(table)).transpose()?
             }
             (ToNumber, &[val]) => val.is_number().then_some(val),
-            (ToString, &[val, ..]) => self.to_string(val)?,
+            (ToString, &[val, ..]) => self.display(val)?,
             (Abs | Ceil | Floor | Sqrt | Sin | Cos | Tan | Exp | Log | ToInteger | MathType, &[val]) => {
                 self.unary_math(intrinsic, val)?
             }
