@@ -115,6 +115,7 @@ struct Summary {
     live: bool,
     queued: bool,
     floating: bool,
+    is_copy: bool,
 }
 
 /// One function in sea-of-nodes form.
@@ -329,6 +330,18 @@ impl Graph {
         node
     }
 
+    /// Adds a copy of a floating node, which the peepholes will not merge with the original again.
+    pub(crate) fn add_copy(&mut self, node: NodeId) -> NodeId {
+        self.inherit_origin(node);
+        let copy = self.add(self.op(node), &Nodes::from_slice(self.inputs(node)));
+        self.summaries[copy.index()].is_copy = true;
+        copy
+    }
+
+    pub(crate) fn is_copy(&self, node: NodeId) -> bool {
+        self.summaries[node.index()].is_copy
+    }
+
     /// Adds a node whose inputs are pushed later, as a cycle requires.
     pub fn add_unconnected(&mut self, op: Op, ty: Type) -> NodeId {
         let node = NodeId(self.nodes.len() as u32);
@@ -336,7 +349,13 @@ impl Graph {
         let (origin, replacement) = (self.origin, node);
         self.nodes.push(Node { origin, numbered: None, replacement, inputs, use_slots, uses });
         self.ops.push(op);
-        self.summaries.push(Summary { ty, live: true, queued: false, floating: op.is_floating() });
+        self.summaries.push(Summary {
+            ty,
+            live: true,
+            queued: false,
+            floating: op.is_floating(),
+            is_copy: false,
+        });
         self.live += 1;
         self.enqueue(node);
         node

@@ -161,7 +161,7 @@ impl Schedule {
 }
 
 /// One variable input stays live in place of the result, so deferring such a node costs no register.
-fn is_cheap_to_defer(graph: &Graph, node: NodeId) -> bool {
+pub(crate) fn is_cheap_to_defer(graph: &Graph, node: NodeId) -> bool {
     let op = graph.op(node);
     (op == Op::Select || op.signature().is_some() && op.first_dependency().is_none())
         && graph.inputs(node).iter().filter(|&&input| !graph.op(input).is_constant()).count() <= 1
@@ -173,24 +173,17 @@ pub(crate) fn place(graph: &Graph, cfg: &Cfg, floating: &[NodeId]) -> Anchors {
     let mut needed = NodeMap::new(graph, false);
     floating.iter().for_each(|&node| needed[node] = true);
     let hazards = Hazards::new(graph, cfg);
-    for &node in floating.iter().rev() {
-        if graph.inputs(node).is_empty() {
-            continue;
-        }
+    for &node in floating.iter().rev().filter(|&&node| !graph.inputs(node).is_empty()) {
         let uses = graph.uses(node).iter().filter(|edge| needed[edge.user] || !graph.is_floating(edge.user));
-        let latest =
-            uses.map(|&edge| needed_after(graph, &anchors, edge)).reduce(|a, b| meet(graph, cfg, a, b));
-        let (early, mut late) = (anchors[node], latest.expect("control needs the node"));
-        if graph.op(node).signature().is_some() {
-            late = deepest(cfg, [early, above_back_edge(graph, cfg, late)].into_iter());
-        }
-        if let Some(address) = graph.address(node) {
-            late = hazards.last_safe_place(address, early, late);
-        }
-        // A frame state costs nothing, and hoisting it would only drag its values along.
-        anchors[node] = if graph.ty(node) == Type::State { late } else { least_frequent(cfg, early, late) };
+        let latest = latest(graph, cfg, uses.map(|&edge| needed_after(graph, &anchors, edge)));
+        anchors[node] = hazards.best_place(graph, node, anchors[node], latest);
     }
     anchors
+}
+
+/// The last place that dominates all the given ones, of which there is at least one.
+pub(crate) fn latest(graph: &Graph, cfg: &Cfg, places: impl Iterator<Item = NodeId>) -> NodeId {
+    places.reduce(|a, b| meet(graph, cfg, a, b)).expect("control needs the node")
 }
 
 /// Moves a place at the very end of an iteration up before the loop's test. If nothing comes after that, its
@@ -280,8 +273,7 @@ impl Writes {
 }
 
 /// Knows how far down a load may move.
-struct Hazards<'a> {
-    graph: &'a Graph,
+pub(crate) struct Hazards<'a> {
     cfg: &'a Cfg,
     /// By block: its own writes.
     within: Vec<Writes>,
@@ -290,7 +282,7 @@ struct Hazards<'a> {
 }
 
 impl<'a> Hazards<'a> {
-    fn new(graph: &'a Graph, cfg: &'a Cfg) -> Self {
+    pub fn new(graph: &Graph, cfg: &'a Cfg) -> Self {
         let own = |block| {
             cfg.controls(block)
                 .iter()
@@ -312,12 +304,25 @@ impl<'a> Hazards<'a> {
                 }
             }
         }
-        Self { graph, cfg, within, before }
+        Self { cfg, within, before }
+    }
+
+    /// Where a floating node goes, given its earliest place and the common dominator of its uses.
+    pub fn best_place(&self, graph: &Graph, node: NodeId, early: NodeId, mut late: NodeId) -> NodeId {
+        let cfg = self.cfg;
+        if graph.op(node).signature().is_some() {
+            late = deepest(cfg, [early, above_back_edge(graph, cfg, late)].into_iter());
+        }
+        if let Some(address) = graph.address(node) {
+            late = self.last_safe_place(graph, address, early, late);
+        }
+        // A frame state costs nothing, and hoisting it would only drag its values along.
+        if graph.ty(node) == Type::State { late } else { least_frequent(cfg, early, late) }
     }
 
     /// The last place from `early` down to `late` before which nothing endangers a load of `address`.
-    fn last_safe_place(&self, address: Address, early: NodeId, late: NodeId) -> NodeId {
-        let (graph, cfg, alias) = (self.graph, self.cfg, address.access.alias);
+    fn last_safe_place(&self, graph: &Graph, address: Address, early: NodeId, late: NodeId) -> NodeId {
+        let (cfg, alias) = (self.cfg, address.access.alias);
         let (mut safe, mut block) = (late, cfg.block_of(late));
         loop {
             if self.within[block.index()].endangers(alias) {

@@ -15,7 +15,7 @@ use foldhash::HashMap;
 
 use super::{Context, Pass};
 use crate::facts::Facts;
-use crate::{Edge, Graph, NodeId, Nodes, Op, Type};
+use crate::{BlockId, Cfg, Edge, Graph, NodeId, Nodes, Op, Type};
 
 pub(super) const PASS: Pass = Pass {
     name: "eliminate-conditions",
@@ -32,7 +32,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
     for block in cfg.dominator_preorder() {
         facts.enter(block);
         for &node in cfg.controls(block) {
-            let mut changed = decide_test(graph, &mut facts, node);
+            let mut changed = decide_test(graph, &mut facts, node) || drop_covered_guard(graph, &cfg, node);
             if !changed && !graph.op(node).starts_block() {
                 for index in 1..graph.inputs(node).len() {
                     changed |= use_constant(graph, &facts, &mut states, node, index);
@@ -77,6 +77,35 @@ fn decide_test(graph: &mut Graph, facts: &mut Facts, node: NodeId) -> bool {
     }
     let constant = graph.bool(holds);
     graph.set_input(node, index, constant);
+    true
+}
+
+/// Removes a guard if every path to it has passed some test of its condition, though no one test dominates it.
+fn drop_covered_guard(graph: &mut Graph, cfg: &Cfg, guard: NodeId) -> bool {
+    const MAX_BLOCKS: usize = 24;
+    let Op::Guard { .. } = graph.op(guard) else { return false };
+    let condition = graph.input(guard, 1);
+    if !(3..MAX_BLOCKS).contains(&graph.uses(condition).len()) || graph.op(condition).is_constant() {
+        return false;
+    }
+    let passed = |test| if let Op::Branch(_) = graph.op(test) { graph.arms(test)[0] } else { test };
+    let tests = graph.users(condition).map(passed).filter(|&test| graph.tested_by(test).is_some());
+    let covered: Vec<BlockId> = tests.map(|test| cfg.block_of(test)).collect();
+    // The search stops at a loop header, so the condition has one value on all the paths that it follows.
+    let (mut open, mut next) = (vec![cfg.block_of(guard)], 0);
+    while let Some(&block) = open.get(next) {
+        next += 1;
+        if open.len() > MAX_BLOCKS || matches!(graph.op(cfg.first(block)), Op::Start | Op::Loop(_)) {
+            return false;
+        }
+        for &from in &cfg[block].predecessors {
+            if !covered.contains(&from) && !open.contains(&from) {
+                open.push(from);
+            }
+        }
+    }
+    let holds = graph.bool(true);
+    graph.set_input(guard, 1, holds);
     true
 }
 

@@ -14,6 +14,7 @@ mod reduce_division;
 mod reduce_strength;
 mod rotate;
 mod selects;
+mod sink_copies;
 mod split_through_phi;
 mod thin_polls;
 mod thread_branches;
@@ -62,6 +63,7 @@ const PIPELINE: &[Pass] = &[
     // Late, because ranges and the loop passes understand a division better than its expansion.
     reduce_division::PASS,
     selects::lower::PASS,
+    sink_copies::PASS,
 ];
 
 /// What can be disabled besides passes. The front end reads `inline`.
@@ -87,6 +89,7 @@ mod tests {
         (predicate::PASS, vectors::vectorize::PASS, "a loop with guards cannot be vectorized"),
         (vectors::distribute::PASS, vectors::vectorize::PASS, "distribution only serves vectorizing"),
         (thread_branches::PASS, selects::lower::PASS, "threading would take shared diamonds apart"),
+        (eliminate_loads::PASS, sink_copies::PASS, "it would merge the copies again"),
         (predicate::PASS, reduce_division::PASS, "a division's range is known, that of its expansion is not"),
     ];
 

@@ -14,6 +14,7 @@
 use foldhash::HashMap;
 
 use super::{Context, Pass};
+use crate::facts::Orderings;
 use crate::schedule::place;
 use crate::{
     Anchors, BlockId, Cfg, Edge, Graph, NodeId, Nodes, Op, Type, floating_postorder, fold, needed_after,
@@ -81,15 +82,19 @@ fn outcome(graph: &Graph, condition: NodeId, merge: NodeId, edge: usize) -> Opti
         return Some(bits != 0);
     }
     let operands: Nodes = graph.inputs(condition).iter().map(|&input| on_edge(input)).collect();
-    let condition = if graph.op(condition).is_pinned() {
-        on_edge(condition)
-    } else {
-        graph.find(graph.op(condition), &operands)?
+    let op = graph.op(condition);
+    let decide = |(tested, holds): (NodeId, bool)| match (graph.op(tested), graph.inputs(tested)) {
+        _ if op.is_pinned() => (tested == on_edge(condition)).then_some(holds),
+        (_, inputs) if inputs != &operands[..] => None,
+        (known, _) if known == op => Some(holds),
+        (known, _) => {
+            op.opposite().and(known.opposite()).and_then(|_| Orderings::given(known, holds).decide(op))
+        }
     };
     let above =
         |&control: &NodeId| (!graph.op(control).is_join()).then(|| graph.inputs(control).first().copied())?;
     let tests = std::iter::successors(Some(graph.input(merge, edge)), above).take(LOOK_BACK);
-    tests.filter_map(|test| graph.tested_by(test)).find(|test| test.0 == condition).map(|test| test.1)
+    tests.filter_map(|test| graph.tested_by(test)).find_map(decide)
 }
 
 fn evaluate(graph: &Graph, node: NodeId, on_edge: &impl Fn(NodeId) -> NodeId, depth: u32) -> Option<u64> {

@@ -70,6 +70,9 @@ fn visit(graph: &mut Graph, node: NodeId) {
     if !op.is_memory_state() && graph.uses(node).is_empty() {
         return graph.kill(node);
     }
+    if graph.is_copy(node) {
+        return;
+    }
     let simpler = if op.is_pinned() {
         control::pinned_value(graph, node)
     } else {

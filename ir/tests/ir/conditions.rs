@@ -126,6 +126,51 @@ fn a_value_found_equal_to_a_constant_is_that_constant_below() {
     );
 }
 
+fn checked_in_arms(other_arm: &str) -> String {
+    format!(
+        "graph
+         b0:
+           s = state
+           valid = eq p1, 3
+           c = lt p2, 5
+           branch c, b1, b2
+         b1:
+           guard valid, s reason=1
+           jump b3
+         b2:
+           {other_arm}
+           jump b3
+         b3: merge b1, b2
+           guard valid, s reason=3
+           return 0, 0"
+    )
+}
+
+#[test]
+fn a_guard_goes_if_every_path_to_it_has_made_its_test() {
+    check(
+        CONDITIONS,
+        &checked_in_arms("guard valid, s reason=2"),
+        expect![[r#"
+        graph
+        b0:
+          v1 = lt p2, 5
+          v2 = eq p1, 3
+          s3 = state
+          branch v1, b1, b2
+        b1:
+          guard v2, s3 reason=1
+          jump b3
+        b2:
+          guard v2, s3 reason=2
+          jump b3
+        b3: merge b1, b2
+          return 0, 0
+    "#]],
+    );
+    check_unchanged(CONDITIONS, &checked_in_arms("tag = select valid, 7, 8\nstore.i64 1:0[p3 + 0], tag"));
+}
+
 fn counting(test: &str, body: &str) -> String {
     format!(
         "graph
