@@ -16,7 +16,8 @@ use std::rc::Rc;
 use moontide_jit::Jit;
 pub use moontide_jit::backend::{Listing, Target};
 pub use moontide_jit::{
-    Compilation, Config, Detail, Event, Forms, Log, Mode, Origin, Position, Reason, Stats, Stress, Subject,
+    Activity, CallSite, Callee, Compilation, Config, Detail, Event, Forms, FunctionName, FunctionText,
+    InstructionText, Log, Mode, Origin, Position, Profile, Reason, Stats, Stress, Subject,
 };
 use moontide_vm::Vm;
 
@@ -30,12 +31,21 @@ pub(crate) fn attach(vm: &mut Vm, config: Config) {
 
 impl Lua {
     fn read_jit<T>(&self, read: impl FnOnce(&Jit) -> T) -> T {
-        self.expect_vm(|vm| read(vm.state::<Attached>().get().expect("the builder attaches one")))
+        self.expect_vm(|vm| {
+            let jit = vm.state::<Attached>().get().cloned().expect("the builder attaches one");
+            jit.catch_up(vm);
+            read(&jit)
+        })
     }
 
     /// The JIT's counters so far.
     pub fn jit_stats(&self) -> Stats {
         self.read_jit(Jit::stats)
+    }
+
+    /// Where the time has gone so far, if [`Config::profile`] is set.
+    pub fn jit_profile(&self) -> Profile {
+        self.read_jit(Jit::profile)
     }
 
     /// A copy of the JIT's events so far, as far as [`Config::detail`] keeps them.

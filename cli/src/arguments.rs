@@ -41,6 +41,7 @@ pub struct Invocation {
     pub interactive: bool,
     pub show_version: bool,
     pub ignore_environment: bool,
+    pub hides_traceback: bool,
     pub options: Options,
 }
 

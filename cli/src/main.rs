@@ -1,10 +1,13 @@
 //! The `moontide` command: a replacement for `lua`, and the entry to the tools.
 
 mod arguments;
+mod explore;
 mod opt;
 mod options;
+mod profile;
 mod prompt;
 mod records;
+mod report;
 mod session;
 mod signals;
 mod standalone;
@@ -23,16 +26,18 @@ type Failure = Box<dyn std::error::Error>;
 #[command(name = "moontide")]
 enum Tool {
     Bench(moontide_bench::Options),
+    Explore(explore::Options),
     Opt(opt::Options),
 }
 
 impl Tool {
     /// A script of such a name runs as `./bench`.
-    const NAMES: &[&str] = &["bench", "opt"];
+    const NAMES: &[&str] = &["bench", "explore", "opt"];
 
     fn run(self) -> Result<ExitCode, Failure> {
         match self {
             Tool::Bench(options) => moontide_bench::run(&options, &std::env::current_exe()?)?,
+            Tool::Explore(options) => return explore::run(options),
             Tool::Opt(options) => opt::run(&options)?,
         }
         Ok(ExitCode::SUCCESS)

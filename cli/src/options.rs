@@ -14,6 +14,7 @@ Usage: moontide [options] [script [args]]
 
 Tools:
   bench     Compare the tiers, the passes and other Luas
+  explore   Write a page that follows each compilation through every pass
   opt       Run optimizer passes on a graph in text form
 
 Options of the lua command:
@@ -51,7 +52,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub jit_stats: Option<PathBuf>,
 
-    /// Say at exit what was compiled and what deoptimized
+    /// Say at exit what slowed the script down, and what was compiled
     #[arg(long, value_name = "DETAIL", num_args = 0..=1, require_equals = true, default_missing_value = "brief")]
     pub jit_report: Option<Detail>,
 
@@ -67,6 +68,10 @@ pub struct Options {
     #[arg(long)]
     pub jit_perf_map: bool,
 
+    /// Say at exit where the time went; FILE gets a flame graph (.svg) or collapsed stacks
+    #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true)]
+    pub profile: Option<Option<PathBuf>>,
+
     /// Fix hashing and math.random's first seed, so that runs repeat
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
@@ -78,6 +83,10 @@ pub struct Options {
     /// End the script after this time, with status 124
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub timeout: Option<Duration>,
+
+    /// Set by `moontide explore`.
+    #[arg(skip)]
+    pub page: Option<crate::explore::Page>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -143,7 +152,7 @@ fn parse_size(text: &str) -> Result<usize, &'static str> {
     Ok((amount.ok_or("expected a size such as 64M")? * f64::from(1 << shift)) as usize)
 }
 
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.filter(|seconds| !seconds.is_zero()).ok_or("expected a positive number of seconds")
 }

@@ -58,7 +58,7 @@ impl Prompt {
         while let Some(compiled) = self.read_statement(lua)? {
             match compiled.and_then(|function| evaluate(lua, &function)) {
                 Err(error) if error.kind() == ErrorKind::Timeout => return Err(error),
-                Err(error) => report(lua, b"", &error),
+                Err(error) => report(lua, b"", &error, true),
                 Ok(()) => {}
             }
         }

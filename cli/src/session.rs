@@ -8,7 +8,7 @@ use std::rc::Rc;
 use moontide::jit::{Config, Mode};
 use moontide::{Lua, StdLib};
 
-use crate::options::{Detail, JitMode, Options, Stress};
+use crate::options::{JitMode, Options, Stress};
 use crate::records::Records;
 use crate::{Failure, signals};
 
@@ -27,7 +27,6 @@ fn jit_config(options: &Options) -> Result<Config, Failure> {
     };
     config.stress.deopt = options.jit_stress.contains(&Stress::Deopt);
     config.stress.gc = options.jit_stress.contains(&Stress::Gc);
-    config.passes.remarks = options.jit_report == Some(Detail::Full);
     options.jit_disable.iter().try_for_each(|name| config.passes.disable(name))?;
     Ok(config)
 }
@@ -43,7 +42,7 @@ impl Session {
             .buffer_output(true)
             .seed(options.seed.or((options.jit == JitMode::Eager).then_some(0)))
             .memory_limit(options.max_memory)
-            .jit(Config { detail: records.detail(), ..config })
+            .jit(records.configure(config))
             .build()?;
         let on_exit = Rc::clone(&records);
         // The script has chosen the status.
@@ -83,7 +82,7 @@ impl Session {
 fn conclude(lua: &Lua, records: &Records) -> bool {
     signals::cancel_timeout();
     records
-        .write(&lua.jit_stats(), &lua.jit_log())
+        .write(&lua.jit_stats(), &lua.jit_log(), &lua.jit_profile())
         .inspect_err(|failure| eprintln!("moontide: {failure}"))
         .is_ok()
 }

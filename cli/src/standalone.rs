@@ -21,6 +21,7 @@ pub fn run(invocation: Invocation) -> Result<ExitCode, Failure> {
     let session = Session::start(&invocation.options, invocation.ignore_environment)?;
     let program = invocation.words.first().map_or(&b"moontide"[..], |name| name.as_bytes());
     let prefix = [program, b": "].concat();
+    let has_traceback = !invocation.hides_traceback;
     // Inside a host function the stack is as deep as under `lua`. The outcome goes around that
     // function, as raising an error again would replace its traceback.
     let (sender, outcome) = mpsc::channel();
@@ -31,7 +32,7 @@ pub fn run(invocation: Invocation) -> Result<ExitCode, Failure> {
         .try_recv()
         .unwrap_or(Ok(()))
         .and(called)
-        .inspect_err(|error| report(session.lua(), &prefix, error));
+        .inspect_err(|error| report(session.lua(), &prefix, error, has_traceback));
     Ok(session.finish(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
 }
 
@@ -110,9 +111,10 @@ pub fn call<R: FromLuaMulti>(lua: &Lua, callee: impl IntoLua, args: impl IntoLua
 }
 
 /// Shows an error on standard error, after all that the script has printed.
-pub fn report(lua: &Lua, prefix: &[u8], error: &Error) {
+pub fn report(lua: &Lua, prefix: &[u8], error: &Error, has_traceback: bool) {
     let mut text = [prefix, error.message_bytes(), b"\n"].concat();
-    if error.kind() == ErrorKind::Runtime
+    if has_traceback
+        && error.kind() == ErrorKind::Runtime
         && !describes_itself(lua, error)
         && let Some(traceback) = error.traceback()
     {

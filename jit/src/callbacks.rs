@@ -6,7 +6,9 @@ use moontide_vm::tier::Packed;
 use moontide_vm::{Tag, Value, Vm};
 
 use crate::backend::{Runtime, SiteKind, SizeClass};
+use crate::config::Detail;
 use crate::deopt::{Record, Stopped};
+use crate::explain::Surprise;
 use crate::history::History;
 use crate::jit::Jit;
 use crate::log::{Event, Position};
@@ -41,7 +43,7 @@ impl Jit {
     }
 
     /// Counts a wrong guess, and remembers it for the next compilation.
-    fn note_mistake(&self, unit: &Unit, exit: &Exit) {
+    fn note_mistake(&self, vm: &mut Vm, unit: &Unit, exit: &Exit) {
         let source = unit.tables.sources[exit.source as usize];
         tracing::debug!(number = unit.number, at = %Position::new(source.proto, source.pc), reason = ?exit.reason, "deoptimized");
         History::of(source.proto).add_mistake(source.pc, exit.reason, exit.known);
@@ -53,13 +55,21 @@ impl Jit {
             }
             return;
         }
-        let (number, reason) = (unit.number, exit.reason);
-        exit.logged_at.set(self.record(|| Event::Deoptimized {
-            number,
-            position: Position::new(source.proto, source.pc),
-            reason,
-            count: 1,
-        }));
+        if self.config().detail >= Detail::Events {
+            self.explain_exits(vm);
+            let (number, reason, position) =
+                (unit.number, exit.reason, Position::new(source.proto, source.pc));
+            let surprise = Surprise::new(&unit.tables, &unit.expectations, exit.source, reason);
+            let cause = surprise.outline();
+            exit.logged_at.set(self.record(|| Event::Deoptimized {
+                number,
+                position,
+                reason,
+                cause,
+                count: 1,
+            }));
+            self.unexplained.borrow_mut().extend(exit.logged_at.get().map(|index| (index, surprise)));
+        }
     }
 
     /// Schedules the next stress exit, and now and then has all compiled callers leave too.
@@ -92,7 +102,7 @@ extern "C" fn exit(jit: &Jit, record: usize) -> Packed {
         } else if exit.reason == Reason::Hot && !unit.is_orphaned.get() {
             jit.promote(vm, &unit);
         } else if exit.reason.is_mistake() && !unit.is_orphaned.get() {
-            jit.note_mistake(&unit, exit);
+            jit.note_mistake(vm, &unit, exit);
             // The first mistake has not taught the profile anything yet.
             if had_mistakes {
                 jit.reconsider(vm, &unit);

@@ -44,6 +44,8 @@ pub struct Config {
     pub mode: Mode,
     /// Which passes run, and whether they leave remarks.
     pub passes: Options,
+    /// Compile on the VM's own thread in every mode, so that runs repeat exactly.
+    pub synchronous: bool,
     /// For testing.
     pub stress: Stress,
     /// What is logged.
@@ -52,4 +54,7 @@ pub struct Config {
     pub shown_target: Target,
     /// Name compiled code in `/tmp/perf-PID.map`, for `perf`.
     pub perf_map: bool,
+    /// Sample the run for a [`Profile`](crate::Profile), in any mode. This takes over `SIGPROF`, and
+    /// works for one VM on each thread.
+    pub profile: bool,
 }

@@ -8,15 +8,18 @@ use std::time::Instant;
 use moontide_ir::Random;
 use moontide_vm::tier::{SavedFrames, Tier, Trampoline};
 use moontide_vm::watch::Watch;
-use moontide_vm::{Closure, Proto, Value, Vm};
+use moontide_vm::{Closure, Proto, Signal, Value, Vm};
 
 use crate::backend::PerfMap;
 use crate::config::{Config, Detail, Mode};
 use crate::deopt::{Record, Stopped};
+use crate::explain::{Expectations, Surprise, describe_change};
+use crate::feedback::list_function;
 use crate::history::History;
 use crate::lift::{self, Frame, Lifted};
-use crate::log::{Compilation, Event, Log, Origin, Position, Stats, Subject};
+use crate::log::{Compilation, Event, FunctionText, Log, Origin, Position, Stats, Subject};
 use crate::policy::{MIN_WORK_PER_YIELD, Thresholds};
+use crate::profiler::{Profile, Profiler};
 use crate::unit::{Root, Tables, Unit};
 use crate::worker::{Finished, Job, Product, Shared, contain_failure};
 
@@ -27,7 +30,7 @@ pub struct Jit {
     pub(crate) shared: Arc<Shared>,
     pub(crate) thresholds: Thresholds,
     /// Indexed by the owner in a frame record.
-    units: RefCell<Vec<Option<Rc<Unit>>>>,
+    pub(crate) units: RefCell<Vec<Option<Rc<Unit>>>>,
     free_owners: RefCell<Vec<u32>>,
     started: Cell<u32>,
     pub(crate) stats: RefCell<Stats>,
@@ -37,6 +40,9 @@ pub struct Jit {
     pub(crate) queued: Cell<u32>,
     /// How many main chunks without loops have run.
     pub(crate) straight_chunks: Cell<u32>,
+    /// Exits whose text in the log, at this index, the profile may yet improve.
+    pub(crate) unexplained: RefCell<Vec<(usize, Surprise)>>,
+    pub(crate) profiler: Option<Profiler>,
     perf_map: Option<PerfMap>,
     /// Words that compiled code counts down in: to the next stress exit, and to the next
     /// collection for allocations that were removed.
@@ -55,6 +61,8 @@ pub fn attach(vm: &mut Vm, config: Config) -> Rc<Jit> {
         started: Cell::new(0),
         stats: RefCell::default(),
         log: RefCell::default(),
+        unexplained: RefCell::default(),
+        profiler: config.profile.then(|| Profiler::start(Arc::clone(vm.signals()))).and_then(Result::ok),
         attached: Instant::now(),
         queued: Cell::new(0),
         straight_chunks: Cell::new(0),
@@ -64,6 +72,9 @@ pub fn attach(vm: &mut Vm, config: Config) -> Rc<Jit> {
         random: RefCell::new(Random::from_words(&[vm.seed()])),
         shared: Arc::new(Shared::new(config, Arc::clone(vm.signals()))),
     });
+    if jit.profiler.is_some() {
+        vm.attach_sampler(jit.clone());
+    }
     if jit.mode() != Mode::Off {
         vm.attach_tier(jit.clone(), jit.thresholds.calls, jit.thresholds.iterations);
     }
@@ -74,6 +85,17 @@ impl Jit {
     /// The settings that it was attached with.
     pub fn config(&self) -> &Config {
         &self.shared.config
+    }
+
+    /// Adds to the counters and the log what is otherwise noticed only later. Call it before reading them.
+    pub fn catch_up(&self, vm: &mut Vm) {
+        self.explain_exits(vm);
+        self.retire_all_broken();
+    }
+
+    /// The samples so far. There are none without [`Config::profile`].
+    pub fn profile(&self) -> Profile {
+        self.profiler.as_ref().map(Profiler::profile).unwrap_or_default()
     }
 
     /// The counters so far.
@@ -98,6 +120,20 @@ impl Jit {
             log.push(event);
             log.len() - 1
         })
+    }
+
+    /// Words the logged exits anew, from what the interpreter has seen since.
+    pub(crate) fn explain_exits(&self, vm: &mut Vm) {
+        let mut unexplained = self.unexplained.borrow_mut();
+        // Only the newest may still be waiting for the interpreter.
+        let newest = unexplained.last().map(|&(index, _)| index);
+        unexplained.retain(|(index, surprise)| {
+            let Some(finding) = surprise.finding(vm) else { return Some(*index) == newest };
+            if let (_, Event::Deoptimized { cause, .. }) = &mut self.log.borrow_mut()[*index] {
+                *cause = finding;
+            }
+            false
+        });
     }
 
     pub(crate) fn unit(&self, owner: usize) -> Rc<Unit> {
@@ -134,8 +170,9 @@ impl Jit {
                     return self.refuse(root, root.subject(), cause);
                 }
             };
-        let bytecode =
-            if self.config().detail == Detail::Forms { list_bytecode(&tables) } else { String::new() };
+        let detail = self.config().detail;
+        let bytecode = if detail == Detail::Forms { list_bytecode(vm, &tables) } else { Vec::new() };
+        let expectations = (detail >= Detail::Events).then(|| Expectations::new(root.proto, &tables));
         self.started.set(self.started.get() + 1);
         let owner = self.add_unit(Unit {
             number: self.started.get(),
@@ -143,6 +180,8 @@ impl Jit {
             subject: root.subject(),
             assumptions,
             tables,
+            expectations: expectations.unwrap_or_default(),
+            origins: Default::default(),
             machine: Default::default(),
             mistakes: Cell::new(0),
             is_orphaned: Cell::new(false),
@@ -153,8 +192,12 @@ impl Jit {
         entrance.is_compiling.set(true);
         self.queued.set(self.queued.get() + 1);
         let job = Job { owner, graph, duration: started.elapsed(), bytecode };
-        if let Some(job) = if self.mode() == Mode::Eager { Some(job) } else { self.shared.submit(job) } {
+        let is_synchronous = self.mode() == Mode::Eager || self.config().synchronous;
+        if let Some(job) = if is_synchronous { Some(job) } else { self.shared.submit(job) } {
             self.install(vm, self.shared.run(job));
+        }
+        if let Some(profiler) = &self.profiler {
+            profiler.was_compiling.set(vm.signals().is_raised(Signal::Sample));
         }
     }
 
@@ -190,7 +233,7 @@ impl Jit {
         if !unit.is_orphaned.get() {
             unit.root.entrance().is_compiling.set(false);
         }
-        let Product { code, sites, report, forms } = match outcome {
+        let Product { code, sites, origins, report, forms } = match outcome {
             Ok(product) if unit.assumptions.hold() => product,
             Err(cause) if !unit.is_orphaned.get() => {
                 self.stats.borrow_mut().declined += 1;
@@ -237,6 +280,7 @@ impl Jit {
         });
 
         vm.heap.account_code(0, code_size);
+        unit.origins.get_or_init(|| origins);
         unit.machine.get_or_init(|| (code, sites));
         if let Some(old) = unit.root.entrance().unit.replace(Some(Rc::clone(&unit))) {
             self.retire_if_broken(&old);
@@ -256,13 +300,17 @@ impl Jit {
         }
     }
 
+    fn retire_all_broken(&self) {
+        self.units.borrow().iter().flatten().for_each(|unit| self.retire_if_broken(unit));
+    }
+
     /// Counts and logs the end of installed code whose assumptions are broken.
     fn retire_if_broken(&self, unit: &Unit) {
         let Some(watch) = unit.assumptions.broken_by().filter(|_| unit.machine.get().is_some()) else {
             return;
         };
         if !unit.is_retired.replace(true) {
-            let cause = describe_change(watch);
+            let cause = describe_change(watch, &unit.tables);
             tracing::info!(number = unit.number, subject = %unit.subject, cause, "invalidated");
             self.stats.borrow_mut().invalidations += 1;
             self.record(|| Event::Invalidated { number: unit.number, subject: unit.subject.clone(), cause });
@@ -270,30 +318,11 @@ impl Jit {
     }
 }
 
-fn describe_change(watch: Watch) -> String {
-    match watch {
-        Watch::Cell(_) => "a local variable that looked constant was assigned".into(),
-        Watch::Field(_, key) => format!("`{}` was assigned", String::from_utf8_lossy(key.as_bytes())),
-        Watch::Entries(_) => "a module, a class or the globals grew".into(),
-        Watch::Metatable(_) => "a module or a class got another metatable".into(),
-        Watch::Delegate(_) => "a metatable was changed after it had been set".into(),
-        Watch::Capture(..) => "a function was created again, with other variables around it".into(),
-        Watch::Unused(event) => format!("`{}` was first used", event.name()),
-        Watch::Everything => "the `debug` library changed something that all code relies on".into(),
-    }
-}
-
-fn list_bytecode(tables: &Tables) -> String {
-    let protos = tables.objects.iter().filter_map(|object| object.as_proto());
-    let lifted = protos.filter(|&proto| tables.sources.iter().any(|source| source.proto == proto));
-    lifted
-        .map(|proto| {
-            format!(
-                "{}\n",
-                moontide_vm::bytecode::Listing { chunk: &proto.chunk, function: proto.function() }
-            )
-        })
-        .collect()
+/// The functions that code was lifted from, the outermost first.
+fn list_bytecode(vm: &mut Vm, tables: &Tables) -> Vec<FunctionText> {
+    let mut listed = hashbrown::HashSet::new();
+    let protos = tables.sources.iter().map(|source| source.proto).filter(|&proto| listed.insert(proto));
+    protos.map(|proto| list_function(vm, proto)).collect()
 }
 
 impl Tier for Jit {
@@ -323,6 +352,7 @@ impl Tier for Jit {
         if !was_full {
             return;
         }
+        self.unexplained.borrow_mut().retain(|(_, surprise)| is_live(surprise.proto.into()));
         let may_free = !vm.has_saved_segments();
         let units = self.units.borrow().clone();
         for (owner, unit) in
@@ -349,6 +379,10 @@ impl Tier for Jit {
     }
 
     fn signalled(&self, vm: &mut Vm) {
+        // The log wants the time of an invalidation. The counters can wait.
+        if self.config().detail >= Detail::Events {
+            self.retire_all_broken();
+        }
         self.shared.take_finished().into_iter().for_each(|finished| self.install(vm, finished));
     }
 }

@@ -11,11 +11,14 @@ pub mod backend;
 mod callbacks;
 mod config;
 mod deopt;
+mod explain;
+mod feedback;
 mod history;
 mod jit;
 mod lift;
 mod log;
 mod policy;
+mod profiler;
 mod reason;
 mod runtime;
 mod unit;
@@ -23,5 +26,9 @@ mod worker;
 
 pub use config::{Config, Detail, Mode, Stress};
 pub use jit::{Jit, attach};
-pub use log::{Compilation, Event, Forms, Log, Origin, Position, Stats, Subject};
+pub use log::{
+    Compilation, Event, Forms, FunctionName, FunctionText, InstructionText, Log, Origin, Position, Stats,
+    Subject,
+};
+pub use profiler::{Activity, CallSite, Callee, Profile};
 pub use reason::Reason;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use moontide_ir::{Graph, NodeId, Report, Stage};
-use moontide_vm::Proto;
+use moontide_vm::{Proto, bytecode};
 
 use crate::backend::Listing;
 use crate::reason::Reason;
@@ -32,6 +32,59 @@ pub struct Stats {
     pub passes: BTreeMap<&'static str, u64>,
 }
 
+/// A name from a script, fit for a terminal.
+pub(crate) fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).replace(char::is_control, "\u{fffd}")
+}
+
+/// A long path by its last two parts, which leaves room in a line for what matters.
+fn abbreviate(source: &str) -> &str {
+    match source.rmatch_indices('/').nth(1) {
+        Some((slash, _)) if source.len() > 32 && !source.starts_with('[') => &source[slash + 1..],
+        _ => source,
+    }
+}
+
+/// How a Lua function is known to people.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FunctionName {
+    /// The chunk's name, as error messages show it.
+    pub source: String,
+    /// Where it starts; zero for a main chunk.
+    pub line: u32,
+    /// The variable or field that its definition puts it in.
+    pub variable: Option<String>,
+}
+
+impl FunctionName {
+    pub(crate) fn new(proto: Proto) -> FunctionName {
+        FunctionName {
+            source: text(&proto.short_source()),
+            line: proto.function().first_line,
+            variable: bytecode::function_name(&proto.chunk, proto.index).map(text),
+        }
+    }
+
+    /// The chunk's name, with a long path cut short.
+    pub fn file(&self) -> &str {
+        abbreviate(&self.source)
+    }
+
+    /// The name without the place.
+    pub fn short(&self) -> &str {
+        self.variable.as_deref().unwrap_or(if self.line == 0 { "main chunk" } else { "function" })
+    }
+}
+
+impl fmt::Display for FunctionName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            0 => write!(f, "{} ({})", self.short(), self.file()),
+            line => write!(f, "{} ({}:{line})", self.short(), self.file()),
+        }
+    }
+}
+
 /// An instruction of a script.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position {
@@ -39,9 +92,7 @@ pub struct Position {
     pub source: String,
     /// Zero if the chunk was stripped.
     pub line: u32,
-    /// Where the function around it starts; zero for a main chunk.
-    pub function_line: u32,
-    /// That function's number in its chunk.
+    /// Its function's number in its chunk.
     pub function: u32,
     /// The instruction's number in that function.
     pub pc: u32,
@@ -50,9 +101,8 @@ pub struct Position {
 impl Position {
     pub(crate) fn new(proto: Proto, pc: usize) -> Position {
         Position {
-            source: String::from_utf8_lossy(&proto.short_source()).into_owned(),
+            source: text(&proto.short_source()),
             line: proto.line(pc).unwrap_or(0),
-            function_line: proto.function().first_line,
             function: proto.index,
             pc: pc as u32,
         }
@@ -61,7 +111,7 @@ impl Position {
 
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.source, self.line)
+        write!(f, "{}:{}", abbreviate(&self.source), self.line)
     }
 }
 
@@ -70,17 +120,15 @@ impl fmt::Display for Position {
 pub struct Subject {
     /// The first instruction of the function or loop.
     pub position: Position,
+    /// That function, or the one around the loop.
+    pub function: FunctionName,
     /// Whether it is a loop, entered while it runs.
     pub is_loop: bool,
 }
 
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.position.function_line {
-            _ if self.is_loop => write!(f, "loop at {}", self.position),
-            0 => write!(f, "main chunk of {}", self.position.source),
-            line => write!(f, "function at {}:{line}", self.position.source),
-        }
+        if self.is_loop { write!(f, "loop ({})", self.position) } else { self.function.fmt(f) }
     }
 }
 
@@ -93,14 +141,47 @@ pub struct Origin {
     pub caller: Option<u32>,
 }
 
+/// A function's bytecode, and its profile when it was compiled.
+#[derive(Clone, Debug)]
+pub struct FunctionText {
+    /// The function.
+    pub name: FunctionName,
+    /// Its number in its chunk.
+    pub index: u32,
+    /// The chunk's whole name: `@` and a path, `=` and any text, or else the source itself.
+    pub chunk_name: Box<[u8]>,
+    /// In order of `pc`.
+    pub instructions: Vec<InstructionText>,
+}
+
+/// A row of a [`FunctionText`].
+#[derive(Clone, Debug)]
+pub struct InstructionText {
+    /// The instruction.
+    pub text: String,
+    /// Zero if the chunk was stripped.
+    pub line: u32,
+    /// What the interpreter has seen it do.
+    pub profile: String,
+}
+
+impl fmt::Display for FunctionText {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.name)?;
+        self.instructions.iter().try_for_each(|InstructionText { text, profile, .. }| {
+            writeln!(f, "{text}{}{profile}", if profile.is_empty() { "" } else { "  ; " })
+        })
+    }
+}
+
 /// One compilation at each step of its way.
 #[derive(Clone)]
 pub struct Forms {
     /// The bytecode of the function and of those inlined into it.
-    pub bytecode: String,
+    pub bytecode: Vec<FunctionText>,
     /// The graph as it was lifted.
     pub lifted: Graph,
-    /// The graph after each pass or round. The last is what was lowered.
+    /// The graph after each pass or round that changed it. The last is what was lowered.
     pub stages: Vec<(Stage, Graph)>,
     /// The Cranelift IR and the machine instructions.
     pub listing: Listing,
@@ -142,6 +223,8 @@ pub enum Event {
         position: Position,
         /// The kind of guess.
         reason: Reason,
+        /// What happened, with the script's own names, as a phrase.
+        cause: String,
         /// How often it failed.
         count: u64,
     },

@@ -9,8 +9,9 @@ use moontide_vm::watch::Assumptions;
 use moontide_vm::{Proto, Tag, Value};
 
 use crate::backend::{Code, SiteTable};
+use crate::explain::Expectations;
 use crate::history::{Entrance, History, Mistakes};
-use crate::log::{Position, Subject};
+use crate::log::{FunctionName, Position, Subject};
 use crate::reason::Reason;
 
 /// Where a compilation starts.
@@ -32,7 +33,11 @@ impl Root {
         let pc = self
             .loop_index
             .map_or(0, |index| if loops[index].is_counted { loops[index].end } else { loops[index].header });
-        Subject { position: Position::new(self.proto, pc), is_loop: self.loop_index.is_some() }
+        Subject {
+            position: Position::new(self.proto, pc),
+            function: FunctionName::new(self.proto),
+            is_loop: self.loop_index.is_some(),
+        }
     }
 }
 
@@ -118,6 +123,10 @@ pub(crate) struct Unit {
     pub subject: Subject,
     pub assumptions: Rc<Assumptions>,
     pub tables: Tables,
+    /// Empty unless events are logged.
+    pub expectations: Expectations,
+    /// For the profiler: offsets into the code in ascending order, and the origin from each on.
+    pub origins: OnceCell<Vec<(u32, u32)>>,
     /// Set when the back end is done.
     pub machine: OnceCell<(Code, SiteTable)>,
     /// Wrong guesses since the last recompilation was started.
@@ -133,6 +142,10 @@ pub(crate) struct Unit {
 }
 
 impl Unit {
+    pub fn contains(&self, address: usize) -> bool {
+        self.machine.get().is_some_and(|(code, _)| code.range().contains(&address))
+    }
+
     pub fn entry(&self) -> Option<usize> {
         self.machine.get().map(|(code, _)| code.entry())
     }

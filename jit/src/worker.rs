@@ -6,12 +6,12 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use moontide_ir::{Graph, Observer, Report, Schedule, optimize};
+use moontide_ir::{Graph, Observer, Report, Schedule, Stage, optimize};
 use moontide_vm::{Signal, Signals};
 
 use crate::backend::{self, Backend, Code, Compiled, Request, Runtime, SiteTable, Stubs, Target};
 use crate::config::{Config, Detail};
-use crate::log::Forms;
+use crate::log::{Forms, FunctionText};
 
 /// What a VM shares with the threads that compile for it.
 pub(crate) struct Shared {
@@ -27,12 +27,13 @@ pub(crate) struct Job {
     pub graph: Graph,
     /// Time spent on it so far.
     pub duration: Duration,
-    pub bytecode: String,
+    pub bytecode: Vec<FunctionText>,
 }
 
 pub(crate) struct Product {
     pub code: Code,
     pub sites: SiteTable,
+    pub origins: Vec<(u32, u32)>,
     pub report: Report,
     pub forms: Option<Forms>,
 }
@@ -90,13 +91,17 @@ impl Shared {
         thread_local!(static HOST: RefCell<Option<Backend>> = const { RefCell::new(None) });
         let lifted = (self.config.detail == Detail::Forms).then(|| graph.clone());
         let mut stages = Vec::new();
-        let mut keep = |stage, graph: &Graph| stages.push((stage, graph.clone()));
+        let mut keep =
+            |stage: Stage, graph: &Graph| stages.extend(stage.changed.then(|| (stage, graph.clone())));
         let report =
             optimize(&mut graph, &self.config.passes, lifted.is_some().then_some(&mut keep as Observer<'_>));
         let (schedule, stubs) = (Schedule::new(&graph), self.stubs()?);
         // It is taken out while in use, so that a failure does not leave a half-built function in it.
         let mut backend = HOST.take().map_or_else(|| Backend::new(Target::Host), Ok)?;
-        let compiled = backend.compile(&graph, &schedule, stubs, Request { owner, ..Request::default() })?;
+        let request = Request { owner, source_map: self.config.profile, ..Request::default() };
+        let compiled = backend.compile(&graph, &schedule, stubs, request)?;
+        let origins =
+            compiled.source_map.iter().map(|(range, node)| (range.start, graph.origin(*node))).collect();
         HOST.set(Some(backend));
         let mut forms = None;
         if let Some(lifted) = lifted {
@@ -112,7 +117,7 @@ impl Shared {
                 source_map,
             });
         }
-        Ok(Product { code: Code::install(&compiled.code)?, sites: compiled.sites, report, forms })
+        Ok(Product { code: Code::install(&compiled.code)?, sites: compiled.sites, origins, report, forms })
     }
 
     /// Has the pool run `job`, and raise [`Signal::Tier`] when it is done. Gives the job back if

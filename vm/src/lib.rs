@@ -19,6 +19,7 @@ pub mod number;
 pub mod object;
 mod os;
 pub mod profile;
+pub mod sampling;
 mod signals;
 pub mod stdlib;
 pub mod table;

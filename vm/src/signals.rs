@@ -19,12 +19,14 @@ pub enum Signal {
     Interrupt = 16,
     /// [`Signal::Interrupt`], because time ran out.
     Timeout = 32,
-    /// The higher tier wants to run: it has code to install, or a sample to take.
+    /// The higher tier wants to run: it has code to install, or code has been invalidated.
     Tier = 64,
     /// Raise "interrupted!" once, as an ordinary error. This is what Ctrl-C does.
     Break = 128,
     /// Write out what has been printed, so that a reader does not wait for a full buffer.
     Flush = 256,
+    /// Show the stack to the [`Sampler`](crate::sampling::Sampler).
+    Sample = 512,
 }
 
 /// The pending signals of one VM.

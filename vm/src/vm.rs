@@ -12,6 +12,7 @@ use crate::heap::Heap;
 use crate::interpreter::{HookState, Limits, Resumer};
 use crate::names::Names;
 use crate::object::{Closure, Interner, Stack, Status, Thread};
+use crate::sampling::Sampler;
 use crate::signals::Signals;
 use crate::table::{Lookups, Shapes, Table};
 use crate::tier::Tiering;
@@ -55,6 +56,7 @@ pub struct Vm {
     pub has_joined_upvalues: bool,
     pub names: Names,
     pub(crate) tiering: Tiering,
+    pub(crate) sampler: Option<Rc<dyn Sampler>>,
     pub heap: Heap,
 }
 
@@ -69,6 +71,7 @@ impl Vm {
         let mut vm = Box::new(Vm {
             stack: Stack::default(),
             signals,
+            sampler: None,
             lookups: Lookups::new(),
             shapes: Shapes::new(),
             thread: main_thread,

@@ -208,6 +208,7 @@ impl Vm {
             if let Some(proto) = assumptions.function.get() {
                 self.remove_code(proto);
             }
+            self.signals.raise(crate::Signal::Tier);
             self.leave_compiled_code();
         }
     }

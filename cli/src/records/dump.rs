@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use moontide::jit::{Compilation, Event, Forms, Log};
+use moontide::jit::{Compilation, Forms, Log};
 
-use super::cannot_write;
+use super::{cannot_write, compilations};
 use crate::Failure;
 use crate::options::Form;
 
@@ -14,8 +14,7 @@ const LONGEST_SCRIPT_NAME: usize = 60;
 /// Returns the number of files.
 pub fn write(log: &Log, wanted: &[Form], folder: &Path) -> Result<usize, Failure> {
     let mut count = 0;
-    for (_, event) in log {
-        let Event::Compiled(compilation) = event else { continue };
+    for compilation in compilations(log) {
         let Some(forms) = &compilation.forms else { continue };
         for (ending, text) in wanted.iter().flat_map(|&form| files(forms, form)) {
             let path = folder.join(format!("{}.{ending}", stem(compilation)));
@@ -28,7 +27,9 @@ pub fn write(log: &Log, wanted: &[Form], folder: &Path) -> Result<usize, Failure
 
 fn files(forms: &Forms, form: Form) -> Vec<(&'static str, String)> {
     match form {
-        Form::Bytecode => vec![("bytecode", forms.bytecode.clone())],
+        Form::Bytecode => {
+            vec![("bytecode", forms.bytecode.iter().map(|function| format!("{function}\n")).collect())]
+        }
         Form::Ir => {
             let optimized = forms.stages.last().map_or(&forms.lifted, |(_, graph)| graph);
             vec![("lifted.ir", forms.lifted.to_string()), ("optimized.ir", optimized.to_string())]

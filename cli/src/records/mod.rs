@@ -1,63 +1,104 @@
 //! What the JIT's options ask to have written when the script ends, however it does.
 
 mod dump;
-mod report;
 
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use moontide::jit::{Log, Stats};
+use moontide::jit::{Compilation, Config, Event, Log, Profile, Stats};
 use serde_json::json;
 
-use crate::Failure;
-use crate::options::{Detail, Form, Options};
+use crate::options::{Detail, Options};
+use crate::{Failure, profile, report};
 
 pub struct Records {
-    stats: Option<(File, PathBuf)>,
-    report: Option<Detail>,
-    forms: Vec<Form>,
-    dump_folder: PathBuf,
+    options: Options,
+    stats: Option<Output>,
+    stacks: Option<Output>,
+    page: Option<Output>,
+}
+
+/// A file that is made before the script runs, so that a wrong path does not cost a whole run.
+struct Output {
+    file: File,
+    path: PathBuf,
+}
+
+impl Output {
+    fn create(path: &PathBuf) -> Result<Output, Failure> {
+        Ok(Output {
+            file: File::create(path).map_err(|error| cannot_write(path, error))?,
+            path: path.clone(),
+        })
+    }
+
+    fn write(&self, text: &str) -> Result<(), Failure> {
+        (&self.file).write_all(text.as_bytes()).map_err(|error| cannot_write(&self.path, error))
+    }
 }
 
 fn cannot_write(path: &Path, error: std::io::Error) -> Failure {
     format!("cannot write {}: {error}", path.display()).into()
 }
 
+pub fn compilations(log: &Log) -> impl Iterator<Item = &Compilation> {
+    log.iter().filter_map(|(_, event)| match event {
+        Event::Compiled(compilation) => Some(&**compilation),
+        _ => None,
+    })
+}
+
 impl Records {
-    /// Makes the files now, so that a wrong path does not cost a whole run.
     pub fn open(options: &Options) -> Result<Records, Failure> {
-        let create = |path: PathBuf| {
-            File::create(&path).map_err(|error| cannot_write(&path, error)).map(|file| (file, path))
-        };
-        let dump_folder = options.jit_dump_dir.clone();
         if !options.jit_dump.is_empty() {
-            fs::create_dir_all(&dump_folder).map_err(|error| cannot_write(&dump_folder, error))?;
+            let folder = &options.jit_dump_dir;
+            fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))?;
         }
-        let stats = options.jit_stats.clone().map(create).transpose()?;
-        Ok(Records { stats, report: options.jit_report, forms: options.jit_dump.clone(), dump_folder })
+        Ok(Records {
+            stats: options.jit_stats.as_ref().map(Output::create).transpose()?,
+            stacks: options.profile.iter().flatten().next().map(Output::create).transpose()?,
+            page: options.page.as_ref().map(|page| Output::create(&page.path)).transpose()?,
+            options: options.clone(),
+        })
     }
 
-    /// How much the JIT has to log for these.
-    pub fn detail(&self) -> moontide::jit::Detail {
-        match self.report {
-            _ if !self.forms.is_empty() => moontide::jit::Detail::Forms,
+    /// Has the JIT keep what these need.
+    pub fn configure(&self, mut config: Config) -> Config {
+        let Options { jit_report, jit_dump, profile, page, .. } = &self.options;
+        config.detail = match jit_report {
+            _ if page.is_some() || !jit_dump.is_empty() => moontide::jit::Detail::Forms,
             Some(_) => moontide::jit::Detail::Events,
             None => moontide::jit::Detail::Nothing,
+        };
+        config.passes.remarks = page.is_some() || *jit_report == Some(Detail::Full);
+        config.profile = profile.is_some();
+        if let Some(page) = page {
+            (config.synchronous, config.shown_target) = (true, page.target());
         }
+        config
     }
 
-    pub fn write(&self, stats: &Stats, log: &Log) -> Result<(), Failure> {
-        if let Some(detail) = self.report {
+    pub fn write(&self, stats: &Stats, log: &Log, profile: &Profile) -> Result<(), Failure> {
+        let options = &self.options;
+        if let Some(detail) = options.jit_report {
             eprint!("{}", report::render(stats, log, detail));
         }
-        if let Some((file, path)) = &self.stats {
-            let text = format!("{:#}\n", stats_json(stats));
-            { file }.write_all(text.as_bytes()).map_err(|error| cannot_write(path, error))?;
+        if options.profile.is_some() {
+            eprint!("{}", profile::render(profile));
         }
-        if !self.forms.is_empty() {
-            let count = dump::write(log, &self.forms, &self.dump_folder)?;
-            eprintln!("moontide: wrote {count} files to {}", self.dump_folder.display());
+        if let Some(output) = &self.stats {
+            output.write(&format!("{:#}\n", stats_json(stats)))?;
+        }
+        if let Some(output) = &self.stacks {
+            output.write(&profile::export(profile, &output.path))?;
+        }
+        if let Some((page, output)) = options.page.as_ref().zip(self.page.as_ref()) {
+            output.write(&page.render(log))?;
+        }
+        if !options.jit_dump.is_empty() {
+            let count = dump::write(log, &options.jit_dump, &options.jit_dump_dir)?;
+            eprintln!("moontide: wrote {count} files to {}", options.jit_dump_dir.display());
         }
         Ok(())
     }

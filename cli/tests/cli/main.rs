@@ -1,10 +1,13 @@
 //! Tests of the `moontide` command. They share one binary, because linking is slow.
 
 mod bench;
+mod explore;
 mod limits;
 mod lua_command;
 mod opt;
+mod profile;
 mod prompt;
 mod records;
+mod report;
 mod scripts;
 mod support;

@@ -21,7 +21,8 @@ mod verify;
 pub use display::Listing;
 pub use liveness::Liveness;
 pub use names::{
-    VariableName, describe_callee, describe_register, describe_upvalue, local_name, short_source,
+    VariableName, describe_callee, describe_register, describe_upvalue, function_name, local_name,
+    short_source,
 };
 pub use operands::{Access, CompareOp, Comparison, Operand};
 pub use reg_set::RegSet;

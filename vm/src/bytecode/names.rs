@@ -44,6 +44,31 @@ pub fn local_name<'a>(chunk: &'a Chunk, function: &Function, n: usize, pc: usize
     Some((&chunk.strings[local.name? as usize], local.reg))
 }
 
+/// The variable or field that the function numbered `index` is put in where it is defined.
+pub fn function_name(chunk: &Chunk, index: u32) -> Option<&[u8]> {
+    let (parent, child) = chunk.functions[index as usize..]
+        .iter()
+        .find_map(|parent| Some((parent, parent.functions.iter().position(|&child| child == index)?)))?;
+    let (pc, reg) = parent.code.iter().enumerate().find_map(|(pc, &instr)| match instr {
+        Instr::Closure { dst, function } if function as usize == child => Some((pc, dst)),
+        _ => None,
+    })?;
+    let local = |reg| {
+        let is_in_scope = |local: &&super::Local| (local.start..=local.end).contains(&(pc as u32 + 1));
+        parent.locals.iter().filter(is_in_scope).rfind(|local| local.reg == reg)?.name
+    };
+    let name = match *parent.code.get(pc + 1)? {
+        Instr::SetField { src, key, .. } | Instr::SetUpField { src, key, .. } if src == reg => {
+            let Constant::Str(name) = parent.constants[key as usize] else { return None };
+            Some(name)
+        }
+        Instr::SetUpvalue { upvalue, src } if src == reg => parent.upvalues[usize::from(upvalue)].name,
+        Instr::SetCell { cell, src } if src == reg => local(cell),
+        _ => local(reg),
+    };
+    Some(&chunk.strings[name? as usize])
+}
+
 /// What an upvalue is called.
 pub fn describe_upvalue(chunk: &Chunk, function: &Function, upvalue: u8) -> VariableName {
     let name = function.upvalues[usize::from(upvalue)].name;

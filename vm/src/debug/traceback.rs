@@ -54,7 +54,7 @@ impl Vm {
     }
 
     /// A function's name in a loaded module, such as `string.rep`, or as a global.
-    pub(super) fn library_name(&mut self, function: Value) -> Option<Vec<u8>> {
+    pub fn library_name(&mut self, function: Value) -> Option<Vec<u8>> {
         let loaded = self.get_named(self.registry(), "_LOADED").as_table()?;
         self.named_entries(loaded).find_map(|(module, value)| {
             if value.is_identical(function) {

@@ -86,6 +86,7 @@ impl Vm {
         self.gc.collections = self.gc.collections.wrapping_add(1);
         self.refill_pin_allowance();
         self.plan_next_collection(full, before);
+        self.sample_if_due(true);
         if !self.gc.pending.is_empty() {
             self.signals.raise(Signal::Finalize);
         }

@@ -202,8 +202,8 @@ impl Vm {
     ) -> Option<Result<usize>> {
         let (floor, resumers) = (self.stack.frames.len(), self.resumers.len());
         let mut next = self.try_switch(host, slot, Frame::DELIVER)?;
-        if matches!(next, Ok(Step::Execute)) && !self.hooks_are_live() {
-            next = self.dispatch::<false>();
+        if matches!(next, Ok(Step::Execute)) && !self.hooks_are_live() && self.sampler.is_none() {
+            next = self.dispatch::<false, false>();
         }
         Some(match next {
             Ok(Step::Deliver(first)) if self.resumers.len() == resumers && !self.hooks_are_live() => {

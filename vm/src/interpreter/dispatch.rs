@@ -55,10 +55,21 @@ fn less(lhs: Value, rhs: Value, or_equal: bool, feedback: &Feedback) -> Option<b
 impl Vm {
     /// Runs Lua frames until something needs the trampoline.
     #[inline(never)]
-    pub(super) fn dispatch<const HOOKED: bool>(&mut self) -> Result<Step> {
+    pub(super) fn dispatch<const HOOKED: bool, const SAMPLED: bool>(&mut self) -> Result<Step> {
         let mut at = Cursor::load(self);
         at.advance();
+        let mut previous = at.op;
         loop {
+            if SAMPLED {
+                if self.signals.is_raised(crate::Signal::Sample) {
+                    cold_path();
+                    // The time went to the previous instruction, unless that was in another function.
+                    let is_local = at.proto.code.as_ptr_range().contains(&previous);
+                    Cursor { op: if is_local { previous } else { at.op }, ..at }.save(self);
+                    self.sample_if_due(false);
+                }
+                previous = at.op;
+            }
             if HOOKED {
                 if !self.hooks_are_live() {
                     newest_frame(self).pc = at.op;

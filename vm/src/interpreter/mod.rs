@@ -116,8 +116,9 @@ impl Vm {
                     self.end_resume(Status::Finished, first as usize)
                 }
                 Step::Deliver(first) => self.deliver(first as usize),
-                Step::Execute if self.hooks_are_live() => self.dispatch::<true>(),
-                Step::Execute => self.dispatch::<false>(),
+                Step::Execute if self.hooks_are_live() => self.dispatch::<true, false>(),
+                Step::Execute if self.sampler.is_some() => self.dispatch::<false, true>(),
+                Step::Execute => self.dispatch::<false, false>(),
                 Step::Poll => self.poll_in_frame(),
                 Step::Call(func) => self.begin_call(func as usize, false),
                 Step::TailCall(func) => self.begin_call(func as usize, true),
@@ -258,6 +259,7 @@ impl Vm {
 
     /// The part of [`Vm::poll`] that runs no Lua code.
     pub(crate) fn poll_quietly(&mut self) -> Result<()> {
+        self.sample_if_due(false);
         if self.signals.take(Signal::Flush) {
             self.library.flush_stdout();
         }

@@ -300,6 +300,11 @@ impl Vm {
         self.tiering.segments[marker.extra as usize].saved.as_ref().map(|saved| &saved.stack)
     }
 
+    /// The frame record of the newest compiled frame that `marker` stands for.
+    pub(crate) fn newest_record(&self, marker: &Frame) -> usize {
+        self.tiering.segments[marker.extra as usize].record
+    }
+
     /// Every value that a compiled frame holds.
     pub(crate) fn compiled_roots(&mut self) -> Vec<Value> {
         let mut roots = Vec::new();

@@ -1,0 +1,300 @@
+// Ties the panes together. They are linked by the selection: some origins, and perhaps one node.
+
+/** Shows one compilation. */
+class Explorer {
+  /** Which steps are listed: the pipeline's, or one series of the study. @type {Series | null} */
+  series = null;
+  position = 0;
+  source = -1;
+  /** @type {{origins: Set<number>, node: number | null}} */
+  selection = { origins: new Set(), node: null };
+
+  /** @param {Details} details */
+  constructor(details) {
+    this.details = details;
+  }
+
+  get steps() {
+    return this.series && this.details.study ? this.details.study[this.series] : this.details.steps;
+  }
+
+  /** @param {{node?: number | null, origins: number[]}} row */
+  emphasis({ node, origins }) {
+    if (this.selection.node !== null && node === this.selection.node) return "selected";
+    return origins.some((origin) => this.selection.origins.has(origin)) ? "related" : "";
+  }
+
+  /** What makes a row of a graph or of code take part in the selection. @param {number | null} node @param {number | null} origin */
+  link(node, origin) {
+    const origins = origin === null ? [] : [origin];
+    return { node, origins, pick: () => this.select(new Set(origins), node) };
+  }
+
+  start() {
+    const { functions, origins, clif, assembly, study } = this.details;
+    const sources = new Set(functions.map(({ source }) => source));
+    sourceMenu.replaceChildren(
+      ...[...sources].map((source) => new Option(index.sources[source].name, String(source))),
+    );
+    const atInstruction = Map.groupBy(origins.keys(), (origin) => origins[origin].slice(0, 2).join());
+    const bytecode = functions.flatMap(({ name, rows }, func) => [
+      { text: name, className: "heading", ...this.link(null, null) },
+      ...rows.map(([text, , note], pc) => ({
+        text: compact(text),
+        note,
+        ...this.linkAll(atInstruction.get(`${func},${pc}`)),
+      })),
+    ]);
+    panes.bytecode.show(bytecode);
+    panes.clif.show(clif.map(([text, node, origin]) => ({ text, ...this.link(node, origin) })));
+    panes.assembly.show(assembly.map(([text, node, origin]) => ({ text, ...this.link(node, origin) })));
+    byId("study").hidden = !study;
+    if (study) {
+      const outcome = (/** @type {Step[]} */ steps) => plural(steps.length - 1, "round");
+      const ending = study.runsAway ? `cut off after ${outcome(study.without)}` : outcome(study.without);
+      byId("study-with").replaceChildren(make("span", "with", "● "), `With the rule: ${outcome(study.with)}`);
+      byId("study-without").replaceChildren(make("span", "without", "● "), `Without: ${ending}`);
+    }
+    this.showSource(functions[0].source);
+    for (const pane of Object.values(panes)) pane.element.scrollTo(0, 0);
+    for (const pane of [panes.source, panes.bytecode]) pane.reveal((row) => row.origins.length > 0);
+    this.listSteps(null, this.details.steps.length - 1, true);
+  }
+
+  /** The like of `link`, for a row of source or bytecode. @param {number[]} origins */
+  linkAll(origins = []) {
+    const pick = () =>
+      this.select(
+        originsWhere(this.details, (origin) => origins.includes(origin)),
+        null,
+      );
+    return { origins, className: origins.length ? "" : "unused", pick };
+  }
+
+  /** @param {number} source */
+  showSource(source) {
+    this.source = source;
+    sourceMenu.value = String(source);
+    const onLine = Map.groupBy(this.details.origins.keys(), (origin) => {
+      const place = placeOf(this.details, origin);
+      return place.source === source ? place.line : 0;
+    });
+    const lines = (index.sources[source].text ?? "-- The text of this chunk is not available.").split(
+      /\r\n|\n\r|\n|\r/,
+    );
+    const width = String(lines.length).length;
+    panes.source.show(
+      lines.map((text, at) => ({
+        text,
+        gutter: String(at + 1).padStart(width),
+        ...this.linkAll(onLine.get(at + 1)),
+      })),
+    );
+  }
+
+  /** @param {Series | null} series @param {number} position */
+  listSteps(series, position, isNewGraph = false) {
+    this.series = series;
+    for (const name of SERIES) byId(`study-${name}`).ariaPressed = String(name === series);
+    byId("study-end").hidden = !series;
+    const buttons = countChanges(this.details, this.steps).map(({ added, removed }, at) => {
+      const counts = [
+        make("span", "plus", added ? `+${added}` : ""),
+        make("span", "minus", removed ? `−${removed}` : ""),
+      ];
+      const button = make("button", "step", make("span", "", this.nameOf(at)), ...counts);
+      button.onclick = () => this.goTo(at);
+      return button;
+    });
+    byId("steps").replaceChildren(...buttons);
+    this.goTo(position, isNewGraph);
+  }
+
+  /** @param {number} position */
+  nameOf(position) {
+    const { pass, round } = this.steps[position];
+    if (this.series) return round ? `round ${round}: ${this.steps[position].phis} phis` : "before splitting";
+    return position === 0 ? "lifted from bytecode" : `${pass}${round ? ` ${round}` : ""}`;
+  }
+
+  /** @param {number} position */
+  goTo(position, isNewGraph = false) {
+    const step = this.steps[position];
+    if (!step) return;
+    this.position = position;
+    [...byId("steps").children].forEach((button, at) => (button.ariaCurrent = String(at === position)));
+    byId("steps").children[position].scrollIntoView({ block: "nearest" });
+    byId("counts").textContent =
+      `${step.nodes} nodes, ${plural(step.phis, "phi")}, ${plural(step.blocks.length, "block")}, ${plural(step.loops.length, "loop")}`;
+    this.describe(step);
+    if (this.details.study)
+      drawPlot(this.details.study, step, (series, round) => this.listSteps(series, round));
+
+    const graph = compare(this.details, step, this.steps[position - 1]);
+    const [showsStates, showsRemoved] = [isChecked("show-states"), isChecked("show-removed")];
+    for (const block of graph.blocks) {
+      block.rows = block.rows.filter(
+        (row) => (showsStates || row.kind !== "state") && (showsRemoved || row.mark !== "removed"),
+      );
+    }
+    const rows = graph.blocks.flatMap((block) => {
+      const bars = "│ ".repeat(loopsAround(graph, block.loop).length);
+      return block.rows.map(({ node, text, kind, origin, mark }) => ({
+        gutter: `${{ added: "+", removed: "−", changed: "~", "": " " }[mark]} ${bars}`,
+        text: kind === "label" ? text : `  ${text}`,
+        className: `${kind} ${mark}`,
+        ...this.link(node, origin),
+      }));
+    });
+    panes.text.show(rows);
+    drawing.show(layOut(graph), isNewGraph);
+    if (this.selection.node !== null) {
+      this.reveal();
+    } else {
+      panes.text.reveal((row) => /added|removed/.test(row.className ?? ""));
+      if (!isNewGraph) drawing.reveal((row) => row.mark === "added" || row.mark === "removed");
+    }
+  }
+
+  /** Says what the pass is for, and what it remarked on in any of its runs. @param {Step} step */
+  describe(step) {
+    const remarks = this.series ? [] : this.details.remarks.filter(([pass]) => pass === step.pass);
+    const alike = Map.groupBy(
+      remarks,
+      ([, origin, text]) => `line ${placeOf(this.details, origin).line}: ${text}`,
+    );
+    const buttons = [...alike].map(([text, group]) => {
+      const button = make("button", "", text, group.length > 1 ? ` (${group.length} times)` : "");
+      button.onclick = () => this.select(new Set(group.map(([, origin]) => origin)), null);
+      return button;
+    });
+    const summary = index.passes[step.pass] ?? "the graph that the passes start from";
+    byId("about").replaceChildren(make("b", "", step.pass), `: ${summary}`, ...buttons);
+  }
+
+  /** @param {Set<number>} origins @param {number | null} node */
+  select(origins, node) {
+    this.selection = { origins, node };
+    const sources = [...origins].map((origin) => placeOf(this.details, origin).source);
+    if (sources.length && !sources.includes(this.source)) this.showSource(sources[0]);
+    this.reveal();
+  }
+
+  /** @param {JitEvent} event */
+  selectPlace({ source, line }) {
+    const isThere = (/** @type {number} */ origin) => {
+      const place = placeOf(this.details, origin);
+      return place.line === line && index.sources[place.source].name === source;
+    };
+    this.select(originsWhere(this.details, isThere), null);
+  }
+
+  /** Brings the selection into view in every pane. */
+  reveal() {
+    for (const pane of Object.values(panes)) {
+      const best = pane.rows.some((row) => this.emphasis(row) === "selected") ? "selected" : "related";
+      pane.reveal((row) => this.emphasis(row) === best);
+    }
+    drawing.reveal(
+      (row) => drawing.emphasis(row) === (this.selection.node === null ? "related" : "selected"),
+    );
+    drawing.refresh();
+  }
+}
+
+/** Leaves room for the profile beside an instruction. @param {string} text */
+function compact(text) {
+  return text.replace(/ \{ (.*?) \}/, (_, operands) => ` ${operands.replace(/\w+: /g, "")}`);
+}
+
+const index = readIndex();
+const compilationMenu = /** @type {HTMLSelectElement} */ (byId("compilations"));
+const sourceMenu = /** @type {HTMLSelectElement} */ (byId("sources"));
+/** @type {Explorer | undefined} */
+let explorer;
+
+const newPane = (/** @type {string} */ id) => new Listing(id, (row) => explorer?.emphasis(row) ?? "");
+const panes = {
+  source: newPane("source"),
+  bytecode: newPane("bytecode"),
+  text: newPane("text"),
+  clif: newPane("clif"),
+  assembly: newPane("assembly"),
+};
+const drawing = new Drawing(/** @type {HTMLCanvasElement} */ (byId("graph")), (row) => {
+  explorer?.link(row?.node ?? null, row?.origin ?? null).pick();
+});
+drawing.emphasis = ({ node, origin }) =>
+  explorer?.emphasis({ node, origins: origin === null ? [] : [origin] }) ?? "";
+const timeline = new Timeline(index.events, async (event) => {
+  if (event.number !== null && event.number !== timeline.number) await openCompilation(event.number);
+  explorer?.selectPlace(event);
+});
+
+/** @param {number} number */
+async function openCompilation(number) {
+  const summary = index.compilations.find((compilation) => compilation.number === number);
+  if (!summary) return;
+  compilationMenu.value = String(number);
+  const details = await unpack(number);
+  // Another may have been chosen meanwhile.
+  if (compilationMenu.value !== String(number)) return;
+  byId("summary").textContent =
+    `${summary.bytes} bytes of machine code in ${summary.milliseconds.toFixed(1)} ms`;
+  timeline.highlight(number);
+  explorer = new Explorer(details);
+  explorer.start();
+  history.replaceState(null, "", `#${number}`);
+  document.body.dataset.shown = String(number);
+}
+
+function connectControls() {
+  compilationMenu.onchange = () => openCompilation(Number(compilationMenu.value));
+  sourceMenu.onchange = () => explorer?.showSource(Number(sourceMenu.value));
+  byId("show-states").onchange = byId("show-removed").onchange = () => explorer?.goTo(explorer.position);
+  byId("fit").onclick = () => drawing.layout && drawing.fit(drawing.layout.bounds);
+  for (const series of SERIES) byId(`study-${series}`).onclick = () => explorer?.listSteps(series, 1);
+  byId("study-end").onclick = () => explorer?.listSteps(null, explorer.details.steps.length - 1);
+  document.onkeydown = (event) => {
+    if (event.altKey || event.ctrlKey || event.metaKey) return;
+    if (event.key === "Escape") explorer?.select(new Set(), null);
+    if (event.key === "ArrowLeft" || event.key === "ArrowRight") {
+      event.preventDefault();
+      explorer?.goTo(explorer.position + (event.key === "ArrowLeft" ? -1 : 1));
+    }
+  };
+  for (const kind of /** @type {EdgeKind[]} */ (["control", "value", "memory", "dependency"])) {
+    const box = Object.assign(make("input", ""), { type: "checkbox", checked: true });
+    box.onchange = () => {
+      drawing.hiddenEdges[box.checked ? "delete" : "add"](kind);
+      drawing.refresh();
+    };
+    byId("legend").appendChild(make("label", "", box, kind)).style.color = `var(--${kind})`;
+  }
+  for (const heading of document.querySelectorAll("section:not(#step-pane) > h2")) {
+    const button = heading.appendChild(make("button", "enlarge", "⤢"));
+    button.title = "Enlarge or restore this pane";
+    button.onclick = () => heading.parentElement?.classList.toggle("enlarged");
+  }
+}
+
+function start() {
+  document.title = `${index.title}: moontide explorer`;
+  byId("title").textContent = index.title;
+  byId("target").textContent = index.target;
+  for (const { number, title, nodes } of index.compilations) {
+    compilationMenu.add(new Option(`#${number} ${title}, ${nodes} nodes`, String(number)));
+  }
+  connectControls();
+  const linked = index.compilations.find(({ number }) => location.hash === `#${number}`);
+  const first = linked ?? index.compilations.find(({ runsAway }) => runsAway) ?? index.compilations.at(0);
+  if (first) {
+    void openCompilation(first.number);
+  } else {
+    byId("notice").hidden = false;
+    byId("notice").textContent =
+      "Nothing ran often enough to be compiled. With --jit=eager, a few runs are enough.";
+  }
+}
+
+start();

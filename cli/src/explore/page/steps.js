@@ -1,0 +1,71 @@
+// Compares a step with the one before it. A node keeps its number from pass to pass.
+
+/**
+ * @typedef {object} GraphRow
+ * @property {number | null} node
+ * @property {string} text
+ * @property {string} kind
+ * @property {number | null} origin
+ * @property {[number, EdgeKind][]} inputs
+ * @property {"" | "added" | "removed" | "changed"} mark
+ *
+ * @typedef {{rows: GraphRow[], successors: number[], loop: number | null, isCold: boolean}} Block
+ * @typedef {{blocks: Block[], loops: Step["loops"]}} Graph
+ */
+
+/** The rows of a step's nodes, in order. @param {Details} details @param {Step} step */
+function rowsByNode(details, step) {
+  const rows = step.blocks.flatMap(([numbers]) => numbers.map((number) => details.rows[number]));
+  return new Map(rows.filter(([node]) => node !== null).map((row) => [row[0], row]));
+}
+
+/**
+ * The graph of `step` with what changed marked. A removed node follows the last survivor before it.
+ * @param {Details} details @param {Step} step @param {Step | undefined} previous @returns {Graph}
+ */
+function compare(details, step, previous) {
+  const now = rowsByNode(details, step);
+  const before = previous ? rowsByNode(details, previous) : now;
+  /** @type {(row: PackedRow, mark: GraphRow["mark"]) => GraphRow} */
+  const marked = ([node, text, kind, origin, inputs], mark) => ({ node, text, kind, origin, inputs, mark });
+
+  /** @type {Map<number | null, GraphRow[]>} */
+  const removedAfter = new Map();
+  /** @type {GraphRow[]} */
+  let removed = [];
+  for (const [node, row] of before) {
+    if (now.has(node)) removedAfter.set(node, (removed = []));
+    else if (row[2] !== "label") removed.push(marked(row, "removed"));
+  }
+
+  // Blocks are numbered afresh after every pass, which changes no node.
+  const essence = (/** @type {PackedRow} */ row) => row[1].replace(/\bb\d+/g, "");
+  const markOf = (/** @type {PackedRow} */ row) => {
+    const old = row[0] === null ? row : before.get(row[0]);
+    if (!old) return "added";
+    return old === row || essence(old) === essence(row) ? "" : "changed";
+  };
+  const blocks = step.blocks.map(([numbers, successors, loop, isCold]) => {
+    const packed = numbers.map((number) => details.rows[number]);
+    const rows = packed.flatMap((row) => [marked(row, markOf(row)), ...(removedAfter.get(row[0]) ?? [])]);
+    return { rows, successors, loop, isCold };
+  });
+  return { blocks, loops: step.loops };
+}
+
+/** How many nodes each step added and removed. @param {Details} details @param {Step[]} steps */
+function countChanges(details, steps) {
+  const rows = steps.map((step) => rowsByNode(details, step));
+  return rows.map((now, index) => {
+    const before = rows[index - 1] ?? now;
+    const added = [...now.keys()].filter((node) => !before.has(node)).length;
+    return { added, removed: before.size + added - now.size };
+  });
+}
+
+/** @param {Graph} graph @param {number | null} loop */
+function loopsAround(graph, loop) {
+  const loops = [];
+  for (; loop !== null; loop = graph.loops[loop][1]) loops.push(loop);
+  return loops;
+}

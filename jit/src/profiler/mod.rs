@@ -1,0 +1,207 @@
+//! A sampling profiler for both tiers.
+//!
+//! A tick notes the machine instruction that it interrupted, and the VM shows its stack at its next
+//! opportunity. If that instruction is compiled code, its origin gives the exact line and the
+//! functions inlined around it, and the stack supplies their callers. Each sample weighs the
+//! processor time since the one before, so waiting counts for nothing.
+
+mod clock;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hashbrown::HashMap;
+use moontide_vm::bytecode::Chunk;
+use moontide_vm::sampling::{MAX_SAMPLED_FRAMES, SampledFrame, Sampler};
+use moontide_vm::{HostFunction, Proto, Signals, Vm};
+
+use crate::deopt::{Record, Stopped};
+use crate::jit::Jit;
+use crate::log::{FunctionName, text};
+use crate::unit::Unit;
+use clock::{Clock, thread_time};
+
+/// What the VM's thread was doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Activity {
+    /// Running bytecode.
+    Interpreter,
+    /// Running machine code, or an operation such as `..` on its behalf.
+    Compiled,
+    /// Running a function of the library or of the host.
+    Library,
+    /// Collecting garbage.
+    Collector,
+    /// Compiling. Work on other threads is not counted.
+    Compiler,
+}
+
+/// A function in a profile.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Callee {
+    /// One written in Lua.
+    Lua(FunctionName),
+    /// One of the library or the host, with its name in a loaded module if it has one.
+    Host(Option<String>),
+}
+
+/// An active call in a profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallSite {
+    /// An index into [`Profile::functions`].
+    pub function: usize,
+    /// Zero if it has none.
+    pub line: u32,
+}
+
+/// Where the time of a run went.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    /// How many samples were taken.
+    pub samples: u64,
+    /// The functions that were seen.
+    pub functions: Vec<Callee>,
+    /// Processor time by stack, outermost call first, and by activity. Inlined calls are included.
+    pub stacks: std::collections::BTreeMap<(Vec<CallSite>, Activity), Duration>,
+}
+
+pub(crate) struct Profiler {
+    clock: Clock,
+    last_time: Cell<Duration>,
+    /// Whether the pending tick came while this thread was compiling.
+    pub was_compiling: Cell<bool>,
+    recording: RefCell<Recording>,
+}
+
+#[derive(Default)]
+struct Recording {
+    profile: Profile,
+    numbers: HashMap<Callee, usize>,
+    /// Saves looking for a function's name again. Holding the chunk keeps its address unique.
+    known: HashMap<(*const Chunk, u32), (Rc<Chunk>, usize)>,
+}
+
+/// The calls of a sample, newest first, each with the native frame's code if it has any.
+type Calls = Vec<(CallSite, Option<u32>)>;
+
+impl Profiler {
+    pub fn start(signals: Arc<Signals>) -> std::io::Result<Profiler> {
+        Ok(Profiler {
+            clock: Clock::start(signals)?,
+            last_time: Cell::new(thread_time()),
+            was_compiling: Cell::new(false),
+            recording: RefCell::default(),
+        })
+    }
+
+    pub fn profile(&self) -> Profile {
+        self.recording.borrow().profile.clone()
+    }
+}
+
+impl Recording {
+    fn number(&mut self, callee: Callee) -> usize {
+        *self.numbers.entry(callee).or_insert_with_key(|callee| {
+            self.profile.functions.push(callee.clone());
+            self.profile.functions.len() - 1
+        })
+    }
+
+    fn lua_call(&mut self, proto: Proto, pc: usize) -> CallSite {
+        let key = (Rc::as_ptr(&proto.chunk), proto.index);
+        let function = self.known.get(&key).map(|known| known.1).unwrap_or_else(|| {
+            let number = self.number(Callee::Lua(FunctionName::new(proto)));
+            self.known.insert(key, (Rc::clone(&proto.chunk), number));
+            number
+        });
+        CallSite { function, line: proto.line(pc).unwrap_or(0) }
+    }
+
+    fn host_call(&mut self, vm: &mut Vm, host: HostFunction) -> CallSite {
+        let name = vm.library_name(host.into()).map(|name| text(&name));
+        CallSite { function: self.number(Callee::Host(name)), line: 0 }
+    }
+
+    /// Adds the instruction at `origin`, and the calls that it was inlined at.
+    fn add_inlined(&mut self, calls: &mut Calls, unit: &Unit, origin: u32) {
+        let mut next = Some(origin).filter(|_| !unit.is_orphaned.get());
+        while let Some(source) = next.map(|origin| unit.tables.sources[origin as usize]) {
+            calls.push((self.lua_call(source.proto, source.pc), Some(unit.number)));
+            next = source.caller;
+        }
+    }
+}
+
+impl Jit {
+    /// Adds the compiled frames from `record` on.
+    fn add_compiled(
+        &self,
+        recording: &mut Recording,
+        calls: &mut Calls,
+        record: usize,
+        ends: &mut Vec<usize>,
+    ) {
+        // SAFETY: the VM passes the record of a frame that is calling it.
+        let newest = unsafe { Record::at(record) };
+        for record in std::iter::successors(newest, |record| record.caller()).take(MAX_SAMPLED_FRAMES) {
+            let unit = self.unit(record.owner());
+            recording.add_inlined(calls, &unit, Stopped::new(&unit, record).site.origin);
+            ends.push(calls.len());
+        }
+    }
+
+    /// The code and the origin of the machine instruction at `address`.
+    fn locate(&self, address: usize) -> Option<(Rc<Unit>, u32)> {
+        let unit = self.units.borrow().iter().flatten().find(|unit| unit.contains(address)).cloned()?;
+        let (offset, origins) = ((address - unit.entry()?) as u32, unit.origins.get()?);
+        let index = origins.partition_point(|&(start, _)| start <= offset).saturating_sub(1);
+        let origin = origins.get(index)?.1;
+        Some((unit, origin))
+    }
+}
+
+impl Sampler for Jit {
+    fn sample(&self, vm: &mut Vm, frames: &[SampledFrame], was_collecting: bool) {
+        let Some(profiler) = &self.profiler else { return };
+        let weight = thread_time().saturating_sub(profiler.last_time.get());
+        let recording = &mut *profiler.recording.borrow_mut();
+        // `ends` is where the calls of each native frame end.
+        let (mut calls, mut ends) = (Calls::new(), Vec::new());
+        for &frame in frames {
+            match frame {
+                SampledFrame::Lua(proto, pc) => calls.push((recording.lua_call(proto, pc), None)),
+                SampledFrame::Host(host) => calls.push((recording.host_call(vm, host), None)),
+                SampledFrame::Compiled(record) => self.add_compiled(recording, &mut calls, record, &mut ends),
+            }
+        }
+        let mut activity = match frames.first() {
+            _ if profiler.was_compiling.take() => Activity::Compiler,
+            _ if was_collecting => Activity::Collector,
+            Some(SampledFrame::Lua(..)) => Activity::Interpreter,
+            Some(SampledFrame::Compiled(_)) => Activity::Compiled,
+            Some(SampledFrame::Host(_)) | None => Activity::Library,
+        };
+        if let Some((unit, origin)) = self.locate(profiler.clock.interrupted_address()) {
+            // The code has moved on since the tick. If it is still on the stack, that frame and all
+            // newer ones give way. If it has returned, a library function that was called next does.
+            let own_end = ends.iter().copied().find(|&end| end > 0 && calls[end - 1].1 == Some(unit.number));
+            let stale = own_end.unwrap_or(usize::from(activity == Activity::Library && !calls.is_empty()));
+            let callers = calls.split_off(stale);
+            calls.clear();
+            recording.add_inlined(&mut calls, &unit, origin);
+            calls.extend(callers);
+            activity = Activity::Compiled;
+        }
+        // The host's own function, from which it runs the script, says nothing.
+        let functions = &recording.profile.functions;
+        let is_wrapped = calls.len() > 1;
+        calls.pop_if(|(call, _)| is_wrapped && functions[call.function] == Callee::Host(None));
+        let stack = calls.iter().rev().map(|&(call, _)| call).collect();
+        *recording.profile.stacks.entry((stack, activity)).or_default() += weight;
+        recording.profile.samples += 1;
+        // Taking the sample is not the script's time.
+        profiler.last_time.set(thread_time());
+    }
+}
