@@ -5,6 +5,7 @@
 //! It knows nothing of the JIT but the interface in [`tier`].
 
 pub mod bytecode;
+mod bytes;
 pub mod compiler;
 mod debug;
 pub mod dump;

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{Continuation, Outcome, Step};
+use crate::bytes;
 use crate::error::{Culprit, Result};
 use crate::heap::OutOfMemory;
 use crate::host::write_number;
@@ -10,6 +11,9 @@ use crate::names::Event;
 use crate::object::Str;
 use crate::value::{Tag, Value};
 use crate::vm::Vm;
+
+/// Up to this length, gathering the operands in a buffer is cheaper than listing them.
+const MAX_COPIED_TWICE: usize = 512;
 
 #[inline(always)]
 fn is_text(value: &Value) -> bool {
@@ -25,26 +29,32 @@ impl Vm {
         {
             return Some(self.join_strings(&[lhs.as_bytes(), rhs.as_bytes()]));
         }
-        operands.iter().all(is_text).then(|| {
-            let mut digits = std::mem::take(&mut self.scratch);
-            digits.clear();
-            let mut ends = SmallVec::<[usize; 8]>::new();
-            for number in operands.iter().filter_map(|operand| operand.as_number()) {
-                write_number(number, &mut digits);
-                ends.push(digits.len());
+        let mut string_bytes = 0;
+        for operand in operands {
+            string_bytes += operand.as_str().map(Str::len).or_else(|| operand.as_number().map(|_| 0))?;
+        }
+        if string_bytes > MAX_COPIED_TWICE {
+            return Some(self.concat_long(operands));
+        }
+        let mut text = std::mem::take(&mut self.scratch);
+        text.clear();
+        for operand in operands {
+            match operand.as_str() {
+                Some(string) => bytes::append(&mut text, string.as_bytes()),
+                None => write_number(operand.as_number()?, &mut text),
             }
-            let (mut ends, mut start) = (ends.into_iter(), 0);
-            let mut next_number =
-                || ends.next().map_or(&[][..], |end| &digits[std::mem::replace(&mut start, end)..end]);
-            let parts: SmallVec<[&[u8]; 8]> = operands
-                .iter()
-                .map(|operand| operand.as_str().map_or_else(&mut next_number, Str::as_bytes))
-                .collect();
-            let joined = self.join_strings(&parts);
-            drop(parts);
-            self.scratch = digits;
-            joined
-        })
+        }
+        let joined = self.new_string(&text);
+        self.scratch = text;
+        Some(joined)
+    }
+
+    #[inline(never)]
+    fn concat_long(&mut self, operands: &[Value]) -> std::result::Result<Str, OutOfMemory> {
+        let as_string =
+            |operand: &Value| operand.as_str().or_else(|| Some(self.number_to_string(operand.as_number()?)));
+        let parts: SmallVec<[&[u8]; 8]> = operands.iter().filter_map(as_string).map(Str::as_bytes).collect();
+        self.join_strings(&parts)
     }
 
     pub fn try_concat(&mut self, operands: &[Value]) -> Result<Outcome> {
@@ -62,7 +72,7 @@ impl Vm {
         let texts = self.slots_from(base).iter().rev().take_while(|value| is_text(value)).count();
         if texts >= 2 {
             let first = self.stack.top - texts;
-            let operands = self.slots_from(first).to_vec();
+            let operands = SmallVec::<[Value; 8]>::from_slice(self.slots_from(first));
             let joined = self.concat_text(&operands).transpose()?;
             self.stack.top = first;
             self.push(joined);

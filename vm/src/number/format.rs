@@ -7,7 +7,7 @@ const DIGITS_END: u64 = 10u64.pow(PRECISION as u32);
 /// Appends `int` in decimal.
 #[inline]
 pub fn write_int(int: i64, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(int).as_bytes());
+    crate::bytes::append(out, itoa::Buffer::new().format(int).as_bytes());
 }
 
 /// Appends `float` as `%.14g`, with `.0` added to what would look like an integer.

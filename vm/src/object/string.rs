@@ -124,7 +124,7 @@ impl Str {
             });
             let mut end = memory.add(StrObject::BYTES);
             for part in parts {
-                end.copy_from_nonoverlapping(part.as_ptr(), part.len());
+                crate::bytes::copy(part, end);
                 end = end.add(part.len());
             }
             Gc::from_address(memory as usize)
@@ -134,31 +134,31 @@ impl Str {
 
 /// The set of short strings. It holds them weakly.
 pub(crate) struct Interner {
-    strings: HashTable<Str>,
-    /// Those made since the last collection: all that a minor one can free.
-    young: Vec<Str>,
+    old: HashTable<Str>,
+    /// Those made since the last collection. Most are dead by the next, which empties this at once.
+    young: HashTable<Str>,
     seed: u32,
 }
 
 impl Interner {
     pub fn new(seed: u32) -> Interner {
-        Interner { strings: HashTable::with_capacity(400), young: Vec::with_capacity(256), seed }
+        Interner { old: HashTable::new(), young: HashTable::with_capacity(400), seed }
     }
 
     #[inline]
     pub fn intern(&mut self, heap: &mut Heap, bytes: &[u8]) -> Str {
         assert!(bytes.len() <= MAX_SHORT_STRING);
         let hash = hash_bytes(self.seed, bytes);
-        if let Some(&known) = self
-            .strings
-            .find(spread(hash), |known| known.short_hash() == hash && short_equals(known.as_bytes(), bytes))
-        {
-            return known;
-        }
-        let string = Str::short(heap, bytes, hash);
-        self.strings.insert_unique(spread(hash), string, |known| spread(known.short_hash()));
-        self.young.push(string);
-        string
+        let find = |strings: &HashTable<Str>| {
+            strings
+                .find(spread(hash), |known| {
+                    known.short_hash() == hash && short_equals(known.as_bytes(), bytes)
+                })
+                .copied()
+        };
+        find(&self.old).or_else(|| find(&self.young)).unwrap_or_else(|| {
+            *self.young.insert_unique(spread(hash), Str::short(heap, bytes, hash), table_hash).get()
+        })
     }
 
     /// The string of one byte, which [`Names`](crate::Names) keeps in place of this set.
@@ -169,20 +169,21 @@ impl Interner {
     pub fn forget_unmarked(&mut self, full: bool) {
         let is_marked = |string: Str| Heap::is_marked(string.address(), StrObject::BYTES);
         if full {
-            self.strings.retain(|string| is_marked(*string));
-            self.strings
-                .shrink_to(self.strings.len() * 2 + self.young.len(), |known| spread(known.short_hash()));
-        } else {
-            for &string in self.young.iter().filter(|&&string| !is_marked(string)) {
-                if let Ok(entry) =
-                    self.strings.find_entry(spread(string.short_hash()), |&known| known == string)
-                {
-                    entry.remove();
-                }
-            }
+            self.old.retain(|string| is_marked(*string));
+            self.old.shrink_to(self.old.len() * 2 + self.young.len(), table_hash);
         }
-        self.young.clear();
+        let made = self.young.len();
+        for string in self.young.drain().filter(|&string| is_marked(string)) {
+            self.old.insert_unique(table_hash(&string), string, table_hash);
+        }
+        if full {
+            self.young.shrink_to(made * 2, table_hash);
+        }
     }
+}
+
+fn table_hash(string: &Str) -> u64 {
+    spread(string.short_hash())
 }
 
 impl Vm {
@@ -207,12 +208,14 @@ impl Vm {
     }
 
     /// The concatenation of `parts`, copied once.
+    #[inline]
     pub fn join_strings(&mut self, parts: &[&[u8]]) -> Result<Str, OutOfMemory> {
         let len: usize = parts.iter().map(|part| part.len()).sum();
         if len <= MAX_SHORT_STRING {
             let (mut joined, mut end) = ([0; MAX_SHORT_STRING], 0);
             for part in parts {
-                joined[end..end + part.len()].copy_from_slice(part);
+                // SAFETY: all the parts together fit.
+                unsafe { crate::bytes::copy(part, joined.as_mut_ptr().add(end)) };
                 end += part.len();
             }
             return Ok(self.intern(&joined[..len]));

@@ -38,11 +38,7 @@ impl Buffer {
     #[inline]
     pub fn add(&mut self, vm: &Vm, bytes: &[u8]) -> Result<(), OutOfMemory> {
         self.reserve(vm, bytes.len())?;
-        match *bytes {
-            [] => {}
-            [byte] => self.0.push(byte),
-            _ => self.0.extend_from_slice(bytes),
-        }
+        crate::bytes::append(&mut self.0, bytes);
         Ok(())
     }
 
