@@ -1,6 +1,7 @@
 //! Raising errors, and the messages of the VM's own.
 
 use std::fmt::Display;
+use std::io::Write;
 
 use crate::bytecode::{self, Instr, Operand, Reg, VariableName};
 use crate::heap::OutOfMemory;
@@ -109,9 +110,13 @@ impl Vm {
     /// Raises `before`, the culprit's name in brackets if it has one, and `after`.
     #[cold]
     pub(crate) fn error_about(&mut self, culprit: Culprit, before: impl Display, after: &str) -> Throw {
-        let mut message = before.to_string().into_bytes();
+        let mut message = Vec::with_capacity(128);
+        // Writing to a vector cannot fail.
+        let _ = write!(message, "{before}");
         if let Some(name) = self.running_instruction().and_then(|(proto, pc)| name_of(proto, pc, culprit)) {
-            message.extend([b" (", name.kind.as_bytes(), b" '", &name.name, b"')"].concat());
+            [b" (", name.kind.as_bytes(), b" '", &name.name, b"')"]
+                .into_iter()
+                .for_each(|part| message.extend_from_slice(part));
         }
         message.extend(after.bytes());
         self.runtime_error(message)

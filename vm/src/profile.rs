@@ -296,18 +296,18 @@ pub struct CallSite {
 
 impl CallSite {
     #[inline(always)]
-    pub(crate) fn see(&self, heap: &mut crate::heap::Heap, target: Target) {
+    pub(crate) fn see(&self, heap: &mut crate::heap::Heap, caller: Proto, target: Target) {
         self.calls.set(self.calls.get().wrapping_add(1));
         if self.last.get() != target.object().bits() || target == Target::Other {
-            self.see_new(heap, target);
+            self.see_new(heap, caller, target);
         }
     }
 
     #[inline(never)]
-    fn see_new(&self, heap: &mut crate::heap::Heap, target: Target) {
+    fn see_new(&self, heap: &mut crate::heap::Heap, caller: Proto, target: Target) {
         let mut targets = self.targets.get();
         if !targets.overflowed {
-            heap.promote(target.object());
+            heap.promote_for(caller, target.object());
             targets.insert(target);
             self.targets.set(targets);
         }
@@ -325,6 +325,10 @@ impl CallSite {
 
     pub fn targets(&self) -> Few<Target> {
         self.targets.get()
+    }
+
+    pub(crate) fn target_objects(&self) -> impl Iterator<Item = Value> {
+        self.targets.get().items.into_iter().flatten().map(Target::object)
     }
 
     pub fn results(&self) -> ValueCount {

@@ -3,7 +3,8 @@ local workload = ...
 
 local function file_of(lines)
   local file = assert(io.tmpfile())
-  file:write(("1234 56.75 and the rest of the line\n"):rep(lines))
+  local block = ("1234 56.75 and the rest of the line\n"):rep(100)
+  for _ = 1, math.ceil(lines / 100) do file:write(block) end
   file:seek("set")
   return file
 end

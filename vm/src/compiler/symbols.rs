@@ -7,12 +7,23 @@ use hashbrown::HashTable;
 /// An index into the chunk's strings.
 pub(super) type Symbol = u32;
 
-#[derive(Default)]
 pub(super) struct Symbols {
     strings: Vec<Box<[u8]>>,
     /// Entries carry their hash, so that growing does not visit the strings.
     table: HashTable<(u32, Symbol)>,
     hasher: foldhash::fast::RandomState,
+}
+
+impl Default for Symbols {
+    fn default() -> Symbols {
+        // Enough for most short chunks.
+        const ROOM: usize = 28;
+        Symbols {
+            strings: Vec::with_capacity(ROOM),
+            table: HashTable::with_capacity(ROOM),
+            hasher: Default::default(),
+        }
+    }
 }
 
 impl Symbols {

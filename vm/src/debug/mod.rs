@@ -5,6 +5,8 @@
 
 mod traceback;
 
+use smallvec::SmallVec;
+
 use crate::bytecode::{self, Instr, VariableName};
 use crate::object::{Frame, FrameKind, Proto, Role, Stack, Thread};
 use crate::value::{Tag, Value};
@@ -79,8 +81,8 @@ impl Vm {
 
     /// The newest `limit` active calls of `thread`, newest first. Without `with_names` the last
     /// one's name is unknown, and its caller is left alone.
-    fn activations(&mut self, thread: Thread, limit: usize, with_names: bool) -> Vec<Activation> {
-        let mut found: Vec<Activation> = Vec::new();
+    fn activations(&mut self, thread: Thread, limit: usize, with_names: bool) -> SmallVec<[Activation; 3]> {
+        let mut found = SmallVec::<[Activation; 3]>::new();
         let (mut needs_caller, mut is_hooked) = (false, false);
         self.walk_frames(thread, |stack, location| {
             let frame = &stack.frames[location.index];
@@ -130,7 +132,10 @@ impl Vm {
     pub fn position_prefix(&mut self, level: usize) -> Vec<u8> {
         let activation = self.activations(self.thread, level.saturating_add(1), false).get(level).copied();
         match activation.and_then(|activation| activation.position.zip(activation.line())) {
-            Some(((proto, _), line)) => [proto.short_source(), format!(":{line}: ").into_bytes()].concat(),
+            Some(((proto, _), line)) => {
+                [&proto.short_source(), &b":"[..], itoa::Buffer::new().format(line).as_bytes(), b": "]
+                    .concat()
+            }
             None => Vec::new(),
         }
     }

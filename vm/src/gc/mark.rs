@@ -120,6 +120,9 @@ impl<'vm> Marker<'vm> {
     fn scan_proto(&mut self, proto: Proto) {
         proto.constants.iter().for_each(|&constant| self.mark(constant));
         proto.children.iter().for_each(|&child| self.mark(child.into()));
+        if !self.is_full {
+            proto.cached_objects().for_each(|object| self.mark(object));
+        }
     }
 
     fn scan_thread(&mut self, thread: Thread) {

@@ -7,6 +7,8 @@ use crate::vm::Vm;
 /// The least that is allocated between two collections. It fits the processor's cache.
 const MIN_NURSERY: usize = 1 << 20;
 const MAX_NURSERY: usize = 32 << 20;
+/// What an object is taken to weigh where it is not measured.
+const TYPICAL_OBJECT: usize = 96;
 /// The size of a step that names none.
 const BASIC_STEP: usize = 64 << 10;
 /// How many bytes of heap one byte of a step pays for.
@@ -95,7 +97,10 @@ impl Vm {
             (self.heap.live_bytes, pacing.allocated_since_full, pacing.stepped) = (size, 0, 0);
         } else {
             // A bigger nursery gives objects longer to die, at the price of cache misses.
-            let work = size.saturating_sub(pacing.survivors) + root_bytes + self.tiering.frames_scanned * 256;
+            // It does not help those that only wait for their finalizers.
+            let work = size.saturating_sub(pacing.survivors + self.gc.pending.len() * TYPICAL_OBJECT)
+                + root_bytes
+                + self.tiering.frames_scanned * 256;
             let ceiling = (size + 8 * MIN_NURSERY).min(MAX_NURSERY);
             pacing.nursery = match work {
                 work if work > allocated / 16 => (pacing.nursery * 2).min(ceiling),

@@ -15,6 +15,7 @@ pub(crate) use small::MAX_SIZE as MAX_SMALL_SIZE;
 use small::SmallSpace;
 pub use small::cell_size;
 
+use crate::object::Proto;
 use crate::signals::{Signal, Signals};
 use crate::value::Value;
 
@@ -278,6 +279,14 @@ impl Heap {
         {
             header.set(Header::OLD);
             self.promoted.push(value);
+        }
+    }
+
+    /// [`Heap::promote`] for what the profile of `proto` refers to. A new prototype marks those
+    /// itself if it survives, so that code that is loaded and run once can die young.
+    pub(crate) fn promote_for(&mut self, proto: Proto, value: Value) {
+        if Value::from(proto).header().is_some_and(|header| header.has(Header::SCANNED)) {
+            self.promote(value);
         }
     }
 }

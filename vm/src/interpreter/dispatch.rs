@@ -253,7 +253,7 @@ impl Vm {
                     let callee = at.get(func);
                     if let Some(closure) = callee.as_closure() {
                         let (proto, slot) = (closure.proto, at.slot(self, func));
-                        at.call_site(op).see(&mut self.heap, Target::Lua(proto));
+                        at.call_site(op).see(&mut self.heap, at.proto, Target::Lua(proto));
                         at.save(self);
                         if HOOKED {
                             self.stack.top = slot + 1 + args;
@@ -273,7 +273,7 @@ impl Vm {
                         enter!();
                     } else {
                         let host = or_slow!(callee.as_host());
-                        at.call_site(op).see(&mut self.heap, Target::Host(host));
+                        at.call_site(op).see(&mut self.heap, at.proto, Target::Host(host));
                         call_host!(host, func, args, $results);
                     }
                 }};
@@ -457,7 +457,7 @@ impl Vm {
                         && let Ok(state) = at.window(base + 1, 3).try_into()
                         && let Some((key, value)) = self.iterate(iterator, state, &op.feedback)
                     {
-                        at.call_site(op).see(&mut self.heap, Target::Host(host));
+                        at.call_site(op).see(&mut self.heap, at.proto, Target::Host(host));
                         at.set_at(base, 4, key);
                         at.set_at(base, 5, value);
                         (2..usize::from(results)).for_each(|extra| at.set_at(base, 4 + extra, Value::NIL));
@@ -466,7 +466,7 @@ impl Vm {
                     }
                     if at.get(base).tag != Tag::Closure {
                         if at.get(base).tag != Tag::Host || at.get_at(base, 3).tag == Tag::Cursor {
-                            at.call_site(op).see(&mut self.heap, Target::of(at.get(base)));
+                            at.call_site(op).see(&mut self.heap, at.proto, Target::of(at.get(base)));
                             break;
                         }
                         at.proto.call_sites[op.feedback.site()].is_called.set(true);
@@ -484,7 +484,7 @@ impl Vm {
                 Instr::Call { func, args, results } => call!(func, at.count(self, func, 1, args), results),
                 Instr::TailCall { func, args } => {
                     let callee = at.get(func);
-                    at.call_site(op).see(&mut self.heap, Target::of(callee));
+                    at.call_site(op).see(&mut self.heap, at.proto, Target::of(callee));
                     let args = at.count(self, func, 1, args);
                     if let Some(host) = callee.as_host() {
                         // The `Return` that follows passes its results on.

@@ -129,7 +129,7 @@ impl Vm {
                 let func = slot(func);
                 self.stack.top = end(func + 1, args);
                 if !self.stack.values[func].is_function() {
-                    proto.call_site(pc).see(&mut self.heap, Target::Other);
+                    proto.call_site(pc).see(&mut self.heap, proto, Target::Other);
                     proto.see_receiver(pc, &self.stack.values[func..=func]);
                 }
                 if matches!(instr, Instr::TailCall { .. }) && self.resolve_callee(func)?.tag == Tag::Closure {

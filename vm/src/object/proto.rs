@@ -5,6 +5,8 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::mem::offset_of;
 use std::rc::Rc;
 
+use smallvec::SmallVec;
+
 use crate::bytecode::{Chunk, Constant, Function, Instr};
 use crate::heap::{Gc, Header, OutOfMemory};
 use crate::object::{Closure, Str, VarCell};
@@ -124,6 +126,17 @@ impl ProtoObject {
 
 pub type Proto = Gc<ProtoObject>;
 
+impl Proto {
+    /// What its profile refers to weakly.
+    pub(crate) fn cached_objects<'a>(self) -> impl Iterator<Item = Value> + 'a {
+        let targets = self.get_ref().call_sites.iter().flat_map(CallSite::target_objects);
+        targets.chain(self.get_ref().shared_cells.iter().filter_map(|shared| match shared.get() {
+            SharedCell::Same(cell) => Some(cell.into()),
+            SharedCell::NoClosures | SharedCell::Varies => None,
+        }))
+    }
+}
+
 impl Vm {
     /// Makes a closure of the chunk's entry function, with `env` as its first upvalue.
     pub fn instantiate(&mut self, chunk: Chunk, env: Value) -> Result<Closure, OutOfMemory> {
@@ -131,11 +144,12 @@ impl Vm {
         let mut strings = vec![None; chunk.strings.len()];
         let mut protos: Vec<Proto> = Vec::with_capacity(chunk.functions.len());
         for (index, function) in chunk.functions.iter().enumerate() {
-            let constants =
-                function.constants.iter().map(|&constant| self.constant(&chunk, &mut strings, constant));
-            let constants = constants.collect::<Result<_, _>>()?;
+            let mut constants = Vec::with_capacity(function.constants.len());
+            for &constant in &function.constants {
+                constants.push(self.constant(&chunk, &mut strings, constant)?);
+            }
             let children = function.functions.iter().map(|&child| protos[child as usize]).collect();
-            protos.push(self.new_proto(&chunk, index, constants, children));
+            protos.push(self.new_proto(&chunk, index, constants.into(), children));
         }
         let entry = *protos.last().expect("a chunk has an entry function");
         Ok(self.new_closure(entry, |vm, index| vm.new_cell(if index == 0 { env } else { Value::NIL })))
@@ -168,7 +182,7 @@ impl Vm {
         children: Box<[Proto]>,
     ) -> Proto {
         let function = &chunk.functions[index];
-        let (mut field_sites, mut call_sites) = (Vec::new(), Vec::new());
+        let (mut field_keys, mut calls) = (SmallVec::<[Str; 32]>::new(), 0);
         let code: Box<[Op]> = (function.code.iter())
             .map(|&instr| {
                 let feedback = match instr {
@@ -177,14 +191,12 @@ impl Vm {
                     | Instr::GetField { key, .. }
                     | Instr::SetField { key, .. }
                     | Instr::GetMethod { key, .. } => {
-                        field_sites.push(FieldSite::new(
-                            constants[key as usize].as_str().expect("keys are strings"),
-                        ));
-                        Feedback::for_site(field_sites.len() - 1)
+                        field_keys.push(constants[key as usize].as_str().expect("keys are strings"));
+                        Feedback::for_site(field_keys.len() - 1)
                     }
                     Instr::Call { .. } | Instr::TailCall { .. } | Instr::ForInCall { .. } => {
-                        call_sites.push(CallSite::default());
-                        Feedback::for_site(call_sites.len() - 1)
+                        calls += 1;
+                        Feedback::for_site(calls - 1)
                     }
                     Instr::Loop { .. } | Instr::ForLoop { .. } => {
                         Feedback::for_loop(self.tiering.first_loop_check)
@@ -194,6 +206,8 @@ impl Vm {
                 Op { instr, feedback }
             })
             .collect();
+        let field_sites: Box<[FieldSite]> = field_keys.into_iter().map(FieldSite::new).collect();
+        let call_sites: Box<[CallSite]> = (0..calls).map(|_| CallSite::default()).collect();
         let bytes = size_of_val(&*code) * 2
             + size_of_val(&*constants) * 2
             + size_of_val(&*field_sites)
@@ -207,8 +221,8 @@ impl Vm {
             entry: self.tiering.interpret_stub.into(),
             code,
             constants,
-            field_sites: field_sites.into(),
-            call_sites: call_sites.into(),
+            field_sites,
+            call_sites,
             table_sites: function.templates.iter().map(|_| TableSite::default()).collect(),
             receivers: RefCell::default(),
             children,
@@ -232,7 +246,7 @@ impl Vm {
             (SharedCell::Varies, _) => {}
             (SharedCell::Same(known), Some(cell)) if known == cell => {}
             (SharedCell::NoClosures, Some(cell)) => {
-                self.heap.promote(cell.into());
+                self.heap.promote_for(proto, cell.into());
                 shared.set(SharedCell::Same(cell));
             }
             _ => {

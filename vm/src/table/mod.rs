@@ -128,7 +128,7 @@ impl Table {
     /// Whether scanning the table costs much more than one store did.
     pub(crate) fn is_big(self) -> bool {
         // A weak table is worth much more scanning, for most of what it is given dies young.
-        let big = if self.header.has(Header::WEAK) { 1 << 16 } else { 128 };
+        let big = if self.header.has(Header::WEAK) { 1 << 19 } else { 128 };
         self.end.get() as usize > big || self.dict().is_some_and(|dict| dict.entries().len() > big)
     }
 

@@ -5,6 +5,8 @@ mod labels;
 mod scope;
 mod stmt;
 
+use std::cell::Cell;
+
 use super::ast::{Block, Expr, ExprId, List, Tree};
 use super::codegen::{self, Scratch};
 use super::lexer::Lexer;
@@ -18,17 +20,29 @@ use scope::Variables;
 /// How deeply statements and expressions may nest.
 const MAX_DEPTH: usize = 200;
 
+/// The buffers of a longer source are not worth keeping.
+const MAX_RECYCLED_SOURCE: usize = 16 << 10;
+
+type Buffers = (Scratch, Tree, Option<Box<OpenFunction>>);
+
+thread_local! {
+    /// The emptied buffers of the previous chunk. Growing new ones is much of the work for a short one.
+    static RECYCLED: Cell<Option<Buffers>> = const { Cell::new(None) };
+}
+
 pub(super) fn parse(source: &[u8], chunk_name: &[u8]) -> Parsed<Chunk> {
+    // A finalizer may load code while its thread ends, when nothing can be kept any more.
+    let (scratch, tree, spare) = RECYCLED.try_with(Cell::take).ok().flatten().unwrap_or_default();
     let mut parser = Parser {
         lexer: Lexer::new(source, chunk_name),
         variables: Variables::default(),
-        current: Box::default(),
+        current: Box::new(OpenFunction { tree, ..OpenFunction::default() }),
         enclosing: Vec::new(),
-        spare: None,
+        spare,
         finished: Vec::new(),
         items: Vec::new(),
         depth: 0,
-        scratch: Scratch::default(),
+        scratch,
     };
     parser.declare_environment();
     parser.current.tree.function.is_vararg = true;
@@ -38,6 +52,10 @@ pub(super) fn parse(source: &[u8], chunk_name: &[u8]) -> Parsed<Chunk> {
         return Err(parser.expected(Token::Eof));
     }
     parser.finish_function(&body)?;
+    if source.len() <= MAX_RECYCLED_SOURCE {
+        parser.current.tree.clear();
+        let _ = RECYCLED.try_with(|kept| kept.set(Some((parser.scratch, parser.current.tree, parser.spare))));
+    }
     let strings = parser.lexer.symbols.into_strings();
     Ok(Chunk { source: Some(chunk_name.into()), strings, functions: parser.finished })
 }
