@@ -21,7 +21,7 @@ pub enum Mode {
 pub struct Stress {
     /// Leave compiled code at guards and calls.
     pub deopt: bool,
-    /// Collect garbage very often.
+    /// Collect garbage very often, and verify the heap each time.
     pub gc: bool,
 }
 

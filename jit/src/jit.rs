@@ -75,6 +75,9 @@ pub fn attach(vm: &mut Vm, config: Config) -> Rc<Jit> {
     if jit.profiler.is_some() {
         vm.attach_sampler(jit.clone());
     }
+    if jit.config().stress.gc {
+        vm.stress_collector();
+    }
     if jit.mode() != Mode::Off {
         vm.attach_tier(jit.clone(), jit.thresholds.calls, jit.thresholds.iterations);
     }

@@ -154,7 +154,7 @@ impl<'vm> Marker<'vm> {
 
     #[inline(always)]
     fn scan_table(&mut self, table: Table) {
-        table.mark_buffers();
+        table.for_each_buffer(|buffer, size| _ = Heap::mark(buffer, size));
         if let Some(seen) = self.shapes_seen.get_mut(table.shape().0 as usize)
             && !std::mem::replace(seen, true)
         {

@@ -8,6 +8,7 @@ mod finalize;
 mod mark;
 mod pacing;
 mod roots;
+mod verify;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -17,6 +18,7 @@ pub(crate) use mark::is_marked;
 pub(crate) use pacing::Pacing;
 pub use pacing::{GcMode, GcParameters};
 pub use roots::Roots;
+use verify::Moment;
 
 use crate::object::{Proto, SharedCell, Thread};
 use crate::signals::Signal;
@@ -53,6 +55,10 @@ impl Vm {
         self.signals.take(Signal::Collect);
         let before = self.heap.bytes();
         let compiled_roots = self.compiled_roots();
+        let is_stressed = self.gc.pacing.is_stressed();
+        if is_stressed {
+            self.verify_heap(&compiled_roots, Moment::BeforeMarking);
+        }
         if full {
             self.signals.take(Signal::CollectAll);
             self.heap.unmark_all();
@@ -82,7 +88,10 @@ impl Vm {
         self.gc.old_finalizable = self.gc.finalizable.len();
         self.gc.pending.extend(dead);
         self.forget_unmarked(full);
-        self.heap.release_unmarked();
+        if is_stressed {
+            self.verify_heap(&compiled_roots, Moment::AfterMarking);
+        }
+        self.heap.release_unmarked(is_stressed);
         self.gc.collections = self.gc.collections.wrapping_add(1);
         self.refill_pin_allowance();
         self.plan_next_collection(full, before);

@@ -2,6 +2,7 @@
 
 use crate::error::{Result, Throw};
 use crate::signals::Signal;
+use crate::stdlib::Generator;
 use crate::vm::Vm;
 
 /// The least that is allocated between two collections. It fits the processor's cache.
@@ -42,17 +43,30 @@ pub(crate) struct Pacing {
     allocated_since_full: usize,
     /// What scripts have paid towards the next full collection, in steps.
     stepped: usize,
+    /// In the stress mode, the source of its schedule.
+    stress: Option<Generator>,
 }
 
 impl Pacing {
     pub const FIRST_THRESHOLD: usize = MIN_NURSERY;
+
+    pub fn is_stressed(&self) -> bool {
+        self.stress.is_some()
+    }
 }
 
 impl Default for Pacing {
     fn default() -> Pacing {
         let parameters =
             GcParameters { mode: GcMode::default(), is_running: true, pause: 200, step_multiplier: 100 };
-        Pacing { parameters, nursery: MIN_NURSERY, survivors: 0, allocated_since_full: 0, stepped: 0 }
+        Pacing {
+            parameters,
+            nursery: MIN_NURSERY,
+            survivors: 0,
+            allocated_since_full: 0,
+            stepped: 0,
+            stress: None,
+        }
     }
 }
 
@@ -69,6 +83,13 @@ impl Vm {
     /// Makes allocation fail with "not enough memory" once this many bytes are live.
     pub fn set_memory_limit(&mut self, bytes: Option<usize>) {
         self.heap.limit = bytes.unwrap_or(usize::MAX);
+        self.set_threshold();
+    }
+
+    /// For testing: from now on collects very often, on a schedule that follows from the seed, and
+    /// verifies the heap each time.
+    pub fn stress_collector(&mut self) {
+        self.gc.pacing.stress = Some(Generator::new(self.seed(), 0));
         self.set_threshold();
     }
 
@@ -122,7 +143,16 @@ impl Vm {
         };
         // Garbage takes at most half of what the limit leaves, so that it cannot crowd out a big request.
         let room = room.min((self.heap.room().saturating_sub(pacing.survivors) / 2).max(MIN_NURSERY / 8));
-        self.heap.threshold = pacing.survivors + room;
+        self.heap.threshold = pacing.survivors + room.min(self.room_under_stress().unwrap_or(room));
+    }
+
+    /// Mostly none at all. But verifying costs as much as the heap, so a big one must get further.
+    fn room_under_stress(&mut self) -> Option<usize> {
+        const SMALL_HEAP: usize = 256 << 10;
+        let pacing = &mut self.gc.pacing;
+        let random = pacing.stress.as_mut().filter(|_| pacing.parameters.is_running)?;
+        let size = pacing.survivors + self.tiering.frames_scanned * 256;
+        Some((1 << random.up_to(19)) + size.saturating_sub(SMALL_HEAP) / 2)
     }
 
     /// Runs the collection that allocation has asked for, and enforces the memory limit.
@@ -132,7 +162,8 @@ impl Vm {
             self.signals.take(Signal::Collect);
             return Ok(());
         }
-        self.collect(self.is_full_collection_due());
+        let is_full_by_chance = self.gc.pacing.stress.as_mut().is_some_and(|random| random.up_to(3) == 0);
+        self.collect(is_full_by_chance || self.is_full_collection_due());
         if self.heap.bytes() > self.heap.room() { Err(Throw::OutOfMemory) } else { Ok(()) }
     }
 

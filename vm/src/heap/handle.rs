@@ -26,6 +26,13 @@ impl Header {
     /// The table was weak when it was last scanned.
     pub(crate) const WEAK: u8 = 64;
 
+    /// What the stress mode fills freed cells with. No object has these flags.
+    pub(crate) const POISON: u8 = 0xdb;
+
+    pub(crate) fn is_poisoned(&self) -> bool {
+        self.0.get() == Header::POISON
+    }
+
     pub(crate) fn with(flags: u8) -> Header {
         Header(Cell::new(flags))
     }

@@ -224,14 +224,18 @@ impl Heap {
         self.promoted.clear();
     }
 
-    /// Ends a collection: all that is unmarked becomes free memory.
-    pub(crate) fn release_unmarked(&mut self) {
+    /// Ends a collection: all that is unmarked becomes free memory. With `poison`, free cells are
+    /// overwritten, so that any later use of them goes wrong at once.
+    pub(crate) fn release_unmarked(&mut self, poison: bool) {
         for owner in self.owners.extract_if(self.old_owners.., |owner| !small::is_marked(owner.address)) {
             self.external_bytes -= owner.external_bytes;
             // SAFETY: the object is unreachable, and its cell has not been reused yet.
             unsafe { (owner.drop)(owner.address) };
         }
         self.old_owners = self.owners.len();
+        if poison {
+            self.small.fill_unmarked(Header::POISON);
+        }
         self.small_bytes = self.small.release_unmarked();
         self.large.release_unmarked();
     }
@@ -294,6 +298,6 @@ impl Heap {
 impl Drop for Heap {
     fn drop(&mut self) {
         self.unmark_all();
-        self.release_unmarked();
+        self.release_unmarked(false);
     }
 }

@@ -234,6 +234,17 @@ impl SmallSpace {
         self.marked_bytes = 0;
     }
 
+    /// Overwrites the cells that are about to be freed.
+    pub fn fill_unmarked(&mut self, byte: u8) {
+        for &(block, _) in self.classes.iter().flat_map(|class| &class.active) {
+            let next = |run: &Run| block.free_run(run.limit - block.start());
+            for run in std::iter::successors(block.free_run(FIRST_CELL), next) {
+                // SAFETY: the run is within its block, and holds no live object.
+                unsafe { (run.cursor as *mut u8).write_bytes(byte, run.limit - run.cursor) };
+            }
+        }
+    }
+
     /// Frees every unmarked cell, and returns the size of the marked ones.
     pub fn release_unmarked(&mut self) -> usize {
         self.runs.fill(Run::default());

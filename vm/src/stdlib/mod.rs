@@ -17,6 +17,8 @@ mod table;
 mod tests;
 mod utf8;
 
+pub(crate) use math::Generator;
+
 pub use load::load_file;
 
 use crate::error::Result;

@@ -17,6 +17,7 @@ mod lookup;
 mod meta;
 mod pin;
 mod shape;
+mod verify;
 
 use std::cell::Cell;
 use std::mem::offset_of;
@@ -152,17 +153,17 @@ impl Table {
         }
     }
 
-    /// Marks the memory that the table owns.
+    /// Visits the address and size of each allocation that the table owns.
     #[inline(always)]
-    pub(crate) fn mark_buffers(self) {
-        let mark = |buffer: usize, size| {
+    pub(crate) fn for_each_buffer(self, visit: impl Fn(usize, usize)) {
+        let visit = |buffer: usize, size| {
             if size != 0 && !Heap::is_inside(self.address(), buffer) {
-                Heap::mark(buffer, size);
+                visit(buffer, size);
             }
         };
-        mark(self.elements.get() as usize, array::size_for(self.capacity.get() as usize));
+        visit(self.elements.get() as usize, array::size_for(self.capacity.get() as usize));
         let extra_size = self.dict().map_or(Slot::size_for(self.overflow.get().into()), Dict::size);
-        mark(self.extra.get() as usize, extra_size);
+        visit(self.extra.get() as usize, extra_size);
     }
 
     /// The places of a table in slot form, in the order of its shape's keys.

@@ -1,7 +1,7 @@
 //! The xoshiro256** generator of Blackman and Vigna, seeded and projected so that it gives the
 //! sequences of PUC Lua 5.4.
 
-pub(in crate::stdlib) struct Generator {
+pub(crate) struct Generator {
     state: [u64; 4],
 }
 

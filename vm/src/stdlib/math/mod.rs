@@ -5,7 +5,7 @@ mod generator;
 use std::f64::consts::PI;
 use std::hash::{BuildHasher, RandomState};
 
-pub(super) use generator::Generator;
+pub(crate) use self::generator::Generator;
 
 use super::new_library;
 use crate::interpreter::primitive_less;
