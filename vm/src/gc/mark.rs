@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use crate::heap::{Header, Heap};
 use crate::names::Event;
-use crate::object::{FrameKind, Proto, Stack, Thread};
+use crate::object::{Proto, Stack, Thread};
 use crate::table::{Entry, Table};
 use crate::value::{Tag, TagSet, Value};
 use crate::vm::Vm;
@@ -138,12 +138,7 @@ impl<'vm> Marker<'vm> {
     /// Also clears the slots that are not in use, and gives up those that no frame can reach.
     fn scan_stack(&mut self, stack: &mut Stack) {
         stack.values[..stack.top].iter().for_each(|&value| self.mark(value));
-        // A frame's window ends less than 256 slots after its base, so only the newest can matter.
-        let reach = (stack.frames.iter().rev())
-            .take_while(|frame| frame.base as usize + 256 > stack.top)
-            .filter(|frame| frame.kind == FrameKind::Lua)
-            .map(|frame| frame.base as usize + usize::from(stack.closure(frame).proto.registers))
-            .fold(stack.top, usize::max);
+        let reach = stack.reach();
         stack.values.truncate(reach);
         stack.values[stack.top..].fill(Value::NIL);
         if self.is_full {

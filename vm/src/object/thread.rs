@@ -122,6 +122,16 @@ impl Stack {
         }
     }
 
+    /// The end of the slots that are in use, or are registers of a frame.
+    pub(crate) fn reach(&self) -> usize {
+        // A frame's window ends less than 256 slots after its base, so only the newest can matter.
+        (self.frames.iter().rev())
+            .take_while(|frame| frame.base as usize + 256 > self.top)
+            .filter(|frame| frame.kind == FrameKind::Lua)
+            .map(|frame| frame.base as usize + usize::from(self.closure(frame).proto.registers))
+            .fold(self.top, usize::max)
+    }
+
     #[cold]
     fn grow(&mut self, end: usize) {
         self.values.resize(end + (end / 4).min(4096), Value::NIL);

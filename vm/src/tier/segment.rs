@@ -242,6 +242,7 @@ impl Vm {
         self.stack.top = start;
         self.append_saved(saved);
         self.push_all(&above);
+        self.fit_stack();
         let first = self.step_for(resume).and_then(|step| self.run(step, floor));
         self.return_to_compiled(segment, first)
     }
@@ -335,11 +336,16 @@ impl Vm {
 
     fn append_saved(&mut self, saved: Box<SavedFrames>) {
         let start = self.push_all(&saved.stack.values);
-        // Frames that overlap their callee still need all their registers.
-        self.stack.reserve(self.stack.top + 256);
         self.stack.top = start + saved.stack.top;
         self.stack.frames.extend(saved.stack.frames.iter().map(|frame| frame.moved(0, start)));
         self.recycle(saved);
+    }
+
+    /// Saved frames that overlap their callee still need all their registers. A stack gets no more
+    /// than that, for there may be very many, and it counts against the memory limit.
+    fn fit_stack(&mut self) {
+        self.stack.reserve(self.stack.reach());
+        self.count_stack(self.thread);
     }
 
     /// [`Vm::expand_segments`], for the segments from this one on.
@@ -379,9 +385,9 @@ impl Vm {
         let end = self.stack.top + top.saturating_sub(start + copied);
         if copied < values.len() {
             self.push_all(&values[copied..]);
-            self.stack.reserve(self.stack.top + 256);
         }
         self.stack.top = end;
+        self.fit_stack();
         self.tiering.segments.truncate(first.extra as usize);
         self.tiering.leaving = self.tiering.leaving.min(first.extra as usize);
     }
