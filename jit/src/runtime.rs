@@ -195,7 +195,8 @@ pub extern "C" fn pack_values(
     vm.use_scratch_stack(|vm| {
         // SAFETY: the values have just been passed to, or returned to, the calling code.
         let slot = unsafe { vm.push_packed(tags, &[a, b, c][..skip_and_registers & 3]) };
-        vm.pack_slots((slot + (skip_and_registers >> 2)).min(vm.top())..vm.top()).ok()
+        let slots = (slot + (skip_and_registers >> 2)).min(vm.top())..vm.top();
+        vm.may_pack(slots.len()).then(|| vm.pack_slots(slots).ok())?
     })
 }
 

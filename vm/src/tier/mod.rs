@@ -162,7 +162,7 @@ impl Vm {
         let (proto, frame) = (closure.proto, *self.stack.frame());
         proto.code[pc].feedback.set_countdown(u16::MAX);
         let Some(tier) = self.tiering.tier.clone() else { return Ok(Step::Poll) };
-        if self.signals.any() || !self.can_enter_compiled_code() {
+        if self.signals.any() || !self.can_enter_compiled_code() || !self.may_pack(frame.varargs().len()) {
             proto.code[pc].feedback.set_countdown(1);
             return Ok(if self.signals.any() { Step::Poll } else { Step::Execute });
         }
@@ -178,6 +178,13 @@ impl Vm {
             entry,
             [frame.is_tail_call.into(), closure.address() as u64, registers as u64, varargs as u64, 0, 0],
         )
+    }
+
+    /// Whether compiled code may take so many values off the stack and keep them. Deep in a
+    /// recursion it may not, for only the stack's limit bounds what all the levels hold together.
+    pub fn may_pack(&self, count: usize) -> bool {
+        const SHALLOW: usize = 16;
+        count < Packed::MANY || self.tiering.segments.len() < SHALLOW
     }
 
     /// An array of exactly these stack values: how compiled code holds varargs of unknown number.
