@@ -114,8 +114,9 @@ fn transform(call: &mut Call<'_>, change: impl Fn(&mut [u8])) -> Result<Return> 
 fn rep(call: &mut Call<'_>) -> Result<Return> {
     let (text, count, separator) =
         (call.bytes(1)?, call.int(2)?.max(0) as usize, call.optional(3, &[][..], Call::bytes)?);
-    let Some(total) = (text.len() + separator.len()).checked_mul(count).filter(|&total| total <= MAX_RESULT)
-    else {
+    let total = (text.len() + separator.len()).checked_mul(count).filter(|&total| total <= i64::MAX as usize);
+    total.map(|total| call.heap.check_room(total)).transpose()?;
+    let Some(total) = total.filter(|&total| total <= MAX_RESULT) else {
         return Err(call.error("resulting string too large"));
     };
     let mut buffer = Buffer::take(call);
