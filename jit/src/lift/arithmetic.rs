@@ -222,7 +222,9 @@ impl Lifter<'_> {
                 let shifter = lifter.b.float(SHIFTER);
                 let shifted = lifter.b.fadd(float, shifter);
                 let bits = lifter.b.float_to_bits(shifted);
-                let int = lifter.sub(bits, SHIFTER.to_bits());
+                // Taking only those bits keeps it so small that converting it back is exact.
+                let raised = lifter.shl(bits, 13);
+                let int = lifter.shr_s(raised, 13);
                 let back = lifter.b.int_to_float(int);
                 let is_exact = lifter.b.feq(back, float);
                 lifter.guard(is_exact, Reason::Range)?;

@@ -43,7 +43,7 @@ impl Lifter<'_> {
         word.node(self)
     }
 
-    binary_operations!(add, sub, and, or, xor, shl, shr_u, eq, ne, lt, le, lt_u, le_u);
+    binary_operations!(add, sub, and, or, xor, shl, shr_u, shr_s, eq, ne, lt, le, lt_u, le_u);
 
     pub(super) fn select(&mut self, condition: NodeId, then: impl Word, otherwise: impl Word) -> NodeId {
         let (then, otherwise) = (self.word(then), self.word(otherwise));
