@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Lines};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStdout, Stdio};
 
-use crate::support::{moontide, run};
+use crate::support::{Folder, Run, moontide, root, run};
 
 const MODES: [&str; 3] = ["--jit=off", "--jit=on", "--jit=eager"];
 
@@ -29,6 +29,63 @@ fn a_timeout_cannot_be_caught() {
             run(&[mode, "--timeout=0.3", "-e", "while true do pcall(function() while true do end end) end"]);
         assert!(outcome.status.code() == Some(124) && outcome.stderr.contains("timed out"), "{outcome:?}");
     }
+}
+
+/// A script of `tests/limits/`. The rows that need no options are in `tests/lua/limits/`.
+fn script(name: &str) -> String {
+    root().join("tests/limits").join(name).display().to_string()
+}
+
+#[test]
+fn a_timeout_ends_every_kind_of_endless_work() {
+    let script = script("endless.lua");
+    for case in run(&[&script]).success().lines() {
+        for mode in ["--jit=on", "--jit=eager"] {
+            let outcome = run(&[mode, "--timeout=0.15", &script, case]);
+            // The last resort, for a script that does not notice, gives no traceback.
+            let was_noticed = outcome.stderr.contains("timed out\nstack traceback");
+            assert!(outcome.status.code() == Some(124) && was_noticed, "{case} {mode}: {outcome:#?}");
+        }
+    }
+}
+
+#[test]
+fn every_kind_of_growth_stops_at_the_memory_limit() {
+    for mode in MODES {
+        run(&[mode, "--max-memory=8M", "--timeout=120", &script("memory.lua")]).success();
+    }
+}
+
+#[test]
+fn guesses_that_keep_failing_cause_only_so_many_compilations() {
+    let folder = Folder::with(&[]);
+    let compilations = |rounds| {
+        folder.run(&["--jit=eager", "--jit-stats=stats", &script("unstable.lua"), rounds]).success();
+        folder.json("stats")["compilations"].as_u64().unwrap()
+    };
+    let (early, late) = (compilations("500"), compilations("5000"));
+    assert!(early > 0 && late < 2 * early && late < 100, "{early}, then {late}");
+}
+
+/// An emulator makes code of its own, so this cannot run in one.
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[test]
+fn a_system_that_refuses_executable_memory_gets_the_interpreter() {
+    use std::os::unix::process::CommandExt;
+
+    let mut command = moontide();
+    let refuse = || {
+        let [flags, unused] = [libc::PR_MDWE_REFUSE_EXEC_GAIN, 0].map(libc::c_ulong::from);
+        // SAFETY: this sets a flag of the calling process, and takes no pointers.
+        let failed = unsafe { libc::prctl(libc::PR_SET_MDWE, flags, unused, unused, unused) } != 0;
+        if failed { Err(std::io::Error::last_os_error()) } else { Ok(()) }
+    };
+    // SAFETY: `refuse` makes one system call.
+    unsafe { command.pre_exec(refuse) };
+    let sum = "local s = 0 for i = 1, 1000 do s = s + i end print(s)";
+    let outcome = command.args(["--jit=eager", "--jit-report", "-e", sum]).run();
+    assert!(outcome.stderr.contains("stays interpreted: cannot generate code"), "{outcome:#?}");
+    assert_eq!(outcome.success(), "500500\n");
 }
 
 #[test]

@@ -93,3 +93,14 @@ fn edge_cases_under_deopt_stress() {
 fn edge_cases_under_gc_stress() {
     check_tests("tests/lua/edge", &["--jit=eager", "--jit-stress=gc"]);
 }
+
+#[test]
+fn edge_cases_and_regressions_under_both_stresses() {
+    check_tests("tests/lua/edge", &["--jit=eager", "--jit-stress=deopt,gc", "--seed=1"]);
+    check_tests("tests/lua/regressions", &["--jit=eager", "--jit-stress=deopt,gc", "--seed=1"]);
+}
+
+#[test]
+fn programs_under_both_stresses() {
+    check_programs(&["--jit=eager", "--jit-stress=deopt,gc", "--seed=1"]);
+}
