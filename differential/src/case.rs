@@ -1,0 +1,95 @@
+//! Compares the runs of one program.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use crate::isolate::isolated;
+use crate::puc;
+use crate::shrink::shrink;
+use crate::transcript::difference;
+use crate::variant::Variant;
+
+/// Limits on processor time, in seconds. A run takes milliseconds, but far more in an emulator.
+const REFERENCE_LIMIT: u32 = 1;
+const LIMIT: u32 = 4;
+
+#[derive(Clone, Copy)]
+pub struct Case<'a> {
+    pub program: &'a str,
+    /// For the VM's hashing and stress schedules.
+    pub seed: u64,
+}
+
+pub struct Failure {
+    /// Absent if no variant fails when it is run alone.
+    pub variant: Option<Variant>,
+    pub symptom: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.variant {
+            Some(variant) => write!(f, "{variant}: {}", self.symptom),
+            None => write!(f, "not repeatable: {}", self.symptom),
+        }
+    }
+}
+
+impl Case<'_> {
+    /// On success, the names of what happened in the plain modes.
+    pub fn check(self, variants: &[Variant]) -> Result<Vec<String>, Failure> {
+        match self.compare(variants) {
+            Ok(events) => Ok(events.lines().map(String::from).collect()),
+            Err(symptom) => Err(variants
+                .iter()
+                .find_map(|&variant| {
+                    Some(Failure { variant: Some(variant), symptom: self.compare(&[variant]).err()? })
+                })
+                .unwrap_or(Failure { variant: None, symptom })),
+        }
+    }
+
+    fn compare(self, variants: &[Variant]) -> Result<String, String> {
+        const FAILED: &str = "failed: ";
+        let report = isolated(LIMIT * variants.len() as u32, || {
+            self.compare_here(variants).unwrap_or_else(|symptom| format!("{FAILED}{symptom}"))
+        })?;
+        report.strip_prefix(FAILED).map_or(Ok(report.clone()), |symptom| Err(symptom.into()))
+    }
+
+    fn compare_here(self, variants: &[Variant]) -> Result<String, String> {
+        let expected = puc::run(self.program).ok_or("the program is not valid Lua")?;
+        let mut events = BTreeSet::new();
+        for &variant in variants {
+            let (found, stats) = variant.run(self.program, self.seed).map_err(|error| error.to_string())?;
+            difference(&expected, &found).map_or(Ok(()), Err)?;
+            if stats.declined != 0 {
+                return Err("the compiler declined hot code".into());
+            }
+            if Variant::PLAIN.contains(&variant) {
+                let counts = [
+                    ("compile", stats.compilations),
+                    ("deoptimize", stats.deopts),
+                    ("invalidate", stats.invalidations),
+                ];
+                events.extend(
+                    counts.into_iter().chain(stats.passes).filter(|event| event.1 > 0).map(|event| event.0),
+                );
+            }
+        }
+        Ok(Vec::from_iter(events).join("\n"))
+    }
+
+    /// A smaller program that fails in the same way.
+    pub fn shrink(self, variant: Variant, symptom: &str) -> String {
+        // The start of a symptom tells a wrong result from a crash, and one panic from another.
+        let kind = |symptom: &str| symptom.lines().next().unwrap_or_default().replace(char::is_numeric, "");
+        shrink(self.program, |program| {
+            isolated(REFERENCE_LIMIT, || puc::run(program).is_some().to_string())
+                .is_ok_and(|valid| valid == "true")
+                && Case { program, ..self }
+                    .compare(&[variant])
+                    .is_err_and(|other| kind(&other) == kind(symptom))
+        })
+    }
+}
