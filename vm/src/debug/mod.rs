@@ -193,9 +193,10 @@ impl Vm {
         ))
     }
 
-    /// Changes a call's local `n`, and returns its name.
+    /// Changes a call's local `n`, and returns its name. A host function's slots are refused, for
+    /// they keep alive what its Rust code is using.
     pub fn set_local(&mut self, activation: &Activation, n: i64, value: Value) -> Option<Vec<u8>> {
-        let (name, slot) = self.find_local(activation, n)?;
+        let (name, slot) = self.find_local(activation, n).filter(|_| activation.position.is_some())?;
         let register = &mut self.stack_at(activation.location).values[slot];
         match register.as_cell() {
             Some(cell) => self.set_cell(cell, value),
