@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::cell::RefCell;
-use std::ops::Deref;
+use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use moontide_vm::{self as vm, Call, Return};
@@ -50,6 +50,13 @@ impl<T> Deref for Contained<T> {
     #[inline(always)]
     fn deref(&self) -> &T {
         self.0.as_ref().expect("only a userdata's value is taken, and its users check")
+    }
+}
+
+impl<T> DerefMut for Contained<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().expect("only a userdata's value is taken, and its users check")
     }
 }
 

@@ -9,6 +9,7 @@
 //! captures a handle does not keep its own VM alive.
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
+use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::rc::Rc;
 
@@ -44,7 +45,6 @@ impl Shared {
     }
 
     /// Gives the VM to `body`, which must run no host code unless the caller holds a lease.
-    /// A panic loses the baton, so a VM that a bug has left inconsistent is not used again.
     #[inline(always)]
     pub fn with_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Result<T> {
         self.try_with_vm(body).ok_or_else(|| self.unavailable())
@@ -111,35 +111,38 @@ impl Shared {
 }
 
 /// A borrow of a `RefCell` that keeps the cell alive. The guard comes first, so is dropped first.
-pub(crate) struct OwnedRef<T: 'static>(Ref<'static, T>, Rc<RefCell<T>>);
+pub(crate) struct Owned<G, T> {
+    guard: G,
+    _cell: Rc<RefCell<T>>,
+}
 
-/// The exclusive [`OwnedRef`].
-pub(crate) struct OwnedRefMut<T: 'static>(RefMut<'static, T>, Rc<RefCell<T>>);
+pub(crate) type OwnedRef<T> = Owned<Ref<'static, T>, T>;
+pub(crate) type OwnedRefMut<T> = Owned<RefMut<'static, T>, T>;
 
 impl<T> OwnedRef<T> {
     pub fn new(cell: Rc<RefCell<T>>) -> Option<Self> {
-        // SAFETY: the `Rc` outlives the guard, which is lent out only through `&self`.
-        Some(OwnedRef(unsafe { &*Rc::as_ptr(&cell) }.try_borrow().ok()?, cell))
-    }
-
-    pub fn get(&self) -> &T {
-        let OwnedRef(guard, _cell) = self;
-        guard
+        // SAFETY: the `Rc` outlives the guard, which only lends for as long as `self` is borrowed.
+        Some(Owned { guard: unsafe { &*Rc::as_ptr(&cell) }.try_borrow().ok()?, _cell: cell })
     }
 }
 
 impl<T> OwnedRefMut<T> {
     pub fn new(cell: Rc<RefCell<T>>) -> Option<Self> {
         // SAFETY: as for `OwnedRef`.
-        Some(OwnedRefMut(unsafe { &*Rc::as_ptr(&cell) }.try_borrow_mut().ok()?, cell))
+        Some(Owned { guard: unsafe { &*Rc::as_ptr(&cell) }.try_borrow_mut().ok()?, _cell: cell })
     }
+}
 
-    pub fn get(&self) -> &T {
-        let OwnedRefMut(guard, _cell) = self;
-        guard
+impl<G: Deref<Target = T>, T> Deref for Owned<G, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.guard
     }
+}
 
-    pub fn get_mut(&mut self) -> &mut T {
-        &mut self.0
+impl<G: DerefMut<Target = T>, T> DerefMut for Owned<G, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.guard
     }
 }

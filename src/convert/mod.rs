@@ -6,6 +6,7 @@ mod single;
 
 pub(crate) use multi::IfAny;
 pub use multi::{MultiValue, Variadic};
+pub(crate) use single::from_lua;
 
 use crate::error::Result;
 use crate::lua::Lua;

@@ -34,8 +34,8 @@ macro_rules! into_lua {
 
 /// Implements [`FromLua`] by how a raw value is read.
 macro_rules! from_lua {
-    ($($type:ty),+ => |$raw:ident| $read:expr) => {$(
-        impl FromLua for $type {
+    ([$($generics:tt)*] $type:ty => |$raw:ident| $read:expr) => {
+        impl<$($generics)*> FromLua for $type {
             fn from_lua(value: Value, lua: &Lua) -> Result<Self> {
                 lua.through_stack(value)
             }
@@ -45,8 +45,12 @@ macro_rules! from_lua {
                 $read
             }
         }
+    };
+    ($($type:ty),+ => |$raw:ident| $read:expr) => {$(
+        from_lua!([] $type => |$raw| $read);
     )+};
 }
+pub(crate) use from_lua;
 
 into_lua!(Value, &Value => |value, stack| value.push_to(stack));
 from_lua!(Value => |raw| Ok(raw.into_value()));
@@ -97,6 +101,7 @@ fn root_if(raw: Raw<'_>, fits: bool, expected: &str) -> Result<Root> {
     if fits { Ok(Root::new(raw.lua, raw.value)) } else { Err(raw.mismatch(expected)) }
 }
 
+#[cold]
 fn coerce_to_int(raw: Raw<'_>) -> Result<i64> {
     let number = raw.value.to_number().ok_or_else(|| raw.mismatch("number"))?;
     number.to_int().ok_or_else(|| Error::new(ErrorKind::Conversion, "number has no integer representation"))
@@ -127,13 +132,4 @@ impl<T: IntoLua> IntoLua for Option<T> {
     }
 }
 
-impl<T: FromLua> FromLua for Option<T> {
-    fn from_lua(value: Value, lua: &Lua) -> Result<Self> {
-        lua.through_stack(value)
-    }
-
-    #[inline]
-    fn from_raw(raw: Raw<'_>) -> Result<Self> {
-        if raw.value.is_nil() { Ok(None) } else { raw.convert().map(Some) }
-    }
-}
+from_lua!([T: FromLua] Option<T> => |raw| if raw.value.is_nil() { Ok(None) } else { raw.convert().map(Some) });

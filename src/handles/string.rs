@@ -54,6 +54,7 @@ impl LuaString {
     }
 }
 
+#[inline]
 pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
     str::from_utf8(bytes).map_err(|_| Error::new(ErrorKind::Conversion, "string is not valid UTF-8"))
 }

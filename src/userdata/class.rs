@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use moontide_vm::{self as vm, Call, Event, Members, Return, Vm};
 
-use super::{MetaMethod, UserData, UserDataFields, UserDataMethods, UserDataRef, UserDataRefMut, short_name};
+use super::{MetaMethod, Receiver, UserData, UserDataFields, UserDataMethods, short_name};
 use crate::convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
 use crate::error::Result;
 use crate::handles::{Function, Table};
@@ -104,15 +104,17 @@ impl<T: UserData> Declarations<'_, T> {
         &self,
         method: impl Fn(&Lua, &T, A) -> Result<R> + 'static,
     ) -> Result<Function> {
-        self.lua.create_function(move |lua, (this, args): (UserDataRef<T>, A)| method(lua, &this, args))
+        self.lua.create_function(move |lua, (this, args): (Receiver<T>, A)| {
+            this.with(|this| method(lua, this, args))
+        })
     }
 
     fn method_mut<A: FromLuaMulti, R: IntoLuaMulti>(
         &self,
         method: impl Fn(&Lua, &mut T, A) -> Result<R> + 'static,
     ) -> Result<Function> {
-        self.lua.create_function(move |lua, (mut this, args): (UserDataRefMut<T>, A)| {
-            method(lua, &mut this, args)
+        self.lua.create_function(move |lua, (this, args): (Receiver<T>, A)| {
+            this.with_mut(|this| method(lua, this, args))
         })
     }
 }

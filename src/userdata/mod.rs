@@ -6,12 +6,11 @@ mod members;
 use std::any::type_name;
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
-use std::rc::Rc;
 
 pub use members::{MetaMethod, UserDataFields, UserDataMethods};
 
 use crate::callback::Contained;
-use crate::convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
+use crate::convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti, from_lua};
 use crate::error::{Error, ErrorKind, Result};
 use crate::handles::{Function, Root};
 use crate::lua::Lua;
@@ -62,14 +61,40 @@ fn short_name<T>() -> &'static str {
 }
 
 #[inline(always)]
-fn cell_of<T: 'static>(raw: Raw<'_>) -> Result<Rc<Cell<T>>> {
-    let cell = raw.value.as_userdata().and_then(|userdata| userdata.shared_data());
-    cell.ok_or_else(|| raw.mismatch(short_name::<T>()))
+fn cell_of<T, C>(raw: Raw<'_>, find: impl FnOnce(moontide_vm::Userdata) -> Option<C>) -> Result<C> {
+    raw.value.as_userdata().and_then(find).ok_or_else(|| raw.mismatch(short_name::<T>()))
+}
+
+/// Passes on a borrow if it was granted and the value is still there.
+#[inline(always)]
+fn checked<T, G: Deref<Target = Contained<T>>>(guard: Option<G>) -> Result<G> {
+    match guard {
+        Some(guard) if guard.0.is_some() => Ok(guard),
+        Some(_) => Err(borrow_error::<T>("has been taken")),
+        None => Err(borrow_error::<T>("is already borrowed")),
+    }
 }
 
 #[cold]
 fn borrow_error<T>(problem: &str) -> Error {
     Error::new(ErrorKind::Borrow, format!("this {} {problem}", short_name::<T>()))
+}
+
+/// A method's first argument. The stack keeps that alive for the call, which this must not outlast.
+struct Receiver<T: 'static>(&'static Cell<T>);
+
+from_lua!([T] Receiver<T> => |raw| cell_of::<T, _>(raw, |userdata| userdata.data()).map(Receiver));
+
+impl<T> Receiver<T> {
+    #[inline(always)]
+    fn with<R>(self, method: impl FnOnce(&T) -> Result<R>) -> Result<R> {
+        checked(self.0.try_borrow().ok()).and_then(|guard| method(&guard))
+    }
+
+    #[inline(always)]
+    fn with_mut<R>(self, method: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
+        checked(self.0.try_borrow_mut().ok()).and_then(|mut guard| method(&mut guard))
+    }
 }
 
 /// A shared borrow of a userdata's value. As a callback's parameter it accepts a userdata of type `T`.
@@ -78,42 +103,19 @@ pub struct UserDataRef<T: 'static>(OwnedRef<Contained<T>>);
 /// An exclusive borrow of a userdata's value. As a callback's parameter it accepts a userdata of type `T`.
 pub struct UserDataRefMut<T: 'static>(OwnedRefMut<Contained<T>>);
 
-impl<T> FromLua for UserDataRef<T> {
-    fn from_lua(value: Value, lua: &Lua) -> Result<Self> {
-        lua.through_stack(value)
-    }
-
-    #[inline(always)]
-    fn from_raw(raw: Raw<'_>) -> Result<Self> {
-        match OwnedRef::new(cell_of::<T>(raw)?) {
-            Some(guard) if guard.get().0.is_some() => Ok(UserDataRef(guard)),
-            Some(_) => Err(borrow_error::<T>("has been taken")),
-            None => Err(borrow_error::<T>("is mutably borrowed")),
-        }
-    }
-}
-
-impl<T> FromLua for UserDataRefMut<T> {
-    fn from_lua(value: Value, lua: &Lua) -> Result<Self> {
-        lua.through_stack(value)
-    }
-
-    #[inline(always)]
-    fn from_raw(raw: Raw<'_>) -> Result<Self> {
-        match OwnedRefMut::new(cell_of::<T>(raw)?) {
-            Some(guard) if guard.get().0.is_some() => Ok(UserDataRefMut(guard)),
-            Some(_) => Err(borrow_error::<T>("has been taken")),
-            None => Err(borrow_error::<T>("is already borrowed")),
-        }
-    }
-}
+from_lua!([T] UserDataRef<T> => |raw| {
+    checked(OwnedRef::new(cell_of::<T, _>(raw, |userdata| userdata.shared_data())?)).map(UserDataRef)
+});
+from_lua!([T] UserDataRefMut<T> => |raw| {
+    checked(OwnedRefMut::new(cell_of::<T, _>(raw, |userdata| userdata.shared_data())?)).map(UserDataRefMut)
+});
 
 impl<T> Deref for UserDataRef<T> {
     type Target = T;
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        self.0.get()
+        &self.0
     }
 }
 
@@ -122,14 +124,14 @@ impl<T> Deref for UserDataRefMut<T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        self.0.get()
+        &self.0
     }
 }
 
 impl<T> DerefMut for UserDataRefMut<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
-        self.0.get_mut().0.as_mut().expect("it was there when the borrow began")
+        &mut self.0
     }
 }
 
@@ -161,7 +163,7 @@ impl AnyUserData {
 
     /// Moves the value out. From then on, every borrow fails.
     pub fn take<T: 'static>(&self) -> Result<T> {
-        Ok(self.borrow_mut::<T>()?.0.get_mut().take().expect("it was there when the borrow began"))
+        Ok(self.borrow_mut::<T>()?.0.take().expect("it was there when the borrow began"))
     }
 
     /// `userdata[key]`.

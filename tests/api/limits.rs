@@ -108,3 +108,30 @@ fn each_vm_on_each_thread_has_its_own_deadline() {
         }
     });
 }
+
+#[test]
+fn a_long_callback_can_notice_the_deadline() -> Result<()> {
+    let lua = Lua::new();
+    let wait =
+        lua.create_function(|lua, ()| std::iter::repeat(()).try_for_each(|()| lua.check_interrupt()))?;
+    lua.set_deadline(Some(Instant::now() + Duration::from_millis(20)))?;
+    assert_eq!(kind(wait.call::<()>(())), ErrorKind::Timeout);
+    assert_eq!(kind(lua.check_interrupt()), ErrorKind::Timeout);
+    Ok(())
+}
+
+#[test]
+fn debug_cannot_take_a_value_from_under_rust_code() -> Result<()> {
+    let lua = Lua::builder().libraries(StdLib::SAFE | StdLib::DEBUG).build()?;
+    let code = "return ('a'):rep(20000):gsub('a', function()
+        if not done then
+            done = true
+            for level = 2, 3 do for n = 1, 10 do debug.setlocal(level, n, nil) end end
+            collectgarbage()
+            other = ('z'):rep(20000)
+        end
+        return 'b'
+    end), nil";
+    assert_eq!(eval::<String>(&lua, code), "b".repeat(20000));
+    Ok(())
+}

@@ -3,6 +3,7 @@
 mod calls;
 mod conversions;
 mod errors;
+mod jit;
 mod lifetimes;
 mod limits;
 #[cfg(feature = "serde")]

@@ -1,6 +1,6 @@
 //! Rust values that scripts can hold.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
@@ -26,6 +26,8 @@ pub struct UserdataObject {
     pub(crate) members: Option<Members>,
     /// A `RefCell<T>`.
     data: Rc<dyn Any>,
+    /// That of `T`, so that checking it takes no virtual call.
+    type_id: TypeId,
 }
 
 pub type Userdata = Gc<UserdataObject>;
@@ -34,7 +36,9 @@ impl Userdata {
     /// The Rust value, if it is a `T`. It is valid for as long as the userdata is.
     #[inline]
     pub fn data<'a, T: Any>(self) -> Option<&'a RefCell<T>> {
-        self.get_ref().data.downcast_ref()
+        let object = self.get_ref();
+        // SAFETY: `new_userdata` made both fields from the same `T`.
+        (object.type_id == TypeId::of::<T>()).then(|| unsafe { &*Rc::as_ptr(&object.data).cast() })
     }
 
     /// [`Userdata::data`] for a holder that may outlast the userdata.
@@ -58,6 +62,7 @@ impl Vm {
             metatable: Cell::new(None),
             members,
             data: Rc::new(RefCell::new(data)),
+            type_id: TypeId::of::<T>(),
         };
         let userdata = self.heap.place_owner(object, size_of::<T>());
         self.set_metatable(Value::from(userdata), metatable);

@@ -142,20 +142,6 @@ impl Vm {
         Some(self.run_compiled(proto.entry(), [is_tail_call.into(), closure.address() as u64, tags, a, b, c]))
     }
 
-    /// Starts the call in `slot` for Rust code. If its function has code, that takes the arguments
-    /// as they are, and no interpreter frame is made.
-    #[inline(always)]
-    pub(crate) fn try_direct_call(&mut self, slot: usize) -> Option<Result<Step>> {
-        let [callee, args @ ..] = &self.stack.values[slot..self.stack.top] else { return None };
-        let closure = callee.as_closure().filter(|closure| closure.proto.has_code())?;
-        if args.len() > Packed::ARGUMENT_REGISTERS || !self.can_enter_compiled_code() {
-            return None;
-        }
-        let (tags, [a, b, c]) = self.tiering.transfer.pack(args);
-        self.stack.frames.push(Frame::new(FrameKind::Compiled, slot, slot + 1));
-        Some(self.run_compiled(closure.proto.entry(), [0, closure.address() as u64, tags, a, b, c]))
-    }
-
     /// The back edge at `pc` has been taken, and its countdown has run out.
     #[cold]
     pub(crate) fn loop_is_hot(&mut self, closure: Closure, pc: usize) -> Result<Step> {
