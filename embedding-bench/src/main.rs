@@ -1,0 +1,109 @@
+//! Times the boundary between Rust and Lua. Every engine runs this same source.
+//!
+//! Prints a line for each case whose name contains the argument: the name, a tab, and the
+//! nanoseconds of this thread's CPU time that one operation took in the best round.
+
+use std::hint::black_box;
+
+use cpu_time::ThreadTime;
+use engine::{Function, Lua, Result, StdLib, UserData, UserDataFields, UserDataMethods};
+#[cfg(not(feature = "moontide"))]
+use mlua as engine;
+#[cfg(feature = "moontide")]
+use moontide as engine;
+
+const ROUNDS: usize = 25;
+const OPERATIONS: i64 = 500_000;
+const VMS: i64 = 300;
+
+/// Has only a method, so an engine may find that in a plain table.
+struct Counter(i64);
+
+impl UserData for Counter {
+    fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
+        methods.add_method_mut("add", |_, this, step: i64| {
+            this.0 += step;
+            Ok(this.0)
+        });
+    }
+}
+
+struct Body(i64);
+
+impl UserData for Body {
+    fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
+        fields.add_field_method_get("x", |_, this| Ok(this.0));
+        fields.add_field_method_set("x", |_, this, x: i64| {
+            this.0 = x;
+            Ok(())
+        });
+    }
+
+    fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
+        methods.add_method("plus", |_, this, step: i64| Ok(this.0 + step));
+    }
+}
+
+/// Each is the body of a loop that must leave `sum` at the number of iterations.
+const LOOPS: [(&str, &str); 6] = [
+    ("Lua calls host, integers", "sum = add(sum, 1)"),
+    ("Lua calls host, a string", "sum = sum + #initial('moontide')"),
+    ("userdata method", "sum = counter:add(1)"),
+    ("userdata method beside fields", "sum = body:plus(sum)"),
+    ("userdata field read", "sum = sum + body.x"),
+    ("userdata field write", "body.x = i if i == n then sum = body.x end"),
+];
+
+fn measure(name: &str, count: i64, mut round: impl FnMut() -> Result<i64>) -> Result<()> {
+    if !name.contains(&std::env::args().nth(1).unwrap_or_default()) {
+        return Ok(());
+    }
+    let mut best = f64::INFINITY;
+    for _ in 0..ROUNDS {
+        let start = ThreadTime::now();
+        assert_eq!(round()?, count, "{name}");
+        best = best.min(start.elapsed().as_secs_f64());
+    }
+    println!("{name}\t{:.1}", best * 1e9 / count as f64);
+    Ok(())
+}
+
+/// The libraries that all engines have, and that reach nothing outside.
+#[cfg(not(feature = "moontide"))]
+fn small_vm() -> Result<Lua> {
+    Lua::new_with(StdLib::TABLE | StdLib::STRING | StdLib::MATH, Default::default())
+}
+
+#[cfg(feature = "moontide")]
+fn small_vm() -> Result<Lua> {
+    Lua::builder().libraries(StdLib::BASE | StdLib::TABLE | StdLib::STRING | StdLib::MATH).build()
+}
+
+fn main() -> Result<()> {
+    let lua = Lua::new();
+    let add: Function = lua.load("return function(a, b) return a + b end").eval()?;
+    measure("host calls Lua, integers", OPERATIONS, || {
+        (0..OPERATIONS).try_fold(0, |sum, _| add.call((sum, 1)))
+    })?;
+
+    let longer: Function = lua.load("return function(n, text) return n + #text - 7 end").eval()?;
+    measure("host calls Lua, a string", OPERATIONS, || {
+        (0..OPERATIONS).try_fold(0, |sum, _| longer.call((sum, black_box("moontide"))))
+    })?;
+
+    let add = lua.create_function(|_, (a, b): (i64, i64)| Ok(a + b))?;
+    let initial = lua.create_function(|_, text: String| Ok(text[..1].to_owned()))?;
+    for (name, body) in LOOPS {
+        let code = format!(
+            "local n, add, initial, counter, body = ... local sum = 0 for i = 1, n do {body} end return sum"
+        );
+        let run = lua.load(&code).into_function()?;
+        measure(name, OPERATIONS, || run.call((OPERATIONS, &add, &initial, Counter(0), Body(1))))?;
+    }
+
+    let use_once = |lua: Lua| lua.load("return 1").call::<i64>(());
+    measure("new default VM, one chunk, drop", VMS, || (0..VMS).map(|_| use_once(Lua::new())).sum())?;
+    measure("new VM of four libraries, one chunk, drop", VMS, || {
+        (0..VMS).map(|_| use_once(small_vm()?)).sum()
+    })
+}
