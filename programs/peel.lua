@@ -1,27 +1,30 @@
--- Weighted sums that start as the integer 0 and go on as floats: work for `peel`.
+-- A body on a spring, moved with immutable vectors that start out as the caller's: work for `peel`.
 local scale = tonumber(arg[1]) or 1
 
-local function score(weights, features)
-  local sum = 0
-  for i = 1, #weights do
-    sum = sum + weights[i] * features[i]
-  end
-  return sum
+local Vector = {}
+Vector.__index = Vector
+
+local function vector(x, y)
+  return setmetatable({ x = x, y = y }, Vector)
 end
 
-local weights, samples = {}, {}
-for i = 1, 24 do weights[i] = (i % 5 - 2) / 4 end
-for s = 1, 200 do
-  local features = {}
-  for i = 1, #weights do features[i] = (s * i % 17) / 8 end
-  samples[s] = features
+function Vector:plus(other, factor)
+  return vector(self.x + other.x * factor, self.y + other.y * factor)
 end
 
-local accepted = 0
-for round = 1, 12000 * scale do
-  local threshold = round % 7 / 4
-  for s = 1, #samples do
-    if score(weights, samples[s]) > threshold then accepted = accepted + 1 end
+local function swing(position, velocity, steps)
+  for _ = 1, steps do
+    velocity = velocity:plus(position, -0.01)
+    position = position:plus(velocity, 0.01)
+  end
+  return position, velocity
+end
+
+local bodies = {}
+for i = 1, 10 do bodies[i] = { position = vector(i + 0.5, 0.0), velocity = vector(0.0, 1 / i) } end
+for _ = 1, 4000 * scale do
+  for _, body in ipairs(bodies) do
+    body.position, body.velocity = swing(body.position, body.velocity, 100)
   end
 end
-print(accepted)
+print(("%.4f %.4f"):format(bodies[10].position.x, bodies[10].position.y))

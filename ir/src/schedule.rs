@@ -310,7 +310,7 @@ impl<'a> Hazards<'a> {
     /// Where a floating node goes, given its earliest place and the common dominator of its uses.
     pub fn best_place(&self, graph: &Graph, node: NodeId, early: NodeId, mut late: NodeId) -> NodeId {
         let cfg = self.cfg;
-        if graph.op(node).signature().is_some() {
+        if matches!(graph.op(node), Op::Add | Op::Sub) {
             late = deepest(cfg, [early, above_back_edge(graph, cfg, late)].into_iter());
         }
         if let Some(address) = graph.address(node) {

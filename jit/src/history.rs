@@ -19,6 +19,9 @@ pub(crate) struct Entrance {
     pub heat: Cell<u32>,
     /// How many compilations have been started.
     pub attempts: Cell<u32>,
+    /// For a loop: the highest estimate of its trips. Once it has code, the interpreter counts its entries but
+    /// not its iterations.
+    pub trips: Cell<u32>,
     pub is_compiling: Cell<bool>,
     pub is_refused: Cell<bool>,
     /// Thrifty code counts this down at each call that it did not inline; at zero it is promoted.

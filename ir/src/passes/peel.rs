@@ -1,7 +1,8 @@
 //! Loop peeling: runs a copy of the first iteration before the loop, where that simplifies the rest.
 //!
 //! A variable that starts as an integer and becomes a float then has one type inside the loop. An invariant
-//! check that could not be predicated is dominated by its copy, and the passes that follow remove it.
+//! check that could not be predicated is dominated by its copy, and the passes that follow remove it. An object
+//! that each iteration replaces is new on both edges into the loop, so it need not be allocated there.
 //!
 //! ```text
 //! before                                after
@@ -60,11 +61,27 @@ fn run(graph: &mut Graph, context: &mut Context) {
 fn gain(graph: &Graph, shape: &Shape, body: &Body) -> Option<&'static str> {
     if graph.pinned(body.header).any(|phi| settles(graph, body, phi)) {
         Some("a tested variable settles after one iteration")
+    } else if graph.pinned(body.header).any(|phi| becomes_fresh(graph, body, phi)) {
+        Some("after one iteration a variable holds only objects that need not exist")
     } else if Plan::new(graph, shape, body, Scope::Checks).has_invariant_check(shape) {
         Some("the first iteration makes an invariant check for all")
     } else {
         None
     }
+}
+
+/// Whether each iteration replaces an object from elsewhere by a new one, and neither is passed on. Escape
+/// analysis can then keep its fields in registers, but only if every edge brings a new object.
+fn becomes_fresh(graph: &Graph, body: &Body, phi: NodeId) -> bool {
+    let (first, later) = (graph.input(phi, ENTRY + 1), graph.input(phi, BACK + 1));
+    let is_fresh = |node| matches!(graph.op(node), Op::Alloc { .. });
+    let escapes = |object: NodeId| {
+        graph.users(object).filter(|&user| body.contains(user)).any(|user| match graph.op(user) {
+            Op::Store(_) => graph.last_input(user) == object,
+            op => matches!(op, Op::Call(_)),
+        })
+    };
+    !is_fresh(first) && is_fresh(later) && body.contains(later) && !escapes(phi) && !escapes(later)
 }
 
 /// Whether the phi has one value from the second iteration on, and a decision in the loop hangs on it.

@@ -53,9 +53,12 @@ impl Lifter<'_> {
             exits.map(|pc| u32::from(code[pc].feedback.branch_counts().0)).sum()
         };
         const UNKNOWN_ENTRIES_TRIPS: u32 = 16;
-        iterations
+        let estimate = iterations
             .checked_div(entries)
-            .map_or(iterations.min(UNKNOWN_ENTRIES_TRIPS), |trips| trips + u32::from(found.is_counted))
+            .map_or(iterations.min(UNKNOWN_ENTRIES_TRIPS), |trips| trips + u32::from(found.is_counted));
+        let highest = &self.scope.history.entrance(self.scope.proto, Some(index)).trips;
+        highest.set(highest.get().max(estimate));
+        highest.get()
     }
 
     fn open_loop(&mut self, index: usize) -> Flow {

@@ -164,7 +164,11 @@ impl Loads {
                 }
             }
         }
-        let verdict = wins > 0 && survival <= allowance;
+        // Outside an innermost loop a load costs less than a register that is held through the loops within.
+        let is_nest = |block: BlockId| splitter.cfg[block].in_loop.is_some_and(|id| !splitter.cfg[id].is_innermost);
+        let spans_loops = splitter.runs_in[load].is_some_and(is_nest)
+            && web.iter().any(|&phi| matches!(graph.op(graph.input(phi, 0)), Op::Loop(_)));
+        let verdict = wins > 0 && survival <= allowance && !spans_loops;
         if verdict {
             self.verdicts.extend(web.into_iter().map(|phi| ((place, phi), true)));
         }

@@ -19,6 +19,8 @@
 //! The joint loop only moves both runs forward, and the original finishes each in its turn. So no effect changes
 //! its place, no exit is copied, and if there is no next iteration the work done for it is simply dropped.
 
+mod test_first;
+
 use foldhash::{HashMap, HashSet};
 
 use super::{Context, Pass};
@@ -40,14 +42,28 @@ const MAX_VARIABLES: usize = 6;
 
 fn run(graph: &mut Graph, context: &mut Context) {
     while let Some(cfg) = marked_loops(graph)
-        && let Some(nest) = cfg.loops().find_map(|id| Nest::new(graph, &cfg, id))
+        && let Some(nest) = cfg.loops().filter(|&id| is_candidate(graph, cfg[id].node)).find_map(|id| Nest::new(graph, &cfg, id))
     {
         context.changed();
         context.remark(graph.origin(nest.inner.header), || "two runs of the loop overlap".into());
-        nest.interleave(graph, &cfg);
-        thread_memory(graph, &graph.cfg());
-        close_loops(graph);
+        let header = nest.inner.header;
+        graph.mark(header, Mark::Interleaved);
+        if test_first::test_first(graph, &nest.inner, &nest.path, &nest.variables) {
+            close_loops(graph);
+        }
+        let cfg = graph.cfg();
+        if let Some(nest) = cfg.loops().find(|&id| cfg[id].node == header).and_then(|id| Nest::new(graph, &cfg, id)) {
+            nest.interleave(graph, &cfg);
+            thread_memory(graph, &graph.cfg());
+            close_loops(graph);
+        }
     }
+}
+
+fn is_candidate(graph: &Graph, header: NodeId) -> bool {
+    // Where the data decide when the loop ends, its first runs say little about the later ones.
+    let is_brief = graph.loop_exits(header).count() == 1 && (1..MIN_TRIPS).contains(&graph.loop_info(header).trips);
+    !is_brief && !graph.is_marked(header, Mark::Interleaved) && !graph.is_marked(header, Mark::Vectorized)
 }
 
 /// An inner loop that can be interleaved, and the loop around it.
@@ -65,11 +81,7 @@ struct Nest {
 impl Nest {
     fn new(graph: &Graph, cfg: &Cfg, id: LoopId) -> Option<Self> {
         let (header, parent) = (cfg[id].node, cfg[id].parent?);
-        // Where the data decide when the loop ends, its first runs say little about the later ones.
-        let exits = graph.loop_exits(header).count();
-        let is_brief = exits == 1 && (1..MIN_TRIPS).contains(&graph.loop_info(header).trips);
-        let is_done = graph.is_marked(header, Mark::Interleaved) || graph.is_marked(header, Mark::Vectorized);
-        if !cfg[id].is_innermost || is_brief || is_done {
+        if !cfg[id].is_innermost {
             return None;
         }
         let path: Vec<NodeId> =
@@ -175,7 +187,6 @@ impl Nest {
     fn interleave(&self, graph: &mut Graph, cfg: &Cfg) {
         let (header, outer) = (self.inner.header, self.outer.header);
         graph.inherit_origin(header);
-        graph.mark(header, Mark::Interleaved);
 
         // What one outer iteration hands to the next: whether it ran ahead, and how far it got.
         let mut nothing = vec![graph.bool(false)];
