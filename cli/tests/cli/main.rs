@@ -5,6 +5,7 @@ mod explore;
 mod limits;
 mod lua_command;
 mod opt;
+mod passes;
 mod profile;
 mod prompt;
 mod records;

@@ -36,11 +36,14 @@ const PIPELINE: &[Pass] = &[
     // Escape analysis leaves loads pinned where they were, and tests of what were fields.
     eliminate_loads::PASS,
     eliminate_conditions::PASS,
+    // A load can be split through a loop's phi once the guards that it needs have left the loop.
+    predicate::PASS,
+    split_through_phi::PASS,
+    // A `while` loop's checks can move once it is sure to run. So can those of the new phis.
     rotate::PASS,
     predicate::PASS,
     unroll::PASS,
     version::PASS,
-    split_through_phi::PASS,
     peel::PASS,
     // The peeled iteration makes loads and tests in the loop redundant, and may give a phi a fresh object.
     escape::PASS,

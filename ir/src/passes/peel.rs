@@ -63,7 +63,9 @@ fn gain(graph: &Graph, shape: &Shape, body: &Body) -> Option<&'static str> {
         Some("a tested variable settles after one iteration")
     } else if graph.pinned(body.header).any(|phi| becomes_fresh(graph, body, phi)) {
         Some("after one iteration a variable holds only objects that need not exist")
-    } else if Plan::new(graph, shape, body, Scope::Checks).has_invariant_check(shape) {
+    } else if shape.cfg[shape.id].is_innermost
+        && Plan::new(graph, shape, body, Scope::Checks).has_invariant_check(shape)
+    {
         Some("the first iteration makes an invariant check for all")
     } else {
         None

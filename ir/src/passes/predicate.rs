@@ -46,8 +46,12 @@ fn run(graph: &mut Graph, context: &mut Context) {
             }
             None => shape.trip_count(graph, &mut Invariance::new(graph, &body)),
         };
-        let is_short = count.and_then(|count| count.constant()).is_some_and(|back_edges| back_edges < SHORT);
-        if is_short && body.is_leaf(graph) && body.remove_safepoints(graph) {
+        let Some(back_edges) = count.and_then(|count| count.constant()) else { continue };
+        // The profile may have seen only the start of the first run.
+        if let (Ok(trips), 1) = (u32::try_from(back_edges.saturating_add(1)), body.exits.len()) {
+            graph.update_loop(header, |info| info.trips = trips);
+        }
+        if back_edges < SHORT && body.is_leaf(graph) && body.remove_safepoints(graph) {
             context.changed();
             context.remark(graph.origin(header), || "too short to need polls".into());
         }

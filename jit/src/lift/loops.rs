@@ -139,6 +139,16 @@ impl Lifter<'_> {
         self.scope.loops.iter().rfind(|open| open.index == index)
     }
 
+    /// Prepares to go on at `target`. A checkpoint from inside a loop must not serve after it: that would keep
+    /// the last values of its variables alive next to the new ones, in every iteration.
+    pub(super) fn leave_loops(&mut self, target: usize) {
+        let (structure, pc) = (self.scope.structure, self.scope.pc);
+        let mut loops = self.scope.loops.iter().map(|open| &structure.loops[open.index]);
+        if loops.rfind(|found| found.contains(pc)).is_some_and(|found| !found.contains(target)) {
+            self.note_effect();
+        }
+    }
+
     /// Takes the back edge at the current instruction.
     pub(super) fn back_edge(&mut self) -> Flow {
         let index = self.scope.structure.loop_of_back_edge(self.scope.pc);

@@ -261,6 +261,9 @@ impl<'a> Lifter<'a> {
             }
             flow = flow.and_then(|()| self.open_loops(pc)).and_then(|()| self.lift_instruction());
             pc += 1;
+            if flow.is_ok() {
+                self.leave_loops(pc);
+            }
             if pc == range.end && flow.is_ok() {
                 flow = self.goto(pc);
             }

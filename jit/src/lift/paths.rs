@@ -242,6 +242,7 @@ impl Lifter<'_> {
         if leaves_code || structure.enters_loop_sideways(self.scope.pc, target) {
             return Err(self.exit_at(target, Reason::LoopLeft));
         }
+        self.leave_loops(target);
         let path = self.suspend();
         self.scope.pending.entry(target).or_default().push(path);
         Err(Ended)

@@ -42,7 +42,10 @@ const MAX_VARIABLES: usize = 6;
 
 fn run(graph: &mut Graph, context: &mut Context) {
     while let Some(cfg) = marked_loops(graph)
-        && let Some(nest) = cfg.loops().filter(|&id| is_candidate(graph, cfg[id].node)).find_map(|id| Nest::new(graph, &cfg, id))
+        && let Some(nest) = cfg
+            .loops()
+            .filter(|&id| is_candidate(graph, cfg[id].node))
+            .find_map(|id| Nest::new(graph, &cfg, id))
     {
         context.changed();
         context.remark(graph.origin(nest.inner.header), || "two runs of the loop overlap".into());
@@ -52,7 +55,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
             close_loops(graph);
         }
         let cfg = graph.cfg();
-        if let Some(nest) = cfg.loops().find(|&id| cfg[id].node == header).and_then(|id| Nest::new(graph, &cfg, id)) {
+        if let Some(nest) =
+            cfg.loops().find(|&id| cfg[id].node == header).and_then(|id| Nest::new(graph, &cfg, id))
+        {
             nest.interleave(graph, &cfg);
             thread_memory(graph, &graph.cfg());
             close_loops(graph);
@@ -62,7 +67,8 @@ fn run(graph: &mut Graph, context: &mut Context) {
 
 fn is_candidate(graph: &Graph, header: NodeId) -> bool {
     // Where the data decide when the loop ends, its first runs say little about the later ones.
-    let is_brief = graph.loop_exits(header).count() == 1 && (1..MIN_TRIPS).contains(&graph.loop_info(header).trips);
+    let is_brief =
+        graph.loop_exits(header).count() == 1 && (1..MIN_TRIPS).contains(&graph.loop_info(header).trips);
     !is_brief && !graph.is_marked(header, Mark::Interleaved) && !graph.is_marked(header, Mark::Vectorized)
 }
 

@@ -37,7 +37,8 @@ pub(super) fn test_first(graph: &mut Graph, body: &Body, path: &[NodeId], variab
         }
     }
 
-    let (mut shifted, mut entry) = (Substitution::default(), Substitution::on_edge(graph, body.header, ENTRY));
+    let (mut shifted, mut entry) =
+        (Substitution::default(), Substitution::on_edge(graph, body.header, ENTRY));
     for &phi in variables {
         if let Some((_, step)) = step(graph, phi) {
             shifted.insert(phi, graph.make_with_int(Op::Add, phi, step.wrapping_neg()));

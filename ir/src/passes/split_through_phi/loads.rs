@@ -139,12 +139,13 @@ impl Loads {
         }
         let allowance = SURVIVAL * splitter.frequency(load);
         let (mut web, mut next, mut survival, mut wins) = (vec![phi], 0, 0.0, 0);
+        let mut is_stored = false;
         while let Some(&phi) = web.get(next).filter(|_| survival <= allowance) {
             next += 1;
             for (index, &memory) in graph.inputs(phi)[1..].iter().enumerate() {
                 let source = splitter.source(graph.input(phi, 0), index);
                 match look_up(graph, address, memory) {
-                    Found::Value(_) => wins += 1,
+                    Found::Value(_) => (wins, is_stored) = (wins + 1, true),
                     Found::Memory(memory) if web.contains(&memory) => wins += 1,
                     Found::Memory(memory)
                         if self.verdicts.get(&(place, memory)) == Some(&true)
@@ -164,11 +165,13 @@ impl Loads {
                 }
             }
         }
-        // Outside an innermost loop a load costs less than a register that is held through the loops within.
-        let is_nest = |block: BlockId| splitter.cfg[block].in_loop.is_some_and(|id| !splitter.cfg[id].is_innermost);
+        // Outside an innermost loop, a load that waits for no store costs less than a register that is held
+        // through the loops within.
+        let is_nest =
+            |block: BlockId| splitter.cfg[block].in_loop.is_some_and(|id| !splitter.cfg[id].is_innermost);
         let spans_loops = splitter.runs_in[load].is_some_and(is_nest)
             && web.iter().any(|&phi| matches!(graph.op(graph.input(phi, 0)), Op::Loop(_)));
-        let verdict = wins > 0 && survival <= allowance && !spans_loops;
+        let verdict = wins > 0 && survival <= allowance && (is_stored || !spans_loops);
         if verdict {
             self.verdicts.extend(web.into_iter().map(|phi| ((place, phi), true)));
         }
