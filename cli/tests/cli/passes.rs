@@ -145,7 +145,7 @@ fn the_c2_nest_reaches_a_fixed_point_with_its_counter_in_a_register() {
 fn the_c2_nest_runs_away_without_the_progress_rule() {
     let run = Compiled::program("c2_infinite_split", &["split-progress-rule"]);
     assert_eq!(run.output, "440001\n");
-    assert!(run.stats["split_budget_hits"].as_u64() > Some(0));
+    assert!(run.stats["split_budget_hits"].as_u64() > Some(1), "`run` and the loops that call it");
     let before_the_stop = run.report.split("stopped by the budget").next().unwrap();
     let rounds =
         before_the_stop.lines().rev().filter_map(|line| line.strip_suffix(" phis")?.rsplit_once(' '));

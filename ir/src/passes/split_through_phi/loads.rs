@@ -68,7 +68,6 @@ impl Loads {
         let (join, key) = (graph.input(phi, 0), (address.place(graph), phi));
         if let Some(&value) = self.recorded.get(&key).filter(|_| self.progress_rule) {
             let value = convert(graph, splitter, graph.resolve(value), load, splitter.cfg.block_of(join));
-            graph.hand_on_dependencies(load, value);
             splitter.replace(graph, load, value);
             return true;
         }
@@ -137,7 +136,9 @@ impl Loads {
         if let Some(&verdict) = self.verdicts.get(&(place, phi)) {
             return verdict;
         }
-        let allowance = SURVIVAL * splitter.frequency(load);
+        let (frequency, in_loop) =
+            (splitter.frequency(load), matches!(graph.op(graph.input(phi, 0)), Op::Loop(_)));
+        let allowance = if in_loop { frequency } else { SURVIVAL * frequency };
         let (mut web, mut next, mut survival, mut wins) = (vec![phi], 0, 0.0, 0);
         let mut is_stored = false;
         while let Some(&phi) = web.get(next).filter(|_| survival <= allowance) {
@@ -171,7 +172,10 @@ impl Loads {
             |block: BlockId| splitter.cfg[block].in_loop.is_some_and(|id| !splitter.cfg[id].is_innermost);
         let spans_loops = splitter.runs_in[load].is_some_and(is_nest)
             && web.iter().any(|&phi| matches!(graph.op(graph.input(phi, 0)), Op::Loop(_)));
-        let verdict = wins > 0 && survival <= allowance && (is_stored || !spans_loops);
+        let verdict = match is_stored {
+            true => survival <= allowance,
+            false => wins > 0 && survival <= SURVIVAL * frequency && !spans_loops,
+        };
         if verdict {
             self.verdicts.extend(web.into_iter().map(|phi| ((place, phi), true)));
         }

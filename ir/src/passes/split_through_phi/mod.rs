@@ -10,8 +10,9 @@
 //! m1 = store m, p, x + 1          m1 = store m, p, x + 1
 //! ```
 //!
-//! **Policy.** The clones that survive must run at most half as often as the operation did. An operation that
-//! depends on a guard below the join is never split, since its clones would run unprotected.
+//! **Policy.** The clones that survive must run at most half as often as the operation did, or as often if a
+//! load no longer waits for a store around a loop. An operation that depends on a guard below the join is never
+//! split, since its clones would run unprotected.
 //!
 //! **The runaway.** Each round splits the survivors of the last. Nested loops have circular memory phis,
 //! `outer = phi(start, inner)` and `inner = phi(outer, store)`. A load on `inner` leaves a clone on `outer`, which
@@ -179,6 +180,8 @@ impl<'s> Splitter<'s> {
             self.pending.push(user);
             self.pending.extend(graph.users(user).filter(|&next| matches!(graph.op(next), Op::Guard { .. })));
         }
+        // Even a new phi may turn out to be a value from above the checks.
+        graph.hand_on_dependencies(node, value);
         graph.replace(node, value);
     }
 }
