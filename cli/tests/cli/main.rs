@@ -11,4 +11,5 @@ mod prompt;
 mod records;
 mod report;
 mod scripts;
+mod speculation;
 mod support;

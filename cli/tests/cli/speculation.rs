@@ -1,0 +1,69 @@
+//! Common idioms become code that allocates nothing and stays compiled.
+
+use crate::support::Folder;
+
+/// Runs the loop body `step` until it has settled, and then checks a long run of it.
+#[track_caller]
+fn check_is_free(set_up: &str, step: &str) {
+    let script = format!(
+        "{set_up}
+        local function run(n) local sum = 0 for i = 1, n do {step} end return sum end
+        for _ = 1, 30 do run(30) end
+        collectgarbage('stop')
+        local before = collectgarbage('count')
+        run(20000)
+        print(collectgarbage('count') - before < 4)"
+    );
+    let folder = Folder::with(&[("idiom.lua", &script)]);
+    assert_eq!(folder.run(&["--jit=off", "idiom.lua"]).success(), "false\n", "the idiom must allocate");
+    assert_eq!(folder.run(&["--jit=eager", "--jit-stats=stats.json", "idiom.lua"]).success(), "true\n");
+    let deopts = folder.json("stats.json")["deopts"].as_u64().unwrap();
+    assert!(deopts < 40, "{deopts} deopts");
+}
+
+const VECTOR: &str = "
+    local V = {} V.__index = V
+    local function new(x) return setmetatable({ x = x }, V) end
+    function V.__add(a, b) return new(a.x + b.x) end
+    function V.__mul(k, a) return new(k * a.x) end
+    function V.__eq(a, b) return a.x == b.x end
+    function V.__lt(a, b) return a.x < b.x end
+    function V.__len(a) return a.x end
+    function V.__call(a, x) return a.x + x end
+    function V.__concat(a, b) return new(a.x - b.x) end
+    function V.__close() end";
+
+#[test]
+fn operators_on_objects() {
+    check_is_free(VECTOR, "sum = sum + #(new(i) + 2 * new(1) .. new(3)) + new(i)(1)");
+    check_is_free(VECTOR, "if new(i) == new(7) or new(i) < new(5) then sum = sum + 1 end");
+    check_is_free(VECTOR, "local v <close> = new(i) sum = sum + v.x");
+}
+
+#[test]
+fn a_metatable_for_each_object() {
+    let class = "local C = {} function C:get() return self.x end";
+    check_is_free(class, "sum = sum + setmetatable({ x = i }, { __index = C }):get()");
+}
+
+#[test]
+fn classes_that_are_their_own_metatables() {
+    let classes = "
+        local A = { x = 1 }
+        function A:new() self.__index = self return setmetatable({}, self) end
+        local B = A:new()";
+    check_is_free(classes, "sum = sum + A:new().x + B:new().x");
+}
+
+#[test]
+fn closures_and_their_cells() {
+    let twice = "local function twice(f) f() f() end";
+    check_is_free(twice, "local n = i twice(function() n = n + 1 end) sum = sum + n");
+    check_is_free("", "sum = sum + select(2, pcall(function() return i end))");
+}
+
+#[test]
+fn varargs_and_short_lists() {
+    let last = "local function last(...) local all = { ... } return all[#all] end";
+    check_is_free(last, "sum = sum + last(1, 2, i)");
+}
