@@ -5,7 +5,7 @@ use moontide_vm::number::{self, ArithOp};
 use moontide_vm::{Tag, TagSet};
 
 use super::paths::LIKELY;
-use super::value::Val;
+use super::value::{Payload, Val};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
 use crate::runtime::{ARITH_OPS, helper};
@@ -85,12 +85,36 @@ impl Lifter<'_> {
     }
 
     pub(super) fn are_both_ints(&mut self, lhs: Val, rhs: Val) -> NodeId {
+        if lhs.tags == TagSet::NUMBER && rhs.tags == TagSet::NUMBER {
+            return self.both_numbers_have(Tag::Int, lhs, rhs);
+        }
         let (left, right) = (self.has_tag_in(lhs, INT), self.has_tag_in(rhs, INT));
         self.b.bool_and(left, right)
     }
 
+    /// One test for both, since the two tags of numbers share no bit.
+    fn both_numbers_have(&mut self, tag: Tag, lhs: Val, rhs: Val) -> NodeId {
+        const { assert!(Tag::Int as u8 & Tag::Float as u8 == 0) };
+        let bits = self.or(lhs.tag, rhs.tag);
+        self.eq(bits, tag)
+    }
+
     /// `lhs op rhs` on two numbers. `results` is the tags to expect, if not empty.
     pub(super) fn numeric(&mut self, op: ArithOp, lhs: Val, rhs: Val, results: TagSet) -> Flow<Val> {
+        let is_undecided = |val: Val| val.tags == TagSet::NUMBER && matches!(val.payload, Payload::Bits(_));
+        if op.is_bitwise() || results == INT || !is_undecided(lhs) || !is_undecided(rhs) {
+            return self.numeric_by_cases(op, lhs, rhs, results);
+        }
+        // Where both kinds mix in memory, the integers tend to be a few initial values.
+        let are_floats = self.both_numbers_have(Tag::Float, lhs, rhs);
+        let on_floats = |lifter: &mut Self| {
+            let (a, b) = (lifter.b.bits_to_float(lhs.word()), lifter.b.bits_to_float(rhs.word()));
+            lifter.on_floats(op, a, b)
+        };
+        self.choose(are_floats, 0.8, on_floats, |lifter| lifter.numeric_by_cases(op, lhs, rhs, results))
+    }
+
+    fn numeric_by_cases(&mut self, op: ArithOp, lhs: Val, rhs: Val, results: TagSet) -> Flow<Val> {
         if op.is_bitwise() {
             let (a, b) = (self.exact_int(lhs)?, self.exact_int(rhs)?);
             return self.on_ints(op, a.word(), b.word());
