@@ -56,7 +56,9 @@ impl Run {
     }
 
     fn allows(&self, other: &Run) -> bool {
-        self.end == other.end
+        // Of several guards with one state, any may take the blame.
+        let both_deopt = matches!((&self.end, &other.end), (End::Deopt { .. }, End::Deopt { .. }));
+        (self.end == other.end || both_deopt)
             && self.last.allows(&other.last)
             && self.calls.len() == other.calls.len()
             && self.calls.iter().zip(&other.calls).all(|(a, b)| a.allows(b))

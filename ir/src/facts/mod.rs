@@ -7,7 +7,7 @@ mod range;
 
 pub(crate) use range::{Orderings, Range};
 
-use crate::{BlockId, Cfg, Graph, NodeId, NodeMap, Nodes, Op, Type, Width};
+use crate::{BlockId, Cfg, Graph, NodeId, NodeMap, Nodes, Op, Type};
 
 /// The nodes that one question may visit.
 const STEPS: u32 = 32;
@@ -257,9 +257,7 @@ impl<'a> Facts<'a> {
         };
         let range = match (graph.op(node), graph.inputs(node)) {
             (Op::Int(constant), _) => Range::exactly(constant),
-            (Op::Load(access), _) if access.width != Width::I64 => {
-                Range::up_to((1 << (8 * access.width.bytes())) - 1)
-            }
+            (Op::Load(access), _) => Range::of_width(access.width),
             (Op::BoolToInt, _) => Range::up_to(1),
             (Op::Select, [_, values @ ..]) => any_of(values),
             (Op::Phi(_), [join, values @ ..]) => {

@@ -2,7 +2,7 @@
 
 use std::ops::BitAnd;
 
-use crate::Op;
+use crate::{Op, Width};
 
 /// The integers from `min` to `max`, never none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,6 +20,11 @@ impl Range {
 
     pub fn up_to(max: i64) -> Self {
         Self { min: 0, max }
+    }
+
+    /// What an integer load of this width can give.
+    pub fn of_width(width: Width) -> Self {
+        if width.bytes() < 8 { Self::up_to((1 << (8 * width.bytes())) - 1) } else { Self::FULL }
     }
 
     /// The interval between exact results, or everything if one of them would wrap.

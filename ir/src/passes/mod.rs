@@ -8,6 +8,7 @@ mod eliminate_loads;
 mod eliminate_stores;
 mod escape;
 mod interleave;
+mod merge_guards;
 mod peel;
 mod predicate;
 mod reduce_division;
@@ -30,6 +31,7 @@ pub use driver::{
 const PIPELINE: &[Pass] = &[
     // Shrink the graph before anything copies parts of it.
     eliminate_loads::PASS,
+    merge_guards::PASS,
     eliminate_conditions::PASS,
     thread_branches::PASS,
     escape::PASS,
@@ -61,6 +63,7 @@ const PIPELINE: &[Pass] = &[
     thin_polls::PASS,
     eliminate_exits::PASS,
     eliminate_loads::PASS,
+    merge_guards::PASS,
     eliminate_conditions::PASS,
     eliminate_stores::PASS,
     // Late, because ranges and the loop passes understand a division better than its expansion.
@@ -92,6 +95,7 @@ mod tests {
         (predicate::PASS, vectors::vectorize::PASS, "a loop with guards cannot be vectorized"),
         (vectors::distribute::PASS, vectors::vectorize::PASS, "distribution only serves vectorizing"),
         (thread_branches::PASS, selects::lower::PASS, "threading would take shared diamonds apart"),
+        (merge_guards::PASS, eliminate_conditions::PASS, "it leaves the later guard for that to remove"),
         (eliminate_loads::PASS, sink_copies::PASS, "it would merge the copies again"),
         (predicate::PASS, reduce_division::PASS, "a division's range is known, that of its expansion is not"),
     ];

@@ -268,7 +268,10 @@ impl Lifter<'_> {
 
     fn check_closable(&mut self, val: Val) -> Flow {
         let shape = val.is(Tag::Table).then(|| self.known_shape(val)).flatten();
-        if shape.and_then(|(shape, _)| self.handler_of(shape, Event::Close)).is_some_and(|handler| !handler.is_nil()) {
+        if shape
+            .and_then(|(shape, _)| self.handler_of(shape, Event::Close))
+            .is_some_and(|handler| !handler.is_nil())
+        {
             return Ok(());
         }
         let needs_handler = self.has_tag_in(val, val.tags.without(NOTHING_TO_CLOSE));

@@ -75,6 +75,7 @@ pub struct HostObject {
 pub type HostFunction = Gc<HostObject>;
 
 impl HostFunction {
+    #[inline]
     pub fn intrinsic(self) -> Option<Intrinsic> {
         self.get_ref().intrinsic.get()
     }

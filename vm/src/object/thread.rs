@@ -212,6 +212,7 @@ pub struct ThreadObject {
 pub type Thread = Gc<ThreadObject>;
 
 impl Thread {
+    #[inline]
     pub fn status(self) -> Status {
         self.get_ref().status.get()
     }
