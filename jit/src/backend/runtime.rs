@@ -28,9 +28,9 @@ pub struct Runtime {
     pub refill: usize,
     /// `fn(context, object: u64, tag: u64, value: u64)`: records an old-to-young reference.
     pub barrier: usize,
-    /// The bits of an object's first byte that say that stores into it need the barrier.
+    /// The one bit of an object's first byte that says that stores into it need the barrier.
     pub old_mask: u8,
-    /// The bits of an object's first byte that say that references to it need no barrier.
+    /// The one bit of an object's first byte that says that references to it need no barrier.
     pub marked_mask: u8,
 }
 

@@ -33,6 +33,10 @@ pub(super) struct OpenLoop {
 impl Lifter<'_> {
     /// Starts the loops whose first instruction is at `pc`.
     pub(super) fn open_loops(&mut self, pc: usize) -> Flow {
+        // A checkpoint from within a loop that has ended would keep the old values of its variables alive.
+        if self.scope.loops.iter().any(|open| self.scope.structure.loops[open.index].last + 1 == pc) {
+            self.state.checkpoint = None;
+        }
         let outermost = self.root.loop_index.filter(|_| self.callers.is_empty()).unwrap_or(0);
         self.scope
             .structure

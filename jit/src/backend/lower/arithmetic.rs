@@ -1,8 +1,8 @@
 //! Lowers arithmetic, conversions, comparisons and selects.
 
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
-use cranelift_codegen::ir::types::{F64, I64};
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
+use cranelift_codegen::ir::types::{F64, I8, I16, I32, I64};
+use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, Value};
 use moontide_ir::{NodeId, Op};
 
 use super::Lowering;
@@ -38,6 +38,11 @@ impl Lowering<'_, '_> {
         if let Some(comparison) = comparison(op) {
             return self.compare(node, comparison, true);
         }
+        if let Some((whole, ty)) = self.as_truncation(node) {
+            let whole = self.value(whole);
+            let part = self.ins().ireduce(ty, whole);
+            return self.ins().uextend(I64, part);
+        }
         match (op, op.signature().map(|(operands, _)| operands.len())) {
             (Op::Select, _) => self.select(node),
             (Op::Not, _) => self.test(graph.input(node, 0), false),
@@ -50,6 +55,14 @@ impl Lowering<'_, '_> {
                 self.binary(op, a, b)
             }
         }
+    }
+
+    /// Recognises a mask that keeps the low 8, 16 or 32 bits, for which a narrower instruction does.
+    fn as_truncation(&self, node: NodeId) -> Option<(NodeId, clif::Type)> {
+        let mask =
+            (self.graph.op(node) == Op::And).then(|| self.graph.as_int(self.graph.input(node, 1)))??;
+        let ty = [I8, I16, I32].into_iter().find(|ty| mask == (1 << ty.bits()) - 1)?;
+        Some((self.graph.input(node, 0), ty))
     }
 
     pub(super) fn unary(&mut self, op: Op, a: Value) -> Value {

@@ -104,6 +104,9 @@ impl Lowering<'_, '_> {
     }
 
     fn call_shape(&mut self, shape: Shape, callee: Value, arguments: &[Value]) -> Words {
+        if shape != SLOW_PATH {
+            self.constants.forget();
+        }
         let signature = self.signature(shape);
         let call = self.ins().call_indirect(signature, callee, arguments);
         self.builder.inst_results(call).into()

@@ -93,8 +93,8 @@ impl Lowering<'_, '_> {
 
     pub(super) fn safepoint(&mut self, node: NodeId) {
         let (slow, done) = (self.cold_block(), self.continuation());
-        let flag = self.address_constant(self.stubs.runtime().poll_flag);
-        let is_requested = self.ins().load(I32, MemFlagsData::trusted(), flag, 0);
+        let (base, offset) = self.absolute(self.stubs.runtime().poll_flag as i64);
+        let is_requested = self.ins().load(I32, MemFlagsData::trusted(), base, offset);
         self.ins().brif(is_requested, slow, &[], done, &[]);
 
         self.builder.switch_to_block(slow);

@@ -16,15 +16,15 @@ impl Lowering<'_, '_> {
         let Some(class) = self.stubs.runtime().size_class(size) else { return self.refill(size) };
         let (slow, fast, done) = (self.cold_block(), self.continuation(), self.continuation());
         let flags = MemFlagsData::trusted();
-        let run = self.address_constant(class.free_run);
-        let cell = self.ins().load(I64, flags, run, CURSOR);
+        let (base, run) = self.absolute(class.free_run as i64);
+        let cell = self.ins().load(I64, flags, base, run + CURSOR);
         let next = self.ins().iadd_imm_u(cell, i64::from(class.cell_size));
-        let limit = self.ins().load(I64, flags, run, LIMIT);
+        let limit = self.ins().load(I64, flags, base, run + LIMIT);
         let is_full = self.ins().icmp(IntCC::UnsignedGreaterThan, next, limit);
         self.ins().brif(is_full, slow, &[], fast, &[]);
 
         self.builder.switch_to_block(fast);
-        self.ins().store(flags, next, run, CURSOR);
+        self.ins().store(flags, next, base, run + CURSOR);
         self.ins().jump(done, &[cell.into()]);
 
         self.builder.switch_to_block(slow);
@@ -52,14 +52,16 @@ impl Lowering<'_, '_> {
             self.branch_if(is_reference, false, done, check);
             self.builder.switch_to_block(check);
         }
-        // One comparison tests both objects, so there is no branch on age to mispredict. It holds if
-        // the left side is not zero and the right side is, provided any mark outweighs every old bit.
+        // One test covers both objects, so there is no branch on age to mispredict.
         let (old_mask, marked_mask) = (self.stubs.runtime().old_mask, self.stubs.runtime().marked_mask);
-        let (old, mut marked) = (self.header_bits(object, old_mask), self.header_bits(value, marked_mask));
-        if marked_mask & marked_mask.wrapping_neg() < old_mask {
-            marked = self.ins().ishl_imm_u(marked, 8);
+        let (mut old, mut marked) = (self.header(object), self.header(value));
+        let higher = if old_mask > marked_mask { &mut old } else { &mut marked };
+        let gap = old_mask.ilog2().abs_diff(marked_mask.ilog2());
+        if gap != 0 {
+            *higher = self.ins().ushr_imm_u(*higher, i64::from(gap));
         }
-        let is_needed = self.ins().icmp(IntCC::UnsignedGreaterThan, old, marked);
+        let old_to_unmarked = self.ins().band_not(old, marked);
+        let is_needed = self.ins().band_imm_u(old_to_unmarked, i64::from(old_mask.min(marked_mask)));
         self.ins().brif(is_needed, slow, &[], done, &[]);
 
         self.builder.switch_to_block(slow);
@@ -69,8 +71,7 @@ impl Lowering<'_, '_> {
         self.builder.switch_to_block(done);
     }
 
-    fn header_bits(&mut self, object: Value, mask: u8) -> Value {
-        let header = self.ins().uload8(I32, MemFlagsData::trusted(), object, 0);
-        self.ins().band_imm_u(header, i64::from(mask))
+    fn header(&mut self, object: Value) -> Value {
+        self.ins().uload8(I32, MemFlagsData::trusted(), object, 0)
     }
 }

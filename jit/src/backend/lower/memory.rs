@@ -85,7 +85,6 @@ impl Lowering<'_, '_> {
 
     pub(super) fn flush_constant_stores(&mut self) {
         let Some(base) = self.constant_stores.base.take() else { return };
-        let base = self.value(base);
         let mut bytes = std::mem::take(&mut self.constant_stores.bytes);
         bytes.sort_unstable();
         let mut rest = &bytes[..];
@@ -97,7 +96,8 @@ impl Lowering<'_, '_> {
             };
             let size = [8, 4, 2].into_iter().find(fits).unwrap_or(1);
             let bits = rest[..size].iter().rev().fold(0, |bits, &(_, byte)| bits << 8 | u64::from(byte));
-            self.store_constant(bits, size, base, offset as i32);
+            let (pointer, offset) = self.displaced(base, offset as i32);
+            self.store_constant(bits, size, pointer, offset);
             rest = &rest[size..];
         }
         bytes.clear();
@@ -121,20 +121,27 @@ impl Lowering<'_, '_> {
 
     /// The address in the shape that Cranelift folds into one operand.
     pub(super) fn pointer(&mut self, address: Address) -> (Value, i32) {
-        let base = self.value(address.base);
         if let Some(extent) = self.extent(address) {
-            return (base, extent.start as i32);
+            return self.displaced(address.base, extent.start as i32);
         }
-        let Some(index) = address.index else { return (base, address.access.offset) };
+        let Some(index) = address.index else { return self.displaced(address.base, address.access.offset) };
         let (variable, constant) = self.graph.split_constant(index);
         let (index, offset) =
             displacement(address, constant).map_or((index, address.access.offset), |sum| (variable, sum));
-        let mut index = self.value(index);
+        let ((base, offset), mut index) = (self.displaced(address.base, offset), self.value(index));
         let shift = address.access.width.bytes().ilog2();
         if shift != 0 {
             index = self.ins().ishl_imm_u(index, i64::from(shift));
         }
         (self.ins().iadd(base, index), offset)
+    }
+
+    fn displaced(&mut self, base: NodeId, offset: i32) -> (Value, i32) {
+        let Some(address) = self.graph.as_int(base).filter(|_| offset.unsigned_abs() < 1 << 29) else {
+            return (self.value(base), offset);
+        };
+        let (base, distance) = self.absolute(address);
+        (base, distance + offset)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod calls;
+mod constants;
 mod control;
 mod exits;
 mod heap;
@@ -45,6 +46,7 @@ struct Lowering<'a, 'f> {
     out_of_line: Vec<bool>,
     signatures: Vec<(calls::Shape, clif::SigRef)>,
     values: values::Values,
+    constants: constants::Constants,
     constant_stores: memory::ConstantStores,
     /// The scratch word of each value in the state that was described last.
     scratch_words: NodeMap<u32>,
@@ -80,6 +82,7 @@ pub(super) fn function(
         out_of_line: heat::out_of_line(graph, cfg),
         signatures: Vec::new(),
         values: values::Values::new(graph, cfg),
+        constants: constants::Constants::new(isa),
         constant_stores: memory::ConstantStores::default(),
         scratch_words: NodeMap::new(graph, 0),
         exits: exits::Exits::new(),
@@ -186,6 +189,7 @@ impl<'f> Lowering<'_, 'f> {
         self.builder.ins()
     }
 
+    /// An address for a slow path, which keeps no constant in a register.
     fn address_constant(&mut self, address: usize) -> Value {
         self.ins().iconst(I64, address as i64)
     }

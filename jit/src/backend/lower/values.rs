@@ -1,12 +1,11 @@
 //! Finds the cheapest Cranelift value for each use of a node.
 //!
 //! The register allocator neither rematerialises values nor knows that a home holds a copy, so both
-//! happen here. Constants and comparisons are made anew at each use. Code is cut into *epochs* at hot
+//! happen here. Comparisons and most constants are made anew at each use. Code is cut into *epochs* at hot
 //! calls and loop exits, and a value that went to its home in an earlier epoch is loaded from there.
 //! No register then carries it across the call, or through a loop that does not use it.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::immediates::Ieee64;
 use cranelift_codegen::ir::types::{I8, I32, I64};
 use cranelift_codegen::ir::{Inst, InstBuilder, MemFlagsData, Value};
 use moontide_ir::{BlockId, Cfg, Graph, LoopId, NodeId, NodeMap, Op, Type};
@@ -126,8 +125,8 @@ impl Lowering<'_, '_> {
     pub(super) fn value(&mut self, node: NodeId) -> Value {
         match self.graph.op(node) {
             _ if self.graph.ty(node) == Type::V128 => self.vector(node, machine_type(Type::V128)),
-            Op::Int(value) => self.ins().iconst(I64, value),
-            Op::Float(bits) => self.ins().f64const(Ieee64::with_bits(bits)),
+            Op::Int(value) => self.int(value),
+            Op::Float(bits) => self.float(bits),
             Op::Bool(value) => self.ins().iconst(I8, i64::from(value)),
             Op::Undef(ty) => self.zero(ty),
             Op::FrameAddress => self.record_address(),
@@ -202,21 +201,22 @@ impl Lowering<'_, '_> {
         {
             return value;
         }
-        // A loop that lies within one epoch loads its invariants before it starts.
-        let enclosing = cfg[here.block].in_loop.filter(|&id| {
-            let preheader = cfg[id].preheader;
-            self.values.final_epochs[preheader.index()] == here.epoch
-                && home.block <= preheader
-                && !self.out_of_line[here.block.index()]
-        });
-        let (value, block) = match enclosing
-            .and_then(|id| Some((self.values.entries[id.index()]?, cfg[id].preheader)))
-        {
-            Some((jump, preheader)) => (load(FuncCursor::new(self.builder.func).at_inst(jump)), preheader),
+        let entry = self.entry_within_epoch().map(|(id, jump)| (cfg[id].preheader, jump));
+        let (value, block) = match entry.filter(|&(preheader, _)| home.block <= preheader) {
+            Some((preheader, jump)) => (load(FuncCursor::new(self.builder.func).at_inst(jump)), preheader),
             None => (load(self.builder.cursor()), here.block),
         };
         self.values.copies[node].reloaded = Some((value, block, here.epoch));
         value
+    }
+
+    /// The loop around this point and the jump that enters it, if the loop lies within one epoch. What this point
+    /// needs is then best fetched before that jump.
+    pub(super) fn entry_within_epoch(&self) -> Option<(LoopId, Inst)> {
+        let here = self.values.point;
+        let id = self.cfg[here.block].in_loop.filter(|_| !self.out_of_line[here.block.index()])?;
+        let jump = self.values.entries[id.index()]?;
+        (self.values.final_epochs[self.cfg[id].preheader.index()] == here.epoch).then_some((id, jump))
     }
 
     pub(super) fn store_home(&mut self, node: NodeId) {

@@ -14,8 +14,8 @@ use moontide_ir::{Alias, Builder, Graph, LoopInfo, NodeId, Schedule, Type};
 use super::*;
 
 const OWNER: u32 = 0x8000_0007;
-const OLD: u8 = 0b0110;
-const MARKED: u8 = 0b1001;
+const OLD: u8 = 0b1000;
+const MARKED: u8 = 0b0010;
 const CELL: u32 = 32;
 /// What the mock's `exit` returns.
 const EXITED: Pair = Pair(0xdead, 0xbeef);
