@@ -23,25 +23,26 @@ local function drift()
   for _ = 1, steps do
     seed = advance(seed)
     local heads = seed < 0
-    x = x + (heads and 0.25 or -0.125)
-    y = y + (heads and -0.5 or 0.75)
+    x = heads and x + 0.25 or x * 0.5
+    y = heads and y * 0.75 or y - 1.0
   end
   return x, y
 end
 
 -- The second choice needs the first, so they cannot share a branch.
 local function gamble()
-  local seed, purse = 3, 0.0
-  for _ = 1, steps do
+  local seed, purse, stakes = 3, 0.0, {}
+  for i = 1, 8 do stakes[i] = 0.0 end
+  for i = 1, steps do
     seed = advance(seed)
     local heads = seed < 0
-    local stake = heads and 1.5 or 0.5
-    local winnings = stake * 0.75 + purse * 1e-9
-    purse = purse + (heads and winnings or -1.0)
+    local stake = heads and purse * 0.125 or purse * 0.25
+    stakes[i % 8 + 1] = stake
+    purse = heads and stake + 1.0 or purse - stake
   end
-  return purse
+  return purse, stakes[1]
 end
 
 print("farthest", farthest_from_home())
-print("drift", drift())
-print("purse", ("%.3f"):format(gamble()))
+print("drift", ("%.6f %.6f"):format(drift()))
+print("purse", ("%.6f %.6f"):format(gamble()))

@@ -10,19 +10,20 @@ const RARE_CALL_SHARE: f64 = 0.03;
 
 /// For each block, whether it belongs after all the others.
 pub(super) fn out_of_line(graph: &Graph, cfg: &Cfg) -> Vec<bool> {
+    // A loop that is seldom entered may still be where the time goes. It stays in line, with the way to it.
+    let mut leads_to_loop = vec![false; cfg.blocks().len()];
+    for id in cfg.loops().filter(|&id| cfg[cfg[id].header].frequency >= iterations(cfg, cfg[id].parent)) {
+        let mut block = cfg[id].header;
+        while !std::mem::replace(&mut leads_to_loop[block.index()], true) {
+            block = cfg[block].dominator;
+        }
+    }
     let mut out = vec![false; cfg.blocks().len()];
-    for block in cfg.blocks().skip(1) {
-        let unlikely = |&from: &BlockId| out[from.index()] || is_unlikely_arm(graph, cfg, from, block);
-        out[block.index()] = match cfg[block].in_loop.filter(|&id| cfg[id].header == block) {
-            // A loop that is seldom entered may still be where the time goes.
-            Some(id) => {
-                out[cfg[id].preheader.index()] && cfg[block].frequency < iterations(cfg, cfg[id].parent)
-            }
-            None => {
-                matches!(graph.op(cfg.last(block)), Op::Deopt { .. })
-                    || cfg[block].predecessors.iter().all(unlikely)
-            }
-        };
+    for block in cfg.blocks().skip(1).filter(|block| !leads_to_loop[block.index()]) {
+        let is_unlikely =
+            |&from: &BlockId| from >= block || out[from.index()] || is_unlikely_arm(graph, cfg, from, block);
+        out[block.index()] = matches!(graph.op(cfg.last(block)), Op::Deopt { .. })
+            || cfg[block].predecessors.iter().all(is_unlikely);
     }
     out
 }

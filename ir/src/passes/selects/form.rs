@@ -14,7 +14,7 @@
 
 use smallvec::SmallVec;
 
-use super::{MAX_MOVES, MAX_WASTE, is_one_instruction, waste};
+use super::{MAX_MOVES, MAX_WASTE, is_branchless, waste};
 use crate::loops::marked_loops;
 use crate::passes::vectors::is_straight_but_for_diamonds;
 use crate::passes::{Context, Pass};
@@ -124,7 +124,7 @@ fn is_worthwhile(graph: &Graph, diamond: &Diamond) -> bool {
     let (condition, rarer) =
         (graph.input(diamond.branch, 1), probability.get().min(probability.inverse().get()));
     let pairs = || diamond.phis.iter().map(|&phi| diamond.values(graph, phi));
-    let least = if !pairs().all(|[a, b]| is_one_instruction(graph, condition, a, b)) {
+    let least = if !pairs().all(|[a, b]| is_branchless(graph, condition, a, b)) {
         NEARLY_EVEN
     } else if pairs().flatten().all(|value| graph.op(value).is_constant()) {
         0.0

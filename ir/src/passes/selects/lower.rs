@@ -15,7 +15,7 @@
 
 use foldhash::HashMap;
 
-use super::{MAX_MOVES, MAX_WASTE, is_one_instruction, waste};
+use super::{MAX_MOVES, MAX_WASTE, is_branchless, waste};
 use crate::passes::{Context, Pass};
 use crate::{Graph, NodeId, NodeMap, Nodes, Op, Probability, Schedule};
 
@@ -61,7 +61,7 @@ fn may_need_branch(graph: &Graph) -> bool {
 
 fn needs_branch(graph: &Graph, selects: &[NodeId]) -> bool {
     let is_move = |&select: &NodeId| {
-        is_one_instruction(graph, graph.input(select, 0), graph.input(select, 1), graph.input(select, 2))
+        is_branchless(graph, graph.input(select, 0), graph.input(select, 1), graph.input(select, 2))
     };
     let operands = selects.iter().flat_map(|&select| graph.inputs(select)[1..].iter().copied());
     selects.len() > MAX_MOVES

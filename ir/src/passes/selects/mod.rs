@@ -13,11 +13,13 @@ use crate::{Graph, NodeId, Op, Type};
 const MAX_MOVES: usize = 3;
 const MAX_WASTE: u32 = 5;
 
-/// Whether choosing between the two values is one instruction. x86-64 has no conditional move for floats, only
-/// a minimum and a maximum.
-fn is_one_instruction(graph: &Graph, condition: NodeId, a: NodeId, b: NodeId) -> bool {
+/// Whether choosing between the two values needs no branch. For floats, x86-64 has only a minimum, a maximum, and
+/// a conditional move of the bits of constants.
+fn is_branchless(graph: &Graph, condition: NodeId, a: NodeId, b: NodeId) -> bool {
     let compared = graph.inputs(condition);
-    graph.ty(a) != Type::F64 || graph.op(condition) == Op::FLt && (compared == [a, b] || compared == [b, a])
+    graph.ty(a) != Type::F64
+        || graph.op(a).is_constant() && graph.op(b).is_constant()
+        || graph.op(condition) == Op::FLt && (compared == [a, b] || compared == [b, a])
 }
 
 /// The cost of `values` and their operands, as far as nothing but `choices` needs them.

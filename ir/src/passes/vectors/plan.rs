@@ -154,7 +154,8 @@ pub(super) fn iteration_cost(graph: &Graph, nodes: &HashSet<NodeId>) -> u32 {
 pub(super) fn latency(graph: &Graph, chain: &HashSet<NodeId>) -> u32 {
     let slots = |&node: &NodeId| match graph.op(node) {
         Op::FAdd | Op::FSub | Op::FMul | Op::Mul => 10,
-        Op::Load(_) => 16,
+        // On a chain, it waits for a store to be forwarded.
+        Op::Load(_) => 36,
         op => 3 * op.cost(),
     };
     chain.iter().map(slots).sum()

@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, Value};
-use moontide_ir::{NodeId, Op};
+use moontide_ir::{NodeId, Op, Type};
 
 use super::Lowering;
 
@@ -54,6 +54,30 @@ impl Lowering<'_, '_> {
                 let (a, b) = (self.value(graph.input(node, 0)), self.value(graph.input(node, 1)));
                 self.binary(op, a, b)
             }
+        }
+    }
+
+    /// Cranelift folds a sum into the sums and addresses that use it, wherever they are. That would undo hoisting,
+    /// and keep a counter alive beside its next value. It does not look through a cast, which emits nothing.
+    pub(super) fn add(&mut self, node: NodeId) -> Value {
+        let ((operand, constant), block) = (self.graph.split_constant(node), self.values.point.block);
+        let sum = match self.successor(operand) {
+            Some((next, step)) => {
+                let next = self.value(next);
+                self.ins().iadd_imm_s(next, constant.wrapping_sub(step))
+            }
+            None => self.compute(node),
+        };
+        self.note_step(node);
+        let is_elsewhere = |user| {
+            self.graph.ty(user) != Type::State
+                && self.cfg[self.schedule.block_of(user)].in_loop != self.cfg[block].in_loop
+        };
+        let is_step = self.successor(operand).is_some_and(|(next, _)| next == node);
+        if is_step || self.graph.users(node).any(is_elsewhere) {
+            self.ins().bitcast(I64, MemFlagsData::new(), sum)
+        } else {
+            sum
         }
     }
 
@@ -137,6 +161,12 @@ impl Lowering<'_, '_> {
         let &[condition, then, otherwise] = self.graph.inputs(node) else {
             unreachable!("a select has three inputs")
         };
+        if let (Op::Float(a), Op::Float(b)) = (self.graph.op(then), self.graph.op(otherwise)) {
+            // Choosing between their bits needs no branch on x86-64.
+            let (a, b, condition) = (self.int(a as i64), self.int(b as i64), self.test(condition, true));
+            let bits = self.ins().select(condition, a, b);
+            return self.unary(Op::BitsToFloat, bits);
+        }
         let (then_value, other_value) = (self.value(then), self.value(otherwise));
         // Cranelift recognises a minimum or maximum only if it compares the very values that it selects.
         let condition = match (self.graph.op(condition), self.graph.inputs(condition)) {

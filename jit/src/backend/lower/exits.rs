@@ -125,7 +125,7 @@ impl Lowering<'_, '_> {
             None => {
                 let (layout, scratch) = self.describe(state);
                 let (ready, deferred) =
-                    scratch.split_at(scratch.partition_point(|&v| self.values.original(v).is_some()));
+                    scratch.split_at(scratch.partition_point(|&v| self.ready(v).is_some()));
                 let header = self.filled_home(HEADER).is_none().then_some(&HEADER);
                 let prefix =
                     header.into_iter().chain(ready).fold(ROOT, |list, &value| self.exits.extend(list, value));
@@ -143,8 +143,8 @@ impl Lowering<'_, '_> {
         self.exits.count_passes();
         for exit in std::mem::take(&mut self.exits.pending) {
             self.builder.switch_to_block(exit.block);
-            self.locate(exit.node);
             self.values.point = Point { is_aside: true, ..exit.point };
+            self.locate(exit.node);
             self.store_scratch(&exit.deferred, self.exits.trie[exit.prefix].words);
             self.store_site(exit.site);
             self.store_until_shared(exit.prefix, 1);

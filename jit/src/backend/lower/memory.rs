@@ -126,6 +126,9 @@ impl Lowering<'_, '_> {
         }
         let Some(index) = address.index else { return self.displaced(address.base, address.access.offset) };
         let (variable, constant) = self.graph.split_constant(index);
+        let (variable, constant) = self
+            .successor(variable)
+            .map_or((variable, constant), |(next, step)| (next, constant.wrapping_sub(step)));
         let (index, offset) =
             displacement(address, constant).map_or((index, address.access.offset), |sum| (variable, sum));
         let ((base, offset), mut index) = (self.displaced(address.base, offset), self.value(index));

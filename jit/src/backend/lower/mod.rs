@@ -173,6 +173,7 @@ impl<'f> Lowering<'_, 'f> {
             Op::Pack => self.pack(node),
             Op::Lane { index, .. } => self.lane(node, index),
             Op::Blend => self.blend(node),
+            Op::Add => self.add(node),
             _ => self.compute(node),
         };
         self.define(node, value);

@@ -19,9 +19,7 @@ impl Lowering<'_, '_> {
         let mut scratch: Scratch =
             view.values().map(|value| recorded(graph, value)).filter(needs_word).collect();
         // Oldest first, because neighbouring exits agree on those, and share the code that stores them.
-        scratch.sort_unstable_by_key(|&value| {
-            (self.values.original(value).map_or(u32::MAX, |v| v.as_u32()), value)
-        });
+        scratch.sort_unstable_by_key(|&value| (self.ready(value).map_or(u32::MAX, |v| v.as_u32()), value));
         scratch.dedup();
         for (word, &value) in (self.homes.words..).zip(&scratch) {
             self.scratch_words[value] = word;

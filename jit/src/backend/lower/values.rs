@@ -21,8 +21,8 @@ use crate::backend::sites::SITE_WORD;
 pub(super) struct Point {
     pub block: BlockId,
     pub epoch: u32,
-    /// How many stores to homes have been emitted.
-    pub stores: u32,
+    /// How many stores to homes and steps of counters have been emitted.
+    pub events: u32,
     /// Whether this is on a slow path off the block, which dominates nothing.
     pub is_aside: bool,
 }
@@ -33,6 +33,8 @@ struct Copies {
     original: Option<Value>,
     /// Just after the store to its home.
     stored: Option<Point>,
+    /// Just after it was computed, if it is the next value of a counter.
+    stepped: Option<Point>,
     /// The last load from its home, with that load's block and epoch.
     reloaded: Option<(Value, BlockId, u32)>,
 }
@@ -54,7 +56,7 @@ impl Values {
         let has_call =
             |&block: &BlockId| cfg.controls(block).iter().any(|&node| heat::is_hot_site(graph, cfg, node));
         Values {
-            point: Point { block: BlockId::ENTRY, epoch: 0, stores: 0, is_aside: false },
+            point: Point { block: BlockId::ENTRY, epoch: 0, events: 0, is_aside: false },
             copies: NodeMap::new(graph, Copies::default()),
             epochs: 0,
             final_epochs: vec![0; cfg.blocks().len()],
@@ -135,10 +137,45 @@ impl Lowering<'_, '_> {
                 (Some(home), original) if original.is_none() || self.is_stale(node) => {
                     self.reload(node, home)
                 }
-                (_, Some(original)) => original,
+                (_, Some(original)) => match self.successor(node).filter(|_| self.values.point.is_aside) {
+                    Some((next, step)) => {
+                        let next = self.value(next);
+                        self.ins().iadd_imm_s(next, -step)
+                    }
+                    None => original,
+                },
                 _ => self.recompute(node),
             },
         }
+    }
+
+    /// For a counter whose next value has been computed: that value, and the step. Going back from there lets the
+    /// two share a register, and so saves a move and a jump on the back edge.
+    pub(super) fn successor(&self, counter: NodeId) -> Option<(NodeId, i64)> {
+        let (graph, here) = (self.graph, self.values.point);
+        let is_loop_phi = graph.op(counter) == Op::Phi(Type::I64)
+            && matches!(graph.op(graph.input(counter, 0)), Op::Loop(_));
+        let next = is_loop_phi.then(|| graph.last_input(counter))?;
+        let (stepped, step) = graph.split_constant(next);
+        let is_computed = self.values.copies[next]
+            .stepped
+            .is_some_and(|at| at.events <= here.events && self.cfg.block_dominates(at.block, here.block));
+        (stepped == counter && is_computed && i32::try_from(step).is_ok()).then_some((next, step))
+    }
+
+    /// Notes that the node has just been computed, in case it is the next value of a counter.
+    pub(super) fn note_step(&mut self, node: NodeId) {
+        let (counter, step) = self.graph.split_constant(node);
+        if step != 0 && matches!(self.graph.op(counter), Op::Phi(_)) && self.graph.last_input(counter) == node
+        {
+            self.values.point.events += 1;
+            self.values.copies[node].stepped = Some(self.values.point);
+        }
+    }
+
+    /// The register that an exit can store the node from, without computing anything.
+    pub(super) fn ready(&self, node: NodeId) -> Option<Value> {
+        self.values.original(node).filter(|_| self.successor(node).is_none())
     }
 
     fn zero(&mut self, ty: Type) -> Value {
@@ -176,7 +213,7 @@ impl Lowering<'_, '_> {
         let (stored, here) = (self.values.copies[node].stored?, self.values.point);
         self.homes
             .of(node)
-            .filter(|_| stored.stores <= here.stores && self.cfg.block_dominates(stored.block, here.block))
+            .filter(|_| stored.events <= here.events && self.cfg.block_dominates(stored.block, here.block))
     }
 
     fn is_stale(&self, node: NodeId) -> bool {
@@ -227,7 +264,7 @@ impl Lowering<'_, '_> {
             let value = self.value(node);
             self.store_word(home.word, value);
         }
-        self.values.point.stores += 1;
+        self.values.point.events += 1;
         self.values.copies[node].stored = Some(self.values.point);
     }
 

@@ -107,6 +107,31 @@ fn a_safepoint_polls_only_on_request_and_can_leave() {
 }
 
 #[test]
+fn an_exit_after_the_step_of_a_counter_sees_its_old_value() {
+    let mut machine = Machine::new();
+    let text = "graph
+        b0:
+          jump b1
+        b1: loop b0, b2
+          i = phi.i64 p1, next
+          next = add i, 3
+          allowed = ne next, p2
+          state = state i, next
+          guard allowed, state
+          more = lt next, 20
+          branch more, b2, b3
+        b2:
+          jump b1
+        b3:
+          later = add i, 100
+          return later, i";
+    let code = machine.install(&moontide_ir::parse(text).unwrap());
+    assert_eq!(machine.run(&code, &[0, 1, 10]), EXITED);
+    assert_eq!(machine.stops()[0].frames, [(0, vec![7, 10])]);
+    assert_eq!(machine.run(&code, &[0, 1, 11]), Pair(119, 19));
+}
+
+#[test]
 fn virtual_objects_may_form_cycles() {
     let mut g = Graph::new();
     let value = g.add(Op::Param(1), &[]);
