@@ -13,3 +13,4 @@ mod report;
 mod scripts;
 mod speculation;
 mod support;
+mod vectors;

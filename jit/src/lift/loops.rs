@@ -86,7 +86,9 @@ impl Lifter<'_> {
         } else {
             LoopPolicy::Plain
         };
-        let info = LoopInfo { id: self.exit_id(Reason::Hoisted), policy, trips: self.trips(index), marks: 0 };
+        // Eager compilation has seen so few iterations that every loop would seem too short to optimize.
+        let trips = if self.jit.mode() == crate::Mode::Eager { 0 } else { self.trips(index) };
+        let info = LoopInfo { id: self.exit_id(Reason::Hoisted), policy, trips, marks: 0 };
 
         let mut changing = found.assigned;
         if let Instr::ForInCall { base, .. } = proto.code[found.header].instr {
@@ -120,7 +122,7 @@ impl Lifter<'_> {
             self.set(reg, val);
         }
         self.learn(Fact::ShapesUnknown);
-        self.state.frequency *= f64::from(info.trips.clamp(1, 1000));
+        self.state.frequency *= f64::from(self.trips(index).clamp(1, 1000));
         self.scope.loops.push(OpenLoop {
             index,
             header,

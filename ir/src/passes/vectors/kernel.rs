@@ -6,7 +6,7 @@ use super::Obstacle;
 use crate::loops::{
     Affine, BACK, Body, ENTRY, Invariance, Polynomial, Preheader, Shape, Substitution, TripCount,
 };
-use crate::{Address, Cfg, Edge, Graph, LoopId, NodeId, Op, Type};
+use crate::{Address, CallKind, Cfg, Edge, Graph, LoopId, NodeId, Op, Type};
 
 /// Bounds the quadratic search for dependences, and the depth of every recursion over a kernel.
 const MAX_NODES: usize = 250;
@@ -61,6 +61,7 @@ pub(super) struct Kernel<'b> {
 /// What keeps the loop's control nodes from being those of a kernel, its branches aside.
 fn obstacle_in_controls(graph: &Graph, cfg: &Cfg, id: LoopId) -> Option<Obstacle> {
     let obstacle = |&node: &NodeId| match graph.op(node) {
+        Op::Call(call) if call.kind == CallKind::Cold => Some(Obstacle::SlowPath),
         Op::Call(_) => Some(Obstacle::Call),
         Op::Alloc { .. } => Some(Obstacle::Allocation),
         Op::Barrier => Some(Obstacle::References),

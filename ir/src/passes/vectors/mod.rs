@@ -18,6 +18,7 @@ pub(super) use kernel::is_straight_but_for_diamonds;
 enum Obstacle {
     Call,
     Allocation,
+    SlowPath,
     References,
     Check,
     Branch,
@@ -37,6 +38,7 @@ impl fmt::Display for Obstacle {
         f.write_str(match self {
             Obstacle::Call => "it makes a call",
             Obstacle::Allocation => "it allocates",
+            Obstacle::SlowPath => "it has a slow path, such as for growing an array",
             Obstacle::References => "it stores references",
             Obstacle::Check => "a check remains in it",
             Obstacle::Branch => "it has a branch or a second exit",

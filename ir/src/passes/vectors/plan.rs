@@ -226,6 +226,7 @@ fn reduction(graph: &Graph, phi: NodeId, chain: &HashSet<NodeId>) -> Option<Redu
     }
     if let (3, Op::Select, &[test, a, b]) = (chain.len(), graph.op(next), graph.inputs(next))
         && matches!(graph.op(test), Op::Lt | Op::Le)
+        && chain.contains(&test)
         && (a == phi || b == phi)
     {
         let compared = graph.inputs(test);
