@@ -8,8 +8,11 @@ fn remarks(script: &str, pass: &str, options: &[&str]) -> Vec<String> {
     command.current_dir(root()).args(["--jit=eager", "--jit-report=full"]).args(options);
     let outcome = command.args([script, "0.01"]).run();
     assert!(outcome.status.success(), "{outcome:#?}");
-    let prefix = format!("{pass} at {script}:");
-    let found = outcome.stderr.lines().filter_map(|line| line.trim().strip_prefix(&prefix));
+    let prefix = format!("{pass} at ");
+    let found = outcome
+        .stderr
+        .lines()
+        .filter_map(|line| Some(line.trim().strip_prefix(&prefix)?.split_once(".lua:")?.1));
     let mut remarks: Vec<String> = found.map(String::from).collect();
     remarks.sort();
     remarks.dedup();
