@@ -377,7 +377,7 @@ fn a_loop_that_starts_far_past_its_limit_runs_once() {
     assert_eq!(check_equivalent(&graph(&text), &result, &[world]).unwrap().len(), 1);
 }
 
-/// `p1[i + 1] = p1[i] + 1`, with `p2[i] = <costly>(<costly>(<source>[i]))` after it.
+/// `p1[i + 1] = p1[i] + 1`, and then `p2[i] = <source>[i]` with `<costly>` applied four times.
 fn recurrence_and(costly: &str, source: &str) -> String {
     without_sum(&format!(
         "a = load.i64 1:0[p1 + i*8 + 0], b1
@@ -385,7 +385,9 @@ fn recurrence_and(costly: &str, source: &str) -> String {
          store.i64 1:0[p1 + i*8 + 8], b
          x = load.f64 1:0[{source} + i*8 + 0], b1
          once = {costly} x
-         y = {costly} once
+         again = {costly} once
+         thrice = {costly} again
+         y = {costly} thrice
          store.f64 1:0[p2 + i*8 + 0], y"
     ))
 }
@@ -430,35 +432,37 @@ fn distribution_leaves_three_canonical_loops() {
             b5:
               jump b6
             b6: loop b5, b7 policy=plain
-              v21 = phi.i64 p4, v28
-              m22 = phi.mem m0, m26
+              v21 = phi.i64 p4, v30
+              m22 = phi.mem m0, m28
               v23 = load.f64 m22, 1:0[p3 + v21*8 + 0], b6
               v24 = fsqrt v23
               v25 = fsqrt v24
-              m26 = store.f64 m22, 1:0[p2 + v21*8 + 0], v25
-              v27 = lt v21, p5
-              v28 = add v21, 1
-              branch v27, b7, b8 p=0.99
+              v26 = fsqrt v25
+              v27 = fsqrt v26
+              m28 = store.f64 m22, 1:0[p2 + v21*8 + 0], v27
+              v29 = lt v21, p5
+              v30 = add v21, 1
+              branch v29, b7, b8 p=0.99
             b7:
               jump b6
             b8:
-              c29 = loop_exit b6
-              m30 = exit_effect c29, m26
+              c31 = loop_exit b6
+              m32 = exit_effect c31, m28
               jump b9
             b9: loop b8, b10 marks=8 policy=plain
-              v31 = phi.i64 p4, v37
-              m32 = phi.mem m30, m35
-              v33 = load.i64 m32, 1:0[p1 + v31*8 + 0], b9
-              v34 = add v33, 1
-              m35 = store.i64 m32, 1:0[p1 + v31*8 + 8], v34
-              v36 = lt v31, p5
-              v37 = add v31, 1
-              branch v36, b10, b11 p=0.99
+              v33 = phi.i64 p4, v39
+              m34 = phi.mem m32, m37
+              v35 = load.i64 m34, 1:0[p1 + v33*8 + 0], b9
+              v36 = add v35, 1
+              m37 = store.i64 m34, 1:0[p1 + v33*8 + 8], v36
+              v38 = lt v33, p5
+              v39 = add v33, 1
+              branch v38, b10, b11 p=0.99
             b10:
               jump b9
             b11:
-              c38 = loop_exit b9
-              m39 = exit_effect c38, m35
+              c40 = loop_exit b9
+              m41 = exit_effect c40, m37
               jump b21
             b12:
               jump b17
@@ -473,26 +477,28 @@ fn distribution_leaves_three_canonical_loops() {
             b17: merge b16, b15, b14, b13, b12
               jump b18
             b18: loop b17, b19 marks=8
-              v40 = phi.i64 p4, v50
-              m41 = phi.mem m0, m48
-              v42 = load.i64 m41, 1:0[p1 + v40*8 + 0], b18
-              v43 = add v42, 1
-              m44 = store.i64 m41, 1:0[p1 + v40*8 + 8], v43
-              v45 = load.f64 m44, 1:0[p3 + v40*8 + 0], b18
-              v46 = fsqrt v45
-              v47 = fsqrt v46
-              m48 = store.f64 m44, 1:0[p2 + v40*8 + 0], v47
-              v49 = lt v40, p5
-              v50 = add v40, 1
-              branch v49, b19, b20 p=0.99
+              v42 = phi.i64 p4, v54
+              m43 = phi.mem m0, m52
+              v44 = load.i64 m43, 1:0[p1 + v42*8 + 0], b18
+              v45 = add v44, 1
+              m46 = store.i64 m43, 1:0[p1 + v42*8 + 8], v45
+              v47 = load.f64 m46, 1:0[p3 + v42*8 + 0], b18
+              v48 = fsqrt v47
+              v49 = fsqrt v48
+              v50 = fsqrt v49
+              v51 = fsqrt v50
+              m52 = store.f64 m46, 1:0[p2 + v42*8 + 0], v51
+              v53 = lt v42, p5
+              v54 = add v42, 1
+              branch v53, b19, b20 p=0.99
             b19:
               jump b18
             b20:
-              c51 = loop_exit b18
-              m52 = exit_effect c51, m48
+              c55 = loop_exit b18
+              m56 = exit_effect c55, m52
               jump b21
             b21: merge b11, b20
-              m53 = phi.mem m39, m52
+              m57 = phi.mem m41, m56
               return 0, 0
         "#]],
     );
