@@ -11,7 +11,7 @@
 //! Each arm becomes a merge of the old arm and the edges that are sent there. The old merge then dominates
 //! neither, so what its block defined is defined anew in both arms, and joined by phis where the arms meet.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::{Context, Pass};
 use crate::facts::Orderings;
@@ -44,13 +44,28 @@ fn run(graph: &mut Graph, context: &mut Context) {
         let mut places = place(graph, &cfg, &floating_postorder(graph, &cfg));
         // Threading reads the old `cfg` only below its merge, and changes control flow only there and above.
         merges.sort_by_key(|&merge| cfg.order(merge));
-        let mut loads = Vec::new();
+        let mut loads: Vec<(NodeId, NodeId)> = Vec::new();
+        let mut waiting_blocks = HashSet::default();
         for merge in merges {
-            if let Some((branch, outcomes)) = plan(graph, merge) {
+            // A load that waits for its memory does not show yet that it depends on this merge.
+            if !waiting_blocks.contains(&cfg.block_of(merge))
+                && let Some((branch, outcomes)) = plan(graph, merge)
+            {
+                let first_load = loads.len();
                 let arms = graph.arms(branch).map(|arm| (cfg.block_of(arm), arm));
-                let (versions, places, loads) = (HashMap::default(), &mut places, &mut loads);
-                Threading { cfg: &cfg, places, merge, arms, defined: Vec::new(), versions, loads }
-                    .apply(graph, outcomes);
+                let (versions, places) = (HashMap::default(), &mut places);
+                Threading {
+                    cfg: &cfg,
+                    places,
+                    merge,
+                    arms,
+                    defined: Vec::new(),
+                    versions,
+                    loads: &mut loads,
+                }
+                .apply(graph, outcomes);
+                let controls = loads[first_load..].iter().map(|load| load.1).filter(|&at| cfg.knows(at));
+                waiting_blocks.extend(controls.map(|at| cfg.block_of(at)));
             }
         }
         thread_memory(graph, &graph.cfg());
