@@ -356,7 +356,10 @@ fn guards_around(middle: &str) -> String {
 
 #[test]
 fn the_stricter_of_two_guards_comes_first() {
-    check(&["merge-guards", "eliminate-conditions"], &guards_around("guard other, s"), expect![[r#"
+    check(
+        &["merge-guards", "eliminate-conditions"],
+        &guards_around("guard other, s"),
+        expect![[r#"
         graph
         b0:
           v1 = load.u32 m0, 1:0[p3 + 8]
@@ -366,7 +369,8 @@ fn the_stricter_of_two_guards_comes_first() {
           v4 = ne p2, 9
           guard v4, s3
           return v1, 0
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]

@@ -116,7 +116,7 @@ impl Vm {
             }
             return Err(self.runtime_error("stack overflow"));
         }
-        self.stack.reserve(end);
+        self.stack.reserve(end + (end / 4).min(4096));
         self.count_stack(self.thread);
         Ok(())
     }
@@ -134,7 +134,7 @@ impl Vm {
         let (params, args) = (usize::from(proto.params), top - func - 1);
         let varargs = if proto.is_vararg { args.saturating_sub(params) } else { 0 };
         let base = if varargs == 0 { func + 1 } else { top };
-        self.ensure_stack(base + usize::from(proto.registers))?;
+        self.ensure_stack((base + usize::from(proto.registers)).max(top + 1))?;
         if varargs != 0 {
             for index in 0..params {
                 self.stack.values[base + index] = std::mem::take(&mut self.stack.values[func + 1 + index]);

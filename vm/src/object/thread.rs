@@ -132,9 +132,10 @@ impl Stack {
             .fold(self.top, usize::max)
     }
 
+    /// Leaves no slot to spare, so that the next call has to ask for one, and meets the limits.
     #[cold]
     fn grow(&mut self, end: usize) {
-        self.values.resize(end + (end / 4).min(4096), Value::NIL);
+        self.values.resize(end, Value::NIL);
     }
 
     #[inline(always)]
