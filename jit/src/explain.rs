@@ -64,7 +64,7 @@ impl Surprise {
             }
             Reason::Count => self.callee().map(|callee| format!("{callee} changed its number of results")),
             Reason::Changed => self.value().map(|value| format!("{value} looked constant, and was changed")),
-            Reason::Hoisted => Some("the loop met an index or a type that it was not compiled for".into()),
+            Reason::Hoisted => Some("the loop met a case that it was not compiled for".into()),
             _ => None,
         };
         named.unwrap_or_else(|| self.reason.to_string())

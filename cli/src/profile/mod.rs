@@ -61,7 +61,7 @@ fn percent(part: Duration, whole: Duration) -> f64 {
 fn name(callee: &Callee) -> String {
     match callee {
         Callee::Lua(function) => function.to_string(),
-        Callee::Host(name) => name.clone().unwrap_or("a library function".into()),
+        Callee::Host(name) => name.clone().unwrap_or("a library iterator or method".into()),
     }
 }
 

@@ -22,6 +22,12 @@ fn causes_use_the_names_and_types_of_the_script() {
             "{x = 1.5}",
             "field `x` was an integer, then a float; recompiled once",
         ),
+        (
+            "A = {} local B = {} function A.a() return B end function B:b() end function f(g) return (g()) end",
+            "A.a",
+            "A.a().b",
+            "`g` was a (s.lua:1), then b (s.lua:1)",
+        ),
         ("function f(n) return n * 2 end", "1", "'2'", "argument `n` was an integer, then a string"),
         ("function f(p) return p.x end", "{x = 1}", "{y = 1, x = 1}", "`p` was {x}, then {y, x}"),
         (

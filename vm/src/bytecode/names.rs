@@ -57,15 +57,17 @@ pub fn function_name(chunk: &Chunk, index: u32) -> Option<&[u8]> {
         let is_in_scope = |local: &&super::Local| (local.start..=local.end).contains(&(pc as u32 + 1));
         parent.locals.iter().filter(is_in_scope).rfind(|local| local.reg == reg)?.name
     };
-    let name = match *parent.code.get(pc + 1)? {
+    // The table that it is stored in may have to be fetched first.
+    let user = (pc + 1..parent.code.len()).take(2).find(|&pc| parent.access(pc).reads.contains(reg));
+    let name = local(reg).or_else(|| match parent.code[user?] {
         Instr::SetField { src, key, .. } | Instr::SetUpField { src, key, .. } if src == reg => {
             let Constant::Str(name) = parent.constants[key as usize] else { return None };
             Some(name)
         }
-        Instr::SetUpvalue { upvalue, src } if src == reg => parent.upvalues[usize::from(upvalue)].name,
-        Instr::SetCell { cell, src } if src == reg => local(cell),
-        _ => local(reg),
-    };
+        Instr::SetUpvalue { upvalue, .. } => parent.upvalues[usize::from(upvalue)].name,
+        Instr::SetCell { cell, .. } => local(cell),
+        _ => None,
+    });
     Some(&chunk.strings[name? as usize])
 }
 

@@ -57,7 +57,7 @@ class Explorer {
     }
     this.showSource(functions[0].source);
     for (const pane of Object.values(panes)) pane.element.scrollTo(0, 0);
-    for (const pane of [panes.source, panes.bytecode]) pane.reveal((row) => row.origins.length > 0);
+    for (const pane of [panes.source, panes.bytecode]) pane.reveal((row) => row.origins.includes(0));
     this.listSteps(null, this.details.steps.length - 1, true);
   }
 
