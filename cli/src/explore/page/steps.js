@@ -13,10 +13,18 @@
  * @typedef {{blocks: Block[], loops: Step["loops"]}} Graph
  */
 
+/**
+ * A round is shown as a tidied copy, whose exit markers take numbers that later go to other nodes.
+ * So a node is known by its operation too. @param {PackedRow} row
+ */
+function identity([node, text, kind]) {
+  return kind === "label" ? `${node}` : `${node} ${text.match(/^(?:\w+ = )?(\S+)/)?.[1]}`;
+}
+
 /** The rows of a step's nodes, in order. @param {Details} details @param {Step} step */
 function rowsByNode(details, step) {
   const rows = step.blocks.flatMap(([numbers]) => numbers.map((number) => details.rows[number]));
-  return new Map(rows.filter(([node]) => node !== null).map((row) => [row[0], row]));
+  return new Map(rows.filter(([node]) => node !== null).map((row) => [identity(row), row]));
 }
 
 /**
@@ -29,25 +37,29 @@ function compare(details, step, previous) {
   /** @type {(row: PackedRow, mark: GraphRow["mark"]) => GraphRow} */
   const marked = ([node, text, kind, origin, inputs], mark) => ({ node, text, kind, origin, inputs, mark });
 
-  /** @type {Map<number | null, GraphRow[]>} */
+  /** @type {Map<string, GraphRow[]>} */
   const removedAfter = new Map();
   /** @type {GraphRow[]} */
   let removed = [];
-  for (const [node, row] of before) {
-    if (now.has(node)) removedAfter.set(node, (removed = []));
-    else if (row[2] !== "label") removed.push(marked(row, "removed"));
+  for (const [key, row] of before) {
+    if (now.has(key)) removedAfter.set(key, (removed = []));
+    // A negative number cannot be that of a living node.
+    else if (row[2] !== "label") removed.push({ ...marked(row, "removed"), node: -Number(row[0]) });
   }
 
   // Blocks are numbered afresh after every pass, which changes no node.
   const essence = (/** @type {PackedRow} */ row) => row[1].replace(/\bb\d+/g, "");
   const markOf = (/** @type {PackedRow} */ row) => {
-    const old = row[0] === null ? row : before.get(row[0]);
+    const old = row[0] === null ? row : before.get(identity(row));
     if (!old) return "added";
     return old === row || essence(old) === essence(row) ? "" : "changed";
   };
   const blocks = step.blocks.map(([numbers, successors, loop, isCold]) => {
     const packed = numbers.map((number) => details.rows[number]);
-    const rows = packed.flatMap((row) => [marked(row, markOf(row)), ...(removedAfter.get(row[0]) ?? [])]);
+    const rows = packed.flatMap((row) => [
+      marked(row, markOf(row)),
+      ...(removedAfter.get(identity(row)) ?? []),
+    ]);
     return { rows, successors, loop, isCold };
   });
   return { blocks, loops: step.loops };
