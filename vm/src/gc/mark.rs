@@ -89,7 +89,6 @@ impl<'vm> Marker<'vm> {
         while let Some(object) = self.gray.pop() {
             if let Some(header) = object.header() {
                 header.set(Header::OLD | Header::SCANNED);
-                header.clear(Header::WEAK);
             }
             if !self.waiting.is_empty() {
                 self.waiting.remove(&object.bits).into_iter().flatten().for_each(|value| self.mark(value));
@@ -210,7 +209,6 @@ impl<'vm> Marker<'vm> {
 
     #[inline(never)]
     fn scan_weak_table(&mut self, table: Table, weak_keys: bool, weak_values: bool) {
-        Value::from(table).header().inspect(|header| header.set(Header::WEAK));
         if weak_keys {
             self.weak_keys.push(table);
         }

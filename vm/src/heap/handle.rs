@@ -23,8 +23,6 @@ impl Header {
     pub(crate) const METATABLE: u8 = 16;
     /// The string names an event, and has never been a key.
     pub(crate) const UNUSED_EVENT: u8 = 32;
-    /// The table was weak when it was last scanned.
-    pub(crate) const WEAK: u8 = 64;
 
     /// What the stress mode fills freed cells with. No object has these flags.
     pub(crate) const POISON: u8 = 0xdb;

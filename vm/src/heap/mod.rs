@@ -26,6 +26,12 @@ pub struct OutOfMemory;
 /// Requests beyond this are refused without asking a system that may overcommit.
 const MAX_ALLOCATION: usize = 1 << 38;
 
+/// A table of so many values is rescanned after any store.
+const CHEAP_SCAN: usize = 128;
+/// How much of a longer scan one store pays for.
+const SCANNED_PER_STORE: usize = 32;
+const BUSY_TABLES: usize = 61;
+
 /// An object that owns memory outside the heap.
 struct Owner {
     address: usize,
@@ -52,6 +58,8 @@ pub struct Heap {
     pub(crate) remembered: Vec<Value>,
     /// Young objects that the next minor collection must keep.
     pub(crate) promoted: Vec<Value>,
+    /// The addresses of big tables that were given young objects, each with how many.
+    busy_tables: [(u64, usize); BUSY_TABLES],
     signals: Arc<Signals>,
 }
 
@@ -70,6 +78,7 @@ impl Heap {
             live_bytes: 0,
             remembered: Vec::new(),
             promoted: Vec::new(),
+            busy_tables: [(0, 0); BUSY_TABLES],
             signals,
         }
     }
@@ -236,6 +245,7 @@ impl Heap {
         if poison {
             self.small.fill_unmarked(Header::POISON);
         }
+        self.busy_tables.fill((0, 0));
         self.small_bytes = self.small.release_unmarked();
         self.large.release_unmarked();
     }
@@ -252,15 +262,24 @@ impl Heap {
         }
     }
 
-    /// Rescanning a small object lets overwritten values die young. Rescanning a big table for one
-    /// store would make minor collections cost as much as the table, so there the value is kept.
+    /// Rescanning an object lets overwritten values die young. Rescanning a big table for a few
+    /// stores would make minor collections cost as much as the table, so there the values are kept
+    /// until the stores have paid for a scan. A queue or a cache soon gets that far.
     #[cold]
     pub fn record_store(&mut self, object: Value, value: Value) {
-        if object.as_table().is_some_and(|table| table.is_big()) {
+        let length = object.as_table().map_or(0, |table| table.scan_length());
+        if length > CHEAP_SCAN && length > self.count_store(object) * SCANNED_PER_STORE {
             self.promote(value);
         } else {
             self.remember(object);
         }
+    }
+
+    /// How many stores into `table` there have been since the last collection, at least.
+    fn count_store(&mut self, table: Value) -> usize {
+        let (address, stores) = &mut self.busy_tables[(table.bits / 16 % BUSY_TABLES as u64) as usize];
+        *stores = if std::mem::replace(address, table.bits) == table.bits { *stores + 1 } else { 1 };
+        *stores
     }
 
     /// Has the next collection scan `object` again.

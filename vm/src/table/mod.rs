@@ -126,11 +126,9 @@ impl Table {
         }
     }
 
-    /// Whether scanning the table costs much more than one store did.
-    pub(crate) fn is_big(self) -> bool {
-        // A weak table is worth much more scanning, for most of what it is given dies young.
-        let big = if self.header.has(Header::WEAK) { 1 << 19 } else { 128 };
-        self.end.get() as usize > big || self.dict().is_some_and(|dict| dict.entries().len() > big)
+    /// How many values in the array and the dictionary a scan of the table visits.
+    pub(crate) fn scan_length(self) -> usize {
+        self.array_end() + self.dict().map_or(0, |dict| dict.entries().len())
     }
 
     /// `table[key]`, without metamethods.
