@@ -9,6 +9,8 @@ use crate::{Options, Results};
 
 /// A cost that grows this much faster than the input is marked. Caches alone explain less.
 const SUPERLINEAR: f64 = 2.5;
+/// With fewer runs, the ranges of two equal engines fail to overlap at least one time in ten.
+const RUNS_TO_JUDGE_NOISE: u32 = 4;
 
 pub fn render(results: &Results, options: &Options) -> String {
     let mut parts =
@@ -18,6 +20,9 @@ pub fn render(results: &Results, options: &Options) -> String {
         "Median {clock} time of {} whole-process runs, ± half their range. ~ marks a difference within noise.",
         options.runs
     );
+    if options.runs < RUNS_TO_JUDGE_NOISE {
+        legend += "\nWith so few runs, a difference without the mark may be noise too.";
+    }
     if !results.small.is_empty() {
         legend += &format!(
             "\ngrowth: time and memory as multiples of those for 1/{GROWTH} of the input. ! marks more than linear."

@@ -33,6 +33,10 @@ pub fn measure(runner: &mut Runner, jobs: &[Job], compared: &[Comparison]) -> Re
         }
         runner.progress.inc(1);
     }
+    // The curves can be compared only if they are means over the same scripts.
+    let takes_part: Vec<bool> =
+        (0..runner.engines.len()).map(|engine| speeds.iter().any(|job| !job[engine].is_empty())).collect();
+    speeds.retain(|job| job.iter().zip(&takes_part).all(|(runs, &takes_part)| runs.is_empty() != takes_part));
     let mean = |engine: usize, run: usize| {
         geometric_mean(speeds.iter().filter_map(|job| job[engine].get(run).copied()))
     };
