@@ -114,7 +114,7 @@ pub fn call<R: FromLuaMulti>(lua: &Lua, callee: impl IntoLua, args: impl IntoLua
 pub fn report(lua: &Lua, prefix: &[u8], error: &Error, has_traceback: bool) {
     let mut text = [prefix, error.message_bytes(), b"\n"].concat();
     if has_traceback
-        && error.kind() == ErrorKind::Runtime
+        && matches!(error.kind(), ErrorKind::Runtime | ErrorKind::Timeout)
         && !describes_itself(lua, error)
         && let Some(traceback) = error.traceback()
     {

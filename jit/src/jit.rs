@@ -166,7 +166,11 @@ impl Jit {
                 Ok(Some(lifted)) => lifted,
                 Ok(None) => {
                     self.stats.borrow_mut().too_large += 1;
-                    return self.refuse(root, root.subject(), "it is too large".into());
+                    return self.refuse(
+                        root,
+                        root.subject(),
+                        "it is too large unless split into smaller functions".into(),
+                    );
                 }
                 Err(cause) => {
                     self.stats.borrow_mut().declined += 1;

@@ -85,7 +85,6 @@ fn describe(finding: &Finding) -> String {
 
 fn advice(kind: Kind) -> Option<&'static str> {
     Some(match kind {
-        Kind::Interpreted => "split a very long function into smaller ones.",
         Kind::Exit(Reason::Type | Reason::Arguments) => {
             "give each value one type: start a float as 0.0, not 0."
         }
@@ -93,7 +92,7 @@ fn advice(kind: Kind) -> Option<&'static str> {
         Kind::Exit(Reason::Shape) => "give tables of one kind the same fields, in the same order.",
         Kind::Exit(Reason::Bounds) => "fill arrays in order from 1, and read only what is there.",
         Kind::Exit(Reason::Target) => "a call is fastest when it always reaches the same function.",
-        Kind::Exit(_) | Kind::Invalidated => return None,
+        Kind::Exit(_) | Kind::Invalidated | Kind::Interpreted => return None,
     })
 }
 

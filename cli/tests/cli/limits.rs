@@ -84,7 +84,8 @@ fn a_system_that_refuses_executable_memory_gets_the_interpreter() {
     unsafe { command.pre_exec(refuse) };
     let sum = "local s = 0 for i = 1, 1000 do s = s + i end print(s)";
     let outcome = command.args(["--jit=eager", "--jit-report", "-e", sum]).run();
-    assert!(outcome.stderr.contains("stays interpreted: cannot generate code"), "{outcome:#?}");
+    let says_why = |line: &str| line.contains("cannot generate code") && line.ends_with("stays interpreted");
+    assert!(outcome.stderr.lines().any(says_why), "{outcome:#?}");
     assert_eq!(outcome.success(), "500500\n");
 }
 

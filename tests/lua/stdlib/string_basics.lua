@@ -34,7 +34,7 @@ for count = 1, 70 do
   local text = ("xyz"):rep(count, "--")
   assert(#text == 5 * count - 2 and select(2, text:gsub("xyz", "")) == count)
 end
-fails("resulting string too large", string.rep, "x", 1 << 40)
+fails("resulting string too large", string.rep, "xx", math.maxinteger)
 fails("resulting string too large", string.rep, "x", math.maxinteger, "y")
 
 gives("11|1.5|32|2.5|1|8.0|3|-2", "10" + 1, "2" - "0.5", " 0x10 " * 2, 5 / "2", "7" % 3, "2" ^ 3, "7" // 2, -"2")
