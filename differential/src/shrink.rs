@@ -6,7 +6,7 @@ use std::ops::Range;
 /// Applies every simplification after which `still_fails`, until none is left.
 pub fn shrink(program: &str, mut still_fails: impl FnMut(&str) -> bool) -> String {
     let mut lines: Vec<String> = program.lines().map(String::from).collect();
-    let kinds: [fn(&[String], usize) -> Vec<Edit>; 2] = [statement_edits, expression_edits];
+    let kinds = [statement_edits, expression_edits];
     let mut kind = 0;
     while let Some(edits) = kinds.get(kind) {
         let before = lines.clone();
