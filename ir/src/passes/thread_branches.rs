@@ -70,7 +70,11 @@ fn run(graph: &mut Graph, context: &mut Context) {
         }
         thread_memory(graph, &graph.cfg());
         for (load, control) in loads {
-            graph.set_input(load, 0, graph.memory_after(graph.resolve(control)));
+            // Its place may be an arm that has been given a merge since, and is then after that merge.
+            let control = graph.resolve(control);
+            let is_new_merge = |&next: &NodeId| !cfg.knows(next) && graph.input(next, 0) == control;
+            let merge = graph.successor(control).map(|edge| edge.user).filter(is_new_merge);
+            graph.set_input(load, 0, graph.memory_after(merge.unwrap_or(control)));
         }
         context.end_round(graph, round);
     }
