@@ -354,7 +354,7 @@ impl Vm {
             _ if !handler.is_nil() => Err(self.error_at(1, "'__tostring' must return a string")),
             Unpacked::Nil => Ok(self.intern("nil")),
             Unpacked::Bool(value) => Ok(self.intern(if value { "true" } else { "false" })),
-            _ => Ok(self.new_string(format!("{}: {:#014x}", self.type_name_of(value), value.bits))?),
+            _ => Ok(self.new_string(format!("{}: {:#x}", self.type_name_of(value), value.bits))?),
         }
     }
 }
