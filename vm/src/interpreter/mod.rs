@@ -72,6 +72,8 @@ pub(crate) struct Limits {
     unyieldable: u32,
     native_stack_end: usize,
     pub compiled_stack_end: usize,
+    /// Below this native address, compiled code is taken to be in a deep recursion.
+    pub shallow_stack_end: usize,
     /// While an error unwinds: no frame from here on catches it.
     searched_frames: usize,
     /// How often a stack has overflowed.
@@ -86,6 +88,7 @@ impl Default for Limits {
             unyieldable: 1,
             native_stack_end: 0,
             compiled_stack_end: 0,
+            shallow_stack_end: 0,
             searched_frames: usize::MAX,
             overflows: 0,
         }
@@ -166,6 +169,8 @@ impl Vm {
 
     #[inline]
     fn measure_native_stack(&mut self, here: usize) {
+        const SHALLOW: usize = 32 << 10;
+        self.limits.shallow_stack_end = here.saturating_sub(SHALLOW);
         let end = os::stack_end();
         let compiled_end = (end + COMPILED_RESERVE).max(here.saturating_sub(MAX_COMPILED_STACK) & !0xffff);
         if (end, compiled_end) != (self.limits.native_stack_end, self.limits.compiled_stack_end) {

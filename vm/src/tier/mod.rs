@@ -169,8 +169,7 @@ impl Vm {
     /// Whether compiled code may take so many values off the stack and keep them. Deep in a
     /// recursion it may not, for only the stack's limit bounds what all the levels hold together.
     pub fn may_pack(&self, count: usize) -> bool {
-        const SHALLOW: usize = 16;
-        count < Packed::MANY || self.tiering.segments.len() < SHALLOW
+        count < Packed::MANY || os::stack_pointer() > self.limits.shallow_stack_end
     }
 
     /// An array of exactly these stack values: how compiled code holds varargs of unknown number.
