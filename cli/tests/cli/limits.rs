@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Lines};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStdout, Stdio};
 
-use crate::support::{Folder, Run, moontide, root, run};
+use crate::support::{Folder, moontide, root, run};
 
 const MODES: [&str; 3] = ["--jit=off", "--jit=on", "--jit=eager"];
 
@@ -72,6 +72,8 @@ fn guesses_that_keep_failing_cause_only_so_many_compilations() {
 #[test]
 fn a_system_that_refuses_executable_memory_gets_the_interpreter() {
     use std::os::unix::process::CommandExt;
+
+    use crate::support::Run;
 
     let mut command = moontide();
     let refuse = || {
