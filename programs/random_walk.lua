@@ -2,9 +2,9 @@
 local scale = tonumber(arg[1]) or 1
 local steps = math.ceil(3000000 * scale)
 
-local function advance(seed)
-  return seed * 6364136223846793005 + 1442695040888963407
-end
+-- These need the 64-bit integers of Lua 5.4.
+local MULTIPLIER <const>, INCREMENT <const> = 6364136223846793005, 1442695040888963407
+local function advance(seed) return seed * MULTIPLIER + INCREMENT end
 
 -- Integer choices stay conditional moves, so there is no branch to mispredict.
 local function farthest_from_home()
