@@ -1,12 +1,22 @@
 //! Turns division by a constant into multiplication, and uses ranges to drop the work that floor division does
 //! for negative operands.
 //!
-//! Ranges are those at the place where the scheduler would put the node, which all its uses come after.
+//! ```text
+//! before                    after
+//! guard (lt_u x, 100)       guard (lt_u x, 100)
+//! q = floor_div x, 7        q = mul_hi_u x, 0x2492492492492493
+//! ```
+//!
+//! Ranges are those at the place where the scheduler would put the node, which all its uses come after. Above the
+//! tests that give those ranges, its *premises*, the cheaper form may have any value. So a load or division that
+//! is computed from it must depend on them, even if it was safe for every true quotient.
+
+use foldhash::HashMap;
 
 use super::{Context, Pass};
 use crate::facts::{Facts, Range};
 use crate::schedule::place;
-use crate::{Graph, NodeId, Op, floating_postorder};
+use crate::{Cfg, Graph, NodeId, NodeMap, Nodes, Op, floating_postorder};
 
 pub(super) const PASS: Pass = Pass {
     name: "reduce-division",
@@ -15,34 +25,87 @@ pub(super) const PASS: Pass = Pass {
     run,
 };
 
+/// What is known about the operands of a division, and the control nodes from which that follows.
+struct Operands {
+    dividend: Range,
+    divisor: Range,
+    premises: Nodes,
+}
+
 fn run(graph: &mut Graph, context: &mut Context) {
-    let mut divisions = graph.nodes_where(|op| matches!(op, Op::FloorDiv | Op::FloorMod | Op::UDiv));
+    let divisions = graph.nodes_where(|op| matches!(op, Op::FloorDiv | Op::FloorMod | Op::UDiv));
     if divisions.is_empty() {
         return;
     }
     let cfg = graph.cfg();
-    let places = place(graph, &cfg, &floating_postorder(graph, &cfg));
-    divisions.sort_by_key(|&node| cfg.order(places[node]));
+    let floating = floating_postorder(graph, &cfg);
+    let operands = find_ranges(graph, &cfg, &floating, divisions);
+    let can_fault = can_cause_faults(graph, &floating);
 
-    let mut facts = Facts::new(graph, &cfg);
-    let mut ranges = Vec::new();
+    let mut premises = NodeMap::new(graph, Nodes::new());
+    let mut replacements = Vec::new();
+    for node in floating {
+        let mut needed = Nodes::new();
+        if can_fault[node] {
+            needed.extend(graph.inputs(node).iter().flat_map(|&input| &premises[input]).copied());
+            needed.sort_unstable();
+            needed.dedup();
+        }
+        if graph.op(node).first_dependency().is_some() {
+            needed.iter().for_each(|&premise| graph.add_dependency(node, premise));
+        }
+        if let Some(known) = operands.get(&node) {
+            graph.inherit_origin(node);
+            if let Some(cheaper) = reduce(graph, node, known.dividend, known.divisor) {
+                replacements.push((node, cheaper));
+                needed.extend_from_slice(&known.premises);
+            }
+        }
+        premises[node] = needed;
+    }
+    for (node, cheaper) in replacements {
+        graph.replace(node, graph.resolve(cheaper));
+        context.changed();
+    }
+}
+
+fn find_ranges(
+    graph: &Graph,
+    cfg: &Cfg,
+    floating: &[NodeId],
+    mut divisions: Vec<NodeId>,
+) -> HashMap<NodeId, Operands> {
+    let places = place(graph, cfg, floating);
+    divisions.sort_by_key(|&node| cfg.order(places[node]));
+    let mut facts = Facts::new(graph, cfg);
+    let mut operands = HashMap::default();
     for block in cfg.dominator_preorder() {
         facts.enter(block);
         for &control in cfg.controls(block) {
             facts.pass(graph, control);
             let first = divisions.partition_point(|&node| cfg.order(places[node]) < cfg.order(control));
             for &node in divisions[first..].iter().take_while(|&&node| places[node] == control) {
-                ranges.push((node, [0, 1].map(|index| facts.range(graph, graph.input(node, index)))));
+                let mut premises = Nodes::new();
+                let [dividend, divisor] = [0, 1].map(|index| {
+                    let range = facts.range(graph, graph.input(node, index));
+                    premises.extend_from_slice(&facts.provers);
+                    range
+                });
+                operands.insert(node, Operands { dividend, divisor, premises });
             }
         }
     }
-    for (node, [dividend, divisor]) in ranges {
-        graph.inherit_origin(node);
-        if let Some(cheaper) = reduce(graph, node, dividend, divisor) {
-            graph.replace(node, cheaper);
-            context.changed();
-        }
+    operands
+}
+
+/// Marks the loads and divisions, and the floating nodes that they are computed from.
+fn can_cause_faults(graph: &Graph, floating: &[NodeId]) -> NodeMap<bool> {
+    let mut marked = NodeMap::new(graph, false);
+    for &node in floating.iter().rev() {
+        marked[node] =
+            graph.op(node).first_dependency().is_some() || graph.users(node).any(|user| marked[user]);
     }
+    marked
 }
 
 fn reduce(graph: &mut Graph, node: NodeId, dividend: Range, divisor: Range) -> Option<NodeId> {
@@ -58,8 +121,8 @@ fn reduce(graph: &mut Graph, node: NodeId, dividend: Range, divisor: Range) -> O
             graph.make(Op::Xor, &[quotient, sign])
         }
         None if op == Op::FloorDiv && dividend.is_natural() && divisor.is_natural() => {
-            let inputs = graph.inputs(node).to_vec();
-            graph.make(Op::UDiv, &inputs)
+            // Not `make`, which might return a division that is about to be reduced under other premises.
+            graph.add(Op::UDiv, &Nodes::from_slice(graph.inputs(node)))
         }
         _ => return None,
     };

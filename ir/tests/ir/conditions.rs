@@ -254,6 +254,39 @@ fn division_by_a_negative_constant_stays() {
     check_unchanged(&["reduce-division"], "graph\nb0:\nq = floor_div p1, -7\nreturn q, 0");
 }
 
+/// `remainder + 1` is never zero, so the second division needs no check. `p1 + 1` is zero for `p1 = -1`.
+#[test]
+fn what_relied_on_a_true_remainder_stays_below_the_tests_that_reduced_it() {
+    check(
+        &["reduce-division"],
+        "graph
+         b0:
+           bits = and p2, 3
+           modulus = add bits, 8
+           remainder = floor_mod p1, modulus
+           divisor = add remainder, 1
+           quotient = floor_div p3, divisor
+           small = lt_u p1, 5
+           branch small, b1, b2
+         b1:
+           return quotient, 0
+         b2:
+           return 0, 0",
+        expect![[r#"
+            graph
+            b0:
+              v1 = lt_u p1, 5
+              branch v1, b1, b2
+            b1:
+              v2 = add p1, 1
+              v3 = floor_div p3, v2, b1
+              return v3, 0
+            b2:
+              return 0, 0
+        "#]],
+    );
+}
+
 #[test]
 fn edges_that_decide_a_branch_skip_it() {
     check(
