@@ -1,4 +1,4 @@
-//! Copying bytes where most copies are short.
+//! Copying and comparing bytes where most runs are short.
 
 /// `copy_nonoverlapping`. Up to 32 bytes take two overlapping moves, where a call to `memcpy`
 /// would cost more than the work.
@@ -38,6 +38,20 @@ pub(crate) fn append(text: &mut Vec<u8>, bytes: &[u8]) {
         copy(bytes, text.as_mut_ptr().add(text.len()));
         text.set_len(text.len() + bytes.len());
     }
+}
+
+/// `a == b` in a few overlapping loads, where a call to `memcmp` would cost more than the work.
+#[inline(always)]
+pub(crate) fn short_equals(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len()
+        && match a.len() {
+            0..4 => a.iter().zip(b).all(|(a, b)| a == b),
+            4..8 => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
+            _ => {
+                let mut words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
+                words.all(|(a, b)| a == b) && a.last_chunk::<8>() == b.last_chunk()
+            }
+        }
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@
 //! [`value`] and [`host`]; programs that embed Lua use the `moontide` crate, whose handles are safe.
 //! It knows nothing of the JIT but the interface in [`tier`].
 
+mod allowance;
 pub mod bytecode;
 mod bytes;
 pub mod compiler;

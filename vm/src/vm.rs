@@ -166,7 +166,8 @@ impl Vm {
                 [b"attempt to load a ", kind.as_bytes(), b" chunk (mode is '", mode, b"')"].concat()
             ));
         }
-        match if is_binary { dump::undump(chunk, name) } else { compiler::compile(chunk, name) } {
+        let translate = if is_binary { dump::undump_within } else { compiler::compile_within };
+        match self.within_allowance(|allowance| translate(chunk, name, allowance))? {
             Ok(chunk) => Ok(Ok(self.instantiate(chunk, env)?)),
             Err(error) => Ok(Err(error.message)),
         }

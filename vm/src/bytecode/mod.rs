@@ -11,12 +11,17 @@
 //!   a [`Capture::Local`] read that register.
 //! - No register is read before it is written, and the last instruction is a `Return`.
 
+#![forbid(unsafe_code)]
+
 mod display;
 mod liveness;
 mod names;
 mod operands;
 mod reg_set;
+mod strings;
 mod verify;
+
+use smallvec::SmallVec;
 
 pub use display::Listing;
 pub use liveness::Liveness;
@@ -26,6 +31,8 @@ pub use names::{
 };
 pub use operands::{Access, CompareOp, Comparison, Operand};
 pub use reg_set::RegSet;
+pub use strings::Strings;
+pub(crate) use verify::verify_within;
 pub use verify::{VerifyError, verify};
 
 /// A register of the running function.
@@ -160,12 +167,18 @@ pub enum Constant {
 }
 
 /// What a table constructor is known to need.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Template {
     /// The distinct short-string keys in source order, as constant indices.
-    pub keys: Vec<u32>,
+    pub keys: SmallVec<[u32; 4]>,
     /// The positional items, without a final open call or `...`.
     pub items: u32,
+}
+
+impl Template {
+    pub(crate) fn memory(&self) -> usize {
+        size_of::<Self>() + size_of_val(&self.keys[..])
+    }
 }
 
 /// Where a new closure finds the cell for one upvalue.
@@ -211,12 +224,12 @@ pub struct Function {
     pub constants: Vec<Constant>,
     pub templates: Vec<Template>,
     /// Nested functions, as indices into [`Chunk::functions`].
-    pub functions: Vec<u32>,
-    pub upvalues: Vec<Upvalue>,
+    pub functions: SmallVec<[u32; 4]>,
+    pub upvalues: SmallVec<[Upvalue; 2]>,
     /// In order of declaration. Stripping keeps them, without names: they tell what is live.
     pub locals: Vec<Local>,
     /// In order of declaration.
-    pub closables: Vec<Closable>,
+    pub closables: SmallVec<[Closable; 1]>,
     pub params: u8,
     pub is_vararg: bool,
     /// How many registers a call needs.
@@ -226,13 +239,36 @@ pub struct Function {
     pub last_line: u32,
 }
 
+impl Function {
+    /// The bytes that it takes, with all its tables.
+    pub(crate) fn memory(&self) -> usize {
+        size_of::<Self>()
+            + size_of_val(&self.code[..])
+            + size_of_val(&self.lines[..])
+            + size_of_val(&self.constants[..])
+            + self.templates.iter().map(Template::memory).sum::<usize>()
+            + size_of_val(&self.functions[..])
+            + size_of_val(&self.upvalues[..])
+            + size_of_val(&self.locals[..])
+            + size_of_val(&self.closables[..])
+    }
+}
+
 /// A compiled source text or a loaded dump.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Chunk {
     /// The chunk name, such as `@script.lua`, unless stripped.
     pub source: Option<Box<[u8]>>,
     /// Every distinct string constant and name.
-    pub strings: Vec<Box<[u8]>>,
+    pub strings: Strings,
     /// Each function comes after those nested in it, so the last one is the entry.
     pub functions: Vec<Function>,
+}
+
+impl Chunk {
+    /// The bytes that it takes, with all its functions.
+    pub(crate) fn memory(&self) -> usize {
+        let functions: usize = self.functions.iter().map(Function::memory).sum();
+        size_of::<Self>() + self.source.as_deref().map_or(0, <[u8]>::len) + self.strings.memory() + functions
+    }
 }

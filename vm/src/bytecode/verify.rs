@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 
 use super::liveness::registers_in_scope;
 use super::{Capture, Chunk, CompareOp, Constant, Function, Instr, MAX_SHORT_STRING, OPEN, Reg, RegSet};
+use crate::allowance::{Allowance, UNLIMITED};
 
 /// The first invariant that a chunk breaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,15 +29,19 @@ fn require(holds: bool, problem: &'static str) -> Checked {
 
 /// Checks every function of a chunk.
 pub fn verify(chunk: &Chunk) -> Result<(), VerifyError> {
-    require(!chunk.functions.is_empty(), "no function")
-        .map_err(|problem| VerifyError { function: 0, problem })?;
-    chunk.functions.iter().enumerate().try_for_each(|(index, function)| {
-        let verifier = Verifier { chunk, function };
-        (verifier.tables(index))
-            .and_then(|()| (0..function.code.len()).try_for_each(|pc| verifier.instruction(pc)))
-            .and_then(|()| verifier.registers())
-            .map_err(|problem| VerifyError { function: index, problem })
-    })
+    verify_within(chunk, UNLIMITED)
+}
+
+/// [`verify`], which also fails if the allowance refuses.
+pub(crate) fn verify_within(chunk: &Chunk, allowance: Allowance<'_>) -> Result<(), VerifyError> {
+    if chunk.functions.is_empty() {
+        return Err(VerifyError { function: 0, problem: "no function" });
+    }
+    for (index, function) in chunk.functions.iter().enumerate() {
+        let verifier = Verifier { chunk, function, allowance };
+        verifier.all(index).map_err(|problem| VerifyError { function: index, problem })?;
+    }
+    Ok(())
 }
 
 /// What a register is known to hold.
@@ -70,9 +75,26 @@ const COUNTERS: [Content; 3] = [Content::Counter(0), Content::Counter(1), Conten
 struct Verifier<'a> {
     chunk: &'a Chunk,
     function: &'a Function,
+    allowance: Allowance<'a>,
 }
 
 impl Verifier<'_> {
+    fn all(&self, index: usize) -> Checked {
+        self.tables(index)?;
+        for pc in 0..self.function.code.len() {
+            self.check_allowance(0)?;
+            self.instruction(pc)?;
+        }
+        self.registers()
+    }
+
+    /// Asks for the memory that [`Self::registers`] needs once it has reached so many jump targets.
+    fn check_allowance(&self, targets: usize) -> Checked {
+        let scopes = 2 * size_of::<RegSet>() * self.function.code.len();
+        let state = size_of::<(usize, Vec<Content>)>() + usize::from(self.function.registers);
+        require((self.allowance)(scopes + targets * state), "verification was stopped")
+    }
+
     /// Checks all but the instructions.
     fn tables(&self, index: usize) -> Checked {
         let function = self.function;
@@ -122,7 +144,7 @@ impl Verifier<'_> {
 
     fn short_string(&self, k: u32) -> Option<&[u8]> {
         let Constant::Str(string) = *self.function.constants.get(k as usize)? else { return None };
-        Some(&*self.chunk.strings[string as usize]).filter(|text| text.len() <= MAX_SHORT_STRING)
+        Some(&self.chunk.strings[string as usize]).filter(|text| text.len() <= MAX_SHORT_STRING)
     }
 
     /// Checks what can be seen of one instruction without following the flow of control.
@@ -188,6 +210,7 @@ impl Verifier<'_> {
             let end = targets.range(start + 1..).next().map_or(code.len(), |&target| target);
             let mut open = None;
             for pc in start..end {
+                self.check_allowance(flow.states.len())?;
                 let holds = |reg: Reg| state[usize::from(reg)];
                 require(locals[pc].iter().all(|reg| holds(reg) != Content::Unknown), "local has no value")?;
                 let is_variable = |reg| holds(reg).is_value() || holds(reg) == Content::Cell;

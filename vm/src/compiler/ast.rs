@@ -4,11 +4,13 @@
 
 use std::ops::{Index, IndexMut};
 
+use super::chains::{Chain, Chains};
 use super::symbols::Symbol;
+use super::tables::{hand_over, memory};
 use crate::bytecode::{CompareOp, Function, Reg};
 use crate::number::{ArithOp, Number};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct ExprId(u32);
 
 /// A sequence of expressions: the place of its length in [`Tree::lists`]. The items come before.
@@ -113,12 +115,13 @@ pub(super) enum Stmt {
     Assign { targets: List, values: List, line: u32 },
     Call(ExprId),
     Do(Block),
-    If { arms: Vec<Guarded>, otherwise: Option<Box<Block>> },
+    /// `arms` is in [`Tree::arms`].
+    If { arms: Chain, otherwise: Option<Block> },
     While(Guarded),
     /// The condition is inside the scope of the body.
     Repeat(Guarded),
-    NumericFor(Box<ForLoop>),
-    GenericFor(Box<ForLoop>),
+    NumericFor(ForLoop),
+    GenericFor(ForLoop),
     Return { values: List, line: u32 },
     Break { line: u32 },
     /// `goto` indexes [`Tree::goto_labels`].
@@ -128,7 +131,8 @@ pub(super) enum Stmt {
 }
 
 pub(super) struct Block {
-    pub(super) statements: Vec<Stmt>,
+    /// In [`Tree::statements`].
+    pub(super) statements: Chain,
     /// The line of the last token before the keyword that ends the block.
     pub(super) last_line: u32,
 }
@@ -154,6 +158,8 @@ pub(super) struct ForLoop {
 pub(super) struct Tree {
     nodes: Vec<Node>,
     lists: Vec<ExprId>,
+    pub(super) statements: Chains<Stmt>,
+    pub(super) arms: Chains<Guarded>,
     /// The signature, upvalues, nested functions and locals. Code generation adds the rest.
     pub(super) function: Function,
     /// For each local, whether a nested function uses it.
@@ -165,24 +171,49 @@ pub(super) struct Tree {
 }
 
 impl Tree {
-    /// Empties the tree but keeps its memory, for the next function.
+    /// Empties the tree, whose function has been taken, but keeps its memory for the next one.
     pub(super) fn clear(&mut self) {
-        let Self { nodes, lists, function, captured, label_levels, goto_labels } = self;
+        let Self { nodes, lists, statements, arms, function: _, captured, label_levels, goto_labels } = self;
         nodes.clear();
         lists.clear();
-        *function = Function::default();
+        statements.clear();
+        arms.clear();
         captured.clear();
         label_levels.clear();
         goto_labels.clear();
     }
 
+    /// Takes [`Tree::function`], and leaves an empty one that has the memory of its locals.
+    pub(super) fn take_function(&mut self) -> Function {
+        let mut function = std::mem::take(&mut self.function);
+        self.function.locals = function.locals;
+        function.locals = hand_over(&mut self.function.locals);
+        function
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        memory(&self.nodes)
+            + memory(&self.lists)
+            + self.statements.memory()
+            + self.arms.memory()
+            + self.function.memory()
+            + memory(&self.goto_labels)
+    }
+
+    /// Whether `id` is a node of this tree, and the literal `string`.
+    pub(super) fn is_string(&self, id: ExprId, string: Symbol) -> bool {
+        (id.0 as usize) < self.nodes.len() && self.literal(id) == Some(Literal::Str(Packed(string)))
+    }
+
+    #[inline]
     pub(super) fn add(&mut self, expr: Expr, line: u32) -> ExprId {
         self.nodes.push(Node { expr, line });
         ExprId(self.nodes.len() as u32 - 1)
     }
 
     pub(super) fn add_list(&mut self, items: &[ExprId]) -> List {
-        self.lists.extend_from_slice(items);
+        // Most lists are too short to pay for a call to `memcpy`.
+        items.iter().for_each(|&item| self.lists.push(item));
         self.lists.push(ExprId(items.len() as u32));
         List(self.lists.len() as u32 - 1)
     }

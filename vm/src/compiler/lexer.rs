@@ -8,7 +8,7 @@ use crate::number::{self, Number};
 pub(super) struct Lexer<'a> {
     source: &'a [u8],
     pub(super) chunk_name: &'a [u8],
-    pub(super) symbols: Symbols,
+    pub(super) symbols: &'a mut Symbols,
     /// The next token to be consumed, which is `source[start..position]`.
     pub(super) token: Token,
     start: usize,
@@ -20,7 +20,7 @@ pub(super) struct Lexer<'a> {
     /// Whether the last consumed token is `)`.
     pub(super) after_parenthesis: bool,
     /// The decoded part of the string literal being read.
-    buffer: Vec<u8>,
+    buffer: &'a mut Vec<u8>,
 }
 
 const IS_NAME_BYTE: [bool; 256] = {
@@ -35,14 +35,17 @@ const IS_NAME_BYTE: [bool; 256] = {
 
 impl<'a> Lexer<'a> {
     /// A lexer that needs one `advance` to reach the first token.
-    pub(super) fn new(source: &'a [u8], chunk_name: &'a [u8]) -> Self {
-        let (symbols, buffer) = Default::default();
-        let token = Token::Eof;
+    pub(super) fn new(
+        source: &'a [u8],
+        chunk_name: &'a [u8],
+        symbols: &'a mut Symbols,
+        buffer: &'a mut Vec<u8>,
+    ) -> Self {
         Self {
             source,
             chunk_name,
             symbols,
-            token,
+            token: Token::Eof,
             start: 0,
             position: 0,
             line: 1,
@@ -102,6 +105,15 @@ impl<'a> Lexer<'a> {
         self.token = token;
         self.position += length;
         Ok(())
+    }
+
+    /// How many bytes of the source have been read.
+    pub(super) fn position(&self) -> usize {
+        self.position
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        self.symbols.memory() + self.buffer.len()
     }
 
     /// Whether `=` follows the current token: the only lookahead that the grammar needs.
@@ -184,8 +196,19 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn skip_trivia(&mut self) -> Parsed {
+        // Most tokens follow one space or none.
+        self.position += usize::from(self.peek() == Some(b' '));
+        if self.peek().is_some_and(|byte| byte > b' ' && byte != b'-') {
+            Ok(())
+        } else {
+            self.skip_long_trivia()
+        }
+    }
+
+    #[inline(never)]
+    fn skip_long_trivia(&mut self) -> Parsed {
         self.skip_spaces();
         while self.rest().starts_with(b"--") {
             self.skip_comment()?;
@@ -200,7 +223,7 @@ impl<'a> Lexer<'a> {
         if self.peek() == Some(b'[')
             && let Some(level) = self.open_long_bracket()
         {
-            return self.long_text(level, "comment");
+            return self.long_text(level, "comment", |_, _| {});
         }
         let rest = self.rest();
         self.position += memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
@@ -213,6 +236,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Takes all that might belong to a numeral, so that `3..2` and `1x` are errors.
+    #[inline(never)]
     fn numeral(&mut self) -> Parsed<Token> {
         self.position += usize::from(self.peek() == Some(b'.'));
         let is_hex = matches!(self.rest(), [b'0', b'x' | b'X', ..]);
@@ -251,20 +275,20 @@ impl<'a> Lexer<'a> {
         let Some(level) = self.open_long_bracket() else {
             return Err(self.error_near("invalid long string delimiter", self.lexeme()));
         };
-        self.long_text(level, "string")?;
-        Ok(Token::Str(self.symbols.intern(&self.buffer)))
+        self.buffer.clear();
+        self.long_text(level, "string", Vec::extend_from_slice)?;
+        Ok(Token::Str(self.symbols.intern(self.buffer)))
     }
 
-    /// Reads up to the closing long bracket into the buffer.
-    fn long_text(&mut self, level: usize, what: &str) -> Parsed {
+    /// Reads up to the closing long bracket. `keep` gets the buffer and each piece of the text.
+    fn long_text(&mut self, level: usize, what: &str, keep: impl Fn(&mut Vec<u8>, &[u8])) -> Parsed {
         let first_line = self.line;
-        self.buffer.clear();
         self.skip_line_end();
         while let Some(length) = memchr::memchr3(b']', b'\n', b'\r', self.rest()) {
-            self.buffer.extend_from_slice(&self.rest()[..length]);
+            keep(self.buffer, &self.source[self.position..][..length]);
             self.position += length;
             if self.skip_line_end() {
-                self.buffer.push(b'\n');
+                keep(self.buffer, b"\n");
                 continue;
             }
             self.position += 1;
@@ -273,8 +297,8 @@ impl<'a> Lexer<'a> {
                 self.position += 1;
                 return Ok(());
             }
-            self.buffer.push(b']');
-            self.buffer.extend_from_slice(equals);
+            keep(self.buffer, b"]");
+            keep(self.buffer, equals);
         }
         Err(self.error(&format!("unfinished long {what} (starting at line {first_line}) near <eof>")))
     }
@@ -285,6 +309,10 @@ impl<'a> Lexer<'a> {
         self.buffer.clear();
         loop {
             let plain = self.take_while(|byte| byte != quote && !matches!(byte, b'\\' | b'\n' | b'\r'));
+            if self.buffer.is_empty() && self.peek() == Some(quote) {
+                self.position += 1;
+                return Ok(Token::Str(self.symbols.intern(plain)));
+            }
             self.buffer.extend_from_slice(plain);
             match self.peek() {
                 None => return Err(self.error("unfinished string near <eof>")),
@@ -298,7 +326,7 @@ impl<'a> Lexer<'a> {
                 }
                 Some(_) => {
                     self.position += 1;
-                    return Ok(Token::Str(self.symbols.intern(&self.buffer)));
+                    return Ok(Token::Str(self.symbols.intern(self.buffer)));
                 }
             }
         }
@@ -307,7 +335,7 @@ impl<'a> Lexer<'a> {
     /// An error that quotes the string so far, and then `undecoded`.
     #[cold]
     fn string_error(&self, message: &str, undecoded: &[u8]) -> Box<SyntaxError> {
-        self.error_near(message, &[&self.lexeme()[..1], &self.buffer, undecoded].concat())
+        self.error_near(message, &[&self.lexeme()[..1], self.buffer, undecoded].concat())
     }
 
     /// Decodes one escape sequence into the buffer. An error leaves `position` at the bad byte.
@@ -358,7 +386,7 @@ impl<'a> Lexer<'a> {
             code = code << 4 | self.hex_digit()?;
         }
         self.require(b'}', "missing '}'")?;
-        write_utf8(code, &mut self.buffer);
+        write_utf8(code, self.buffer);
         Ok(())
     }
 
@@ -380,7 +408,7 @@ impl<'a> Lexer<'a> {
 }
 
 /// Appends `code`, which is below 2^31, in the original UTF-8 of up to six bytes.
-pub fn write_utf8(code: u32, out: &mut Vec<u8>) {
+pub(crate) fn write_utf8(code: u32, out: &mut Vec<u8>) {
     if code < 0x80 {
         return out.push(code as u8);
     }

@@ -6,21 +6,27 @@
 //!
 //! The parser resolves names and labels and folds constants. Code is generated when a function
 //! ends, because only then is it known which of its locals are captured and must live in cells.
-//! The next function reuses the memory of its tree.
+//! Trees are flat arrays, and the next function and the next chunk reuse them, so a short chunk
+//! allocates only its result.
 //!
 //! Native recursion follows only the nesting of the source, which is limited.
 
+#![forbid(unsafe_code)]
+
 mod ast;
+mod chains;
 mod codegen;
 mod lexer;
 mod parser;
 mod symbols;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod token;
 
-pub use lexer::write_utf8;
+pub(crate) use lexer::write_utf8;
 
+use crate::allowance::{Allowance, UNLIMITED};
 use crate::bytecode::{Chunk, short_source};
 
 /// Why a source text or a dump was refused.
@@ -46,10 +52,19 @@ const MAX_SOURCE_BYTES: usize = 1 << 30;
 
 /// Compiles a chunk. A file's byte-order mark and `#!` line must already be gone.
 pub fn compile(source: &[u8], chunk_name: &[u8]) -> Result<Chunk, SyntaxError> {
+    compile_within(source, chunk_name, UNLIMITED)
+}
+
+/// [`compile`], which also fails if the allowance refuses.
+pub(crate) fn compile_within(
+    source: &[u8],
+    chunk_name: &[u8],
+    allowance: Allowance<'_>,
+) -> Result<Chunk, SyntaxError> {
     if source.len() > MAX_SOURCE_BYTES {
         return Err(*error_at(chunk_name, 1, b"chunk is too large"));
     }
-    parser::parse(source, chunk_name).map_err(|error| *error)
+    parser::parse(source, chunk_name, allowance).map_err(|error| *error)
 }
 
 #[cold]

@@ -146,7 +146,7 @@ fn string_literals_are_decoded() {
     ] {
         let chunk = chunk(&format!("return {literal}"));
         let [Constant::Str(string)] = chunk.functions[0].constants[..] else { panic!("{chunk}") };
-        assert_eq!(&*chunk.strings[string as usize], expected);
+        assert_eq!(&chunk.strings[string as usize], expected);
     }
 }
 

@@ -66,7 +66,10 @@ pub(super) enum Arg {
     Count(u8),
 }
 
-pub(super) type Args = SmallVec<[Arg; 5]>;
+/// No operation has more operands.
+pub(super) const MAX_ARGS: usize = 5;
+
+type Args = SmallVec<[Arg; MAX_ARGS]>;
 
 impl Arg {
     /// The operand as one number, with its kind in the low four bits.

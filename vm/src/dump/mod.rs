@@ -2,13 +2,16 @@
 //!
 //! This file holds the envelope, which is checked before any of the body is read.
 
+#![forbid(unsafe_code)]
+
 mod code;
 mod read;
 #[cfg(test)]
 mod tests;
 mod write;
 
-use crate::bytecode::{Chunk, verify};
+use crate::allowance::{Allowance, UNLIMITED};
+use crate::bytecode::{Chunk, verify_within};
 use crate::compiler::SyntaxError;
 
 /// The fixed start of a dump, each field with what a mismatch means. All but the last two are PUC
@@ -51,6 +54,15 @@ pub fn dump(chunk: &Chunk, function: u32, strip: bool) -> Vec<u8> {
 
 /// Loads and verifies a dump. The function that was dumped is the last of the chunk.
 pub fn undump(bytes: &[u8], chunk_name: &[u8]) -> Result<Chunk, SyntaxError> {
+    undump_within(bytes, chunk_name, UNLIMITED)
+}
+
+/// [`undump`], which also fails if the allowance refuses.
+pub(crate) fn undump_within(
+    bytes: &[u8],
+    chunk_name: &[u8],
+    allowance: Allowance<'_>,
+) -> Result<Chunk, SyntaxError> {
     let refuse = |reason: &str| {
         let name = match chunk_name {
             [b'@' | b'=', name @ ..] => name,
@@ -59,8 +71,10 @@ pub fn undump(bytes: &[u8], chunk_name: &[u8]) -> Result<Chunk, SyntaxError> {
         };
         SyntaxError { message: [name, b": bad binary format (", reason.as_bytes(), b")"].concat() }
     };
-    let chunk = unseal(bytes).and_then(read::body).map_err(refuse)?;
-    verify(&chunk).map_err(|error| refuse(&format!("invalid code: {}", error.problem)))?;
+    let chunk = unseal(bytes).and_then(|body| read::body(body, allowance)).map_err(refuse)?;
+    let held = chunk.memory();
+    verify_within(&chunk, &|bytes| allowance(held + bytes))
+        .map_err(|error| refuse(&format!("invalid code: {}", error.problem)))?;
     Ok(chunk)
 }
 

@@ -1,21 +1,33 @@
 //! Reads the body of a dump. Whether the result makes sense is for the verifier to say.
 
-use super::code::{self, Arg, Args};
+use super::code::{self, Arg, MAX_ARGS};
 use super::{Loaded, kind};
-use crate::bytecode::{Capture, Chunk, Closable, Constant, Function, Instr, Local, Template, Upvalue};
+use crate::allowance::Allowance;
+use crate::bytecode::{
+    Capture, Chunk, Closable, Constant, Function, Instr, Local, Strings, Template, Upvalue,
+};
 
-pub(super) fn body(bytes: &[u8]) -> Loaded<Chunk> {
-    Reader { rest: bytes, strings: Vec::new() }.chunk().ok_or("malformed chunk")
+/// How many bytes of list items are made between two looks at the allowance.
+const BYTES_PER_CHECK: usize = 64 << 10;
+
+pub(super) fn body(bytes: &[u8], allowance: Allowance<'_>) -> Loaded<Chunk> {
+    let reader =
+        Reader { rest: bytes, strings: Strings::default(), allowance, held: 0, next_check: BYTES_PER_CHECK };
+    reader.chunk().ok_or("malformed chunk")
 }
 
 struct Reader<'a> {
     rest: &'a [u8],
-    strings: Vec<Box<[u8]>>,
+    strings: Strings,
+    allowance: Allowance<'a>,
+    /// The bytes of all list items so far.
+    held: usize,
+    next_check: usize,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     fn chunk(mut self) -> Option<Chunk> {
-        let source = self.optional(Self::bytes)?;
+        let source = self.optional(Self::bytes)?.map(Box::from);
         let functions = self.list(Self::function)?;
         self.rest.is_empty().then_some(Chunk { source, strings: self.strings, functions })
     }
@@ -34,14 +46,24 @@ impl Reader<'_> {
         None
     }
 
-    fn bytes(&mut self) -> Option<Box<[u8]>> {
+    fn bytes(&mut self) -> Option<&'a [u8]> {
         let length = self.int::<usize>()?;
-        Some(self.rest.split_off(..length)?.into())
+        self.rest.split_off(..length)
     }
 
     /// Reserves nothing in advance: each item takes a byte at least, so a false length soon fails.
-    fn list<T, C: FromIterator<T>>(&mut self, mut read: impl FnMut(&mut Self) -> Option<T>) -> Option<C> {
-        (0..self.int::<u32>()?).map(|_| read(self)).collect()
+    fn list<T>(&mut self, mut read: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let mut items = Vec::new();
+        for _ in 0..self.int::<u32>()? {
+            items.push(read(self)?);
+            self.held += size_of::<T>();
+            if self.held >= self.next_check {
+                self.next_check = self.held + BYTES_PER_CHECK;
+                (self.allowance)(self.held + self.strings.memory()).then_some(())?;
+            }
+        }
+        items.shrink_to_fit();
+        Some(items)
     }
 
     fn optional<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<Option<T>> {
@@ -73,27 +95,40 @@ impl Reader<'_> {
                 Some(line)
             })?,
             constants: self.list(Self::constant)?,
-            templates: self
-                .list(|reader| Some(Template { keys: reader.list(Self::int)?, items: reader.int()? }))?,
-            functions: self.list(Self::int)?,
-            upvalues: self.list(|reader| {
-                let place = if reader.int()? { Capture::Local } else { Capture::Upvalue };
-                Some(Upvalue { capture: place(reader.int()?), name: reader.optional(Self::string)? })
-            })?,
-            locals: self.list(|reader| {
-                let name = reader.optional(Self::string)?;
-                Some(Local { name, reg: reader.int()?, start: reader.int()?, end: reader.int()? })
-            })?,
-            closables: self.list(|reader| {
-                Some(Closable { reg: reader.int()?, start: reader.int()?, end: reader.int()? })
-            })?,
+            templates: self.list(Self::template)?,
+            functions: self.list(Self::int)?.into(),
+            upvalues: self.list(Self::upvalue)?.into(),
+            locals: self.list(Self::local)?,
+            closables: self.list(Self::closable)?.into(),
         })
     }
 
+    fn template(&mut self) -> Option<Template> {
+        Some(Template { keys: self.list(Self::int)?.into(), items: self.int()? })
+    }
+
+    fn upvalue(&mut self) -> Option<Upvalue> {
+        let place = if self.int()? { Capture::Local } else { Capture::Upvalue };
+        Some(Upvalue { capture: place(self.int()?), name: self.optional(Self::string)? })
+    }
+
+    fn local(&mut self) -> Option<Local> {
+        let name = self.optional(Self::string)?;
+        Some(Local { name, reg: self.int()?, start: self.int()?, end: self.int()? })
+    }
+
+    fn closable(&mut self) -> Option<Closable> {
+        Some(Closable { reg: self.int()?, start: self.int()?, end: self.int()? })
+    }
+
     fn instruction(&mut self) -> Option<Instr> {
-        let op = self.int()?;
-        let args: Args = self.list(|reader| Arg::from_bits(reader.int()?))?;
-        code::decode(op, &args)
+        let (op, count): (u8, usize) = (self.int()?, self.int()?);
+        let mut args = [Arg::Nil; MAX_ARGS];
+        let args = args.get_mut(..count)?;
+        for arg in args.iter_mut() {
+            *arg = Arg::from_bits(self.int()?)?;
+        }
+        code::decode(op, args)
     }
 
     fn constant(&mut self) -> Option<Constant> {

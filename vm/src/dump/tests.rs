@@ -12,6 +12,10 @@ fn whole(chunk: &Chunk, strip: bool) -> Vec<u8> {
     dump(chunk, chunk.functions.len() as u32 - 1, strip)
 }
 
+fn strings(chunk: &Chunk) -> Vec<&[u8]> {
+    (0..chunk.strings.len()).map(|index| &chunk.strings[index]).collect()
+}
+
 fn refusal(bytes: &[u8]) -> String {
     undump(bytes, b"=test").unwrap_err().to_string()
 }
@@ -37,7 +41,7 @@ fn version_1_still_loads() {
 fn an_inner_function_takes_only_its_own_strings() {
     let loaded = undump(&dump(&sample(), 0, false), b"=test").unwrap();
     assert_eq!(loaded.functions.len(), 1);
-    assert_eq!(loaded.strings, [b"count"[..].into(), b"step"[..].into()]);
+    assert_eq!(strings(&loaded), [&b"count"[..], b"step"]);
 }
 
 #[test]
@@ -46,7 +50,7 @@ fn stripping_removes_names_and_lines() {
     let bump = &loaded.functions[0];
     assert_eq!((&loaded.source, bump.upvalues[0].name, bump.locals[0].name), (&None, None, None));
     assert_eq!((bump.lines.len(), bump.first_line, bump.last_line), (0, 4, 7));
-    assert!(!loaded.strings.contains(&b"count"[..].into()));
+    assert!(!strings(&loaded).contains(&&b"count"[..]));
 }
 
 #[test]

@@ -9,9 +9,7 @@ pub(super) fn body(chunk: &Chunk, entry: u32, strip: bool) -> Vec<u8> {
     let functions = nested_functions(chunk, entry);
     let mut writer =
         Writer { out: Vec::new(), chunk, functions: &functions, strings: HashMap::default(), strip };
-    writer.list(chunk.source.as_slice().iter().take(usize::from(!strip)), |writer, source| {
-        writer.bytes(source)
-    });
+    writer.list(chunk.source.as_deref().filter(|_| !strip), Writer::bytes);
     writer.list(&functions, |writer, &index| writer.function(&chunk.functions[index as usize]));
     writer.out
 }

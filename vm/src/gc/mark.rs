@@ -117,6 +117,7 @@ impl<'vm> Marker<'vm> {
     }
 
     fn scan_proto(&mut self, proto: Proto) {
+        Heap::mark(proto.chunk_charge.address(), size_of::<Header>());
         proto.constants.iter().for_each(|&constant| self.mark(constant));
         proto.children.iter().for_each(|&child| self.mark(child.into()));
         if !self.is_full {

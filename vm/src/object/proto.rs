@@ -2,9 +2,10 @@
 
 use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell};
-use std::mem::offset_of;
+use std::mem::{Discriminant, discriminant, offset_of};
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use crate::bytecode::{Chunk, Constant, Function, Instr};
@@ -70,6 +71,8 @@ pub struct ProtoObject {
     /// Set once a `function t.name()` statement for this function has pinned its table.
     pub(crate) has_pinned: Cell<bool>,
     pub chunk: Rc<Chunk>,
+    /// Has the heap count the chunk's memory for as long as any of its functions is alive.
+    pub(crate) chunk_charge: Gc<Header>,
     pub index: u32,
     /// What the code at `entry` relies on.
     pub(crate) assumptions: RefCell<Option<Rc<Assumptions>>>,
@@ -137,19 +140,48 @@ impl Proto {
     }
 }
 
+/// Each field access has a site of its own, up to this many. Beyond that the function is data, and
+/// instructions that do the same with the same key share one.
+const MAX_PRIVATE_FIELD_SITES: usize = 1 << 14;
+
+/// Numbers the field sites of one function.
+#[derive(Default)]
+struct FieldKeys {
+    /// The key of each site, as a constant index.
+    keys: SmallVec<[u32; 32]>,
+    shared: Option<HashMap<(Discriminant<Instr>, u32), usize>>,
+}
+
+impl FieldKeys {
+    fn site(&mut self, instr: Instr, key: u32) -> usize {
+        let unused = self.keys.len();
+        let site = match unused {
+            ..MAX_PRIVATE_FIELD_SITES => unused,
+            _ => *self.shared.get_or_insert_default().entry((discriminant(&instr), key)).or_insert(unused),
+        };
+        if site == unused {
+            self.keys.push(key);
+        }
+        site
+    }
+}
+
 impl Vm {
     /// Makes a closure of the chunk's entry function, with `env` as its first upvalue.
     pub fn instantiate(&mut self, chunk: Chunk, env: Value) -> Result<Closure, OutOfMemory> {
-        let chunk = Rc::new(chunk);
-        let mut strings = vec![None; chunk.strings.len()];
-        let mut protos: Vec<Proto> = Vec::with_capacity(chunk.functions.len());
+        let chunk_bytes = chunk.memory();
+        self.heap.check_room(chunk_bytes)?;
+        let (chunk, charge) = (Rc::new(chunk), self.heap.place_owner(Header::default(), chunk_bytes));
+        let mut strings = SmallVec::<[_; 32]>::from_elem(None, chunk.strings.len());
+        let mut protos = SmallVec::<[Proto; 4]>::with_capacity(chunk.functions.len());
         for (index, function) in chunk.functions.iter().enumerate() {
+            self.heap.check_room(function.code.len() * size_of::<Op>())?;
             let mut constants = Vec::with_capacity(function.constants.len());
             for &constant in &function.constants {
                 constants.push(self.constant(&chunk, &mut strings, constant)?);
             }
             let children = function.functions.iter().map(|&child| protos[child as usize]).collect();
-            protos.push(self.new_proto(&chunk, index, constants.into(), children));
+            protos.push(self.new_proto(&chunk, charge, index, constants.into(), children)?);
         }
         let entry = *protos.last().expect("a chunk has an entry function");
         Ok(self.new_closure(entry, |vm, index| vm.new_cell(if index == 0 { env } else { Value::NIL })))
@@ -177,23 +209,17 @@ impl Vm {
     fn new_proto(
         &mut self,
         chunk: &Rc<Chunk>,
+        chunk_charge: Gc<Header>,
         index: usize,
         constants: Box<[Value]>,
         children: Box<[Proto]>,
-    ) -> Proto {
+    ) -> Result<Proto, OutOfMemory> {
         let function = &chunk.functions[index];
-        let (mut field_keys, mut calls) = (SmallVec::<[Str; 32]>::new(), 0);
+        let (mut field_keys, mut calls) = (FieldKeys::default(), 0);
         let code: Box<[Op]> = (function.code.iter())
             .map(|&instr| {
                 let feedback = match instr {
-                    Instr::GetUpField { key, .. }
-                    | Instr::SetUpField { key, .. }
-                    | Instr::GetField { key, .. }
-                    | Instr::SetField { key, .. }
-                    | Instr::GetMethod { key, .. } => {
-                        field_keys.push(constants[key as usize].as_str().expect("keys are strings"));
-                        Feedback::for_site(field_keys.len() - 1)
-                    }
+                    _ if let Some(key) = instr.key() => Feedback::for_site(field_keys.site(instr, key)),
                     Instr::Call { .. } | Instr::TailCall { .. } | Instr::ForInCall { .. } => {
                         calls += 1;
                         Feedback::for_site(calls - 1)
@@ -206,12 +232,17 @@ impl Vm {
                 Op { instr, feedback }
             })
             .collect();
-        let field_sites: Box<[FieldSite]> = field_keys.into_iter().map(FieldSite::new).collect();
-        let call_sites: Box<[CallSite]> = (0..calls).map(|_| CallSite::default()).collect();
-        let bytes = size_of_val(&*code) * 2
-            + size_of_val(&*constants) * 2
-            + size_of_val(&*field_sites)
-            + size_of_val(&*call_sites);
+        let bytes = size_of_val(&*code)
+            + size_of_val(&*constants)
+            + field_keys.keys.len() * size_of::<FieldSite>()
+            + calls * size_of::<CallSite>()
+            + function.templates.len() * size_of::<TableSite>()
+            + function.upvalues.len() * size_of::<SharedCell>();
+        self.heap.check_room(bytes)?;
+        let field_site =
+            |&key: &u32| FieldSite::new(constants[key as usize].as_str().expect("keys are strings"));
+        let field_sites = field_keys.keys.iter().map(field_site).collect();
+        let call_sites = (0..calls).map(|_| CallSite::default()).collect();
         let proto = ProtoObject {
             header: Header::default(),
             params: function.params,
@@ -229,13 +260,14 @@ impl Vm {
             shared_cells: function.upvalues.iter().map(|_| SharedCell::NoClosures.into()).collect(),
             has_pinned: Cell::new(false),
             chunk: Rc::clone(chunk),
+            chunk_charge,
             index: index as u32,
             assumptions: RefCell::default(),
             tier_state: OnceCell::new(),
         };
         let proto = self.heap.place_owner(proto, bytes);
         self.gc.protos.push(proto);
-        proto
+        Ok(proto)
     }
 
     /// Records that a closure of `proto` gets `cell`, or an unknown one, as upvalue `index`.

@@ -7,6 +7,7 @@ use std::mem::offset_of;
 use hashbrown::HashTable;
 
 use crate::bytecode::MAX_SHORT_STRING;
+use crate::bytes::short_equals;
 use crate::heap::{Gc, Header, Heap, OutOfMemory};
 use crate::vm::Vm;
 
@@ -40,20 +41,6 @@ fn hash_bytes(seed: u32, bytes: &[u8]) -> u32 {
 #[inline(always)]
 fn spread(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
-}
-
-/// `a == b` in a few overlapping loads, where a call to `memcmp` would cost more than the work.
-#[inline(always)]
-fn short_equals(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len()
-        && match a.len() {
-            0..4 => a.iter().zip(b).all(|(a, b)| a == b),
-            4..8 => a.first_chunk::<4>() == b.first_chunk() && a.last_chunk::<4>() == b.last_chunk(),
-            _ => {
-                let mut words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0);
-                words.all(|(a, b)| a == b) && a.last_chunk::<8>() == b.last_chunk()
-            }
-        }
 }
 
 impl Str {

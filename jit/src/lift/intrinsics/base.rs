@@ -294,7 +294,7 @@ impl Lifter<'_> {
         let is_literal = object == func + 2
             && dst == object
             && template.items == 0
-            && template.keys == [key]
+            && template.keys[..] == [key]
             && self.tables_made.contains_key(&self.get(dst).is(Tag::Table).then(|| self.get(dst).word())?);
         (is_direct
             && is_literal

@@ -1,7 +1,7 @@
 //! Collects instructions, and resolves their jumps from labels to offsets.
 
-use super::hand_over;
 use crate::bytecode::Instr;
+use crate::compiler::tables::{hand_over, memory};
 
 #[derive(Clone, Copy)]
 pub(super) struct Label(pub(super) u32);
@@ -39,6 +39,10 @@ impl Assembler {
 
     pub(super) fn pc(&self) -> u32 {
         self.code.len() as u32
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        memory(&self.code) + memory(&self.lines) + memory(&self.positions)
     }
 
     pub(super) fn last_line(&self) -> u32 {

@@ -13,6 +13,9 @@ impl Generator<'_> {
     }
 
     fn branch_on_line(&mut self, id: ExprId, when: bool, target: Label, line: u32) {
+        if self.has_failed() {
+            return;
+        }
         let base = self.free;
         match self.tree[id].expr {
             Expr::Literal(literal) if literal.is_truthy() == when => self.asm.jump(target, line),
@@ -94,6 +97,9 @@ impl Generator<'_> {
     /// If the truth of `id` is `when`, jumps to `target` with its value in `dst`. Otherwise a local
     /// in `dst` is left alone, since later operands may read it.
     fn branch_with_value(&mut self, id: ExprId, when: bool, dst: Reg, target: Label, line: u32) {
+        if self.has_failed() {
+            return;
+        }
         let base = self.free;
         let Node { expr, line: own_line } = self.tree[id];
         match expr {

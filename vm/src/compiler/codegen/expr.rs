@@ -131,6 +131,9 @@ impl Generator<'_> {
 
     /// Evaluates `id` into `dst`, leaving `free` as it was.
     pub(super) fn compute(&mut self, id: ExprId, dst: Reg) {
+        if self.has_failed() {
+            return;
+        }
         let base = self.free;
         let Node { expr, line } = self.tree[id];
         match expr {
@@ -182,6 +185,9 @@ impl Generator<'_> {
         let is_indexed = matches!(self.tree[step].expr, Expr::Index { .. });
         let mut value = if is_indexed { self.object(first) } else { self.value(first) };
         while self.spine.len() > outer_steps {
+            if self.has_failed() {
+                return self.spine.truncate(outer_steps);
+            }
             self.apply(step, value, base, base);
             self.free = base;
             value = Value::Reg(self.reserve(1));

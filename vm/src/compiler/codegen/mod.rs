@@ -12,12 +12,17 @@ mod table;
 
 use super::ast::{Block, ExprId, Tree};
 use super::symbols::Symbols;
+use super::tables::memory;
+use crate::allowance::Allowance;
 use crate::bytecode::{Function, Instr, Reg};
 use assembler::{Assembler, Label};
 use pool::Pool;
 
 /// Keeps every count of registers below `OPEN`.
 const MAX_REGISTERS: usize = 254;
+
+/// How many instructions are made between two looks at the allowance.
+const CODE_PER_CHECK: u32 = 4096;
 
 /// Tables that the functions of a chunk take turns to use.
 #[derive(Default)]
@@ -30,11 +35,16 @@ pub(super) struct Scratch {
     scope: Vec<ActiveLocal>,
     /// The enclosing loops, innermost last.
     loops: Vec<Exit>,
+    /// The to-be-closed variables in scope, as indices into [`Function::closables`].
+    closables: Vec<usize>,
 }
 
-/// A function needs more registers than there are.
-pub(super) struct RegisterOverflow {
-    pub(super) line: u32,
+/// Why a function got no code.
+pub(super) enum Failure {
+    /// It needs more registers than there are.
+    Registers { line: u32 },
+    /// The allowance refused.
+    Stopped,
 }
 
 #[derive(Clone, Copy)]
@@ -61,14 +71,16 @@ struct Generator<'a> {
     spine: &'a mut Vec<ExprId>,
     scope: &'a mut Vec<ActiveLocal>,
     loops: &'a mut Vec<Exit>,
-    /// The to-be-closed variables in scope, as indices into [`Function::closables`].
-    closables: Vec<usize>,
+    closables: &'a mut Vec<usize>,
     /// How many of [`Function::locals`] have come into scope.
     locals_seen: u32,
     /// The first unused register.
     free: Reg,
-    /// Once this is set, generation runs on to the end and its output is dropped.
-    overflow: Option<RegisterOverflow>,
+    allowance: Allowance<'a>,
+    /// The length of the code at which to call [`Generator::check_allowance`].
+    next_check: u32,
+    /// Once this is set, the loops over the tree end early and the output is dropped.
+    failure: Option<Failure>,
 }
 
 /// Completes `function`, of which the parser has filled in what [`Tree::function`] lists.
@@ -78,8 +90,9 @@ pub(super) fn generate(
     body: &Block,
     symbols: &Symbols,
     scratch: &mut Scratch,
-) -> Result<Function, RegisterOverflow> {
-    let Scratch { asm, pool, spine, scope, loops } = scratch;
+    allowance: Allowance<'_>,
+) -> Result<Function, Failure> {
+    let Scratch { asm, pool, spine, scope, loops, closables } = scratch;
     asm.start(tree.label_levels.len());
     let mut generator = Generator {
         tree,
@@ -90,28 +103,21 @@ pub(super) fn generate(
         spine,
         scope,
         loops,
-        closables: Vec::new(),
+        closables,
         locals_seen: 0,
         free: 0,
-        overflow: None,
+        allowance,
+        next_check: CODE_PER_CHECK,
+        failure: None,
     };
     generator.function_body(body);
-    let Generator { mut function, asm, pool, overflow, .. } = generator;
+    let Generator { mut function, asm, pool, failure, .. } = generator;
+    if let Some(failure) = failure {
+        return Err(failure);
+    }
     (function.code, function.lines) = asm.finish();
     (function.constants, function.templates) = pool.finish();
-    overflow.map_or(Ok(function), Err)
-}
-
-/// Moves the items of a scratch table into a vector of their exact size. A large table is given
-/// away instead, so that it never exists twice.
-fn hand_over<T>(table: &mut Vec<T>) -> Vec<T> {
-    if table.len() > 4096 {
-        table.shrink_to_fit();
-        return std::mem::take(table);
-    }
-    let mut items = Vec::with_capacity(table.len());
-    items.append(table);
-    items
+    Ok(function)
 }
 
 impl Generator<'_> {
@@ -120,12 +126,37 @@ impl Generator<'_> {
         self.asm.emit(instr, line);
     }
 
+    #[cold]
+    fn fail(&mut self, failure: Failure) {
+        self.failure.get_or_insert(failure);
+        self.next_check = 0;
+    }
+
+    /// Whether to give up. Statements, expressions and conditions ask before they start, so none
+    /// names a local that a skipped statement would have declared.
+    #[inline]
+    fn has_failed(&mut self) -> bool {
+        self.asm.pc() >= self.next_check && !self.check_allowance()
+    }
+
+    /// Whether generation may go on.
+    #[cold]
+    fn check_allowance(&mut self) -> bool {
+        if self.failure.is_none() {
+            self.next_check = self.asm.pc() + CODE_PER_CHECK;
+            if !(self.allowance)(self.asm.memory() + self.pool.memory() + memory(self.spine)) {
+                self.fail(Failure::Stopped);
+            }
+        }
+        self.failure.is_none()
+    }
+
     /// Makes the frame hold `count` registers from `free` on, and says whether it can.
     #[inline]
     fn make_room(&mut self, count: usize) -> bool {
         let needed = usize::from(self.free) + count;
         if needed > MAX_REGISTERS {
-            self.overflow.get_or_insert(RegisterOverflow { line: self.asm.last_line() });
+            self.fail(Failure::Registers { line: self.asm.last_line() });
             return false;
         }
         self.function.registers = self.function.registers.max(needed as u8);

@@ -2,10 +2,10 @@
 
 use foldhash::HashMap;
 
-use super::hand_over;
 use crate::bytecode::{Constant, Template};
 use crate::compiler::ast::{Literal, Packed};
-use crate::compiler::symbols::{Symbol, slot};
+use crate::compiler::symbols::Symbol;
+use crate::compiler::tables::{hand_over, hashed_memory, memory, slot};
 
 /// Each constructor has a template of its own, for the VM to learn from, up to this many. Beyond
 /// that the function is data, and equal templates are shared.
@@ -19,11 +19,13 @@ pub(super) struct Pool {
     /// The indices of all other constants, by kind and bits.
     others: HashMap<(u8, u64), u32>,
     templates: Vec<Template>,
-    shared_templates: HashMap<(u32, Vec<u32>), u32>,
-    /// The item count and keys of the template being built.
-    draft: (u32, Vec<u32>),
+    shared_templates: HashMap<Template, u32>,
+    /// The template being built.
+    draft: Template,
     /// For each constant, whether it is among the keys of `draft`.
     is_key: Vec<bool>,
+    /// The memory of `templates` and `shared_templates`.
+    template_memory: usize,
 }
 
 impl Pool {
@@ -55,25 +57,33 @@ impl Pool {
     pub(super) fn add_key(&mut self, symbol: Symbol) {
         let key = self.string(symbol);
         if !std::mem::replace(slot(&mut self.is_key, key), true) {
-            self.draft.1.push(key);
+            self.draft.keys.push(key);
         }
     }
 
     /// The index of a template with the keys added since the last one.
     pub(super) fn template(&mut self, items: u32) -> u32 {
-        self.draft.0 = items;
+        self.draft.items = items;
         let index = self.shared_templates.get(&self.draft).copied().unwrap_or_else(|| {
             let index = self.templates.len();
-            self.templates.push(Template { keys: self.draft.1.clone(), items });
+            self.template_memory += 2 * self.draft.memory();
+            self.templates.push(self.draft.clone());
             if index >= MAX_PRIVATE_TEMPLATES {
                 self.shared_templates.insert(self.draft.clone(), index as u32);
             }
             index as u32
         });
-        for key in self.draft.1.drain(..) {
+        for key in self.draft.keys.drain(..) {
             self.is_key[key as usize] = false;
         }
         index
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        memory(&self.constants)
+            + memory(&self.strings)
+            + hashed_memory::<((u8, u64), u32)>(self.others.len())
+            + self.template_memory
     }
 
     /// Hands over the tables, and becomes ready for the next function.
@@ -81,7 +91,10 @@ impl Pool {
         // Clearing costs as much as the capacity, so one large function must not leave its own.
         self.others.clear();
         self.others.shrink_to(64);
-        self.shared_templates = HashMap::default();
+        if !self.shared_templates.is_empty() {
+            self.shared_templates = HashMap::default();
+        }
+        self.template_memory = 0;
         (hand_over(&mut self.constants), hand_over(&mut self.templates))
     }
 }

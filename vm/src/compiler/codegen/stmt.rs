@@ -6,6 +6,7 @@ use super::table::Place;
 use super::{ActiveLocal, Exit, Generator};
 use crate::bytecode::{Closable, Instr, OPEN, Reg};
 use crate::compiler::ast::{Block, Expr, ExprId, ForLoop, Guarded, Node, Stmt};
+use crate::compiler::chains::Chain;
 
 /// The left side of an assignment, evaluated.
 #[derive(Clone, Copy)]
@@ -28,7 +29,10 @@ impl Generator<'_> {
     }
 
     fn statements(&mut self, block: &Block) {
-        for statement in &block.statements {
+        for statement in self.tree.statements.iter(block.statements) {
+            if self.has_failed() {
+                return;
+            }
             self.statement(statement);
             self.free = self.level();
         }
@@ -37,10 +41,15 @@ impl Generator<'_> {
     /// Generates a block, and then leaves the scope of the registers from `level` on.
     fn block(&mut self, block: &Block, level: Reg) {
         self.statements(block);
-        if falls_through(block) {
+        if self.falls_through(block) {
             self.close_down_to(level, block.last_line);
         }
         self.end_locals(level);
+    }
+
+    fn falls_through(&self, block: &Block) -> bool {
+        let last = self.tree.statements.last(block.statements);
+        !matches!(last, Some(Stmt::Return { .. } | Stmt::Break { .. } | Stmt::Goto { .. }))
     }
 
     fn statement(&mut self, statement: &Stmt) {
@@ -57,7 +66,7 @@ impl Generator<'_> {
             }
             Stmt::Call(call) => self.push_results(call, 0),
             Stmt::Do(ref block) => self.block(block, self.level()),
-            Stmt::If { ref arms, ref otherwise } => self.if_statement(arms, otherwise.as_deref()),
+            Stmt::If { arms, ref otherwise } => self.if_statement(arms, otherwise.as_ref()),
             Stmt::While(ref guarded) => self.while_loop(guarded),
             Stmt::Repeat(ref guarded) => self.repeat_loop(guarded),
             Stmt::NumericFor(ref parts) => self.numeric_for(parts),
@@ -239,15 +248,17 @@ impl Generator<'_> {
 
     /// The label that a block leads to, if all it does is to jump forward.
     fn plain_jump(&self, block: &Block) -> Option<Label> {
-        let [statement] = &block.statements[..] else { return None };
-        let exit = self.exit_of(statement)?;
+        let exit = self.exit_of(self.tree.statements.only(block.statements)?)?;
         (!self.asm.is_bound(exit.label) && !self.must_close(exit.level)).then_some(exit.label)
     }
 
     #[inline(never)]
-    fn if_statement(&mut self, arms: &[Guarded], otherwise: Option<&Block>) {
+    fn if_statement(&mut self, arms: Chain, otherwise: Option<&Block>) {
         let end = self.asm.new_label();
-        for (index, Guarded { condition, body }) in arms.iter().enumerate() {
+        let mut arms = self.tree.arms.iter(arms).peekable();
+        while let Some(Guarded { condition, body }) = arms.next()
+            && !self.has_failed()
+        {
             if let Some(target) = self.plain_jump(body) {
                 self.branch(*condition, true, target);
                 continue;
@@ -255,7 +266,7 @@ impl Generator<'_> {
             let next = self.asm.new_label();
             self.branch(*condition, false, next);
             self.block(body, self.level());
-            if falls_through(body) && (index + 1 < arms.len() || otherwise.is_some()) {
+            if self.falls_through(body) && (arms.peek().is_some() || otherwise.is_some()) {
                 self.asm.jump(end, body.last_line);
             }
             self.asm.bind(next);
@@ -363,8 +374,4 @@ impl Generator<'_> {
         };
         (!self.must_close(first) && values.iter().enumerate().all(is_in_place)).then_some(first)
     }
-}
-
-fn falls_through(block: &Block) -> bool {
-    !matches!(block.statements.last(), Some(Stmt::Return { .. } | Stmt::Break { .. } | Stmt::Goto { .. }))
 }

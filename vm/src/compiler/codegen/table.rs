@@ -97,6 +97,9 @@ impl Generator<'_> {
         self.emit(Instr::NewTable { dst: table, template }, line);
         let (batch_base, mut first, mut count) = (self.free, 1, 0);
         for &item in single {
+            if self.has_failed() {
+                return;
+            }
             if let Node { expr: Expr::Entry { key, value }, line } = self.tree[item] {
                 self.entry(table, key, value, line);
                 continue;
@@ -131,7 +134,9 @@ impl Generator<'_> {
         for &item in items {
             match self.tree[item].expr {
                 Expr::Entry { key, .. } => {
-                    self.field_name(key).into_iter().for_each(|name| self.pool.add_key(name))
+                    if let Some(name) = self.field_name(key) {
+                        self.pool.add_key(name);
+                    }
                 }
                 _ => positional += 1,
             }

@@ -5,6 +5,7 @@ use crate::bytecode::CompareOp;
 use crate::compiler::Parsed;
 use crate::compiler::ast::{Expr, ExprId, List, Literal, Node, Packed, UnaryOp};
 use crate::compiler::symbols::Symbol;
+use crate::compiler::tables::slot;
 use crate::compiler::token::Token;
 use crate::number::{ArithOp, Number, arith};
 
@@ -123,7 +124,7 @@ impl Parser<'_> {
     /// Consumes a binary operator and what follows. Also gives the operator's line.
     fn right_operand(&mut self, lhs: ExprId, floor: u8) -> Parsed<(ExprId, u32)> {
         let line = self.lexer.line;
-        self.lexer.advance()?;
+        self.advance()?;
         self.use_here(lhs);
         Ok((self.expression_above(floor)?, line))
     }
@@ -161,7 +162,7 @@ impl Parser<'_> {
             Token::Hash => return self.unary(UnaryOp::Len),
             Token::OpenBrace => return self.table(),
             Token::Function => {
-                self.lexer.advance()?;
+                self.advance()?;
                 return self.function(false, self.lexer.line);
             }
             Token::Nil => Expr::Literal(Literal::Nil),
@@ -176,13 +177,13 @@ impl Parser<'_> {
             }
             _ => return self.suffixed(),
         };
-        self.lexer.advance()?;
+        self.advance()?;
         Ok(self.add(expr))
     }
 
     fn unary(&mut self, op: UnaryOp) -> Parsed<ExprId> {
         let line = self.lexer.line;
-        self.lexer.advance()?;
+        self.advance()?;
         let operand = self.expression_above(UNARY_PRECEDENCE)?;
         let folded = match op {
             UnaryOp::Neg => self.fold(ArithOp::Neg, operand, operand),
@@ -206,7 +207,7 @@ impl Parser<'_> {
                     self.add(Expr::Index { object, key })
                 }
                 Token::Colon => {
-                    self.lexer.advance()?;
+                    self.advance()?;
                     let name = self.expect_name()?;
                     self.use_here(object);
                     let method = self.add(Expr::Method { object, name });
@@ -221,7 +222,7 @@ impl Parser<'_> {
     fn primary(&mut self) -> Parsed<ExprId> {
         let line = self.lexer.line;
         if let Token::Name(name) = self.lexer.token {
-            self.lexer.advance()?;
+            self.advance()?;
             return self.variable(name);
         }
         if !self.accept(Token::OpenParen)? {
@@ -235,18 +236,27 @@ impl Parser<'_> {
 
     /// Consumes a `.` or `:` and the name after it.
     pub(super) fn named_suffix(&mut self, object: ExprId) -> Parsed<ExprId> {
-        self.lexer.advance()?;
+        self.advance()?;
         let name = self.expect_name()?;
         Ok(self.field(object, name))
     }
 
     pub(super) fn field(&mut self, object: ExprId, name: Symbol) -> ExprId {
-        let key = self.add(Expr::Literal(Literal::Str(Packed(name))));
+        let key = self.key(name);
         self.add(Expr::Index { object, key })
     }
 
+    /// A name as a key. The line of such a node is never used, so one serves the whole function.
+    fn key(&mut self, name: Symbol) -> ExprId {
+        let (node, tree) = (slot(self.keys, name), &mut self.current.tree);
+        if !tree.is_string(*node, name) {
+            *node = tree.add(Expr::Literal(Literal::Str(Packed(name))), self.lexer.last_line);
+        }
+        *node
+    }
+
     fn bracketed_key(&mut self) -> Parsed<ExprId> {
-        self.lexer.advance()?;
+        self.advance()?;
         let key = self.expression()?;
         self.expect(Token::CloseBracket)?;
         Ok(key)
@@ -275,7 +285,7 @@ impl Parser<'_> {
     /// The node takes the line of the token before `{`, as the table's creation does in PUC Lua.
     fn table(&mut self) -> Parsed<ExprId> {
         let (line_before, line, first) = (self.lexer.last_line, self.lexer.line, self.items.len());
-        self.lexer.advance()?;
+        self.advance()?;
         while self.lexer.token != Token::CloseBrace {
             let item = self.table_item()?;
             self.items.push(item);
@@ -296,8 +306,8 @@ impl Parser<'_> {
         let token = self.lexer.token;
         let key = match token {
             Token::Name(name) if self.lexer.assign_follows()? => {
-                self.lexer.advance()?;
-                self.add(Expr::Literal(Literal::Str(Packed(name))))
+                self.advance()?;
+                self.key(name)
             }
             Token::OpenBracket => self.bracketed_key()?,
             _ => return self.expression(),

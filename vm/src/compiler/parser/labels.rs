@@ -6,7 +6,9 @@ use super::Parser;
 use crate::bytecode::Reg;
 use crate::compiler::Parsed;
 use crate::compiler::ast::Stmt;
+use crate::compiler::chains::Chain;
 use crate::compiler::symbols::Symbol;
+use crate::compiler::tables::{hashed_memory, memory};
 use crate::compiler::token::Token;
 
 /// The labels and unresolved jumps of one function.
@@ -19,6 +21,21 @@ pub(super) struct Labels {
     pending: HashMap<Symbol, Vec<Goto>>,
     /// The first `break` outside any loop: its line, and how many `goto`s precede it.
     stray_break: Option<(u32, u32)>,
+}
+
+impl Labels {
+    /// At the end of a function, no label is visible and no jump is unresolved: only names remain.
+    pub(super) fn clear(&mut self) {
+        if !self.pending.is_empty() {
+            self.pending = HashMap::default();
+        }
+    }
+
+    pub(super) fn memory(&self) -> usize {
+        hashed_memory::<(Symbol, Label)>(self.visible.len())
+            + memory(&self.defined)
+            + hashed_memory::<(Symbol, Vec<Goto>, Goto)>(self.pending.len())
+    }
 }
 
 struct Label {
@@ -62,7 +79,7 @@ impl Parser<'_> {
 
     pub(super) fn break_statement(&mut self) -> Parsed<Stmt> {
         let line = self.lexer.line;
-        self.lexer.advance()?;
+        self.advance()?;
         if self.current.loop_depth == 0 {
             self.current.labels.stray_break.get_or_insert((line, self.current.tree.goto_labels.len() as u32));
         }
@@ -71,7 +88,7 @@ impl Parser<'_> {
 
     #[inline(never)]
     pub(super) fn goto_statement(&mut self) -> Parsed<Stmt> {
-        self.lexer.advance()?;
+        self.advance()?;
         let line = self.lexer.line;
         let name = self.expect_name()?;
         let function = &mut *self.current;
@@ -87,11 +104,11 @@ impl Parser<'_> {
 
     /// Parses a run of labels. If it ends the block, it lies outside the scope of the block's locals.
     #[inline(never)]
-    pub(super) fn labels(&mut self, block: &BlockStart, statements: &mut Vec<Stmt>) -> Parsed {
+    pub(super) fn labels(&mut self, block: &BlockStart, statements: &mut Chain) -> Parsed {
         let mut run = Vec::new();
         while self.lexer.token == Token::DoubleColon {
             let line = self.lexer.line;
-            self.lexer.advance()?;
+            self.advance()?;
             run.push((self.expect_name()?, line));
             self.expect(Token::DoubleColon)?;
             while self.accept(Token::Semicolon)? {}
@@ -101,7 +118,7 @@ impl Parser<'_> {
         // Backwards, so that a duplicate is reported at the same line as in PUC Lua.
         for (name, line) in run.into_iter().rev() {
             let label = self.define_label(name, line, &scope, block.gotos)?;
-            statements.push(Stmt::Label { label, line });
+            self.current.tree.statements.append(statements, Stmt::Label { label, line });
         }
         Ok(())
     }

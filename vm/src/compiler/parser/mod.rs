@@ -8,11 +8,13 @@ mod stmt;
 use std::cell::Cell;
 
 use super::ast::{Block, Expr, ExprId, List, Tree};
-use super::codegen::{self, Scratch};
+use super::codegen::{self, Failure, Scratch};
 use super::lexer::Lexer;
-use super::symbols::Symbol;
+use super::symbols::{Symbol, Symbols};
+use super::tables::memory;
 use super::token::Token;
 use super::{Parsed, SyntaxError, error_at};
+use crate::allowance::Allowance;
 use crate::bytecode::{Chunk, Function, Reg};
 use labels::Labels;
 use scope::Variables;
@@ -20,60 +22,70 @@ use scope::Variables;
 /// How deeply statements and expressions may nest.
 const MAX_DEPTH: usize = 200;
 
-/// The buffers of a longer source are not worth keeping.
+/// How much source is read between two looks at the allowance.
+const SOURCE_PER_CHECK: usize = 4 << 10;
+
+/// The workspace of a longer source is not worth keeping.
 const MAX_RECYCLED_SOURCE: usize = 16 << 10;
+/// Nor is the memory of functions that nest more deeply than this.
+const MAX_RECYCLED_FUNCTIONS: usize = 4;
 
-type Buffers = (Scratch, Tree, Option<Box<OpenFunction>>);
-
-thread_local! {
-    /// The emptied buffers of the previous chunk. Growing new ones is much of the work for a short one.
-    static RECYCLED: Cell<Option<Buffers>> = const { Cell::new(None) };
+/// The memory that a parser works in. See [`Parser`] and [`Lexer`] for the parts.
+#[derive(Default)]
+struct Workspace {
+    symbols: Symbols,
+    buffer: Vec<u8>,
+    variables: Variables,
+    enclosing: OpenFunctions,
+    spare: OpenFunctions,
+    items: Vec<ExprId>,
+    keys: Vec<ExprId>,
+    scratch: Scratch,
 }
 
-pub(super) fn parse(source: &[u8], chunk_name: &[u8]) -> Parsed<Chunk> {
+/// They are boxed so that moving one does not enlarge the recursive frames.
+type OpenFunctions = Vec<Box<OpenFunction>>;
+
+thread_local! {
+    /// The workspace of the previous chunk. Growing a new one is much of the work for a short chunk.
+    static RECYCLED: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
+}
+
+pub(super) fn parse(source: &[u8], chunk_name: &[u8], allowance: Allowance<'_>) -> Parsed<Chunk> {
     // A finalizer may load code while its thread ends, when nothing can be kept any more.
-    let (scratch, tree, spare) = RECYCLED.try_with(Cell::take).ok().flatten().unwrap_or_default();
-    let mut parser = Parser {
-        lexer: Lexer::new(source, chunk_name),
-        variables: Variables::default(),
-        current: Box::new(OpenFunction { tree, ..OpenFunction::default() }),
-        enclosing: Vec::new(),
-        spare,
-        finished: Vec::new(),
-        items: Vec::new(),
-        depth: 0,
-        scratch,
+    let mut workspace = RECYCLED.try_with(Cell::take).ok().flatten().unwrap_or_default();
+    let functions = Parser::new(source, chunk_name, allowance, &mut workspace).main_function()?;
+    let strings = if source.len() <= MAX_RECYCLED_SOURCE {
+        let strings = workspace.symbols.strings.clone();
+        workspace.symbols.clear();
+        let _ = RECYCLED.try_with(|kept| kept.set(Some(workspace)));
+        strings
+    } else {
+        workspace.symbols.strings
     };
-    parser.declare_environment();
-    parser.current.tree.function.is_vararg = true;
-    parser.lexer.advance()?;
-    let body = parser.block()?;
-    if parser.lexer.token != Token::Eof {
-        return Err(parser.expected(Token::Eof));
-    }
-    parser.finish_function(&body)?;
-    if source.len() <= MAX_RECYCLED_SOURCE {
-        parser.current.tree.clear();
-        let _ = RECYCLED.try_with(|kept| kept.set(Some((parser.scratch, parser.current.tree, parser.spare))));
-    }
-    let strings = parser.lexer.symbols.into_strings();
-    Ok(Chunk { source: Some(chunk_name.into()), strings, functions: parser.finished })
+    Ok(Chunk { source: Some(chunk_name.into()), strings, functions })
 }
 
 struct Parser<'a> {
     lexer: Lexer<'a>,
-    variables: Variables,
+    variables: &'a mut Variables,
     current: Box<OpenFunction>,
     /// The functions around `current`, outermost first.
-    #[expect(clippy::vec_box, reason = "moving a function must not enlarge the recursive frames")]
-    enclosing: Vec<Box<OpenFunction>>,
-    /// The function that ended last, whose memory the next one reuses.
-    spare: Option<Box<OpenFunction>>,
+    enclosing: &'a mut OpenFunctions,
+    /// Functions that have ended, whose memory the next ones reuse.
+    spare: &'a mut OpenFunctions,
     finished: Vec<Function>,
     /// The items of the expression lists being parsed, innermost last.
-    items: Vec<ExprId>,
+    items: &'a mut Vec<ExprId>,
+    /// For each symbol, a node of the current tree that spells it, if that node agrees.
+    keys: &'a mut Vec<ExprId>,
     depth: usize,
-    scratch: Scratch,
+    scratch: &'a mut Scratch,
+    allowance: Allowance<'a>,
+    /// The position in the source at which to look at the allowance.
+    next_check: usize,
+    /// The memory of `finished`, and what trees of this chunk have left for later ones.
+    settled_memory: usize,
 }
 
 /// A function whose `end` is still to come.
@@ -88,9 +100,99 @@ struct OpenFunction {
     /// How many registers hold locals.
     level: Reg,
     loop_depth: usize,
+    /// The most memory that an earlier function has used here, and left allocated.
+    inherited_memory: usize,
 }
 
-impl Parser<'_> {
+impl OpenFunction {
+    /// The memory that it uses beyond what it inherited.
+    fn new_memory(&self) -> usize {
+        (self.tree.memory() + self.labels.memory()).saturating_sub(self.inherited_memory)
+    }
+
+    /// Becomes ready for the next function, and gives the memory that has been added for good.
+    fn clear(&mut self) -> usize {
+        let added = self.new_memory();
+        self.inherited_memory += added;
+        self.tree.clear();
+        self.labels.clear();
+        self.upvalue_variables.clear();
+        added
+    }
+}
+
+impl<'a> Parser<'a> {
+    fn new(
+        source: &'a [u8],
+        chunk_name: &'a [u8],
+        allowance: Allowance<'a>,
+        workspace: &'a mut Workspace,
+    ) -> Self {
+        let Workspace { symbols, buffer, variables, enclosing, spare, items, keys, scratch } = workspace;
+        Self {
+            lexer: Lexer::new(source, chunk_name, symbols, buffer),
+            variables,
+            current: spare.pop().unwrap_or_default(),
+            enclosing,
+            spare,
+            finished: Vec::new(),
+            items,
+            keys,
+            depth: 0,
+            scratch,
+            allowance,
+            next_check: SOURCE_PER_CHECK,
+            settled_memory: 0,
+        }
+    }
+
+    /// Parses all of the source, and gives its functions. Success leaves the stacks of the workspace empty.
+    fn main_function(mut self) -> Parsed<Vec<Function>> {
+        self.declare_environment();
+        self.current.tree.function.is_vararg = true;
+        self.advance()?;
+        let body = self.block()?;
+        if self.lexer.token != Token::Eof {
+            return Err(self.expected(Token::Eof));
+        }
+        self.finish_function(&body)?;
+        self.forget_variables(0);
+        self.spare.truncate(MAX_RECYCLED_FUNCTIONS - 1);
+        self.spare.push(self.current);
+        Ok(self.finished)
+    }
+
+    /// Consumes the current token.
+    #[inline(always)]
+    fn advance(&mut self) -> Parsed {
+        if self.lexer.position() >= self.next_check {
+            self.check_allowance()?;
+        }
+        self.lexer.advance()
+    }
+
+    #[cold]
+    fn check_allowance(&mut self) -> Parsed {
+        self.next_check = self.lexer.position() + SOURCE_PER_CHECK;
+        if (self.allowance)(self.memory()) { Ok(()) } else { Err(self.stopped()) }
+    }
+
+    /// All that the compilation holds, but for the code generator's part.
+    fn memory(&self) -> usize {
+        let open = self.enclosing.iter().chain([&self.current]);
+        self.settled_memory
+            + open.map(|function| function.new_memory()).sum::<usize>()
+            + self.lexer.memory()
+            + self.variables.memory()
+            + memory(self.items)
+            + memory(self.keys)
+    }
+
+    #[cold]
+    fn stopped(&self) -> Box<SyntaxError> {
+        self.lexer.error("compilation was stopped")
+    }
+
     /// Parses the parameters and body of a function that is defined at `line`.
     fn function(&mut self, is_method: bool, line: u32) -> Parsed<ExprId> {
         self.open_function(line);
@@ -107,10 +209,8 @@ impl Parser<'_> {
     #[inline(never)]
     fn close_function(&mut self) -> ExprId {
         self.forget_variables(self.current.first_variable);
-        self.current.tree.clear();
-        self.current.upvalue_variables.clear();
         let enclosing = self.enclosing.pop().expect("only the main chunk has no enclosing function");
-        self.spare = Some(std::mem::replace(&mut self.current, enclosing));
+        self.spare.push(std::mem::replace(&mut self.current, enclosing));
         let nested = &mut self.current.tree.function.functions;
         nested.push(self.finished.len() as u32 - 1);
         let index = nested.len() as u32 - 1;
@@ -119,9 +219,8 @@ impl Parser<'_> {
 
     #[inline(never)]
     fn open_function(&mut self, line: u32) {
-        let function = self.spare.take().unwrap_or_default();
+        let function = self.spare.pop().unwrap_or_default();
         self.enclosing.push(std::mem::replace(&mut self.current, function));
-        self.current.labels = Labels::default();
         self.current.first_variable = self.variables.len();
         self.current.tree.function.first_line = line;
     }
@@ -152,16 +251,24 @@ impl Parser<'_> {
     #[inline(never)]
     fn finish_function(&mut self, body: &Block) -> Parsed {
         self.check_jumps_resolved()?;
-        let tree = &mut self.current.tree;
-        let header = std::mem::take(&mut tree.function);
-        let function = codegen::generate(header, tree, body, &self.lexer.symbols, &mut self.scratch);
-        self.finished.push(function.map_err(|overflow| {
-            error_at(self.lexer.chunk_name, overflow.line, b"function or expression needs too many registers")
-        })?);
+        let (header, held) = (self.current.tree.take_function(), self.memory());
+        let (tree, allowance) = (&self.current.tree, |bytes| (self.allowance)(held + bytes));
+        let function =
+            match codegen::generate(header, tree, body, self.lexer.symbols, self.scratch, &allowance) {
+                Ok(function) => function,
+                Err(Failure::Stopped) => return Err(self.stopped()),
+                Err(Failure::Registers { line }) => {
+                    let message = b"function or expression needs too many registers";
+                    return Err(error_at(self.lexer.chunk_name, line, message));
+                }
+            };
+        self.settled_memory += function.memory() + self.current.clear();
+        self.finished.push(function);
         Ok(())
     }
 
     /// Adds a node on the line of the last token.
+    #[inline]
     fn add(&mut self, expr: Expr) -> ExprId {
         self.current.tree.add(expr, self.lexer.last_line)
     }
@@ -186,7 +293,7 @@ impl Parser<'_> {
     fn accept(&mut self, token: Token) -> Parsed<bool> {
         let found = self.lexer.token == token;
         if found {
-            self.lexer.advance()?;
+            self.advance()?;
         }
         Ok(found)
     }
@@ -204,7 +311,7 @@ impl Parser<'_> {
 
     fn expect_name(&mut self) -> Parsed<Symbol> {
         let Token::Name(name) = self.lexer.token else { return Err(self.expected(Token::Name(0))) };
-        self.lexer.advance()?;
+        self.advance()?;
         Ok(name)
     }
 

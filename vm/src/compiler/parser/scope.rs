@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::{OpenFunction, Parser};
 use crate::bytecode::{Capture, Local, Reg, Upvalue};
 use crate::compiler::ast::{Expr, ExprId, Literal};
-use crate::compiler::symbols::{Symbol, slot};
+use crate::compiler::symbols::Symbol;
+use crate::compiler::tables::{memory, slot};
 use crate::compiler::{Parsed, SyntaxError};
 
 const MAX_LOCALS: usize = 200;
@@ -48,6 +49,10 @@ impl Variables {
         self.stack.len()
     }
 
+    pub(super) fn memory(&self) -> usize {
+        memory(&self.stack) + memory(&self.bindings)
+    }
+
     /// The first of the lowest `count` variables that was declared since `declared` had this value.
     pub(super) fn first_declared_since(&self, declared: u32, count: usize) -> Option<Symbol> {
         let variables = &self.stack[..count];
@@ -85,7 +90,7 @@ impl Parser<'_> {
     /// Declares `_ENV` outside the main chunk, as its only upvalue.
     pub(super) fn declare_environment(&mut self) {
         let name = self.lexer.symbols.intern(b"_ENV");
-        self.variables.environment = name;
+        (self.variables.environment, self.variables.declared) = (name, 0);
         self.variables.push(name);
         self.variables.bind(0, Storage::Register { reg: 0, local: 0 });
         self.current.first_variable = 1;

@@ -4,6 +4,7 @@ use super::Parser;
 use super::labels::BlockStart;
 use crate::compiler::Parsed;
 use crate::compiler::ast::{Block, Expr, ExprId, ForLoop, Guarded, List, Literal, Packed, Stmt};
+use crate::compiler::chains::Chain;
 use crate::compiler::token::Token;
 
 /// The name of the hidden variables of a `for` loop.
@@ -28,15 +29,17 @@ impl Parser<'_> {
     }
 
     fn statements(&mut self, start: &BlockStart) -> Parsed<Block> {
-        let mut statements = Vec::new();
-        while !self.at_block_end() && !matches!(statements.last(), Some(Stmt::Return { .. })) {
+        let (mut statements, mut has_returned) = (Chain::default(), false);
+        while !self.at_block_end() && !has_returned {
             match self.lexer.token {
-                Token::Semicolon => self.lexer.advance()?,
+                Token::Semicolon => self.advance()?,
                 Token::DoubleColon => self.labels(start, &mut statements)?,
                 _ => {
                     let depth = self.depth;
                     self.descend()?;
-                    statements.push(self.statement()?);
+                    let statement = self.statement()?;
+                    has_returned = matches!(statement, Stmt::Return { .. });
+                    self.current.tree.statements.append(&mut statements, statement);
                     self.depth = depth;
                 }
             }
@@ -58,7 +61,7 @@ impl Parser<'_> {
             Token::Break => self.break_statement(),
             Token::Goto => self.goto_statement(),
             Token::Do => {
-                self.lexer.advance()?;
+                self.advance()?;
                 let block = self.block()?;
                 self.expect_closing(Token::End, Token::Do, line)?;
                 Ok(Stmt::Do(block))
@@ -69,14 +72,18 @@ impl Parser<'_> {
 
     #[inline(never)]
     fn if_statement(&mut self, line: u32) -> Parsed<Stmt> {
-        let mut arms = Vec::with_capacity(1);
-        while arms.is_empty() || self.lexer.token == Token::Elseif {
-            self.lexer.advance()?;
+        let mut arms = Chain::default();
+        loop {
+            self.advance()?;
             let condition = self.expression()?;
             self.expect(Token::Then)?;
-            arms.push(Guarded { condition: self.test_here(condition), body: self.block()? });
+            let arm = Guarded { condition: self.test_here(condition), body: self.block()? };
+            self.current.tree.arms.append(&mut arms, arm);
+            if self.lexer.token != Token::Elseif {
+                break;
+            }
         }
-        let otherwise = if self.accept(Token::Else)? { Some(Box::new(self.block()?)) } else { None };
+        let otherwise = if self.accept(Token::Else)? { Some(self.block()?) } else { None };
         self.expect_closing(Token::End, Token::If, line)?;
         Ok(Stmt::If { arms, otherwise })
     }
@@ -95,7 +102,7 @@ impl Parser<'_> {
 
     #[inline(never)]
     fn while_statement(&mut self, line: u32) -> Parsed<Stmt> {
-        self.lexer.advance()?;
+        self.advance()?;
         let condition = self.loop_condition()?;
         self.expect(Token::Do)?;
         let start = self.enter_block();
@@ -107,7 +114,7 @@ impl Parser<'_> {
 
     #[inline(never)]
     fn repeat_statement(&mut self, line: u32) -> Parsed<Stmt> {
-        self.lexer.advance()?;
+        self.advance()?;
         let start = self.enter_block();
         let body = self.loop_body(&start)?;
         self.expect_closing(Token::Until, Token::Repeat, line)?;
@@ -118,7 +125,7 @@ impl Parser<'_> {
 
     #[inline(never)]
     fn for_statement(&mut self, for_line: u32) -> Parsed<Stmt> {
-        self.lexer.advance()?;
+        self.advance()?;
         let (outer, first) = (self.enter_block(), self.variables.len());
         let name = self.expect_name()?;
         let is_numeric = match self.lexer.token {
@@ -139,13 +146,13 @@ impl Parser<'_> {
         self.leave_block(&outer);
         self.expect_closing(Token::End, Token::For, for_line)?;
         let end_line = self.lexer.last_line;
-        let parts = Box::new(ForLoop { values, variables, body, line, do_line, end_line });
+        let parts = ForLoop { values, variables, body, line, do_line, end_line };
         Ok(if is_numeric { Stmt::NumericFor(parts) } else { Stmt::GenericFor(parts) })
     }
 
     /// Parses `= start, limit [, step]` into three expressions.
     fn range(&mut self) -> Parsed<List> {
-        self.lexer.advance()?;
+        self.advance()?;
         let start = self.expression()?;
         self.expect(Token::Comma)?;
         let limit = self.expression()?;
@@ -168,7 +175,7 @@ impl Parser<'_> {
 
     #[inline(never)]
     fn function_statement(&mut self, line: u32) -> Parsed<Stmt> {
-        self.lexer.advance()?;
+        self.advance()?;
         let first_token = self.lexer.token;
         let name = self.expect_name()?;
         let mut target = self.variable(name)?;
@@ -185,7 +192,7 @@ impl Parser<'_> {
 
     #[inline(never)]
     fn local_statement(&mut self) -> Parsed<Stmt> {
-        self.lexer.advance()?;
+        self.advance()?;
         let first = self.variables.len();
         if self.accept(Token::Function)? {
             self.declare_name()?;
@@ -248,7 +255,7 @@ impl Parser<'_> {
 
     #[inline(never)]
     fn return_statement(&mut self) -> Parsed<Stmt> {
-        self.lexer.advance()?;
+        self.advance()?;
         let first = self.items.len();
         if !self.at_block_end() && self.lexer.token != Token::Semicolon {
             self.push_expressions()?;

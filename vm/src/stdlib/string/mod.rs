@@ -66,6 +66,14 @@ fn slice(bytes: &[u8], first: i64, last: i64) -> &[u8] {
     bytes.get(start_offset(first, bytes.len())..end).unwrap_or_default()
 }
 
+/// The first `%` of a format or a template. It is usually too near for `memchr` to pay.
+#[inline(always)]
+fn find_percent(text: &[u8]) -> Option<usize> {
+    const NEAR: usize = 16;
+    let near = text.iter().take(NEAR).position(|&byte| byte == b'%');
+    near.or_else(|| Some(NEAR + memchr::memchr(b'%', text.get(NEAR..)?)?))
+}
+
 fn len(call: &mut Call<'_>) -> Result<Return> {
     let length = call.bytes(1)?.len();
     call.ret(length as i64)

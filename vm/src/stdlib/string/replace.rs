@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::find_percent;
 use super::pattern::{Capture, Caret};
 use super::search::Search;
 use crate::number::Number;
@@ -85,7 +86,7 @@ fn expand(
     buffer: &mut Buffer,
 ) -> Result<()> {
     let subject = search.subject.as_bytes();
-    while let Some(percent) = template.iter().position(|&byte| byte == b'%') {
+    while let Some(percent) = find_percent(template) {
         buffer.add(call, &template[..percent])?;
         match template.get(percent + 1) {
             Some(b'%') => buffer.add(call, b"%")?,

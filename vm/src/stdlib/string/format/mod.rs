@@ -9,6 +9,7 @@ use std::io::Write;
 
 use spec::Spec;
 
+use super::find_percent;
 use crate::number::write_int;
 use crate::stdlib::buffer::Buffer;
 use crate::{Call, Result, Return, Tag, Throw, Unpacked};
@@ -21,7 +22,7 @@ pub(super) fn format(call: &mut Call<'_>) -> Result<Return> {
     let mut rest = call.bytes(1)?;
     let mut buffer = Buffer::take(call);
     let mut index = 1;
-    while let Some(percent) = rest.iter().position(|&byte| byte == b'%') {
+    while let Some(percent) = find_percent(rest) {
         buffer.add(call, &rest[..percent])?;
         buffer.reserve(call, ITEM_ROOM)?;
         rest = &rest[percent + 1..];

@@ -1,0 +1,28 @@
+//! Holds work that knows nothing of the VM, such as compiling, to its memory limit and its interrupts.
+
+use std::cell::Cell;
+
+use crate::error::{Result, Throw};
+use crate::vm::Vm;
+
+/// Says whether work that now holds so many bytes may go on. Work asks about once a millisecond
+/// or more often, and gives up at the first refusal, with any result.
+pub(crate) type Allowance<'a> = &'a dyn Fn(usize) -> bool;
+
+pub(crate) const UNLIMITED: Allowance<'static> = &|_| true;
+
+impl Vm {
+    /// The result of `work`, unless it was refused memory or was interrupted.
+    pub(crate) fn within_allowance<T>(&mut self, work: impl FnOnce(Allowance<'_>) -> T) -> Result<T> {
+        let is_spent = Cell::new(false);
+        let result = work(&|bytes| {
+            is_spent.set(is_spent.get() || self.should_stop() || self.heap.check_room(bytes).is_err());
+            !is_spent.get()
+        });
+        if is_spent.get() {
+            self.check_interrupt()?;
+            return Err(Throw::OutOfMemory);
+        }
+        Ok(result)
+    }
+}
