@@ -165,15 +165,8 @@ impl Surprise {
     fn object(&self) -> Option<String> {
         match self.instr() {
             Instr::GetUpField { upvalue, .. } | Instr::SetUpField { upvalue, .. } => self.upvalue(upvalue),
-            Instr::GetField { object, .. }
-            | Instr::SetField { object, .. }
-            | Instr::GetMethod { object, .. }
-            | Instr::GetIndex { object, .. }
-            | Instr::SetIndex { object, .. }
-            | Instr::GetItem { object, .. }
-            | Instr::SetItem { object, .. }
-            | Instr::Len { src: object, .. } => self.register(object),
-            _ => None,
+            Instr::Len { src, .. } => self.register(src),
+            instr => self.register(instr.indexed_register()?),
         }
     }
 

@@ -43,16 +43,9 @@ fn operand_register(instr: Instr, position: u8) -> Option<Reg> {
         return if let Operand::Reg(reg) = if position == 0 { lhs } else { rhs } { Some(reg) } else { None };
     }
     match instr {
-        Instr::GetField { object, .. }
-        | Instr::SetField { object, .. }
-        | Instr::GetMethod { object, .. }
-        | Instr::GetIndex { object, .. }
-        | Instr::SetIndex { object, .. }
-        | Instr::GetItem { object, .. }
-        | Instr::SetItem { object, .. } => Some(object),
         Instr::Neg { src, .. } | Instr::BNot { src, .. } | Instr::Len { src, .. } => Some(src),
         Instr::Concat { first, .. } => Some(first + position),
-        _ => None,
+        _ => instr.indexed_register(),
     }
 }
 

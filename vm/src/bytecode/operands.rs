@@ -154,6 +154,20 @@ impl Instr {
         }
     }
 
+    /// The register whose value this instruction indexes.
+    pub fn indexed_register(self) -> Option<Reg> {
+        match self {
+            Self::GetField { object, .. }
+            | Self::SetField { object, .. }
+            | Self::GetMethod { object, .. }
+            | Self::GetIndex { object, .. }
+            | Self::SetIndex { object, .. }
+            | Self::GetItem { object, .. }
+            | Self::SetItem { object, .. } => Some(object),
+            _ => None,
+        }
+    }
+
     /// The constant that this instruction names, in whatever role.
     pub fn constant(self) -> Option<u32> {
         match (self, self.binary(), self.comparison()) {
