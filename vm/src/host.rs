@@ -159,6 +159,10 @@ impl<'vm> Call<'vm> {
         })
     }
 
+    pub(crate) fn upvalue_count(&self) -> usize {
+        self.vm.stack.values[self.base - 1].as_host().map_or(0, |host| host.upvalues().len())
+    }
+
     /// The value that [`Vm::new_function_with`] was given at `index`, counting from 0.
     #[inline]
     pub fn upvalue(&self, index: usize) -> Value {

@@ -3,6 +3,8 @@
 //! Compiled frames are saved as interpreter frames when they are first looked at, so that they
 //! answer alike and changes to their locals take effect.
 
+#![forbid(unsafe_code)]
+
 mod traceback;
 
 use smallvec::SmallVec;
@@ -185,12 +187,13 @@ impl Vm {
     pub fn local(&mut self, activation: &Activation, n: i64) -> Option<(Vec<u8>, Value)> {
         let (name, slot) = self.find_local(activation, n)?;
         let value = self.stack_at(activation.location).values[slot];
-        Some((
-            name,
-            value
-                .as_cell()
-                .map_or(if value.tag == Tag::Cursor { Value::NIL } else { value }, |cell| cell.get()),
-        ))
+        let shown = match value.as_cell() {
+            Some(cell) => cell.get(),
+            // The place of a `pairs` loop in its table is no Lua value.
+            None if value.tag == Tag::Cursor => Value::NIL,
+            None => value,
+        };
+        Some((name, shown))
     }
 
     /// Changes a call's local `n`, and returns its name. A host function's slots are refused, for

@@ -12,22 +12,22 @@ use crate::vm::Vm;
 const NEWEST_SHOWN: usize = 10;
 const OLDEST_SHOWN: usize = 11;
 
+/// Enough for the standard library.
+const MODULES_ALWAYS_SEARCHED: usize = 16;
+
 impl Vm {
     /// The calls of `thread` from `level` on, under the heading "stack traceback:".
     pub fn traceback(&mut self, thread: Thread, level: usize) -> Vec<u8> {
         let activations = self.activations(thread, usize::MAX, true);
         let activations = activations.get(level..).unwrap_or_default();
-        let skipped = activations
-            .len()
-            .checked_sub(NEWEST_SHOWN + OLDEST_SHOWN)
-            .filter(|&skipped| skipped > 1)
-            .unwrap_or(0);
+        let excess = activations.len().saturating_sub(NEWEST_SHOWN + OLDEST_SHOWN);
+        let skipped = if excess > 1 { excess } else { 0 };
         let mut text = b"stack traceback:".to_vec();
         for (index, activation) in activations.iter().enumerate() {
             if !(NEWEST_SHOWN..NEWEST_SHOWN + skipped).contains(&index) {
                 self.describe_activation(activation, &mut text);
             } else if index == NEWEST_SHOWN {
-                // Writing to a vector cannot fail.
+                // PUC Lua also reports one level fewer than it skips. Writing to a vector cannot fail.
                 let _ = write!(text, "\n\t...\t(skipping {} levels)", skipped - 1);
             }
         }
@@ -56,7 +56,9 @@ impl Vm {
     /// A function's name in a loaded module, such as `string.rep`, or as a global.
     pub fn library_name(&mut self, function: Value) -> Option<Vec<u8>> {
         let loaded = self.get_named(self.registry(), "_LOADED").as_table()?;
-        self.named_entries(loaded).find_map(|(module, value)| {
+        // One huge table may be there under many names. An interrupt's own traceback needs the first few.
+        let may_go_on = |&(index, _): &(usize, _)| index < MODULES_ALWAYS_SEARCHED || !self.should_stop();
+        self.named_entries(loaded).enumerate().take_while(may_go_on).find_map(|(_, (module, value))| {
             if value.is_identical(function) {
                 return Some(module.to_vec());
             }

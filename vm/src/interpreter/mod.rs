@@ -233,7 +233,7 @@ impl Vm {
     /// Whether [`Vm::check_interrupt`] would raise an error.
     #[inline]
     pub fn should_stop(&self) -> bool {
-        self.is_interrupted() || self.signals.is_raised(Signal::Break)
+        self.signals.any() && (self.is_interrupted() || self.signals.is_raised(Signal::Break))
     }
 
     /// Lets the VM run again after an interrupt.

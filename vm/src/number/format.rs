@@ -44,13 +44,18 @@ pub fn write_float(float: f64, out: &mut Vec<u8>) {
                 out.push(b'.');
                 out.extend_from_slice(&significant[1..]);
             }
-            out.extend_from_slice(if exponent < 0 { b"e-" } else { b"e+" });
-            if exponent.abs() < 10 {
-                out.push(b'0');
-            }
-            write_int(exponent.abs().into(), out);
+            write_exponent(exponent, out);
         }
     }
+}
+
+/// Appends a power of ten as C does: with a sign, and at least two digits.
+pub(crate) fn write_exponent(exponent: i32, out: &mut Vec<u8>) {
+    out.extend_from_slice(if exponent < 0 { b"e-" } else { b"e+" });
+    if exponent.abs() < 10 {
+        out.push(b'0');
+    }
+    write_int(exponent.abs().into(), out);
 }
 
 /// The `count` leading digits of a positive float, rounded, and the power of ten of the first.
@@ -59,7 +64,7 @@ pub fn write_float(float: f64, out: &mut Vec<u8>) {
 pub(crate) fn leading_digits(float: f64, count: u32) -> Option<(u64, i32)> {
     let end = 10u64.checked_pow(count)?;
     let binary_exponent = (float.to_bits() >> 52) as i32 - 1023;
-    // The factor is log10(2), which makes this the decimal exponent or one less.
+    // The factor, 78913 / 2^18, is log10(2), which makes this the decimal exponent or one less.
     let estimate = (binary_exponent * 78913) >> 18;
     (estimate..)
         .map_while(|exponent| Some((scaled(float, count as i32 - 1 - exponent)?, exponent)))

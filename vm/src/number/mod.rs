@@ -1,5 +1,7 @@
 //! Lua's two kinds of number: their arithmetic, order and text forms.
 
+#![forbid(unsafe_code)]
+
 mod arith;
 mod format;
 mod parse;
@@ -7,9 +9,10 @@ mod parse;
 pub use arith::{
     ArithError, ArithOp, arith, float_mod, float_pow, floor_div, floor_mod, shift_left, shift_right,
 };
-pub(crate) use format::{leading_digits, scaled};
+pub(crate) use format::{leading_digits, scaled, write_exponent};
 pub use format::{write_float, write_int};
-pub use parse::{is_space, parse};
+pub use parse::parse;
+pub(crate) use parse::{is_space, parse_in_base};
 
 /// A Lua number. `==` compares representations, so `Int(1) != Float(1.0)`.
 #[derive(Clone, Copy, Debug, PartialEq)]

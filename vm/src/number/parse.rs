@@ -4,18 +4,16 @@ use super::Number;
 
 /// C's `isspace`, which unlike Rust's ASCII whitespace includes the vertical tab.
 #[inline]
-pub fn is_space(byte: u8) -> bool {
+pub(crate) fn is_space(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t'..=b'\r')
 }
 
 /// Converts a whole string, which may have a sign and surrounding spaces.
 pub fn parse(text: &[u8]) -> Option<Number> {
-    let start = text.iter().position(|&byte| !is_space(byte))?;
-    let end = text.iter().rposition(|&byte| !is_space(byte))?;
-    let (negative, numeral) = split_sign(&text[start..=end]);
+    let (negative, numeral) = split_sign(trim(text)?);
     let magnitude = match numeral {
         [b'0', b'x' | b'X', digits @ ..] => {
-            hex_int(digits).map(Number::Int).or_else(|| hex_float(digits).map(Number::Float))?
+            wrapping_int(digits, 16).map(Number::Int).or_else(|| hex_float(digits).map(Number::Float))?
         }
         // The first byte rules out what only Rust accepts: `inf`, `nan` and a second sign.
         [b'0'..=b'9' | b'.', ..] => match decimal_int(numeral) {
@@ -29,6 +27,20 @@ pub fn parse(text: &[u8]) -> Option<Number> {
         Number::Float(float) if negative => Number::Float(-float),
         positive => positive,
     })
+}
+
+/// Converts an integer in a base from 2 to 36, as `tonumber` does.
+pub(crate) fn parse_in_base(text: &[u8], base: u32) -> Option<i64> {
+    let (negative, digits) = split_sign(trim(text)?);
+    wrapping_int(digits, base).map(|int| if negative { int.wrapping_neg() } else { int })
+}
+
+/// `text` without the spaces around it, unless nothing is left.
+#[inline]
+fn trim(text: &[u8]) -> Option<&[u8]> {
+    let start = text.iter().position(|&byte| !is_space(byte))?;
+    let end = text.iter().rposition(|&byte| !is_space(byte))?;
+    Some(&text[start..=end])
 }
 
 fn split_sign(text: &[u8]) -> (bool, &[u8]) {
@@ -49,8 +61,10 @@ fn decimal_int(digits: &[u8]) -> Option<u64> {
 }
 
 /// Wraps around on overflow.
-fn hex_int(digits: &[u8]) -> Option<i64> {
-    let step = |sum: i64, &byte| Some(sum << 4 | digit(byte, 16)? as i64);
+#[inline]
+fn wrapping_int(digits: &[u8], radix: u32) -> Option<i64> {
+    let step =
+        |sum: i64, &byte| Some(sum.wrapping_mul(radix.into()).wrapping_add_unsigned(digit(byte, radix)?));
     digits.iter().try_fold(0, step).filter(|_| !digits.is_empty())
 }
 

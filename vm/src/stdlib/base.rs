@@ -1,8 +1,9 @@
 //! The basic functions, manual §6.1.
 
-use super::{export, load};
+use super::buffer::Buffer;
+use super::{collector, export, load};
 use crate::interpreter::Continuation;
-use crate::{Call, Event, GcMode, HostFn, Intrinsic, Result, Return, Table, Tag, Throw, Value, Vm, number};
+use crate::{Call, Event, HostFn, Intrinsic, Result, Return, Table, Tag, Throw, Value, Vm, number};
 
 pub(super) fn open(vm: &mut Vm) -> Result<Table> {
     let globals = export(
@@ -10,7 +11,7 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
         vm.globals(),
         &[
             ("assert", assert, Some(Intrinsic::Assert)),
-            ("collectgarbage", collect_garbage, None),
+            ("collectgarbage", collector::collect_garbage, None),
             ("error", error, None),
             ("getmetatable", get_metatable, Some(Intrinsic::GetMetatable)),
             ("load", load::load, None),
@@ -50,9 +51,7 @@ fn assert(call: &mut Call<'_>) -> Result<Return> {
     if call.any(1)?.is_truthy() {
         return call.ret_from(call.arg_slot(1));
     }
-    let message =
-        if call.arg_count() > 1 { call.arg(2) } else { return Err(call.error("assertion failed!")) };
-    Err(raise(call, message, 1))
+    Err(if call.arg_count() > 1 { raise(call, call.arg(2), 1) } else { call.error("assertion failed!") })
 }
 
 fn error(call: &mut Call<'_>) -> Result<Return> {
@@ -84,58 +83,6 @@ fn xpcall(call: &mut Call<'_>) -> Result<Return> {
     call.set_slot(slot, handler);
     call.set_slot(slot + 1, function);
     call.continue_after(slot + 1, Continuation::Protected { has_handler: true })
-}
-
-fn collect_garbage(call: &mut Call<'_>) -> Result<Return> {
-    let options: [(&str, HostFn); 10] = [
-        ("collect", |call| call.collect_garbage(true).and_then(|()| call.ret(0))),
-        ("count", |call| call.ret(call.heap.bytes() as f64 / 1024.0)),
-        ("step", |call| {
-            let kilobytes = call.optional(2, 0, Call::int)?.max(0) as usize;
-            let has_collected = call.step_collector(kilobytes.saturating_mul(1024))?;
-            call.ret(has_collected)
-        }),
-        ("isrunning", |call| call.ret(call.gc_parameters().is_running)),
-        ("stop", |call| set_running(call, false)),
-        ("restart", |call| set_running(call, true)),
-        ("setpause", |call| {
-            configure(call, |parameters, value| std::mem::replace(&mut parameters.pause, value).into())
-        }),
-        ("setstepmul", |call| {
-            configure(call, |parameters, value| {
-                std::mem::replace(&mut parameters.step_multiplier, value).into()
-            })
-        }),
-        ("generational", |call| switch_mode(call, GcMode::Generational)),
-        ("incremental", |call| switch_mode(call, GcMode::Incremental)),
-    ];
-    let option = call.option(1, Some("collect"), &options)?;
-    if call.is_finalizing() { call.ret(Value::NIL) } else { option(call) }
-}
-
-fn configure(call: &mut Call<'_>, change: fn(&mut crate::GcParameters, i64) -> Value) -> Result<Return> {
-    let mut parameters = call.gc_parameters();
-    let result = change(&mut parameters, call.optional(2, 0, Call::int)?);
-    call.set_gc_parameters(parameters);
-    call.ret(result)
-}
-
-fn set_running(call: &mut Call<'_>, is_running: bool) -> Result<Return> {
-    let parameters = crate::GcParameters { is_running, ..call.gc_parameters() };
-    call.set_gc_parameters(parameters);
-    call.ret(0)
-}
-
-fn switch_mode(call: &mut Call<'_>, mode: GcMode) -> Result<Return> {
-    let mut parameters = call.gc_parameters();
-    let previous = std::mem::replace(&mut parameters.mode, mode);
-    let (first, second) = (call.optional(2, 0, Call::int)?, call.optional(3, 0, Call::int)?);
-    if mode == GcMode::Incremental {
-        parameters.pause = if first == 0 { parameters.pause } else { first };
-        parameters.step_multiplier = if second == 0 { parameters.step_multiplier } else { second };
-    }
-    call.set_gc_parameters(parameters);
-    call.ret_bytes(if previous == GcMode::Incremental { "incremental" } else { "generational" })
 }
 
 fn get_metatable(call: &mut Call<'_>) -> Result<Return> {
@@ -190,6 +137,7 @@ fn ipairs_step(call: &mut Call<'_>) -> Result<Return> {
 /// As in PUC Lua, a failure to write goes unreported.
 fn print(call: &mut Call<'_>) -> Result<Return> {
     for n in 1..=call.arg_count() {
+        call.check_interrupt()?;
         let value = call.arg(n);
         let text = call.to_display(value)?;
         if n > 1 {
@@ -250,24 +198,8 @@ fn to_number(call: &mut Call<'_>) -> Result<Return> {
     if !(2..=36).contains(&base) {
         return Err(call.bad_arg(2, "base out of range"));
     }
-    let number = parse_in_base(call.bytes(1)?, base as u32);
+    let number = number::parse_in_base(call.bytes(1)?, base as u32);
     call.ret(number)
-}
-
-/// Unlike Rust's parser, this wraps around on overflow.
-fn parse_in_base(text: &[u8], base: u32) -> Option<i64> {
-    let start = text.iter().position(|&byte| !number::is_space(byte))?;
-    let end = text.iter().rposition(|&byte| !number::is_space(byte))?;
-    let (is_negative, digits) = match &text[start..=end] {
-        [sign @ (b'-' | b'+'), digits @ ..] => (*sign == b'-', digits),
-        digits => (false, digits),
-    };
-    let magnitude = digits.iter().try_fold(0i64, |value, &digit| {
-        Some(value.wrapping_mul(base.into()).wrapping_add(char::from(digit).to_digit(base)?.into()))
-    });
-    magnitude
-        .filter(|_| !digits.is_empty())
-        .map(|value| if is_negative { value.wrapping_neg() } else { value })
 }
 
 fn to_string(call: &mut Call<'_>) -> Result<Return> {
@@ -287,7 +219,14 @@ fn warn(call: &mut Call<'_>) -> Result<Return> {
         [b"@on"] => call.warnings_enabled = true,
         [b"@off"] => call.warnings_enabled = false,
         [[b'@', ..]] => {}
-        _ => call.warn(&pieces.concat()),
+        _ => {
+            let mut message = Buffer::take(call);
+            for piece in pieces {
+                call.check_interrupt()?;
+                message.add(call, piece)?;
+            }
+            call.warn(&message);
+        }
     }
     call.ret_none()
 }

@@ -1,7 +1,10 @@
 //! The standard library, written on the [host-function interface](crate::host).
 
+#![deny(unsafe_code)]
+
 mod base;
 mod buffer;
+mod collector;
 mod coroutine;
 mod debug;
 mod io;
@@ -11,6 +14,7 @@ mod os;
 mod outcome;
 mod package;
 mod string;
+#[allow(unsafe_code)]
 mod sys;
 mod table;
 #[cfg(test)]

@@ -7,9 +7,10 @@ use std::{env, fs};
 
 use memchr::memmem;
 
+use super::buffer::Buffer;
 use super::outcome::os_str;
 use super::{load_file, new_library, registry_table};
-use crate::{Call, HostFn, Result, Return, Str, Table, Throw, Value, Vm};
+use crate::{Call, HostFn, Result, Return, Str, Table, Tag, Throw, Value, Vm};
 
 const NO_C_MODULES: &str = "C modules do not load";
 
@@ -97,7 +98,7 @@ fn find_loader(call: &mut Call<'_>, name: Str) -> Result<(Value, Value)> {
     let searchers = package_field(call, "searchers")?.as_table();
     let searchers = searchers.ok_or_else(|| call.error("'package.searchers' must be a table"))?;
     call.push(searchers);
-    let mut message = [b"module '", call.bytes(1)?, b"' not found:"].concat();
+    let mut reasons = Buffer::take(call);
     for searcher in (1..).map(|key| searchers.get_int(key)).take_while(|searcher| !searcher.is_nil()) {
         let slot = call.push_all(&[searcher, name.into()]);
         call.call(slot)?;
@@ -105,12 +106,13 @@ fn find_loader(call: &mut Call<'_>, name: Str) -> Result<(Value, Value)> {
         if answer.is_function() {
             return Ok((answer, call.slot(slot + 1)));
         }
-        if let Some(reason) = answer.as_str().or_else(|| Some(call.number_to_string(answer.as_number()?))) {
-            message.extend([b"\n\t", reason.as_bytes()].concat());
+        if matches!(answer.tag(), Tag::Str | Tag::Int | Tag::Float) {
+            reasons.add(call, b"\n\t")?;
+            reasons.add_value(call, answer)?;
         }
         call.truncate(slot);
     }
-    Err(call.error(message))
+    Err(call.error([b"module '", name.as_bytes(), b"' not found:", &reasons].concat()))
 }
 
 fn search_preload(call: &mut Call<'_>) -> Result<Return> {
@@ -127,7 +129,7 @@ fn search_lua(call: &mut Call<'_>) -> Result<Return> {
     let name = call.bytes(1)?;
     let file = match find_module(call, name, "path")? {
         Ok(file) => file,
-        Err(tried) => return call.ret_bytes(tried),
+        Err(tried) => return call.ret(tried),
     };
     let env = call.globals().into();
     let loader =
@@ -140,7 +142,7 @@ fn search_c(call: &mut Call<'_>) -> Result<Return> {
     let name = call.bytes(1)?;
     match find_module(call, name, "cpath")? {
         Ok(file) => Err(load_error(call, name, &file, NO_C_MODULES.as_bytes())),
-        Err(tried) => call.ret_bytes(tried),
+        Err(tried) => call.ret(tried),
     }
 }
 
@@ -152,7 +154,7 @@ fn search_c_root(call: &mut Call<'_>) -> Result<Return> {
         Ok(file) => call.ret_bytes(
             [b"no module '", name, b"' in file '", &file, b"': ", NO_C_MODULES.as_bytes()].concat(),
         ),
-        Err(tried) => call.ret_bytes(tried),
+        Err(tried) => call.ret(tried),
     }
 }
 
@@ -168,7 +170,7 @@ fn loadlib(call: &mut Call<'_>) -> Result<Return> {
 }
 
 /// A file that can be read, or else a message that lists those that were tried.
-type Found = std::result::Result<Vec<u8>, Vec<u8>>;
+type Found = std::result::Result<Vec<u8>, Str>;
 
 fn find_module(call: &mut Call<'_>, name: &[u8], field: &str) -> Result<Found> {
     let path = package_field(call, field)?.as_str();
@@ -182,32 +184,38 @@ fn searchpath(call: &mut Call<'_>) -> Result<Return> {
         (call.optional(3, &b"."[..], Call::bytes)?, call.optional(4, &b"/"[..], Call::bytes)?);
     match search(call, name, path, separator, directory)? {
         Ok(file) => call.ret_bytes(file),
-        Err(tried) => {
-            let tried = call.new_string(tried)?;
-            call.ret_all(&[Value::NIL, tried.into()])
-        }
+        Err(tried) => call.ret_all(&[Value::NIL, tried.into()]),
     }
 }
 
-fn search(vm: &Vm, name: &[u8], path: &[u8], separator: &[u8], directory: &[u8]) -> Result<Found> {
-    let files = replace(vm, path, b"?", &replace(vm, name, separator, directory)?)?;
-    Ok(match files.split(|&byte| byte == b';').find(|file| fs::File::open(os_str(file)).is_ok()) {
-        Some(file) => Ok(file.to_vec()),
-        None => Err([&b"no file '"[..], &replace(vm, &files, b";", b"'\n\tno file '")?, b"'"].concat()),
-    })
+fn search(vm: &mut Vm, name: &[u8], path: &[u8], separator: &[u8], directory: &[u8]) -> Result<Found> {
+    let name = replace(vm, name, separator, directory)?;
+    let files = replace(vm, path, b"?", &name)?;
+    let mut tried = Buffer::take(vm);
+    for file in files.split(|&byte| byte == b';') {
+        vm.check_interrupt()?;
+        if fs::File::open(os_str(file)).is_ok() {
+            return Ok(Ok(file.to_vec()));
+        }
+        let separator: &[u8] = if tried.is_empty() { b"" } else { b"\n\t" };
+        for part in [separator, b"no file '", file, b"'"] {
+            tried.add(vm, part)?;
+        }
+    }
+    Ok(Err(tried.finish(vm)?))
 }
 
-fn replace(vm: &Vm, text: &[u8], old: &[u8], new: &[u8]) -> Result<Vec<u8>> {
-    let (mut replaced, mut copied) = (Vec::new(), 0);
+fn replace(vm: &mut Vm, text: &[u8], old: &[u8], new: &[u8]) -> Result<Buffer> {
+    let (mut replaced, mut copied) = (Buffer::take(vm), 0);
     if !old.is_empty() {
-        vm.heap.check_room(text.len() + memmem::find_iter(text, old).count().saturating_mul(new.len()))?;
         for start in memmem::find_iter(text, old) {
-            replaced.extend_from_slice(&text[copied..start]);
-            replaced.extend_from_slice(new);
+            vm.check_interrupt()?;
+            replaced.add(vm, &text[copied..start])?;
+            replaced.add(vm, new)?;
             copied = start + old.len();
         }
     }
-    replaced.extend_from_slice(&text[copied..]);
+    replaced.add(vm, &text[copied..])?;
     Ok(replaced)
 }
 

@@ -138,6 +138,7 @@ pub(super) fn write(call: &mut Call<'_>, file: File, first: usize) -> Result<Ret
     }
     let mut outcome = Ok(());
     for index in first..=call.arg_count() {
+        call.check_interrupt()?;
         outcome = outcome.and(match call.arg(index).as_number() {
             Some(number) => stream.write_with(|output| {
                 write_number(number, output);
@@ -192,9 +193,8 @@ pub(super) fn read(call: &mut Call<'_>, file: File, first: usize) -> Result<Retu
 
 // The upvalues of a `lines` iterator.
 const FILE: usize = 0;
-const FORMAT_COUNT: usize = 1;
-const CLOSES_AT_END: usize = 2;
-const FIRST_FORMAT: usize = 3;
+const CLOSES_AT_END: usize = 1;
+const FIRST_FORMAT: usize = 2;
 
 /// Returns an iterator over the formats from the second argument on. If it is to close the file at
 /// the end, the file is also the loop's closing value.
@@ -203,7 +203,7 @@ pub(super) fn ret_lines(call: &mut Call<'_>, file: File, closes_at_end: bool) ->
     if formats.len() > MAX_LINES_FORMATS {
         return Err(call.bad_arg(MAX_LINES_FORMATS + 2, "too many arguments"));
     }
-    let state = [file.value, (formats.len() as i64).into(), closes_at_end.into()];
+    let state = [file.value, closes_at_end.into()];
     let upvalues: SmallVec<[Value; 8]> = state.iter().chain(formats).copied().collect();
     let iterator = call.new_function_with(lines_step, &upvalues).into();
     if closes_at_end {
@@ -217,7 +217,7 @@ fn lines_step(call: &mut Call<'_>) -> Result<Return> {
     let Some(file) = File::of(call.upvalue(FILE)).filter(File::is_open) else {
         return Err(call.error("file is already closed"));
     };
-    let (results, count) = (call.top(), call.upvalue(FORMAT_COUNT).as_int().unwrap_or(0) as usize);
+    let (results, count) = (call.top(), call.upvalue_count() - FIRST_FORMAT);
     let format =
         |call: &mut Call<'_>, index| Format::parse(call, call.upvalue(FIRST_FORMAT + index), index + 2);
     if let Err(error) = push_reads(call, &file, count, format)? {

@@ -2,6 +2,7 @@
 
 mod file;
 mod read;
+pub(super) mod source;
 mod stream;
 mod streams;
 
@@ -51,7 +52,7 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
     vm.set_named(vm.registry(), file::TYPE_NAME, metatable)?;
     let streams = &mut vm.library.streams;
     for (name, handle, role) in [
-        ("stdin", streams.add(Stream::from_standard(Standard::Input)), Some(INPUT)),
+        ("stdin", streams.stdin.clone(), Some(INPUT)),
         ("stdout", streams.stdout.clone(), Some(OUTPUT)),
         ("stderr", streams.add(Stream::from_standard(Standard::Error)), None),
     ] {

@@ -6,7 +6,7 @@ use super::stream::Stream;
 use crate::heap::OutOfMemory;
 use crate::number;
 use crate::stdlib::buffer::Buffer;
-use crate::{Call, Throw, Value};
+use crate::{Call, Throw, Value, Vm};
 
 /// A longer numeral is not read as a number.
 const MAX_NUMERAL: usize = 200;
@@ -67,57 +67,68 @@ impl Format {
 
     /// Nil if there is nothing of this format to read.
     #[inline]
-    pub fn read(self, call: &mut Call<'_>, stream: &mut Stream) -> Result<Value, ReadError> {
+    pub fn read(self, vm: &mut Vm, stream: &mut Stream) -> Result<Value, ReadError> {
         match self {
-            Self::Number => read_number(stream),
-            Self::All => read_until(call, stream, |_| None),
+            Self::Number => read_number(vm, stream),
+            Self::All => Ok(read_all(vm, stream)?.finish(vm)?.into()),
             _ if stream.fill()?.is_empty() => Ok(Value::NIL),
-            Self::Line { keep_end } => read_until(call, stream, |chunk| {
+            Self::Line { keep_end } => read_until(vm, stream, |chunk| {
                 memchr::memchr(b'\n', chunk).map(|end| (end + usize::from(keep_end), end + 1))
             }),
-            Self::Count(mut count) => {
-                read_until(call, stream, |chunk| match count.checked_sub(chunk.len()) {
-                    None | Some(0) => Some((count, count)),
-                    Some(rest) => {
-                        count = rest;
-                        None
-                    }
-                })
-            }
+            Self::Count(mut count) => read_until(vm, stream, |chunk| match count.checked_sub(chunk.len()) {
+                None | Some(0) => Some((count, count)),
+                Some(rest) => {
+                    count = rest;
+                    None
+                }
+            }),
         }
     }
+}
+
+pub(super) fn read_all(vm: &mut Vm, stream: &mut Stream) -> Result<Buffer, ReadError> {
+    let mut buffer = Buffer::take(vm);
+    while !stream.fill()?.is_empty() {
+        take_buffered(vm, stream, &mut buffer)?;
+    }
+    Ok(buffer)
+}
+
+/// Moves all that was read ahead into `buffer`.
+fn take_buffered(vm: &mut Vm, stream: &mut Stream, buffer: &mut Buffer) -> Result<(), Throw> {
+    buffer.add(vm, stream.buffered())?;
+    stream.consume(stream.buffered().len());
+    vm.check_interrupt()
 }
 
 /// Reads up to the end of the file, or until `find_end` says how much of a chunk to keep and to consume.
 #[inline]
 fn read_until(
-    call: &mut Call<'_>,
+    vm: &mut Vm,
     stream: &mut Stream,
     mut find_end: impl FnMut(&[u8]) -> Option<(usize, usize)>,
 ) -> Result<Value, ReadError> {
-    let mut buffer = Buffer::take(call);
+    let mut buffer = Buffer::take(vm);
     loop {
         let chunk = stream.fill()?;
         let end = if chunk.is_empty() { Some((0, 0)) } else { find_end(chunk) };
         if let Some((kept, consumed)) = end {
             let kept = &chunk[..kept];
             let string =
-                if buffer.is_empty() { call.new_string(kept) } else { call.join_strings(&[&buffer, kept]) };
+                if buffer.is_empty() { vm.new_string(kept) } else { vm.join_strings(&[&buffer, kept]) };
             stream.consume(consumed);
-            buffer.give_back(call);
+            buffer.give_back(vm);
             return Ok(string?.into());
         }
-        let length = chunk.len();
-        buffer.add(call, chunk)?;
-        stream.consume(length);
-        call.check_interrupt()?;
+        take_buffered(vm, stream, &mut buffer)?;
     }
 }
 
 /// Consumes the longest text that could begin a numeral, whether or not it turns out to be one.
-fn read_number(stream: &mut Stream) -> Result<Value, ReadError> {
+fn read_number(vm: &mut Vm, stream: &mut Stream) -> Result<Value, ReadError> {
     while stream.fill()?.first().is_some_and(|&byte| number::is_space(byte)) {
         stream.consume(1);
+        vm.check_interrupt()?;
     }
     let mut numeral = Numeral { stream, text: [0; _], length: 0, too_long: false };
     numeral.take_one(b"+-")?;

@@ -11,13 +11,15 @@ use crate::stdlib::sys::Standard;
 pub(super) type Handle = Rc<RefCell<Stream>>;
 
 pub(in crate::stdlib) struct Streams {
+    pub(super) stdin: Handle,
     pub(super) stdout: Handle,
     opened: Vec<Weak<RefCell<Stream>>>,
 }
 
 impl Default for Streams {
     fn default() -> Self {
-        Self { stdout: Rc::new(Stream::from_standard(Standard::Output).into()), opened: Vec::new() }
+        let standard = |which| Rc::new(Stream::from_standard(which).into());
+        Self { stdin: standard(Standard::Input), stdout: standard(Standard::Output), opened: Vec::new() }
     }
 }
 

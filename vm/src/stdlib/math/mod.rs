@@ -135,6 +135,8 @@ fn log(call: &mut Call<'_>) -> Result<Return> {
 fn extreme(call: &mut Call<'_>, operands: impl Fn(Value, Value) -> (Value, Value)) -> Result<Return> {
     let mut best = call.any(1)?;
     for index in 2..=call.arg_count() {
+        // Strings may take long to compare.
+        call.check_interrupt()?;
         let (low, high) = operands(best, call.arg(index));
         if primitive_less(low, high, false).map_or_else(|| call.less_than(low, high), Ok)? {
             best = call.arg(index);

@@ -3,7 +3,7 @@
 use std::time::UNIX_EPOCH;
 
 use crate::stdlib::buffer::Buffer;
-use crate::stdlib::sys::Date;
+use crate::stdlib::sys::{Conversion, Date};
 use crate::{Call, Result, Return, Value};
 
 // What C counts years and months from.
@@ -31,9 +31,10 @@ pub(super) fn date(call: &mut Call<'_>) -> Result<Return> {
     }
     let mut buffer = Buffer::take(call);
     while let Some(percent) = rest.iter().position(|&byte| byte == b'%') {
+        call.check_interrupt()?;
         buffer.add(call, &rest[..percent])?;
         rest = &rest[percent + 1..];
-        let Some((conversion, after)) = split_conversion(rest) else {
+        let Some((conversion, after)) = Conversion::split(rest) else {
             return Err(
                 call.bad_arg(1, format!("invalid conversion specifier '%{}'", String::from_utf8_lossy(rest)))
             );
@@ -46,17 +47,8 @@ pub(super) fn date(call: &mut Call<'_>) -> Result<Return> {
     call.ret(string)
 }
 
-/// Splits off one of the conversions that C99 defines. Any other would be undefined behaviour.
-fn split_conversion(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (length, letters): (usize, &[u8]) = match text.first()? {
-        b'E' => (2, b"CXYcxy"),
-        b'O' => (2, b"HIMSUVWdemuwy"),
-        _ => (1, b"%ABCDFGHIMRSTUVWXYZabcdeghjmnprtuwxyz"),
-    };
-    text.split_at_checked(length).filter(|(conversion, _)| letters.contains(&conversion[length - 1]))
-}
-
-fn fields(Date(date): &Date) -> [(&'static str, Value); 9] {
+fn fields(date: &Date) -> [(&'static str, Value); 9] {
+    let date = date.parts();
     let from = |part: i32, first: i64| (i64::from(part) + first).into();
     [
         ("year", from(date.tm_year, FIRST_YEAR)),
@@ -76,16 +68,16 @@ pub(super) fn time(call: &mut Call<'_>) -> Result<Return> {
         return call.ret(now());
     }
     let table = call.table(1)?;
-    let mut date = Date::zeroed();
-    date.0.tm_year = part(call, "year", None, FIRST_YEAR)?;
-    date.0.tm_mon = part(call, "month", None, FIRST_MONTH)?;
-    date.0.tm_mday = part(call, "day", None, 0)?;
-    date.0.tm_hour = part(call, "hour", Some(12), 0)?;
-    date.0.tm_min = part(call, "min", Some(0), 0)?;
-    date.0.tm_sec = part(call, "sec", Some(0), 0)?;
-    let is_summer = field(call, "isdst")?;
-    date.0.tm_isdst = if is_summer.is_nil() { -1 } else { is_summer.is_truthy().into() };
-    let time = date.normalize();
+    let parts = [
+        part(call, "year", None, FIRST_YEAR)?,
+        part(call, "month", None, FIRST_MONTH)?,
+        part(call, "day", None, 0)?,
+        part(call, "hour", Some(12), 0)?,
+        part(call, "min", Some(0), 0)?,
+        part(call, "sec", Some(0), 0)?,
+    ];
+    let is_summer = Some(field(call, "isdst")?).filter(|value| !value.is_nil()).map(Value::is_truthy);
+    let (date, time) = Date::normalize(parts, is_summer);
     for (name, value) in fields(&date) {
         let name = call.intern(name);
         call.set_index(table, name, value)?;

@@ -120,13 +120,16 @@ fn transform(call: &mut Call<'_>, change: impl Fn(&mut [u8])) -> Result<Return> 
 }
 
 fn rep(call: &mut Call<'_>) -> Result<Return> {
-    let (text, count, separator) =
-        (call.bytes(1)?, call.int(2)?.max(0) as usize, call.optional(3, &[][..], Call::bytes)?);
-    let total = (text.len() + separator.len()).checked_mul(count).filter(|&total| total <= i64::MAX as usize);
-    total.map(|total| call.heap.check_room(total)).transpose()?;
-    let Some(total) = total.filter(|&total| total <= MAX_RESULT) else {
+    let (text, count) = (call.bytes(1)?, call.int(2)?.max(0) as usize);
+    let separator = call.optional(3, &[][..], Call::bytes)?;
+    let total = (text.len() + separator.len()).saturating_mul(count);
+    // A length that a string could have, but that memory cannot hold, is the memory's fault.
+    if i64::try_from(total).is_ok() {
+        call.heap.check_room(total)?;
+    }
+    if total > MAX_RESULT {
         return Err(call.error("resulting string too large"));
-    };
+    }
     let mut buffer = Buffer::take(call);
     if total != 0 {
         let length = total - separator.len();

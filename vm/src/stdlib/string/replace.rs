@@ -31,7 +31,7 @@ pub(super) fn gsub(call: &mut Call<'_>) -> Result<Return> {
         },
         _ => return Err(call.bad_type(3, "string/function/table")),
     };
-    let (search, bytes) = (Search::new(call, subject, text, Caret::Anchors), subject.as_bytes());
+    let (search, bytes) = (Search::new(call, subject, text, Caret::Anchors)?, subject.as_bytes());
     if search.pattern.is_anchored() {
         limit = limit.min(1);
     }
@@ -87,6 +87,7 @@ fn expand(
 ) -> Result<()> {
     let subject = search.subject.as_bytes();
     while let Some(percent) = find_percent(template) {
+        call.check_interrupt()?;
         buffer.add(call, &template[..percent])?;
         match template.get(percent + 1) {
             Some(b'%') => buffer.add(call, b"%")?,

@@ -15,8 +15,8 @@ pub(super) struct Search {
 
 impl Search {
     #[inline(always)]
-    pub fn new(vm: &mut Vm, subject: Str, pattern: Str, caret: Caret) -> Self {
-        Self { subject, pattern: vm.library.patterns.get(pattern.as_bytes(), caret, vm.gc.collections) }
+    pub fn new(vm: &mut Vm, subject: Str, pattern: Str, caret: Caret) -> Result<Self> {
+        Ok(Self { subject, pattern: vm.pattern(pattern, caret)? })
     }
 
     /// See [`Pattern::find`].
@@ -88,7 +88,7 @@ pub(super) fn find(call: &mut Call<'_>) -> Result<Return> {
         return call
             .ret_all(&[(from + offset + 1) as i64, (from + offset + text.len()) as i64].map(Value::from));
     }
-    let search = Search::new(call, subject, text, Caret::Anchors);
+    let search = Search::new(call, subject, text, Caret::Anchors)?;
     let Some(whole) = search.next(call, from, None)? else { return call.ret(Value::NIL) };
     let results = call.push(whole.start as i64 + 1);
     call.push(whole.end as i64);
@@ -112,7 +112,7 @@ fn find_plain(subject: &[u8], text: &[u8]) -> Option<usize> {
 
 pub(super) fn first_match(call: &mut Call<'_>) -> Result<Return> {
     let (subject, text, from) = arguments(call)?;
-    let search = Search::new(call, subject, text, Caret::Anchors);
+    let search = Search::new(call, subject, text, Caret::Anchors)?;
     match search.next(call, from, None)? {
         Some(whole) => search.return_captures(call, &whole),
         None => call.ret(Value::NIL),
@@ -140,7 +140,7 @@ fn gmatch_step(call: &mut Call<'_>) -> Result<Return> {
         return call.ret_none();
     };
     let previous_end = usize::try_from(offset).ok();
-    let search = Search::new(call, subject, text, Caret::Literal);
+    let search = Search::new(call, subject, text, Caret::Literal)?;
     match search.next(call, previous_end.unwrap_or(!offset as usize), previous_end)? {
         Some(whole) => {
             call.set_upvalue(OFFSET, whole.end as i64);

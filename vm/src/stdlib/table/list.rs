@@ -62,7 +62,7 @@ impl List {
         }
     }
 
-    /// Loops over a huge range of keys all pass through here, so this is where they are interrupted.
+    /// A long chain of `__index` tables runs no Lua code that could notice an interrupt.
     fn get_slowly(self, vm: &mut Vm, key: i64) -> Result<Value> {
         vm.check_interrupt()?;
         vm.index(self.value, key)
@@ -95,6 +95,7 @@ impl List {
             return Ok(());
         }
         for step in 0..count {
+            vm.check_interrupt()?;
             let offset = if backwards { count - 1 - step } else { step };
             let value = self.get(vm, from.wrapping_add_unsigned(offset))?;
             target.set(vm, to.wrapping_add_unsigned(offset), value)?;

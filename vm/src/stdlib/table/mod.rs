@@ -11,7 +11,7 @@ use super::new_library;
 use crate::{Call, Intrinsic, Result, Return, Table, Value, Vm};
 
 pub(super) fn open(vm: &mut Vm) -> Result<Table> {
-    let table = new_library(
+    new_library(
         vm,
         &[
             ("concat", concat, None),
@@ -22,8 +22,7 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
             ("sort", sort::sort, None),
             ("unpack", unpack, Some(Intrinsic::Unpack)),
         ],
-    )?;
-    Ok(table)
+    )
 }
 
 fn insert(call: &mut Call<'_>) -> Result<Return> {
@@ -92,6 +91,7 @@ fn concat(call: &mut Call<'_>) -> Result<Return> {
     );
     let mut buffer = Buffer::take(call);
     for index in first..=last {
+        call.check_interrupt()?;
         let value = list.get(call, index)?;
         if !buffer.add_value(call, value)? {
             let found = value.type_name();

@@ -7,7 +7,6 @@ use std::cmp::Ordering;
 
 use super::introsort::{self, Sequence};
 use super::list::{Access, List};
-use crate::heap::OutOfMemory;
 use crate::interpreter::primitive_less;
 use crate::{Call, Result, Return, Str, Table, Tag, Throw, Value, Vm};
 
@@ -15,6 +14,8 @@ use crate::{Call, Result, Return, Str, Table, Tag, Throw, Value, Vm};
 const MIN_SLICE: usize = 8;
 /// The longest slice that is sorted without a look at the interrupt flag.
 const MAX_UNINTERRUPTED: usize = 1 << 18;
+/// Longer strings could make that many comparisons take seconds.
+const MAX_SLICE_STRING: usize = 1 << 10;
 
 pub(super) fn sort(call: &mut Call<'_>) -> Result<Return> {
     let list = List::argument(call, 1, Access::ALL)?;
@@ -46,6 +47,7 @@ impl Sequence for InPlace<'_, '_> {
 
     #[inline(always)]
     fn less(&mut self, a: usize, b: usize) -> Result<bool> {
+        self.call.check_interrupt()?;
         let (a, b) = self.pair(a, b)?;
         match self.order {
             Some(order) => Ok(self.call.call_one(order, &[a, b])?.is_truthy()),
@@ -55,7 +57,6 @@ impl Sequence for InPlace<'_, '_> {
 
     #[inline(always)]
     fn swap(&mut self, a: usize, b: usize) -> Result<()> {
-        self.call.check_interrupt()?;
         let (first, second) = self.pair(a, b)?;
         let list = self.list;
         self.holding(first, |vm| list.set(vm, a as i64 + 1, second))?;
@@ -88,13 +89,19 @@ impl InPlace<'_, '_> {
     }
 }
 
-/// Sorts the first `length` elements if they are all of one simple type, and says whether they were.
+/// Sorts the first `length` elements if they are all of one simple type and there is room for a
+/// copy. Says whether it did.
 fn sort_uniform(vm: &mut Vm, table: Table, length: usize) -> Result<bool> {
     // NaN has no order, and the two zeros are equal yet differ.
     let ordinary_float =
         |value: Value| value.as_float().filter(|x| !x.is_nan() && x.to_bits() != (-0f64).to_bits());
     // Most comparisons are settled by the first bytes, without a visit to either string.
-    let keyed_string = |value: Value| value.as_str().map(|string| (prefix(string), string));
+    let keyed_string = |value: Value| {
+        value
+            .as_str()
+            .filter(|string| string.len() <= MAX_SLICE_STRING)
+            .map(|string| (prefix(string), string))
+    };
     let by_text =
         |a: &(u64, Str), b: &(u64, Str)| a.0.cmp(&b.0).then_with(|| a.1.as_bytes().cmp(b.1.as_bytes()));
     match table.get_int(1).tag() {
@@ -121,7 +128,9 @@ fn sort_as<T>(
     rebox: impl Fn(T) -> Value,
 ) -> Result<bool> {
     let mut items = Vec::new();
-    items.try_reserve_exact(length).map_err(|_| OutOfMemory)?;
+    if vm.heap.check_room(length * size_of::<T>()).is_err() || items.try_reserve_exact(length).is_err() {
+        return Ok(false);
+    }
     items.extend((1..=length as i64).map_while(|key| unbox(table.get_int(key))));
     if items.len() < length {
         return Ok(false);

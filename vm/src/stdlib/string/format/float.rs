@@ -5,7 +5,7 @@
 use std::io::Write;
 
 use super::spec::Spec;
-use crate::number::{leading_digits, scaled, write_int};
+use crate::number::{leading_digits, scaled, write_exponent, write_int};
 
 impl Spec {
     /// Writes one of `a A e E f g G`.
@@ -113,14 +113,6 @@ fn write_digits(float: f64, count: usize, out: &mut Vec<u8>) -> i32 {
     let exponent = str::from_utf8(&out[first + count + 1..]).ok().and_then(|text| text.parse().ok());
     out.truncate(first + count);
     exponent.expect("an exponent follows the digits")
-}
-
-fn write_exponent(exponent: i32, out: &mut Vec<u8>) {
-    out.extend_from_slice(if exponent < 0 { b"e-" } else { b"e+" });
-    if exponent.abs() < 10 {
-        out.push(b'0');
-    }
-    write_int(exponent.abs().into(), out);
 }
 
 #[cfg(test)]

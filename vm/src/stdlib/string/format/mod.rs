@@ -16,6 +16,7 @@ use crate::{Call, Result, Return, Tag, Throw, Unpacked};
 
 /// Enough for any conversion but `%s` and `%q`. The longest is `%.99f` of the greatest float.
 const ITEM_ROOM: usize = 512;
+/// A longer run of flags and digits is "too long" in PUC Lua.
 const MAX_MODIFIERS: usize = 20;
 
 pub(super) fn format(call: &mut Call<'_>) -> Result<Return> {
@@ -23,6 +24,7 @@ pub(super) fn format(call: &mut Call<'_>) -> Result<Return> {
     let mut buffer = Buffer::take(call);
     let mut index = 1;
     while let Some(percent) = find_percent(rest) {
+        call.check_interrupt()?;
         buffer.add(call, &rest[..percent])?;
         buffer.reserve(call, ITEM_ROOM)?;
         rest = &rest[percent + 1..];
@@ -120,6 +122,7 @@ fn write_literal(call: &mut Call<'_>, index: usize, out: &mut Buffer) -> Result<
             let bytes = string.as_bytes();
             out.push(b'"');
             for (offset, &byte) in bytes.iter().enumerate() {
+                call.check_interrupt()?;
                 out.reserve(call, br#"\000""#.len())?;
                 match byte {
                     b'"' | b'\\' | b'\n' => out.extend_from_slice(&[b'\\', byte]),

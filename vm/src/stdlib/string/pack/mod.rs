@@ -10,6 +10,7 @@ use crate::{Call, Result, Return, Throw, Value};
 
 #[inline(always)]
 fn next_field(call: &mut Call<'_>, layout: &mut Layout<'_>, offset: usize) -> Result<Option<Field>> {
+    call.check_interrupt()?;
     layout.field(offset).map_err(|error| raise(call, error))
 }
 
@@ -39,6 +40,7 @@ pub(super) fn pack(call: &mut Call<'_>) -> Result<Return> {
     let mut index = 1;
     while let Some(field) = next_field(call, &mut layout, out.len())? {
         let start = out.len() + field.padding;
+        // `Field::encode` writes a whole word before it cuts it to size.
         out.reserve(call, field.padding + field.size + size_of::<i64>())?;
         out.resize(start, 0);
         if field.kind != Kind::Filler {
@@ -49,49 +51,55 @@ pub(super) fn pack(call: &mut Call<'_>) -> Result<Return> {
                 return Err(call.bad_arg(index, format!("{expected} expected, got nil")));
             }
         }
-        let fault = match field.kind {
-            Kind::Signed | Kind::Unsigned => {
-                let int = call.int(index)?;
-                field.encode(int, &mut out);
-                let fault = if field.kind == Kind::Signed { "integer overflow" } else { "unsigned overflow" };
-                (!field.holds(int)).then_some(fault)
-            }
-            Kind::Float | Kind::Double => {
-                let float = call.float(index)?;
-                let bits =
-                    if field.kind == Kind::Float { (float as f32).to_bits().into() } else { float.to_bits() };
-                field.encode(bits as i64, &mut out);
-                None
-            }
-            Kind::Fixed => {
-                let text = call.bytes(index)?;
-                out.add(call, text)?;
-                out.resize(start + field.size, 0);
-                (text.len() > field.size).then_some("string longer than given size")
-            }
-            Kind::Counted => {
-                let text = call.bytes(index)?;
-                field.encode(text.len() as i64, &mut out);
-                out.add(call, text)?;
-                (!field.holds(text.len() as i64)).then_some("string length does not fit in given size")
-            }
-            Kind::ZeroTerminated => {
-                let text = call.bytes(index)?;
-                out.add(call, text)?;
-                out.add(call, &[0])?;
-                text.contains(&0).then_some("string contains zeros")
-            }
-            Kind::Filler => {
-                out.resize(start + field.size, 0);
-                None
-            }
-        };
-        if let Some(fault) = fault {
-            return Err(call.bad_arg(index, fault));
-        }
+        pack_value(call, field, index, &mut out)?;
     }
     let string = out.finish(call)?;
     call.ret(string)
+}
+
+/// Appends argument `index` as `field`, for whose fixed part `out` has room.
+#[inline(always)]
+fn pack_value(call: &mut Call<'_>, field: Field, index: usize, out: &mut Buffer) -> Result<()> {
+    let end = out.len() + field.size;
+    let fault = match field.kind {
+        Kind::Signed | Kind::Unsigned => {
+            let int = call.int(index)?;
+            field.encode(int, out);
+            let fault = if field.kind == Kind::Signed { "integer overflow" } else { "unsigned overflow" };
+            (!field.holds(int)).then_some(fault)
+        }
+        Kind::Float => {
+            field.encode((call.float(index)? as f32).to_bits().into(), out);
+            None
+        }
+        Kind::Double => {
+            field.encode(call.float(index)?.to_bits() as i64, out);
+            None
+        }
+        Kind::Fixed => {
+            let text = call.bytes(index)?;
+            out.add(call, text)?;
+            out.resize(end, 0);
+            (text.len() > field.size).then_some("string longer than given size")
+        }
+        Kind::Counted => {
+            let text = call.bytes(index)?;
+            field.encode(text.len() as i64, out);
+            out.add(call, text)?;
+            (!field.holds(text.len() as i64)).then_some("string length does not fit in given size")
+        }
+        Kind::ZeroTerminated => {
+            let text = call.bytes(index)?;
+            out.add(call, text)?;
+            out.add(call, &[0])?;
+            text.contains(&0).then_some("string contains zeros")
+        }
+        Kind::Filler => {
+            out.resize(end, 0);
+            None
+        }
+    };
+    fault.map_or(Ok(()), |fault| Err(call.bad_arg(index, fault)))
 }
 
 pub(super) fn packsize(call: &mut Call<'_>) -> Result<Return> {

@@ -8,10 +8,15 @@ use std::rc::Rc;
 use hashbrown::HashTable;
 
 use super::{Caret, Pattern};
+use crate::{Result, Str, Vm};
 
+/// How many patterns can be found by address.
 const RECENT: usize = 256;
+/// What an entry weighs besides the length of its text.
 const ENTRY_WEIGHT: usize = 16;
 const MAX_WEIGHT: usize = 16 << 10;
+/// A pattern that takes more bytes is freed after each use.
+const MAX_CACHED_MEMORY: usize = 1 << 20;
 
 /// A string's address names it until the next collection.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,36 +36,49 @@ pub(in crate::stdlib) struct PatternCache {
     weight: usize,
 }
 
-impl PatternCache {
-    /// `text` is all of a string in the heap, which has been collected `collections` times.
+impl Identity {
+    /// Its place in [`PatternCache::recent`]. The low four bits of all addresses are alike.
+    fn index(self) -> usize {
+        (self.address >> 4 ^ self.address >> 11) % RECENT
+    }
+}
+
+impl Vm {
+    /// The compiled form of `text`.
     #[inline(always)]
-    pub(in crate::stdlib::string) fn get(
-        &mut self,
-        text: &[u8],
-        caret: Caret,
-        collections: u32,
-    ) -> Rc<Pattern> {
-        let identity = Identity { address: text.as_ptr() as usize, collections, caret };
-        let index = (identity.address >> 4 ^ identity.address >> 11) % RECENT;
-        match self.recent.get(index) {
-            Some(Some((known, pattern))) if *known == identity => Rc::clone(pattern),
-            _ => self.get_by_text(text, identity, index),
+    pub(in crate::stdlib::string) fn pattern(&mut self, text: Str, caret: Caret) -> Result<Rc<Pattern>> {
+        let identity = Identity { address: text.address(), collections: self.gc.collections, caret };
+        match self.library.patterns.recent.get(identity.index()) {
+            Some(Some((known, pattern))) if *known == identity => Ok(Rc::clone(pattern)),
+            _ => self.pattern_by_text(text.as_bytes(), identity),
         }
     }
 
     #[inline(never)]
-    fn get_by_text(&mut self, text: &[u8], identity: Identity, index: usize) -> Rc<Pattern> {
-        let hash = self.hasher.hash_one(text);
-        let pattern = match self.entries.find(hash, |entry| *entry.0 == *text && entry.1 == identity.caret) {
+    fn pattern_by_text(&mut self, text: &[u8], identity: Identity) -> Result<Rc<Pattern>> {
+        let (cache, caret) = (&self.library.patterns, identity.caret);
+        let hash = cache.hasher.hash_one(text);
+        let pattern = match cache.entries.find(hash, |entry| *entry.0 == *text && entry.1 == caret) {
             Some(entry) => Rc::clone(&entry.2),
-            None => self.insert(hash, text, identity.caret),
+            None => {
+                let pattern =
+                    Rc::new(self.within_allowance(|allowance| Pattern::new(text, caret, allowance))?);
+                if pattern.memory(text) > MAX_CACHED_MEMORY {
+                    return Ok(pattern);
+                }
+                self.library.patterns.insert(hash, text, caret, Rc::clone(&pattern));
+                pattern
+            }
         };
-        self.recent.resize(RECENT, None);
-        self.recent[index] = Some((identity, Rc::clone(&pattern)));
-        pattern
+        let recent = &mut self.library.patterns.recent;
+        recent.resize(RECENT, None);
+        recent[identity.index()] = Some((identity, Rc::clone(&pattern)));
+        Ok(pattern)
     }
+}
 
-    fn insert(&mut self, hash: u64, text: &[u8], caret: Caret) -> Rc<Pattern> {
+impl PatternCache {
+    fn insert(&mut self, hash: u64, text: &[u8], caret: Caret, pattern: Rc<Pattern>) {
         // Only a program that makes up patterns as it goes fills the cache, and it would gain
         // nothing from a finer policy.
         if self.weight > MAX_WEIGHT {
@@ -69,10 +87,8 @@ impl PatternCache {
             self.weight = 0;
         }
         self.weight += ENTRY_WEIGHT + text.len();
-        let pattern = Rc::new(Pattern::new(text, caret));
-        let entry = (text.into(), caret, Rc::clone(&pattern));
-        self.entries.insert_unique(hash, entry, |entry| self.hasher.hash_one(&*entry.0));
-        pattern
+        self.entries
+            .insert_unique(hash, (text.into(), caret, pattern), |entry| self.hasher.hash_one(&*entry.0));
     }
 }
 
@@ -82,20 +98,24 @@ mod tests {
 
     #[test]
     fn a_collection_ends_what_an_address_means() {
-        let (mut cache, mut text) = (PatternCache::default(), *b"^a");
-        assert!(cache.get(&text, Caret::Anchors, 0).is_anchored());
-        assert!(!cache.get(&text, Caret::Literal, 0).is_anchored());
-        assert!(cache.get(&text, Caret::Anchors, 0).is_anchored());
-        text[0] = b'a';
-        assert!(!cache.get(&text, Caret::Anchors, 1).is_anchored());
+        let mut vm = Vm::new(Some(1));
+        let anchored = vm.intern("^a");
+        assert!(vm.pattern(anchored, Caret::Anchors).unwrap().is_anchored());
+        assert!(!vm.pattern(anchored, Caret::Literal).unwrap().is_anchored());
+        assert!(vm.pattern(anchored, Caret::Anchors).unwrap().is_anchored());
+        vm.collect_garbage(true).unwrap();
+        let mut strings = (0..100_000).map(|number| vm.intern(format!("a{number}")));
+        let successor = strings.find(|string| string.address() == anchored.address()).unwrap();
+        assert!(!vm.pattern(successor, Caret::Anchors).unwrap().is_anchored());
     }
 
     #[test]
     fn the_cache_is_bounded() {
-        let mut cache = PatternCache::default();
+        let mut vm = Vm::new(Some(1));
         for number in 0..10_000 {
-            cache.get(number.to_string().as_bytes(), Caret::Anchors, number);
+            let text = vm.intern(number.to_string());
+            vm.pattern(text, Caret::Anchors).unwrap();
         }
-        assert!(cache.entries.len() <= MAX_WEIGHT / ENTRY_WEIGHT);
+        assert!(vm.library.patterns.entries.len() <= MAX_WEIGHT / ENTRY_WEIGHT);
     }
 }

@@ -78,23 +78,18 @@ impl Matcher<'_> {
             return Err(PatternError::TooComplex);
         }
         self.work += items.len();
-        if self.work > WORK_PER_POLL {
-            self.work = 0;
-            if (self.should_stop)() {
-                return Err(PatternError::Interrupted);
-            }
-        }
+        self.poll_if_due()?;
         let subject = self.subject;
         while let [item, rest @ ..] = items {
             items = rest;
             match item {
                 Item::Literal(bytes) => {
+                    self.work += bytes.len();
                     // Most literals are a byte or two, for which a call to `memcmp` is too dear.
                     let found = subject.get(at..at + bytes.len());
                     if !found.is_some_and(|found| found.iter().zip(bytes).all(|(a, b)| a == b)) {
                         return Ok(None);
                     }
-                    self.work += bytes.len();
                     at += bytes.len();
                 }
                 Item::One(set) => match subject.get(at) {
@@ -121,6 +116,7 @@ impl Matcher<'_> {
                                     return Ok(Some(end));
                                 }
                             }
+                            self.poll_if_due()?;
                             least
                         }
                         Strategy::Shortest => {
@@ -161,6 +157,17 @@ impl Matcher<'_> {
             }
         }
         Ok(Some(at))
+    }
+
+    #[inline(always)]
+    fn poll_if_due(&mut self) -> Result<(), PatternError> {
+        if self.work > WORK_PER_POLL {
+            self.work = 0;
+            if (self.should_stop)() {
+                return Err(PatternError::Interrupted);
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]

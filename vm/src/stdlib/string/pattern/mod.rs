@@ -21,6 +21,8 @@ pub(super) use matcher::Capture;
 use optimize::{Lookahead, Start};
 use set::{ByteSet, Run};
 
+use crate::allowance::Allowance;
+
 const MAX_CAPTURES: usize = 32;
 /// How many items may be waiting to backtrack. This bounds the matcher's recursion.
 const MAX_DEPTH: usize = 200;
@@ -32,7 +34,9 @@ pub(super) struct Pattern {
     leading_run: Option<Run>,
     /// The start and end of each capture in the latest match. Kept here, they cost a search no setup.
     captures: SmallVec<[[Cell<usize>; 2]; 2]>,
+    /// A bit for each capture that is never closed.
     unfinished: u32,
+    /// A bit for each `()`.
     positions: u32,
 }
 
@@ -92,14 +96,21 @@ pub(super) enum Caret {
 }
 
 impl Pattern {
-    pub fn new(text: &[u8], caret: Caret) -> Self {
+    /// If the allowance refuses, the result is only a part of the pattern.
+    pub fn new(text: &[u8], caret: Caret, allowance: Allowance<'_>) -> Self {
         let anchored = text.strip_prefix(b"^").filter(|_| caret == Caret::Anchors);
         let parse::Parsed { mut items, captures, unfinished, positions } =
-            parse::parse(anchored.unwrap_or(text));
+            parse::parse(anchored.unwrap_or(text), allowance);
         let first = optimize::remove_backtracking(&mut items);
         let start = if anchored.is_some() { Start::Anchored(first) } else { optimize::start(&items, first) };
         let captures = (0..captures).map(|_| Default::default()).collect();
-        Self { leading_run: optimize::leading_run(&items), items, start, captures, unfinished, positions }
+        let leading_run = optimize::leading_run(&items);
+        Self { items, start, leading_run, captures, unfinished, positions }
+    }
+
+    /// About how many bytes it takes, if it was compiled from `text`.
+    pub fn memory(&self, text: &[u8]) -> usize {
+        memory(&self.items, text)
     }
 
     pub fn captures(&self) -> usize {
@@ -111,6 +122,12 @@ impl Pattern {
     }
 }
 
+/// A literal, the searcher for it and the cache may each hold a copy of the text.
+fn memory(items: &[Item], text: &[u8]) -> usize {
+    size_of_val(items) + 3 * text.len()
+}
+
+/// The bytes `^$%*+?-.([`.
 const SPECIAL: ByteSet = ByteSet::ranges(b"^^$%*+??-.(([[");
 
 /// Whether `string.find` may look for `text` as it is.

@@ -5,7 +5,12 @@
 use smallvec::SmallVec;
 
 use super::set::ByteSet;
-use super::{Item, MAX_CAPTURES, PatternError, Repeat, SPECIAL, Strategy};
+use super::{Item, MAX_CAPTURES, PatternError, Repeat, SPECIAL, Strategy, memory};
+use crate::allowance::Allowance;
+
+/// Few patterns have more.
+const USUAL_ITEMS: usize = 6;
+const STEPS_PER_CHECK: usize = 1024;
 
 pub(super) struct Parsed {
     pub items: Vec<Item>,
@@ -16,10 +21,10 @@ pub(super) struct Parsed {
     pub positions: u32,
 }
 
-pub(super) fn parse(text: &[u8]) -> Parsed {
-    let parsed =
-        Parsed { items: Vec::with_capacity(text.len().min(6)), captures: 0, unfinished: 0, positions: 0 };
-    let mut parser = Parser { rest: text, parsed };
+pub(super) fn parse(text: &[u8], allowance: Allowance<'_>) -> Parsed {
+    let items = Vec::with_capacity(text.len().min(USUAL_ITEMS));
+    let parsed = Parsed { items, captures: 0, unfinished: 0, positions: 0 };
+    let mut parser = Parser { text, rest: text, parsed, allowance, steps: 0 };
     while !parser.rest.is_empty() {
         if let Err(error) = parser.item() {
             parser.parsed.items.push(Item::Malformed(error));
@@ -30,12 +35,24 @@ pub(super) fn parse(text: &[u8]) -> Parsed {
 }
 
 struct Parser<'a> {
+    text: &'a [u8],
     rest: &'a [u8],
     parsed: Parsed,
+    allowance: Allowance<'a>,
+    /// How many items and members of sets have been read.
+    steps: usize,
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
+    fn step(&mut self) -> Result<(), PatternError> {
+        self.steps += 1;
+        let may_go_on = !self.steps.is_multiple_of(STEPS_PER_CHECK)
+            || (self.allowance)(memory(&self.parsed.items, self.text));
+        if may_go_on { Ok(()) } else { Err(PatternError::Interrupted) }
+    }
+
     fn item(&mut self) -> Result<(), PatternError> {
+        self.step()?;
         // Of a run of ordinary bytes, only the last may have a quantifier.
         let ordinary = self.rest.iter().take_while(|&&byte| byte != b')' && !SPECIAL.contains(byte)).count();
         if ordinary > 1 {
@@ -62,7 +79,7 @@ impl Parser<'_> {
             [b'%', b'b', open, close, ref rest @ ..] => (Item::Balanced { open, close }, rest),
             [b'%', b'b', ..] => return Err(PatternError::BalanceArguments),
             [b'%', b'f', b'[', ref rest @ ..] => {
-                let (set, rest) = bracketed(rest)?;
+                let (set, rest) = self.bracketed(rest)?;
                 (Item::Frontier(set), rest)
             }
             [b'%', b'f', ..] => return Err(PatternError::FrontierSet),
@@ -97,7 +114,7 @@ impl Parser<'_> {
         let (set, rest) = match *self.rest {
             [] | [b'%'] => return Err(PatternError::EndsWithEscape),
             [b'%', letter, ref rest @ ..] => (ByteSet::escape(letter), rest),
-            [b'[', ref rest @ ..] => bracketed(rest)?,
+            [b'[', ref rest @ ..] => self.bracketed(rest)?,
             [b'.', ref rest @ ..] => (ByteSet::ALL, rest),
             [byte, ref rest @ ..] => (ByteSet::single(byte), rest),
         };
@@ -127,28 +144,29 @@ impl Parser<'_> {
             _ => self.parsed.items.push(Item::Literal(SmallVec::from_slice(text))),
         }
     }
-}
 
-/// Reads a set from just after its `[`, and returns it with the text after its `]`.
-fn bracketed(text: &[u8]) -> Result<(ByteSet, &[u8]), PatternError> {
-    let (negated, text) = text.strip_prefix(b"^").map_or((false, text), |rest| (true, rest));
-    // The first byte is a member even if it is `]`.
-    let mut close = 0;
-    while close == 0 || text.get(close) != Some(&b']') {
-        close += if *text.get(close).ok_or(PatternError::MissingBracket)? == b'%' { 2 } else { 1 };
-    }
-    let mut set = ByteSet::EMPTY;
-    let mut members = &text[..close];
-    loop {
-        let (more, rest) = match *members {
-            [] => return Ok((if negated { set.complement() } else { set }, &text[close + 1..])),
-            [b'%', letter, ref rest @ ..] => (ByteSet::escape(letter), rest),
-            // Left over from `[a-%%]`, whose range took the first `%`: it escapes the bracket.
-            [b'%'] => (ByteSet::single(b']'), &[][..]),
-            [low, b'-', high, ref rest @ ..] => (ByteSet::ranges(&[low, high]), rest),
-            [byte, ref rest @ ..] => (ByteSet::single(byte), rest),
-        };
-        set = set.union(more);
-        members = rest;
+    /// Reads a set from just after its `[`, and returns it with the text after its `]`.
+    fn bracketed(&mut self, text: &'a [u8]) -> Result<(ByteSet, &'a [u8]), PatternError> {
+        let (negated, text) = text.strip_prefix(b"^").map_or((false, text), |rest| (true, rest));
+        // The first byte is a member even if it is `]`.
+        let mut close = 0;
+        while close == 0 || text.get(close) != Some(&b']') {
+            close += if *text.get(close).ok_or(PatternError::MissingBracket)? == b'%' { 2 } else { 1 };
+        }
+        let mut set = ByteSet::EMPTY;
+        let mut members = &text[..close];
+        loop {
+            self.step()?;
+            let (more, rest) = match *members {
+                [] => return Ok((if negated { set.complement() } else { set }, &text[close + 1..])),
+                [b'%', letter, ref rest @ ..] => (ByteSet::escape(letter), rest),
+                // Left over from `[a-%%]`, whose range took the first `%`: it escapes the bracket.
+                [b'%'] => (ByteSet::single(b']'), &[][..]),
+                [low, b'-', high, ref rest @ ..] => (ByteSet::ranges(&[low, high]), rest),
+                [byte, ref rest @ ..] => (ByteSet::single(byte), rest),
+            };
+            set = set.union(more);
+            members = rest;
+        }
     }
 }

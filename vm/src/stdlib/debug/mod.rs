@@ -1,10 +1,14 @@
 //! The `debug` library, manual §6.10.
 
-use std::io::{BufRead, Write};
+mod info;
 
+use std::io::Write;
+
+use super::io::source;
 use super::{new_library, registry_table};
 use crate::{
-    Activation, Call, Hook, HookMask, Result, Return, Table, Tag, Thread, Unpacked, Value, Vm, bytecode,
+    Activation, Call, Closure, Hook, HookMask, Result, Return, Table, Tag, Thread, Unpacked, Value, Vm,
+    bytecode,
 };
 
 pub(super) fn open(vm: &mut Vm) -> Result<Table> {
@@ -13,13 +17,13 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
         &[
             ("debug", console, None),
             ("gethook", get_hook, None),
-            ("getinfo", get_info, None),
+            ("getinfo", info::get_info, None),
             ("getlocal", get_local, None),
             ("getmetatable", get_metatable, None),
             ("getregistry", |call| call.ret(call.registry()), None),
             ("getupvalue", get_upvalue, None),
             ("getuservalue", get_user_value, None),
-            ("setcstacklimit", |call| call.int(1).and_then(|_| call.ret(200)), None),
+            ("setcstacklimit", set_c_stack_limit, None),
             ("sethook", set_hook, None),
             ("setlocal", set_local, None),
             ("setmetatable", set_metatable, None),
@@ -45,100 +49,26 @@ fn required_activation(call: &mut Call<'_>, thread: Thread, n: usize) -> Result<
     activation_at(call, thread, n)?.ok_or_else(|| call.bad_arg(n, "level out of range"))
 }
 
-fn get_info(call: &mut Call<'_>) -> Result<Return> {
-    let (thread, n) = target(call);
-    let options = call.optional(n + 1, &b"flnSrtu"[..], Call::bytes)?;
-    if options.starts_with(b">") {
-        return Err(call.bad_arg(n + 1, "invalid option '>'"));
-    }
-    let (function, activation) = match call.arg(n) {
-        function if function.is_function() => (function, None),
-        _ => match activation_at(call, thread, n)? {
-            Some(activation) => (activation.function, Some(activation)),
-            None => return call.ret(Value::NIL),
-        },
-    };
-    let info = call.new_table();
-    for &option in options {
-        let Some(fields) = info_fields(call, option, function, activation.as_ref())? else {
-            return Err(call.bad_arg(n + 1, "invalid option"));
-        };
-        fields.into_iter().try_for_each(|(name, value)| call.set_named(info, name, value))?;
-    }
-    call.ret(info)
-}
-
-type InfoFields = Vec<(&'static str, Value)>;
-
-fn info_fields(
-    vm: &mut Vm,
-    option: u8,
-    function: Value,
-    activation: Option<&Activation>,
-) -> Result<Option<InfoFields>> {
-    let proto = function.as_closure().map(|closure| closure.proto);
-    let code = proto.map(|proto| proto.get_ref().function());
-    let int = |value: usize| Value::from(value as i64);
-    let line = |line: Option<u32>| Value::from(line.map_or(-1, i64::from));
-    Ok(Some(match option {
-        b'S' => {
-            let source =
-                proto.map_or(&b"=[C]"[..], |proto| proto.get_ref().chunk.source.as_deref().unwrap_or(b"=?"));
-            let what = code.map_or("C", |code| if code.first_line == 0 { "main" } else { "Lua" });
-            vec![
-                ("source", vm.new_string(source)?.into()),
-                ("short_src", vm.new_string(bytecode::short_source(source))?.into()),
-                ("linedefined", line(code.map(|code| code.first_line))),
-                ("lastlinedefined", line(code.map(|code| code.last_line))),
-                ("what", vm.intern(what).into()),
-            ]
-        }
-        b'l' => vec![("currentline", line(activation.and_then(Activation::line)))],
-        b'u' => vec![
-            ("nups", int(upvalue_count(function))),
-            ("nparams", int(code.map_or(0, |code| code.params.into()))),
-            ("isvararg", code.is_none_or(|code| code.is_vararg).into()),
-        ],
-        b'n' => match activation.and_then(Activation::name) {
-            Some(name) => {
-                vec![("name", vm.new_string(name.name)?.into()), ("namewhat", vm.intern(name.kind).into())]
-            }
-            None => vec![("namewhat", vm.intern("").into())],
-        },
-        b'r' => {
-            let (first, count) = activation.map_or((0, 0), |activation| vm.transferred(activation));
-            vec![("ftransfer", int(first)), ("ntransfer", int(count))]
-        }
-        b't' => vec![("istailcall", activation.is_some_and(|activation| activation.is_tail_call).into())],
-        b'L' => {
-            let Some(code) = code else { return Ok(Some(Vec::new())) };
-            let lines = vm.new_table();
-            code.lines.iter().try_for_each(|&line| vm.raw_set(lines, i64::from(line), true))?;
-            vec![("activelines", lines.into())]
-        }
-        b'f' => vec![("func", function)],
-        _ => return Ok(None),
-    }))
-}
-
 fn get_local(call: &mut Call<'_>) -> Result<Return> {
     let (thread, n) = target(call);
     let index = call.int(n + 1)?;
     if call.arg(n).is_function() {
-        let name = call.arg(n).as_closure().and_then(|closure| {
-            let proto = closure.proto.get_ref();
-            let index = usize::try_from(index).ok().filter(|&index| index <= proto.params.into())?;
-            bytecode::local_name(&proto.chunk, proto.function(), index, 0)
-        });
-        return name
-            .map_or(Ok(None), |(name, _)| Ok(Some(call.new_string(name)?)))
-            .and_then(|name| call.ret(name));
+        return match parameter_name(call.arg(n), index) {
+            Some(name) => call.ret_bytes(name),
+            None => call.ret(Value::NIL),
+        };
     }
     let activation = required_activation(call, thread, n)?;
     match call.local(&activation, index) {
         Some((name, value)) => return_named(call, &name, value),
         None => call.ret(Value::NIL),
     }
+}
+
+fn parameter_name<'a>(function: Value, n: i64) -> Option<&'a [u8]> {
+    let proto = function.as_closure()?.proto.get_ref();
+    let n = usize::try_from(n).ok().filter(|&n| n <= proto.params.into())?;
+    Some(bytecode::local_name(&proto.chunk, proto.function(), n, 0)?.0)
 }
 
 fn return_named(call: &mut Call<'_>, name: &[u8], value: Value) -> Result<Return> {
@@ -220,17 +150,23 @@ fn upvalue_id(call: &mut Call<'_>) -> Result<Return> {
 }
 
 fn upvalue_join(call: &mut Call<'_>) -> Result<Return> {
-    let mut lua_upvalue = |n: usize| {
-        let (function, index) =
-            find_upvalue(call, n)?.ok_or_else(|| call.bad_arg(n + 1, "invalid upvalue index"))?;
-        Ok::<_, crate::Throw>((
-            function.as_closure().ok_or_else(|| call.bad_arg(n, "Lua function expected"))?,
-            index,
-        ))
-    };
-    let ((closure, index), (source, source_index)) = (lua_upvalue(1)?, lua_upvalue(3)?);
+    let ((closure, index), (source, source_index)) = (lua_upvalue(call, 1)?, lua_upvalue(call, 3)?);
     call.join_upvalue(closure, index, source.cells()[source_index].get());
     call.ret_none()
+}
+
+/// As [`find_upvalue`], where the upvalue must exist and the function be written in Lua.
+fn lua_upvalue(call: &mut Call<'_>, n: usize) -> Result<(Closure, usize)> {
+    let (function, index) =
+        find_upvalue(call, n)?.ok_or_else(|| call.bad_arg(n + 1, "invalid upvalue index"))?;
+    let closure = function.as_closure().ok_or_else(|| call.bad_arg(n, "Lua function expected"))?;
+    Ok((closure, index))
+}
+
+/// Deprecated: it changes nothing, and gives PUC Lua's fixed limit.
+fn set_c_stack_limit(call: &mut Call<'_>) -> Result<Return> {
+    call.int(1)?;
+    call.ret(200)
 }
 
 /// No userdata has user values.
@@ -272,8 +208,8 @@ fn set_hook(call: &mut Call<'_>) -> Result<Return> {
 fn get_hook(call: &mut Call<'_>) -> Result<Return> {
     let Some(Hook { function, mask }) = call.hook(target(call).0) else { return call.ret(Value::NIL) };
     let events = [(mask.calls, b'c'), (mask.returns, b'r'), (mask.lines, b'l')];
-    let events = call
-        .intern(events.into_iter().filter_map(|(is_on, event)| is_on.then_some(event)).collect::<Vec<u8>>());
+    let events: Vec<u8> = events.into_iter().filter_map(|(is_on, event)| is_on.then_some(event)).collect();
+    let events = call.intern(events);
     call.ret_all(&[function, events.into(), i64::from(mask.count).into()])
 }
 
@@ -295,15 +231,16 @@ fn console(call: &mut Call<'_>) -> Result<Return> {
     let show = |text: &[u8]| drop(std::io::stderr().write_all(text));
     loop {
         show(b"lua_debug> ");
-        let mut line = Vec::new();
-        if !matches!(std::io::stdin().lock().read_until(b'\n', &mut line), Ok(1..)) || line == b"cont\n" {
+        let Some(line) = source::read_line(call)?.filter(|line| line.as_bytes() != b"cont\n") else {
             return call.ret_none();
-        }
+        };
         let (env, slot) = (call.globals().into(), call.top());
-        let message = match call.load(&line, b"=(debug command)", b"t", env)? {
+        let message = match call.load(line.as_bytes(), b"=(debug command)", b"t", env)? {
             Ok(function) => {
                 call.push(function);
-                let Err(error) = call.protected_call(slot, None) else { continue };
+                let outcome = call.protected_call(slot, None);
+                call.truncate(slot);
+                let Err(error) = outcome else { continue };
                 call.check_interrupt()?;
                 call.to_display(error)?.as_bytes().to_vec()
             }
