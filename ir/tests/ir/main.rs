@@ -1,17 +1,14 @@
 //! Tests of the IR, written in its text form. `UPDATE_EXPECT=1 cargo test` rewrites the snapshots.
 
 mod builder;
-mod cloning;
-mod conditions;
-mod escape;
-mod generator;
-mod memory;
+mod kernels;
+mod loops;
+mod options;
+mod passes;
 mod peepholes;
-mod predicate;
 mod properties;
+mod random_graphs;
+mod random_kernels;
 mod schedule;
-mod selects;
-mod split;
 mod support;
 mod text;
-mod vectors;

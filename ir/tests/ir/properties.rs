@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use moontide_ir::{Graph, Options, Report, Stage, World, check_equivalent, optimize, passes, run_passes};
 
-use crate::generator;
+use crate::random_graphs;
 
 fn seeds() -> Range<u64> {
     let Ok(range) = std::env::var("MOONTIDE_SEEDS") else { return 0..300 };
@@ -46,9 +46,9 @@ struct Coverage {
 
 impl Case {
     fn new(seed: u64) -> Self {
-        let worlds = (0..6).map(|index| generator::world(seed * 6 + index)).collect();
+        let worlds = (0..6).map(|index| random_graphs::world(seed * 6 + index)).collect();
         let mut case = Self { seed, graph: Graph::new(), worlds };
-        case.graph = generator::graph(seed);
+        case.graph = random_graphs::graph(seed);
         case
     }
 

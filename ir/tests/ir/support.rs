@@ -3,17 +3,17 @@
 use expect_test::Expect;
 use moontide_ir::{Graph, Options, World, check_equivalent, parse, run_passes};
 
-pub fn graph(text: &str) -> Graph {
+pub(crate) fn graph(text: &str) -> Graph {
     parse(text).unwrap_or_else(|error| panic!("{error}\n{text}"))
 }
 
-pub fn worlds(graph: &Graph) -> Vec<World> {
+pub(crate) fn worlds(graph: &Graph) -> Vec<World> {
     (0..40).map(|seed| World::for_graph(graph, seed)).collect()
 }
 
 /// Runs the passes, or only the peepholes if there are none, and checks that the result evaluates alike
 /// and parses back.
-pub fn run(passes: &[&str], text: &str) -> Graph {
+pub(crate) fn run(passes: &[&str], text: &str) -> Graph {
     let mut options = Options::default();
     options.verify = true;
     let mut result = graph(text);
@@ -26,11 +26,11 @@ pub fn run(passes: &[&str], text: &str) -> Graph {
     result
 }
 
-pub fn check(passes: &[&str], text: &str, expected: Expect) {
+pub(crate) fn check(passes: &[&str], text: &str, expected: Expect) {
     expected.assert_eq(&run(passes, text).to_string());
 }
 
 /// Checks that the passes do nothing that the peepholes alone would not.
-pub fn check_unchanged(passes: &[&str], text: &str) {
+pub(crate) fn check_unchanged(passes: &[&str], text: &str) {
     assert_eq!(run(passes, text).to_string(), run(&[], text).to_string());
 }

@@ -1,6 +1,6 @@
 //! The text form and the verifier.
 
-use moontide_ir::{Options, parse};
+use moontide_ir::parse;
 
 use crate::support::graph;
 
@@ -93,18 +93,6 @@ fn a_value_must_leave_its_loop_through_a_marker() {
     assert_eq!(
         parse(text).unwrap_err().to_string(),
         "line 14: this node uses a node from inside a loop without a marker"
-    );
-}
-
-#[test]
-fn only_optional_passes_can_be_disabled() {
-    let mut options = Options::default();
-    options.disable("split-progress-rule").unwrap();
-    assert!(!options.is_enabled("split-progress-rule"));
-    let error = options.disable("eliminate-exits").unwrap_err().to_string();
-    assert!(
-        error.starts_with("unknown pass 'eliminate-exits' (known: ") && error.contains("inline"),
-        "{error}"
     );
 }
 

@@ -3,39 +3,10 @@
 use expect_test::expect;
 use moontide_ir::{End, Run, World, check_equivalent, evaluate};
 
+use crate::loops::{ELEMENT, WHILE_LOOP, counted_loop};
 use crate::support::{check, check_unchanged, graph, run};
 
 const PASS: &[&str] = &["predicate"];
-
-/// `for i = p1, p2 do <body> end`, without a test for zero trips. The body may use `s`, and defines `x` to be summed.
-pub fn counted_loop(attributes: &str, body: &str) -> String {
-    format!(
-        "graph with exit markers
-        b0:
-          jump b1
-        b1: loop b0, latch id=7 {attributes}
-          i = phi.i64 p1, next
-          sum = phi.i64 0, total
-          s = state i, sum site=1
-          loop_state s
-          {body}
-          total = add sum, x
-          more = lt i, p2
-          branch more, latch, done p=0.9
-        latch:
-          next = add i, 1
-          again = state next, total site=1
-          safepoint again
-          jump b1
-        done:
-          return total, 0"
-    )
-}
-
-pub const ELEMENT: &str = "length = load.u32 1:0[p3 + 0]
-    inside = lt_u i, length
-    g = guard inside, s reason=2
-    x = load.i64 2:0[p3 + i*8 + 8], g";
 
 /// A world in which `p3` is an array of a hundred elements.
 fn array_world(first: i64, last: i64) -> World {
@@ -507,27 +478,6 @@ fn an_early_break_only_costs_a_deopt() {
     assert_eq!(evaluate(&graph(&text), &array_world(0, 500)).end, End::Return);
     assert_eq!(run_in(array_world(0, 500), PASS, &text).to_string(), "early deopt 7 @1(0, 0)");
 }
-
-pub const WHILE_LOOP: &str = "graph with exit markers
-    b0:
-      jump b1
-    b1: loop b0, b2 id=7
-      i = phi.i64 p1, next
-      s = state i site=1
-      loop_state s
-      more = lt i, p2
-      branch more, b2, b3 p=0.9
-    b2:
-      exists = ne p3, 0
-      g = guard exists, s reason=2
-      length = load.u32 1:0[p3 + 0], g
-      inside = lt_u i, length
-      guard inside, s reason=3
-      store.i64 2:0[p3 + i*8 + 8], i
-      next = add i, 1
-      jump b1
-    b3:
-      return i, 0";
 
 #[test]
 fn a_loop_of_zero_trips_fails_no_hoisted_check() {

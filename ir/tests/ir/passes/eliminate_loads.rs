@@ -1,11 +1,10 @@
-//! `eliminate-loads`, `eliminate-stores` and `choose-registers`.
+//! `eliminate-loads`.
 
 use expect_test::expect;
 
 use crate::support::{check, check_unchanged};
 
 const LOADS: &[&str] = &["eliminate-loads"];
-const STORES: &[&str] = &["eliminate-stores"];
 
 fn across(between: &str) -> String {
     format!(
@@ -139,99 +138,6 @@ fn a_load_leaves_a_loop_unless_an_earlier_iteration_may_write_it() {
               return 0, 0
         "#]],
     );
-}
-
-fn overwritten(between: &str) -> String {
-    format!(
-        "graph\nb0:\ns = state\nstore.i64 1:0[p1 + 0], 1\n{between}\nstore.i64 1:0[p1 + 0], 2\nreturn 0, 0"
-    )
-}
-
-#[test]
-fn an_overwritten_store_goes_unless_something_sees_it() {
-    check(
-        STORES,
-        &overwritten("store.i64 1:0[p2 + 0], 3"),
-        expect![[r#"
-        graph
-        b0:
-          m1 = store.i64 m0, 1:0[p2 + 0], 3
-          m2 = store.i64 m1, 1:0[p1 + 0], 2
-          return 0, 0
-    "#]],
-    );
-    check_unchanged(STORES, &overwritten("c = eq p2, 0\nguard c, s"));
-    check_unchanged(STORES, &overwritten("x = load.i64 1:0[p2 + 0]\nstore.i64 2:0[p2 + 0], x"));
-}
-
-#[test]
-fn a_barrier_on_a_new_object_goes_until_the_next_collection() {
-    check(
-        STORES,
-        "graph
-         b0:
-           p = alloc size=16
-           barrier p, 1, p1, true
-           s = state p
-           safepoint s
-           barrier p, 2, p1, true
-           return 0, 0",
-        expect![[r#"
-            graph
-            b0:
-              v1 = alloc size=16
-              s2 = state v1
-              m3 = safepoint m0, s2
-              barrier v1, 2, p1, true
-              return 0, 0
-        "#]],
-    );
-}
-
-fn accumulating(last: &str) -> String {
-    format!(
-        "graph
-         b0:
-           first = load.i64 1:0[p1 + 0]
-           jump b1
-         b1: loop b0, b2
-           bits = phi.i64 first, next
-           x = bits_to_float bits
-           sum = fadd x, 1.5
-           next = {last}
-           more = flt sum, 20.0
-           branch more, b2, b3
-         b2:
-           jump b1
-         b3:
-           store.i64 1:0[p1 + 0], bits
-           return 0, 0"
-    )
-}
-
-#[test]
-fn a_float_in_an_integer_phi_moves_to_a_float_phi() {
-    check(
-        &["choose-registers"],
-        &accumulating("float_to_bits sum"),
-        expect![[r#"
-        graph
-        b0:
-          v1 = load.f64 m0, 1:0[p1 + 0]
-          jump b1
-        b1: loop b0, b2
-          v2 = phi.f64 v1, v3
-          v3 = fadd v2, 1.5
-          v4 = flt v3, 20.0
-          branch v4, b2, b3
-        b2:
-          jump b1
-        b3:
-          m5 = store.f64 m0, 1:0[p1 + 0], v2
-          return 0, 0
-    "#]],
-    );
-    check_unchanged(&["choose-registers"], &accumulating("add bits, 1"));
 }
 
 #[test]

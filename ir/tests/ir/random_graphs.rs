@@ -26,7 +26,7 @@ const FLOAT: usize = 5;
 const TABLES: [usize; 2] = [6, 7];
 const RECORD: usize = 8;
 
-pub fn world(seed: u64) -> World {
+pub(crate) fn world(seed: u64) -> World {
     let mut random = Random(seed);
     let mut world = World { seed, ..World::default() };
     let tables = [0x1_0000, 0x2_0000, 0x3_0000];
@@ -43,7 +43,7 @@ pub fn world(seed: u64) -> World {
     world
 }
 
-pub fn graph(seed: u64) -> Graph {
+pub(crate) fn graph(seed: u64) -> Graph {
     let mut b = Builder::new();
     let params: Vec<NodeId> = (0..6).map(|index| b.param(index)).collect();
     let variables = [&params[..4], &[b.int(0), b.float(1.5)], &params[4..], &params[4..5]].concat();

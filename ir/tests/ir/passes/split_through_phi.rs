@@ -3,7 +3,7 @@
 use expect_test::expect;
 use moontide_ir::{Graph, Op, Options, Report, check_equivalent, run_passes};
 
-use crate::predicate::counted_loop;
+use crate::loops::counted_loop;
 use crate::support::{check, check_unchanged, graph, worlds};
 
 const PASS: &[&str] = &["split-through-phi", "eliminate-exits"];
