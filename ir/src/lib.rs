@@ -32,7 +32,8 @@ pub use passes::{
     Context, Observer, Options, Pass, Remark, Report, Stage, UnknownName, optimize, passes, run_passes,
 };
 pub use peephole::{simplified, simplify};
-pub use schedule::{Anchors, Schedule, earliest, floating_postorder, needed_after};
+pub use schedule::Schedule;
+pub(crate) use schedule::{Anchors, earliest, floating_postorder, needed_after};
 pub use state::{FrameView, ObjectView, StateView};
 pub use text::{Line, Naming, ParseError, listing, parse};
 pub use vector::Lanewise;

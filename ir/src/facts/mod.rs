@@ -55,19 +55,6 @@ fn subject_of(graph: &Graph, node: NodeId) -> (NodeId, i64) {
     (unmarked(graph, subject), offset)
 }
 
-impl Graph {
-    /// The condition that holds or fails after a guard or a branch arm.
-    pub fn tested_by(&self, control: NodeId) -> Option<(NodeId, bool)> {
-        match self.op(control) {
-            Op::Guard { .. } => Some((self.input(control, 1), true)),
-            op @ (Op::IfTrue | Op::IfFalse) => {
-                Some((self.input(self.input(control, 0), 1), op == Op::IfTrue))
-            }
-            _ => None,
-        }
-    }
-}
-
 impl<'a> Facts<'a> {
     pub fn new(graph: &Graph, cfg: &'a Cfg) -> Self {
         Self {

@@ -93,22 +93,4 @@ impl Graph {
     pub(crate) fn is_marked(&self, header: NodeId, mark: Mark) -> bool {
         self.loop_info(header).marks & mark as u8 != 0
     }
-
-    /// Whether the node is a phi of this join.
-    pub(crate) fn is_phi_of(&self, node: NodeId, join: NodeId) -> bool {
-        matches!(self.op(node), Op::Phi(_)) && self.input(node, 0) == join
-    }
-
-    /// Puts a new control node, whose first input is the old end of the edge, on edge `index` into a join.
-    pub(crate) fn append_to_edge(
-        &mut self,
-        join: NodeId,
-        index: usize,
-        op: Op,
-        operands: &[NodeId],
-    ) -> NodeId {
-        let node = self.add(op, &[&[self.input(join, index)], operands].concat());
-        self.set_input(join, index, node);
-        node
-    }
 }

@@ -11,7 +11,7 @@
 //! ```
 
 use super::{Context, Pass};
-use crate::schedule::{Hazards, is_cheap_to_defer, latest};
+use crate::schedule::{Hazards, best_place, is_cheap_to_defer, latest};
 use crate::{BlockId, Cfg, Graph, NodeId, Use, earliest, floating_postorder, needed_after};
 
 pub(super) const PASS: Pass =
@@ -79,7 +79,7 @@ impl Planner<'_> {
         let (cfg, first) = (self.cfg, groups.len());
         let late = latest(self.graph, cfg, uses.iter().map(|need| need.1));
         let (place, fork) =
-            (self.hazards.best_place(self.graph, self.node, self.early, late), cfg.block_of(late));
+            (best_place(self.graph, self.hazards, self.node, self.early, late), cfg.block_of(late));
         let shared = cfg[cfg.block_of(place)].frequency;
         if self.may_copy && uses.iter().all(|need| cfg.block_of(need.1) != fork) {
             uses.sort_by_cached_key(|need| self.branch_of(fork, need));

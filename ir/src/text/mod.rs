@@ -1,5 +1,6 @@
 //! The text form: a graph in scheduled order, which parses back. `docs/ir.md` describes it.
 
+mod operation;
 mod parse;
 mod print;
 
