@@ -7,7 +7,7 @@ use crate::{Graph, NodeId, Op, Type};
 pub fn fold(op: Op, a: u64, b: u64) -> Option<u64> {
     let (i, j) = (a as i64, b as i64);
     let (x, y) = (f64::from_bits(a), f64::from_bits(b));
-    // Truncating division rounds up exactly when this holds.
+    // Truncating division rounds up exactly when this holds. It runs only once `b` is known not to be zero.
     let rounds_up = || i.wrapping_rem(j) != 0 && (i ^ j) < 0;
     Some(match op {
         Op::FloorDiv | Op::FloorMod | Op::UDiv if b == 0 => return None,

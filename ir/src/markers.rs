@@ -59,7 +59,7 @@ fn mark_edges(graph: &mut Graph, cfg: &Cfg) -> bool {
     let mut changed = false;
     for block in cfg.blocks() {
         let (head, controls) = (cfg.first(block), cfg.controls(block));
-        let is_arm = matches!(graph.op(head), Op::IfTrue | Op::IfFalse);
+        let is_arm = graph.op(head).is_arm();
         let mut wanted: Nodes = if is_arm { loops_left(graph, cfg, head).collect() } else { Nodes::new() };
         let mut last = head;
         for &node in controls {
@@ -67,7 +67,8 @@ fn mark_edges(graph: &mut Graph, cfg: &Cfg) -> bool {
                 continue;
             }
             if graph.input(node, 0) == last && wanted.first() == Some(&graph.input(node, 1)) {
-                (last, _) = (node, wanted.remove(0));
+                wanted.remove(0);
+                last = node;
             } else {
                 graph.dissolve(node);
                 changed = true;
@@ -133,11 +134,11 @@ pub(crate) fn unmarked_edges(
     edges
 }
 
+/// Adds the value markers that are missing or, if none is, removes those of values from outside their loop.
 fn mark_values(graph: &mut Graph, cfg: &Cfg) {
-    let floating = floating_postorder(graph, cfg);
     let early = earliest(graph, cfg);
     if !unmarked_edges(graph, cfg, &early, |node| cfg.loop_of(graph, early[node])).is_empty() {
-        let places = place(graph, cfg, &floating);
+        let places = place(graph, cfg, &floating_postorder(graph, cfg));
         let mut homes = NodeMap::new(graph, None);
         for node in graph.nodes() {
             homes[node] = cfg.common_loop(cfg.loop_of(graph, early[node]), cfg.loop_of(graph, places[node]));
@@ -172,10 +173,30 @@ struct Closer<'a> {
 }
 
 impl Closer<'_> {
+    /// The innermost loop that holds both the node and the control node.
+    fn level(&self, graph: &Graph, node: NodeId, control: NodeId) -> Option<LoopId> {
+        self.cfg.common_loop(self.homes[node], self.cfg.loop_of(graph, control))
+    }
+
+    /// Climbs from `control` to the exit or merge by which it came to its level of the node's loop nest. There is
+    /// none within the node's own loop.
+    fn entrance(&self, graph: &Graph, node: NodeId, control: NodeId) -> Option<NodeId> {
+        let (cfg, here) = (self.cfg, self.level(graph, node, control));
+        if here == self.homes[node] {
+            return None;
+        }
+        let mut block = cfg.block_of(control);
+        while self.level(graph, node, cfg.last(cfg[block].dominator)) == here {
+            assert_ne!(block, BlockId::ENTRY, "{node:?} does not dominate its use");
+            block = cfg[block].dominator;
+        }
+        let onwards = &cfg.all_controls()[cfg.order(cfg.first(block))..];
+        onwards.iter().copied().find(|&next| self.level(graph, node, next) == here)
+    }
+
+    /// What stands for `node` after the control node `at`, on an edge of this kind.
     fn seen_from(&mut self, graph: &mut Graph, node: NodeId, kind: Edge, at: NodeId) -> NodeId {
-        let (cfg, home) = (self.cfg, self.homes[node]);
-        let level = |graph: &Graph, control| cfg.common_loop(home, cfg.loop_of(graph, control));
-        if level(graph, at) == home {
+        if self.level(graph, node, at) == self.homes[node] {
             return node;
         }
         if graph.ty(node) == Type::State {
@@ -184,27 +205,12 @@ impl Closer<'_> {
                 inputs.into_iter().map(|input| self.seen_from(graph, input, kind, at)).collect();
             return graph.intern(graph.op(node), &inputs);
         }
-        // Climbs to the exit or merge by which control came to this level of the loop nest.
-        let entrance = |graph: &Graph, mut control: NodeId| {
-            let here = level(graph, control);
-            let mut block = cfg.block_of(control);
-            if here == home {
-                return None;
-            }
-            while level(graph, cfg.last(cfg[block].dominator)) == here {
-                assert_ne!(block, BlockId::ENTRY, "{node:?} does not dominate its use");
-                block = cfg[block].dominator;
-            }
-            control = cfg.first(block);
-            while level(graph, control) != here {
-                control = cfg.all_controls()[cfg.order(control) + 1];
-            }
-            Some(control)
-        };
-        let goal = entrance(graph, at).expect("the place is outside the loop");
-        if kind == Edge::Dependency {
-            return goal;
-        }
+        let goal = self.entrance(graph, node, at).expect("the place is outside the loop");
+        if kind == Edge::Dependency { goal } else { self.carry_to(graph, node, goal) }
+    }
+
+    /// Makes the marker or phi for a value at an entrance, after those at the entrances above it.
+    fn carry_to(&mut self, graph: &mut Graph, node: NodeId, goal: NodeId) -> NodeId {
         let mut stack = vec![goal];
         while let Some(&control) = stack.last() {
             let is_exit = graph.op(control) == Op::LoopExit;
@@ -212,7 +218,10 @@ impl Closer<'_> {
             let mut inputs: Nodes = [control].into_iter().collect();
             let waiting = stack.len();
             for &from in from {
-                match entrance(graph, from).map(|above| self.outside.get(&(node, above)).ok_or(above)) {
+                match self
+                    .entrance(graph, node, from)
+                    .map(|above| self.outside.get(&(node, above)).ok_or(above))
+                {
                     None => inputs.push(node),
                     Some(Ok(&value)) => inputs.push(value),
                     Some(Err(above)) => stack.push(above),

@@ -9,6 +9,8 @@ use crate::{Graph, NodeId, Nodes, Op, Type};
 pub struct Groups(pub u32);
 
 impl Groups {
+    /// How many groups there are.
+    pub(crate) const COUNT: usize = u32::BITS as usize;
     pub const NONE: Self = Self(0);
     pub const ALL: Self = Self(u32::MAX);
 
@@ -172,9 +174,8 @@ impl Address {
 impl Graph {
     /// Whether one of two different nodes is an allocation that the other cannot point into.
     pub fn are_distinct_objects(&self, a: NodeId, b: NodeId) -> bool {
-        let is_fresh = |node| matches!(self.op(node), Op::Alloc { .. });
-        let is_known = |node| is_fresh(node) || matches!(self.op(node), Op::Param(_) | Op::Int(_));
-        a != b && (is_fresh(a) && is_known(b) || is_fresh(b) && is_known(a))
+        let is_known = |node| self.is_alloc(node) || matches!(self.op(node), Op::Param(_) | Op::Int(_));
+        a != b && (self.is_alloc(a) && is_known(b) || self.is_alloc(b) && is_known(a))
     }
 
     /// The address of a load or store.
@@ -202,7 +203,7 @@ impl Graph {
     /// whatever reads through it is below it. Its replacement may be available above the check.
     pub(crate) fn loads_through(&self, pointer: NodeId, value: NodeId) -> Nodes {
         let mut loads = Nodes::new();
-        if self.ty(pointer) != Type::I64 || matches!(self.op(value), Op::Alloc { .. }) {
+        if self.ty(pointer) != Type::I64 || self.is_alloc(value) {
             return loads;
         }
         let (mut derived, mut seen) = (Nodes::from_slice(&[pointer]), foldhash::HashSet::default());

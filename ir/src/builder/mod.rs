@@ -118,7 +118,7 @@ impl Builder {
     /// Otherwise like [`Builder::control`].
     pub fn arm(&mut self) -> NodeId {
         match self.blocks[self.current.0 as usize].head {
-            Some(head) if matches!(self.graph.op(head.control), Op::IfTrue | Op::IfFalse) => head.control,
+            Some(head) if self.graph.op(head.control).is_arm() => head.control,
             _ => self.control(),
         }
     }
@@ -132,9 +132,8 @@ impl Builder {
     /// Ends the current block with a branch to two blocks without parameters. `probability` is that of `then`.
     pub fn branch(&mut self, condition: NodeId, probability: f64, then: Label, otherwise: Label) {
         let Cursor { control, memory } = self.close();
-        let branch = self.graph.add(Op::Branch(Probability::new(probability)), &[control, condition]);
-        for (arm, target) in [(Op::IfTrue, then), (Op::IfFalse, otherwise)] {
-            let control = self.graph.add(arm, &[branch]);
+        let arms = self.graph.add_branch(control, condition, Probability::new(probability));
+        for (control, target) in arms.into_iter().zip([then, otherwise]) {
             self.connect(Cursor { control, memory }, target, &[]);
         }
     }

@@ -119,6 +119,21 @@ impl Cfg {
         (0..self.loops.len() as u32).map(LoopId)
     }
 
+    /// The loops that are worth copying or vectorizing: those without inner loops, unless they are cold.
+    pub fn hot_innermost_loops(&self) -> impl Iterator<Item = LoopId> {
+        self.loops().filter(|&id| self[id].is_innermost && !self[self[id].header].cold)
+    }
+
+    /// The control nodes of a loop, with those of its inner loops.
+    pub fn loop_controls(&self, id: LoopId) -> impl Iterator<Item = NodeId> {
+        self[id].blocks.iter().flat_map(|&block| self.controls(block)).copied()
+    }
+
+    /// How often the block of a control node runs for each call.
+    pub fn frequency_of(&self, control: NodeId) -> f64 {
+        self[self.block_of(control)].frequency
+    }
+
     /// Every control node, block after block.
     pub fn all_controls(&self) -> &[NodeId] {
         &self.controls
@@ -130,10 +145,12 @@ impl Cfg {
         &self.controls[range.start as usize..range.end as usize]
     }
 
+    /// The control node that starts the block.
     pub fn first(&self, block: BlockId) -> NodeId {
         self.controls[self[block].controls.start as usize]
     }
 
+    /// The last control node of the block. It is a branch or terminator only if the block has one.
     pub fn last(&self, block: BlockId) -> NodeId {
         self.controls[self[block].controls.end as usize - 1]
     }
@@ -159,8 +176,7 @@ impl Cfg {
 
     /// The same for two control nodes.
     pub fn dominates(&self, a: NodeId, b: NodeId) -> bool {
-        let (a, b) = (self.positions[a], self.positions[b]);
-        a.1 <= b.1 && self.block_dominates(a.0, b.0)
+        self.order(a) <= self.order(b) && self.block_dominates(self.block_of(a), self.block_of(b))
     }
 
     /// The deepest block that dominates both.

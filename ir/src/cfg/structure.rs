@@ -1,61 +1,81 @@
 //! Finds the blocks, dominators and loops of a graph.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::{Block, BlockId, Cfg, Loop, LoopId, UNREACHED};
 use crate::{Graph, NodeId, NodeMap, Op};
 
+/// A block as the search first meets it.
+struct Draft {
+    /// Its part of the list of control nodes found.
+    controls: Range<usize>,
+    /// The heads of the blocks after it.
+    successors: SmallVec<[NodeId; 2]>,
+}
+
+impl Draft {
+    /// Follows the control chain from `head` to the end of its block, adding the nodes to `found`.
+    fn scan(graph: &Graph, head: NodeId, found: &mut Vec<NodeId>) -> Self {
+        let (start, mut node) = (found.len(), head);
+        let successors = loop {
+            found.push(node);
+            if let Op::Branch(_) = graph.op(node) {
+                break graph.arms(node).into();
+            }
+            match graph.successor(node) {
+                Some(next) if !graph.op(next.user).is_join() => node = next.user,
+                next => break next.map(|edge| edge.user).into_iter().collect(),
+            }
+        };
+        Self { controls: start..found.len(), successors }
+    }
+}
+
+/// The blocks in reverse postorder, with a true arm before its false arm. Their control nodes go into `found`.
+fn search(graph: &Graph, found: &mut Vec<NodeId>) -> Vec<Draft> {
+    let mut seen = NodeMap::new(graph, false);
+    // Each open block, and how many of its successors have been tried.
+    let mut stack = vec![(Draft::scan(graph, Graph::START, found), 0)];
+    let mut order = Vec::new();
+    while let Some((draft, tried)) = stack.last_mut() {
+        let Some(&head) = draft.successors.iter().nth_back(*tried) else {
+            order.extend(stack.pop().map(|(draft, _)| draft));
+            continue;
+        };
+        *tried += 1;
+        if !std::mem::replace(&mut seen[head], true) {
+            stack.push((Draft::scan(graph, head, found), 0));
+        }
+    }
+    order.reverse();
+    order
+}
+
 impl Cfg {
     pub(super) fn find_blocks(graph: &Graph) -> Self {
-        // A depth-first search that records each block's control nodes and successors as it meets them.
-        let mut found: Vec<NodeId> = Vec::new();
-        let mut scan = |head: NodeId| {
-            let (start, mut node) = (found.len(), head);
-            let successors: SmallVec<[NodeId; 2]> = loop {
-                found.push(node);
-                if let Op::Branch(_) = graph.op(node) {
-                    break graph.arms(node).into();
-                }
-                match graph.successor(node) {
-                    Some(next) if !graph.op(next.user).is_join() => node = next.user,
-                    next => break next.map(|edge| edge.user).into_iter().collect(),
-                }
-            };
-            let unvisited = successors.len();
-            (start..found.len(), successors, unvisited)
-        };
+        let mut found = Vec::new();
+        let drafts = search(graph, &mut found);
         let mut positions = NodeMap::new(graph, (BlockId::ENTRY, UNREACHED));
-        let (mut stack, mut postorder) = (vec![scan(Graph::START)], Vec::new());
-        while let Some((_, successors, unvisited)) = stack.last_mut() {
-            if *unvisited == 0 {
-                postorder.extend(stack.pop());
-                continue;
-            }
-            *unvisited -= 1;
-            let head = successors[*unvisited];
-            if std::mem::replace(&mut positions[head].1, 0) == UNREACHED {
-                stack.push(scan(head));
-            }
-        }
-
         let mut controls = Vec::with_capacity(found.len());
-        for (block, (range, ..)) in postorder.iter().rev().enumerate() {
-            for &node in &found[range.clone()] {
+        for (block, draft) in drafts.iter().enumerate() {
+            for &node in &found[draft.controls.clone()] {
                 positions[node] = (BlockId(block as u32), controls.len() as u32);
                 controls.push(node);
             }
         }
-        let blocks = postorder.iter().rev().map(|(range, successors, _)| {
-            let head = found[range.start];
+        let blocks = drafts.iter().map(|draft| {
+            let head = found[draft.controls.start];
             let start = positions[head].1;
             Block {
                 predecessors: graph.inputs(head).iter().map(|&input| positions[input].0).collect(),
-                successors: successors.iter().map(|&next| positions[next].0).collect(),
+                successors: draft.successors.iter().map(|&next| positions[next].0).collect(),
                 dominator: BlockId::ENTRY,
                 in_loop: None,
                 frequency: 1.0,
                 cold: false,
-                controls: start..start + range.len() as u32,
+                controls: start..start + draft.controls.len() as u32,
                 subtree: 0..1,
             }
         });
@@ -87,37 +107,43 @@ impl Cfg {
         }
     }
 
+    /// Outer loops come first, so each block ends up with its innermost one.
     pub(super) fn find_loops(&mut self, graph: &Graph) {
         for header in self.blocks() {
             let node = self.first(header);
-            if let (Op::Loop(_), &[preheader, latch]) = (graph.op(node), &self[header].predecessors[..]) {
-                let (parent, blocks) = (self[header].in_loop, Vec::new());
-                let depth = parent.map_or(1, |parent| self[parent].depth + 1);
-                if let Some(parent) = parent {
-                    self.loops[parent.index()].is_innermost = false;
-                }
-                let id = Some(LoopId(self.loops.len() as u32));
-                self.loops.push(Loop {
-                    node,
-                    header,
-                    preheader,
-                    latch,
-                    parent,
-                    depth,
-                    is_innermost: true,
-                    blocks,
-                });
-                self.blocks[header.index()].in_loop = id;
-                let (mut body, mut stack) = (vec![header], vec![latch]);
-                while let Some(block) = stack.pop() {
-                    if std::mem::replace(&mut self.blocks[block.index()].in_loop, id) != id {
-                        body.push(block);
-                        stack.extend(self[block].predecessors.iter().copied());
-                    }
-                }
-                body.sort_unstable();
-                self.loops.last_mut().expect("just pushed").blocks = body;
+            let (Op::Loop(_), &[preheader, latch]) = (graph.op(node), &self[header].predecessors[..]) else {
+                continue;
+            };
+            let parent = self[header].in_loop;
+            let depth = parent.map_or(1, |parent| self[parent].depth + 1);
+            if let Some(parent) = parent {
+                self.loops[parent.index()].is_innermost = false;
+            }
+            let blocks = self.claim_blocks(LoopId(self.loops.len() as u32), header, latch);
+            self.loops.push(Loop {
+                node,
+                header,
+                preheader,
+                latch,
+                parent,
+                depth,
+                is_innermost: true,
+                blocks,
+            });
+        }
+    }
+
+    /// Assigns to a loop the blocks that reach its latch without passing its header, and returns them in order.
+    fn claim_blocks(&mut self, id: LoopId, header: BlockId, latch: BlockId) -> Vec<BlockId> {
+        self.blocks[header.index()].in_loop = Some(id);
+        let (mut body, mut stack) = (vec![header], vec![latch]);
+        while let Some(block) = stack.pop() {
+            if self.blocks[block.index()].in_loop.replace(id) != Some(id) {
+                body.push(block);
+                stack.extend(self[block].predecessors.iter().copied());
             }
         }
+        body.sort_unstable();
+        body
     }
 }

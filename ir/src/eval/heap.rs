@@ -74,12 +74,12 @@ pub(super) struct Heap<'w> {
     written: BTreeMap<(u64, Alias), (Access, Bits)>,
     sizes: Vec<u32>,
     /// By group: the number of the last call that wrote it.
-    epochs: [u64; 32],
+    epochs: [u64; Groups::COUNT],
 }
 
 impl<'w> Heap<'w> {
     pub fn new(world: &'w World) -> Self {
-        Self { world, written: BTreeMap::new(), sizes: Vec::new(), epochs: [0; 32] }
+        Self { world, written: BTreeMap::new(), sizes: Vec::new(), epochs: [0; Groups::COUNT] }
     }
 
     pub fn allocate(&mut self, size: u32) -> u64 {
@@ -110,7 +110,7 @@ impl<'w> Heap<'w> {
 
     /// Does what call number `call` might: changes the groups in the world, and the numbers in its arguments.
     pub fn scramble(&mut self, groups: Groups, call: u64, arguments: &[Bits]) {
-        for group in (1..32).filter(|&group| groups.0 >> group & 1 != 0) {
+        for group in (1..Groups::COUNT).filter(|&group| groups.0 >> group & 1 != 0) {
             self.epochs[group] = call;
         }
         self.written.retain(|&(address, alias), (_, bits)| {

@@ -107,7 +107,7 @@ impl<'a> Facts<'a> {
                 (op @ (Op::BoolAnd | Op::BoolOr), &[a, b]) if holds == (op == Op::BoolAnd) => {
                     conditions.extend([(a, holds), (b, holds)]);
                 }
-                (op, &[a, b]) if op.opposite().is_some() => {
+                (op, &[a, b]) if op.compares_integers() => {
                     let orderings = Orderings::given(op, holds);
                     if let Some(constant) = graph.as_int(b).filter(|_| orderings == Orderings::of(Op::Eq)) {
                         self.set_value(unmarked(graph, a), constant, prover);
@@ -181,7 +181,7 @@ impl<'a> Facts<'a> {
                 let (decisive, a, b) = (Some(op == Op::BoolOr), self.truth(graph, a), self.truth(graph, b));
                 if a == decisive || b == decisive { decisive } else { a.and(b) }
             }
-            (op, &[a, b]) if op.opposite().is_some() => {
+            (op, &[a, b]) if op.compares_integers() => {
                 let ((subject, offset), other) = (subject_of(graph, a), unmarked(graph, b));
                 let mut possible = Orderings::ANY;
                 for comparison in self.comparisons_of(subject) {
@@ -278,7 +278,7 @@ impl<'a> Facts<'a> {
         }
         let (mut before_step, mut after_step) = (Range::FULL, Range::FULL);
         for (value, range) in [(phi, &mut before_step), (next, &mut after_step)] {
-            for edge in graph.uses(value).iter().filter(|edge| graph.op(edge.user).opposite().is_some()) {
+            for edge in graph.uses(value).iter().filter(|edge| graph.op(edge.user).compares_integers()) {
                 if let Some(holds) = self.outcome_at(graph, edge.user, graph.input(header, 1)) {
                     let orderings = Orderings::given(graph.op(edge.user), holds);
                     let orderings = if edge.index() == 0 { orderings } else { orderings.reverse() };

@@ -1,6 +1,6 @@
 //! Walks and edits the chain of control nodes, and what is pinned to it.
 
-use crate::{Edge, Graph, NodeId, Nodes, Op, Use};
+use crate::{Edge, Graph, NodeId, NodeMap, Nodes, Op, Probability, Use};
 
 impl Graph {
     /// The edge to the next control node. A terminator has none; for a branch use [`Graph::arms`].
@@ -12,6 +12,11 @@ impl Graph {
     pub fn arms(&self, branch: NodeId) -> [NodeId; 2] {
         [Op::IfTrue, Op::IfFalse]
             .map(|arm| self.users(branch).find(|&user| self.op(user) == arm).expect("a branch has both arms"))
+    }
+
+    /// The arm that a branch takes when its condition has this value.
+    pub fn arm(&self, branch: NodeId, holds: bool) -> NodeId {
+        self.arms(branch)[usize::from(!holds)]
     }
 
     /// The phis of a join, the markers of a loop exit or the results of a call.
@@ -35,6 +40,18 @@ impl Graph {
         }
     }
 
+    /// Marks the control nodes that `Start` leads to. Unlike [`Graph::cfg`], it takes a graph in any shape.
+    pub fn reachable_controls(&self) -> NodeMap<bool> {
+        let mut reached = NodeMap::new(self, false);
+        let mut stack = vec![Graph::START];
+        while let Some(node) = stack.pop() {
+            if !std::mem::replace(&mut reached[node], true) {
+                stack.extend(self.uses_of_kind(node, Edge::Control).map(|edge| edge.user));
+            }
+        }
+        reached
+    }
+
     /// The `LoopExit`s of a loop.
     pub fn loop_exits(&self, header: NodeId) -> impl Iterator<Item = NodeId> + '_ {
         self.uses_of_kind(header, Edge::Owner).filter(|edge| edge.index() == 1).map(|edge| edge.user)
@@ -43,6 +60,17 @@ impl Graph {
     /// The `LoopState` of a loop, if it has one.
     pub fn loop_state(&self, header: NodeId) -> Option<NodeId> {
         self.successor(header).map(|edge| edge.user).filter(|&next| self.op(next) == Op::LoopState)
+    }
+
+    /// Adds a branch after `control`, and returns its true and false arms. The caller gives them successors.
+    pub fn add_branch(
+        &mut self,
+        control: NodeId,
+        condition: NodeId,
+        probability: Probability,
+    ) -> [NodeId; 2] {
+        let branch = self.add(Op::Branch(probability), &[control, condition]);
+        [Op::IfTrue, Op::IfFalse].map(|arm| self.add(arm, &[branch]))
     }
 
     /// Puts a new control node on the edge after `control`, which becomes its first input. If it writes memory,

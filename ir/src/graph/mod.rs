@@ -4,7 +4,7 @@
 //! - An id is never reused, so side tables stay valid while nodes are added.
 //! - Control nodes live as long as `Start` reaches them, so a loop that never exits needs no further edge.
 //! - Memory phis and `LoopExitEffect`s live as long as their owner, so every point has a memory state.
-//! - Every edit queues the nodes that it affects. Only [`crate::simplify`] drops nodes for being unused.
+//! - Every edit queues the nodes that it affects. Only [`simplify`](crate::simplify) drops nodes for being unused.
 
 mod control;
 mod edit;
@@ -55,11 +55,13 @@ pub struct Graph {
     cfg: OnceLock<Arc<Cfg>>,
     /// Dropped by any change to an edge.
     pub(crate) earliest: OnceLock<Earliest>,
-    /// Counts the edges that were pointed elsewhere.
+    /// Counts the edges that were pointed elsewhere. Only that can leave a dead cycle, so it tells when to sweep.
     pub(crate) redirections: usize,
+    /// The value-numbered nodes, by operation and inputs.
     values: HashTable<NodeId>,
     worklist: VecDeque<NodeId>,
     live: usize,
+    /// The origin that new nodes get.
     origin: u32,
     /// Whether loops carry exit markers, as they do from the builder until `eliminate-exits`.
     pub has_exit_markers: bool,
@@ -131,6 +133,10 @@ impl Graph {
         self.summaries[node.index()].floating
     }
 
+    pub fn is_alloc(&self, node: NodeId) -> bool {
+        matches!(self.op(node), Op::Alloc { .. })
+    }
+
     pub fn op(&self, node: NodeId) -> Op {
         self.ops[node.index()]
     }
@@ -167,6 +173,12 @@ impl Graph {
         self.input(node, self.inputs(node).len() - 1)
     }
 
+    /// The inputs before the dependencies.
+    pub fn operands(&self, node: NodeId) -> &[NodeId] {
+        let inputs = self.inputs(node);
+        &inputs[..self.op(node).first_dependency().unwrap_or(inputs.len())]
+    }
+
     /// The control nodes that make a load or division safe.
     pub fn dependencies(&self, node: NodeId) -> &[NodeId] {
         self.op(node).first_dependency().map_or(&[], |first| &self.inputs(node)[first..])
@@ -182,6 +194,7 @@ impl Graph {
         self.uses(node).iter().map(|edge| edge.user)
     }
 
+    /// What the edge means to its user.
     pub fn edge(&self, edge: Use) -> Edge {
         self.op(edge.user).edge(edge.index())
     }

@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 
+use super::{BACK, ENTRY};
 use crate::{Graph, LoopInfo, NodeId, Op, Type};
 
 /// What a pass has done to a loop, so that it does not do it again. Copies inherit marks.
@@ -75,6 +76,24 @@ impl Body {
 }
 
 impl Graph {
+    /// The value with which a loop's phi starts.
+    pub(crate) fn entry_value(&self, phi: NodeId) -> NodeId {
+        self.input(phi, ENTRY + 1)
+    }
+
+    /// The value that a loop's phi takes in the next iteration.
+    pub(crate) fn back_value(&self, phi: NodeId) -> NodeId {
+        self.input(phi, BACK + 1)
+    }
+
+    pub(crate) fn set_entry_value(&mut self, phi: NodeId, value: NodeId) {
+        self.set_input(phi, ENTRY + 1, value);
+    }
+
+    pub(crate) fn set_back_value(&mut self, phi: NodeId, value: NodeId) {
+        self.set_input(phi, BACK + 1, value);
+    }
+
     pub(crate) fn loop_info(&self, header: NodeId) -> LoopInfo {
         let Op::Loop(info) = self.op(header) else { panic!("{header:?} is not a loop") };
         info

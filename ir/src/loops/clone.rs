@@ -74,7 +74,7 @@ pub(crate) fn peel_iteration(graph: &mut Graph, body: &Body) {
     let copy = clone_loop(graph, body);
     graph.set_input(body.header, ENTRY, graph.input(copy.header, BACK));
     for phi in graph.pinned(body.header).collect::<Nodes>() {
-        graph.set_input(phi, ENTRY + 1, graph.input(copy.twin(phi), BACK + 1));
+        graph.set_entry_value(phi, graph.back_value(copy.twin(phi)));
     }
     // Without its back edge the copy is no loop, and the next simplification removes its header and markers.
     graph.remove_predecessor(copy.header, BACK);

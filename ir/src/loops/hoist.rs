@@ -9,12 +9,12 @@ use std::fmt;
 use foldhash::HashMap;
 
 use super::induction::Order;
-use super::plan::{Move, SMALL, Sweep};
-use super::{Body, Check, ENTRY, Plan, Polynomial, Substitution, TripCount};
+use super::plan::{Move, Sweep};
+use super::{Body, Check, ENTRY, Plan, Polynomial, SMALL, Substitution, TripCount};
 use crate::{Edge, Graph, HOISTED, NodeId, Op, Probability, Width};
 
 /// How likely each test before a versioned loop is taken to pass.
-const PASSES: f64 = 0.95;
+const PASS_PROBABILITY: f64 = 0.95;
 
 /// Where control goes when a test before the loop fails.
 enum Failure {
@@ -65,7 +65,7 @@ impl Preheader {
                 graph.append_to_edge(header, ENTRY, Op::Guard { reason }, &[condition, state])
             }
             Failure::Fallback(merge) => {
-                let op = Op::Branch(Probability::new(PASSES));
+                let op = Op::Branch(Probability::new(PASS_PROBABILITY));
                 let branch = graph.append_to_edge(header, ENTRY, op, &[condition]);
                 let failed = graph.add(Op::IfFalse, &[branch]);
                 graph.push_input(merge, failed);
@@ -107,74 +107,104 @@ impl fmt::Display for Hoisted {
 }
 
 impl Plan<'_> {
+    /// Writes the tests into the preheader, and gives each check that they cover a constant condition.
     pub fn apply(mut self, graph: &mut Graph, preheader: &mut Preheader) -> Hoisted {
-        let (body, mut hoisted) = (self.invariance.body, Hoisted::default());
+        let mut hoisted = Hoisted::default();
         self.invariance.release_loads(graph);
+        // The phis that turn out to be constants. The sweeps still name them, so they are replaced last.
         let mut constants = Vec::new();
-        let mut require = |graph: &mut Graph, check: &Check, condition, holds: bool| {
-            graph.inherit_origin(check.node);
-            let condition = if holds { condition } else { graph.make(Op::Not, &[condition]) };
-            // A guard that would have failed in the first iteration too is no reason to stop hoisting.
-            let culprit = match graph.op(check.node) {
-                Op::Guard { reason } if self.certain.contains(&check.node) => Some(reason),
-                _ => None,
-            };
-            preheader.require_for(graph, condition, culprit)
-        };
-        for step in &self.moves {
-            match *step {
-                Move::Anchor(anchor) => {
-                    let invariance = &mut self.invariance;
-                    let uses = graph.uses_of_kind(anchor, Edge::Dependency);
-                    let movable: Vec<_> = uses.filter(|edge| invariance.holds(graph, edge.user)).collect();
-                    let anchor = graph.append_to_edge(body.header, ENTRY, Op::Anchor, &[]);
-                    movable.iter().for_each(|edge| graph.set_input(edge.user, edge.index(), anchor));
-                    continue;
-                }
+        for step in std::mem::take(&mut self.moves) {
+            hoisted.invariant += usize::from(!matches!(step, Move::Anchor(_)));
+            match step {
+                Move::Anchor(anchor) => self.move_anchor(graph, anchor),
                 Move::Invariant(check) | Move::Choice(check) => {
-                    let (condition, holds) = check.plain_condition(graph);
-                    let guard = require(graph, &check, condition, holds);
+                    let condition = check.plain_condition(graph).0;
+                    let guard = self.require_check(graph, preheader, &check, condition);
                     check.discharge(graph, guard);
                 }
                 Move::Inductive(check, phi) => {
-                    let (condition, holds) = check.plain_condition(graph);
-                    let mut entry = Substitution::on_edge(graph, body.header, ENTRY);
-                    let at_entry = entry.apply(graph, condition, |node| node == condition);
-                    require(graph, &check, at_entry, holds);
-                    check.discharge(graph, body.header);
-                    if graph.op(condition) == if holds { Op::Eq } else { Op::Ne } {
-                        constants
-                            .extend(graph.inputs(condition).iter().find(|&&c| c != phi).map(|&c| (phi, c)));
-                    }
+                    let constant = self.move_inductive(graph, preheader, &check, phi);
+                    constants.extend(constant.map(|constant| (phi, constant)));
                 }
             }
-            hoisted.invariant += 1;
         }
-        if let Some(count) = self.count.as_ref().filter(|_| !self.sweeps.is_empty()) {
-            graph.inherit_origin(body.header);
-            let back_edges = preheader.count(graph, count);
-            let mut is_short = false;
-            for (sweep, checks) in &self.sweeps {
-                graph.inherit_origin(checks[0].0.node);
-                let offsets = checks.iter().map(|check| check.1);
-                let offsets = offsets.clone().min().zip(offsets.max()).expect("a sweep has a check");
-                let tests = sweep.tests(graph, count, &back_edges, offsets);
-                if tests.iter().all(|&test| graph.as_bool(test) != Some(false)) {
-                    tests.iter().for_each(|&test| _ = preheader.require(graph, test));
-                    // The tests speak only of iterations that begin, so what they make safe stays in the loop.
-                    checks.iter().for_each(|check| check.0.discharge(graph, body.header));
-                    hoisted.ranges += checks.len();
-                    is_short |= sweep.bounds_the_count(graph, count);
-                }
-            }
-            hoisted.safepoints = is_short && body.is_leaf(graph) && body.remove_safepoints(graph);
-        }
+        self.apply_sweeps(graph, preheader, &mut hoisted);
         for (phi, constant) in constants {
             if graph.is_live(phi) {
                 graph.replace(phi, constant);
             }
         }
         hoisted
+    }
+
+    /// Requires of `condition` what the check requires of its own plain condition.
+    fn require_check(
+        &self,
+        graph: &mut Graph,
+        preheader: &mut Preheader,
+        check: &Check,
+        condition: NodeId,
+    ) -> NodeId {
+        graph.inherit_origin(check.node);
+        let holds = check.plain_condition(graph).1;
+        let condition = if holds { condition } else { graph.make(Op::Not, &[condition]) };
+        // A guard that would have failed in the first iteration too is no reason to stop hoisting.
+        let culprit = match graph.op(check.node) {
+            Op::Guard { reason } if self.certain.contains(&check.node) => Some(reason),
+            _ => None,
+        };
+        preheader.require_for(graph, condition, culprit)
+    }
+
+    /// Makes the anchor's invariant dependents depend on the tests that are before the loop so far.
+    fn move_anchor(&mut self, graph: &mut Graph, anchor: NodeId) {
+        let uses = graph.uses_of_kind(anchor, Edge::Dependency);
+        let movable: Vec<_> = uses.filter(|edge| self.invariance.holds(graph, edge.user)).collect();
+        let moved = graph.append_to_edge(self.invariance.body.header, ENTRY, Op::Anchor, &[]);
+        movable.iter().for_each(|edge| graph.set_input(edge.user, edge.index(), moved));
+    }
+
+    /// Checks only the phi's first value. If the check is for equality, returns the constant that the phi always is.
+    fn move_inductive(
+        &self,
+        graph: &mut Graph,
+        preheader: &mut Preheader,
+        check: &Check,
+        phi: NodeId,
+    ) -> Option<NodeId> {
+        let header = self.invariance.body.header;
+        let (condition, holds) = check.plain_condition(graph);
+        let at_entry =
+            Substitution::on_edge(graph, header, ENTRY).apply(graph, condition, |node| node == condition);
+        self.require_check(graph, preheader, check, at_entry);
+        check.discharge(graph, header);
+        let is_equality = graph.op(condition) == if holds { Op::Eq } else { Op::Ne };
+        graph.inputs(condition).iter().copied().find(|&side| is_equality && side != phi)
+    }
+
+    fn apply_sweeps(&self, graph: &mut Graph, preheader: &mut Preheader, hoisted: &mut Hoisted) {
+        let Some(count) = self.count.as_ref().filter(|_| !self.sweeps.is_empty()) else { return };
+        let body = self.invariance.body;
+        graph.inherit_origin(body.header);
+        let back_edges = preheader.count(graph, count);
+        let mut is_short = false;
+        for (sweep, checks) in &self.sweeps {
+            graph.inherit_origin(checks[0].0.node);
+            let offsets = checks.iter().map(|&(_, offset)| offset);
+            let offsets = offsets.clone().min().zip(offsets.max()).expect("a sweep has a check");
+            let tests = sweep.tests(graph, count, &back_edges, offsets);
+            if tests.iter().any(|&test| graph.as_bool(test) == Some(false)) {
+                continue;
+            }
+            for test in tests {
+                preheader.require(graph, test);
+            }
+            // The tests speak only of iterations that begin, so what they make safe stays in the loop.
+            checks.iter().for_each(|(check, _)| check.discharge(graph, body.header));
+            hoisted.ranges += checks.len();
+            is_short |= sweep.bounds_the_count(graph, count);
+        }
+        hoisted.safepoints = is_short && body.is_leaf(graph) && body.remove_safepoints(graph);
     }
 }
 
@@ -223,12 +253,11 @@ impl Sweep {
     /// Whether passing means that each iteration has an element of an array to itself.
     fn bounds_the_count(&self, graph: &Graph, count: &TripCount) -> bool {
         let stride = self.stride(count).0;
-        let is_length =
-            |&node: &NodeId| matches!(graph.op(node), Op::Load(access) if access.width == Width::U32);
+        let loads_length = |node| matches!(graph.op(node), Op::Load(access) if access.width == Width::U32);
         let is_length = match &self.bound.terms[..] {
             [] => (0..SMALL).contains(&self.bound.constant),
             [(factors, 1)] => {
-                factors.len() == 1 && is_length(&factors[0]) && self.bound.constant.abs_diff(0) <= 1
+                factors.len() == 1 && loads_length(factors[0]) && self.bound.constant.unsigned_abs() <= 1
             }
             _ => false,
         };

@@ -1,7 +1,7 @@
 //! Induction variables and trip counts. Integers wrap, so every claim here states what it assumes.
 
 use super::polynomial::Factors;
-use super::{BACK, Check, ENTRY, Invariance, Polynomial};
+use super::{Check, Invariance, Polynomial, SMALL};
 use crate::{Graph, NodeId, Op};
 
 /// How many operations an index may consist of.
@@ -25,7 +25,7 @@ impl Affine {
             match phis[..] {
                 [] => affine.start = affine.start + &scale,
                 [phi] => {
-                    let start = Polynomial::of(graph, graph.input(phi, ENTRY + 1));
+                    let start = Polynomial::of(graph, graph.entry_value(phi));
                     affine.start = affine.start + &(&scale * &start);
                     affine.step = affine.step + &(&scale * &step_of(graph, invariance, phi)?);
                 }
@@ -42,10 +42,10 @@ impl Affine {
 
 /// What each iteration adds to a phi of the header, if that is invariant.
 fn step_of(graph: &Graph, invariance: &mut Invariance, phi: NodeId) -> Option<Polynomial> {
-    let next = expand(graph, invariance, graph.input(phi, BACK + 1), &mut { MAX_OPERATIONS })?;
+    let next = expand(graph, invariance, graph.back_value(phi), &mut { MAX_OPERATIONS })?;
     let step = next - &Polynomial::of(graph, phi);
-    let mut factors = step.terms.iter().flat_map(|term| &term.0);
-    factors.all(|&factor| !graph.is_phi_of(factor, invariance.body.header)).then_some(step)
+    let varies = step.factors().any(|factor| graph.is_phi_of(factor, invariance.body.header));
+    (!varies).then_some(step)
 }
 
 /// Writes a value as a polynomial over invariants and the header's phis.
@@ -103,8 +103,10 @@ impl Relation {
             Op::Eq if !holds => Order::Different,
             _ => return None,
         };
-        let mut side = |index: bool| Affine::of(graph, invariance, graph.input(condition, index.into()));
-        Some(Self { low: side(!holds)?, order, high: side(holds)? })
+        // That `a < b` fails means `b <= a`.
+        let (low, high) = if holds { (0, 1) } else { (1, 0) };
+        let mut side = |index| Affine::of(graph, invariance, graph.input(condition, index));
+        Some(Self { low: side(low)?, order, high: side(high)? })
     }
 }
 
@@ -134,8 +136,7 @@ impl TripCount {
             return count(&gap * &direction.into(), 1.into(), Vec::new());
         };
         let both_move = !rise.is(0) && !fall.is(0);
-        let is_small =
-            |step: &Polynomial| step.as_constant().is_some_and(|step| (0..1 << 31).contains(&step));
+        let is_small = |step: &Polynomial| step.as_constant().is_some_and(|step| (0..SMALL).contains(&step));
         let usable = |step: &Polynomial| is_small(step) || step.as_constant().is_none() && !both_move;
         let cannot_wrap = strict && speed.is(1);
         if speed.is(0) || !usable(&rise) || !usable(&fall) || !signed && !cannot_wrap {

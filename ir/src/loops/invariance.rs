@@ -32,6 +32,7 @@ impl<'b> Invariance<'b> {
         self.known.insert(dependency, true);
     }
 
+    /// Whether the node has one value in all iterations, and could be computed before the loop.
     pub fn holds(&mut self, graph: &Graph, root: NodeId) -> bool {
         let mut stack = vec![root];
         while let Some(&node) = stack.last() {
@@ -44,7 +45,7 @@ impl<'b> Invariance<'b> {
             let inputs = graph.inputs(node).iter().enumerate().filter(|&(i, _)| op.edge(i) != Edge::Memory);
             match inputs.map(|(_, &input)| (input, self.answer(graph, input))).find(|i| i.1 != Some(true)) {
                 Some((input, None)) => stack.push(input),
-                Some(_) => drop(self.known.insert(node, false)),
+                Some(_) => _ = self.known.insert(node, false),
                 None => {
                     let unwritten = graph.address(node).is_none_or(|address| !self.may_write(graph, address));
                     self.known.insert(node, unwritten);

@@ -22,6 +22,9 @@ pub(crate) use substitute::Substitution;
 
 use crate::{Cfg, Graph, Op, close_loops};
 
+/// Strides, offsets and distances below this cannot overflow when they are multiplied and added.
+const SMALL: i64 = 1 << 31;
+
 /// The index of the entry edge among the inputs of a loop. A phi's inputs are one further.
 pub(crate) const ENTRY: usize = 0;
 /// The index of the back edge.

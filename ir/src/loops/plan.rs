@@ -7,11 +7,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::induction::{Order, Relation};
 use super::shape::controls;
-use super::{Affine, BACK, Body, Check, ENTRY, Invariance, Polynomial, Shape, TripCount};
+use super::{Affine, Body, Check, Invariance, Polynomial, SMALL, Shape, TripCount};
 use crate::{BlockId, Graph, NodeId, Op, fold};
 
-/// Strides, offsets and distances up to here cannot overflow when they are multiplied and added.
-pub(super) const SMALL: i64 = 1 << 31;
 /// The trip count that a loop without a profile is taken to have.
 const USUAL_TRIPS: f64 = 16.0;
 /// How often an invariant branch must go one way for the checks on that side to count as unconditional.
@@ -63,6 +61,7 @@ pub(crate) enum Scope {
 pub(crate) struct Plan<'b> {
     pub(super) invariance: Invariance<'b>,
     pub(super) moves: Vec<Move>,
+    /// Each sweep with its checks and their offsets.
     pub(super) sweeps: Vec<(Sweep, Vec<(Check, i64)>)>,
     pub count: Option<TripCount>,
     /// The checks that the first iteration is all but sure to make.
@@ -86,9 +85,12 @@ impl<'b> Plan<'b> {
             trips => f64::from(trips),
         };
         let cfg = shape.cfg;
-        let runs = |block: BlockId| match shape.always_runs(block) {
-            true => trips,
-            false => trips * cfg[block].frequency / cfg[cfg[shape.id].header].frequency,
+        let runs = |block: BlockId| {
+            if shape.always_runs(block) {
+                trips
+            } else {
+                trips * cfg[block].frequency / cfg[cfg[shape.id].header].frequency
+            }
         };
         let leading = shape.checks.iter().take_while(|check| check.deoptimizes);
         plan.certain
@@ -123,9 +125,11 @@ impl<'b> Plan<'b> {
         self.moves.iter().find_map(choice).filter(|_| self.checks() == 1)
     }
 
-    /// In checks: one per sweep, one that they share, and a division.
+    /// In checks: one per sweep, and the trip count that they share. That takes a division if the speed varies.
     fn cost_of_sweeps(&self, count: &TripCount) -> f64 {
-        (self.sweeps.len() + if count.speed.as_constant().is_some() { 1 } else { 8 }) as f64
+        const WITH_DIVISION: usize = 8;
+        let shared = if count.speed.as_constant().is_some() { 1 } else { WITH_DIVISION };
+        (self.sweeps.len() + shared) as f64
     }
 
     /// Returns the checks that stay and are worth a sweep.
@@ -155,17 +159,12 @@ impl<'b> Plan<'b> {
                     }
                     continue;
                 };
-                if self.scope == Scope::Choices
-                    || !check.deoptimizes
-                    || reach.maybe_never
-                    || reach.never
-                    || !is_hot(block)
-                {
+                let condition = graph.input(node, 1);
+                let is_expected = check.deoptimizes && !reach.maybe_never && !reach.never && is_hot(block);
+                if self.scope == Scope::Choices || !is_expected || graph.op(condition).is_constant() {
                     continue;
                 }
-                if graph.op(graph.input(node, 1)).is_constant() {
-                    continue;
-                } else if self.invariance.holds(graph, graph.input(node, 1)) {
+                if self.invariance.holds(graph, condition) {
                     self.invariance.assume_hoisted(check.passed);
                     self.moves.push(Move::Invariant(check));
                     prefix = if follows_prefix { check.passed } else { prefix };
@@ -183,9 +182,7 @@ impl<'b> Plan<'b> {
     fn narrow(&mut self, graph: &Graph, shape: &Shape, block: BlockId, reach: &mut Reach) {
         let (cfg, from) = (shape.cfg, shape.cfg[block].dominator);
         let stays = |&arm: &BlockId| cfg[arm].in_loop == cfg[from].in_loop;
-        if !matches!(graph.op(cfg.first(block)), Op::IfTrue | Op::IfFalse)
-            || !cfg[from].successors.iter().all(stays)
-        {
+        if !graph.op(cfg.first(block)).is_arm() || !cfg[from].successors.iter().all(stays) {
             return;
         }
         let (node, passed) = (cfg.last(from), cfg.first(block));
@@ -220,9 +217,12 @@ impl<'b> Plan<'b> {
             return;
         }
         // The last iteration does not get past the counted test, so later checks cover one iteration less.
-        let comes_later = |check: &Check| match count.test.node == count.test.passed {
-            true => check.node == count.test.node,
-            false => shape.cfg.block_dominates(shape.cfg.block_of(count.test.passed), check.block),
+        let comes_later = |check: &Check| {
+            if count.test.node == count.test.passed {
+                check.node == count.test.node
+            } else {
+                shape.cfg.block_dominates(shape.cfg.block_of(count.test.passed), check.block)
+            }
         };
         let mut numbers = HashMap::<Sweep, usize>::default();
         for &check in variant.iter().filter(|&check| *check != count.test && !comes_later(check)) {
@@ -258,7 +258,7 @@ fn inductive_phi(graph: &Graph, body: &Body, check: &Check) -> Option<NodeId> {
         let bits = |side| graph.constant_bits(if side == phi { value } else { side });
         Some(fold(graph.op(condition), bits(a)?, bits(b)?)? == u64::from(holds))
     };
-    let (mut stack, mut seen) = (vec![graph.input(phi, BACK + 1)], HashSet::from_iter([phi]));
+    let (mut stack, mut seen) = (vec![graph.back_value(phi)], HashSet::from_iter([phi]));
     while let Some(value) = stack.pop() {
         match graph.op(value) {
             _ if !seen.insert(value) => {}
@@ -272,5 +272,5 @@ fn inductive_phi(graph: &Graph, body: &Body, check: &Check) -> Option<NodeId> {
         }
     }
     let other_is_constant = graph.op(if a == phi { b } else { a }).is_constant();
-    (other_is_constant && passes(graph.input(phi, ENTRY + 1)) != Some(false)).then_some(phi)
+    (other_is_constant && passes(graph.entry_value(phi)) != Some(false)).then_some(phi)
 }

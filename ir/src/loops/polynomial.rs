@@ -45,6 +45,11 @@ impl Polynomial {
         self.as_constant() == Some(constant)
     }
 
+    /// The unknowns, each as often as it occurs.
+    pub fn factors(&self) -> impl Iterator<Item = NodeId> {
+        self.terms.iter().flat_map(|(factors, _)| factors).copied()
+    }
+
     /// A guess at the sign, which takes unknowns to be large and positive.
     pub fn seems_negative(&self) -> bool {
         self.terms.iter().all(|term| term.1 < 0) && (!self.terms.is_empty() || self.constant < 0)

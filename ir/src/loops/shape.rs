@@ -1,7 +1,7 @@
 //! The control flow of one loop: its checks, its exits, and which of those end in a deopt.
 
 use super::{BACK, Invariance, TripCount};
-use crate::{BlockId, Cfg, Graph, LoopId, NodeId, Op};
+use crate::{BlockId, Cfg, Edge, Graph, LoopId, NodeId, Op};
 
 /// A condition that must hold for the loop to go on: a guard, or a branch with one arm that leaves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Check {
 
     /// Makes the check always pass, and what it made safe depend on `reason` instead.
     pub fn discharge(&self, graph: &mut Graph, reason: NodeId) {
-        graph.redirect(self.passed, crate::Edge::Dependency, reason);
+        graph.redirect(self.passed, Edge::Dependency, reason);
         let constant = graph.bool(self.expected(graph));
         graph.set_input(self.node, 1, constant);
     }

@@ -80,9 +80,20 @@ impl Op {
         matches!(self, Add | Mul | And | Or | Xor | MulHiU | Eq | Ne | FEq | BoolAnd | BoolOr)
     }
 
+    pub fn compares_integers(self) -> bool {
+        self.opposite().is_some()
+    }
+
     /// For an integer comparison, the one that gives the opposite answer when its operands are swapped.
     pub fn opposite(self) -> Option<Op> {
-        let pairs = [(Op::Eq, Op::Ne), (Op::Lt, Op::Le), (Op::LtU, Op::LeU)];
-        pairs.into_iter().find_map(|(a, b)| (self == a).then_some(b).or((self == b).then_some(a)))
+        Some(match self {
+            Op::Eq => Op::Ne,
+            Op::Ne => Op::Eq,
+            Op::Lt => Op::Le,
+            Op::Le => Op::Lt,
+            Op::LtU => Op::LeU,
+            Op::LeU => Op::LtU,
+            _ => return None,
+        })
     }
 }

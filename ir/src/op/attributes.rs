@@ -75,6 +75,9 @@ pub struct LoopInfo {
     pub marks: u8,
 }
 
+/// How many parameters compiled code has, and the most arguments of any call.
+pub(crate) const PARAMETERS: usize = 6;
+
 /// The convention of a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum CallKind {

@@ -4,6 +4,7 @@ mod arithmetic;
 mod attributes;
 mod properties;
 
+pub(crate) use self::attributes::PARAMETERS;
 pub use self::attributes::{CallInfo, CallKind, HOISTED, LoopInfo, LoopPolicy, Probability, Type};
 pub use self::properties::{Edge, Effects};
 use crate::{Access, Groups, Lanewise, Width};

@@ -89,6 +89,7 @@ impl Op {
             )
     }
 
+    /// Whether it is `Start`, a branch arm or a join.
     pub fn starts_block(self) -> bool {
         matches!(self, Op::Start | Op::IfTrue | Op::IfFalse | Op::Merge | Op::Loop(_))
     }
@@ -96,6 +97,10 @@ impl Op {
     /// Whether it is a branch or a terminator. Other blocks end by falling into a merge or loop.
     pub fn ends_block(self) -> bool {
         matches!(self, Op::Branch(_)) || self.is_terminator()
+    }
+
+    pub fn is_arm(self) -> bool {
+        matches!(self, Op::IfTrue | Op::IfFalse)
     }
 
     pub fn is_terminator(self) -> bool {
@@ -141,7 +146,7 @@ impl Op {
         matches!(self, Op::Int(_) | Op::Float(_) | Op::Bool(_) | Op::Undef(_))
     }
 
-    /// Roughly how many simple instructions a processor could issue instead of computing this value or doing this store.
+    /// Roughly how many simple instructions a processor could issue in the time that this value or store takes.
     pub fn cost(self) -> u32 {
         match self {
             Op::PureCall { .. } => 80,
@@ -165,13 +170,8 @@ impl Op {
             Op::Float(_) | Op::PureCall { .. } => Type::F64,
             Op::Bool(_) => Type::Bool,
             Op::VectorLoad(_) | Op::Lanewise(_) | Op::Pack | Op::Blend => Type::V128,
-            Op::Lane { is_float, .. } => {
-                if is_float {
-                    Type::F64
-                } else {
-                    Type::I64
-                }
-            }
+            Op::Lane { is_float: true, .. } => Type::F64,
+            Op::Lane { is_float: false, .. } => Type::I64,
             Op::LoopExitEffect => Type::Memory,
             Op::FrameState { .. } | Op::VirtualState | Op::VirtualObject { .. } | Op::VirtualField { .. } => {
                 Type::State

@@ -12,6 +12,7 @@ use crate::{Graph, close_loops, simplify, verify};
 /// the graph and repairs its exit markers, so the pass may leave constant tests and unused nodes behind.
 #[derive(Clone, Copy, Debug)]
 pub struct Pass {
+    /// What the user calls it, in `--jit-disable` and in reports.
     pub name: &'static str,
     /// One line for `--list-passes`.
     pub summary: &'static str,
@@ -32,9 +33,17 @@ pub struct Options {
     pub split_budget: usize,
 }
 
+/// A safety net: under the progress rule, splitting ends by itself long before.
+const SPLIT_BUDGET: usize = 40;
+
 impl Default for Options {
     fn default() -> Self {
-        Self { disabled: Vec::new(), verify: cfg!(debug_assertions), remarks: false, split_budget: 40 }
+        Self {
+            disabled: Vec::new(),
+            verify: cfg!(debug_assertions),
+            remarks: false,
+            split_budget: SPLIT_BUDGET,
+        }
     }
 }
 

@@ -68,7 +68,7 @@ fn decide_test(graph: &mut Graph, facts: &mut Facts, node: NodeId) -> bool {
         return false;
     };
     let passed = match graph.op(node) {
-        Op::Branch(_) => Some(graph.arms(node)[usize::from(!holds)]),
+        Op::Branch(_) => Some(graph.arm(node, holds)),
         _ => holds.then_some(node),
     };
     while let Some(edge) = passed.and_then(|passed| graph.uses_of_kind(passed, Edge::Dependency).next()) {
@@ -83,12 +83,14 @@ fn decide_test(graph: &mut Graph, facts: &mut Facts, node: NodeId) -> bool {
 /// Removes a guard if every path to it has passed some test of its condition, though no one test dominates it.
 fn drop_covered_guard(graph: &mut Graph, cfg: &Cfg, guard: NodeId) -> bool {
     const MAX_BLOCKS: usize = 24;
+    /// The guard itself, and a test on each of two paths.
+    const MIN_USES: usize = 3;
     let Op::Guard { .. } = graph.op(guard) else { return false };
     let condition = graph.input(guard, 1);
-    if !(3..MAX_BLOCKS).contains(&graph.uses(condition).len()) || graph.op(condition).is_constant() {
+    if !(MIN_USES..MAX_BLOCKS).contains(&graph.uses(condition).len()) || graph.op(condition).is_constant() {
         return false;
     }
-    let passed = |test| if let Op::Branch(_) = graph.op(test) { graph.arms(test)[0] } else { test };
+    let passed = |test| if let Op::Branch(_) = graph.op(test) { graph.arm(test, true) } else { test };
     let tests = graph.users(condition).map(passed).filter(|&test| graph.tested_by(test).is_some());
     let covered: Vec<BlockId> = tests.map(|test| cfg.block_of(test)).collect();
     // The search stops at a loop header, so the condition has one value on all the paths that it follows.
@@ -109,6 +111,7 @@ fn drop_covered_guard(graph: &mut Graph, cfg: &Cfg, guard: NodeId) -> bool {
     true
 }
 
+/// Replaces an input, or the values in a state, by the constants that they are known to be. Returns whether it did.
 fn use_constant(
     graph: &mut Graph,
     facts: &Facts,

@@ -82,10 +82,13 @@ struct Walk<'a> {
     log: Vec<Entry>,
     /// The open blocks, and the time before each.
     scopes: Vec<(BlockId, Time)>,
+    /// By block: the time before it.
     entered: Vec<Time>,
+    /// By class, the stores that may have run, oldest first.
     stores: HashMap<Alias, Vec<(Time, NodeId)>>,
     /// By group, when calls wrote it.
-    clobbers: [Vec<Time>; 32],
+    clobbers: [Vec<Time>; Groups::COUNT],
+    /// What each place was last seen to hold, and when.
     values: HashMap<Place, (NodeId, Time)>,
     /// The constants that tests found values to be.
     constants: NodeMap<Option<NodeId>>,
@@ -95,6 +98,7 @@ struct Walk<'a> {
     searched: Vec<BlockId>,
 }
 
+/// The numbers of the groups in the set.
 fn group_indices(groups: Groups) -> impl Iterator<Item = usize> {
     let lowest_cleared = |&bits: &u32| Some(bits & (bits - 1)).filter(|&rest| rest != 0);
     std::iter::successors(Some(groups.0).filter(|&bits| bits != 0), lowest_cleared)
@@ -117,6 +121,7 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Moves to the next block of the dominator preorder, and logs what may be written between its dominator and it.
     fn enter(&mut self, graph: &Graph, block: BlockId) {
         let (cfg, dominator) = (self.cfg, self.cfg[block].dominator);
         while let Some((_, time)) = self.scopes.pop_if(|scope| scope.0 != dominator) {
@@ -170,6 +175,7 @@ impl<'a> Walk<'a> {
         self.log.push(Entry::Value(place, before));
     }
 
+    /// Moves past a control node, logging what it writes or proves.
     fn pass(&mut self, graph: &Graph, control: NodeId) {
         let written = self.log_store(graph, control);
         self.log_clobber(written);
@@ -194,7 +200,7 @@ impl<'a> Walk<'a> {
 
     fn same_bits(&self, graph: &Graph, a: NodeId, b: NodeId) -> bool {
         let plain = |node: NodeId| match graph.op(node) {
-            Op::FloatToBits | Op::BitsToFloat => graph.input(node, 0),
+            op if op.is_bitcast() => graph.input(node, 0),
             _ => self.constants[node].unwrap_or(node),
         };
         plain(a) == plain(b)
@@ -261,7 +267,7 @@ impl<'a> Walk<'a> {
     /// Whether `a` points into an object that was allocated after `b` was determined.
     fn is_younger(&self, graph: &Graph, a: NodeId, b: NodeId) -> bool {
         let object = graph.split_constant(a).0;
-        matches!(graph.op(object), Op::Alloc { .. })
+        graph.is_alloc(object)
             && self.births[b]
                 .or(pinned_birth(graph, b))
                 .is_some_and(|birth| birth != object && self.cfg.dominates(birth, object))
@@ -271,10 +277,9 @@ impl<'a> Walk<'a> {
         if let Some(birth) = pinned_birth(graph, node).or(self.births[node]) {
             return birth;
         }
-        let operands =
-            &graph.inputs(node)[..graph.op(node).first_dependency().unwrap_or(graph.inputs(node).len())];
+
         let cfg = self.cfg;
-        let birth = deepest(cfg, operands.iter().map(|&operand| self.birth(graph, operand)));
+        let birth = deepest(cfg, graph.operands(node).iter().map(|&operand| self.birth(graph, operand)));
         self.births[node] = Some(birth);
         birth
     }

@@ -1,5 +1,13 @@
 //! Removes stores that are overwritten before anything can see them, and write barriers on objects that are
 //! still young.
+//!
+//! ```text
+//! before                  after
+//! p = alloc               p = alloc
+//! store [p + 8], x
+//! store [p + 8], y        store [p + 8], y
+//! barrier p, y
+//! ```
 
 use super::{Context, Pass};
 use crate::{Address, BlockId, Cfg, Edge, Graph, NodeId, NodeMap, Op, Overlap};
@@ -51,22 +59,20 @@ fn dead_stores(graph: &Graph, cfg: &Cfg, block: BlockId, dead: &mut Vec<NodeId>)
 
 /// An object is young until the next collection. Two points are in one *epoch* if no path between them collects.
 fn young_barriers(graph: &Graph, cfg: &Cfg) -> Vec<NodeId> {
-    let collects = |&node: &NodeId| graph.op(node).effects().collects;
+    let collects = |node| graph.op(node).effects().collects;
     let mut epochs = NodeMap::new(graph, Graph::START);
     let mut barriers = Vec::new();
     for &node in &cfg.all_controls()[1..] {
         let before = epochs[graph.input(node, 0)];
         let starts_epoch = match (graph.op(node), cfg[cfg.block_of(node)].in_loop) {
             (Op::Merge, _) => graph.inputs(node).iter().any(|&from| epochs[from] != before),
-            (Op::Loop(_), Some(id)) => {
-                cfg[id].blocks.iter().flat_map(|&block| cfg.controls(block)).any(collects)
-            }
-            _ => collects(&node),
+            (Op::Loop(_), Some(id)) => cfg.loop_controls(id).any(collects),
+            _ => collects(node),
         };
         epochs[node] = if starts_epoch { node } else { before };
         if graph.op(node) == Op::Barrier {
             let object = graph.input(node, 1);
-            if matches!(graph.op(object), Op::Alloc { .. }) && epochs[object] == before {
+            if graph.is_alloc(object) && epochs[object] == before {
                 barriers.push(node);
             }
         }

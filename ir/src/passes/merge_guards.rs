@@ -19,6 +19,7 @@ use crate::{Graph, NodeId, Op};
 pub(super) const PASS: Pass =
     Pass { name: "merge-guards", summary: "makes the strictest test of a value first", optional: true, run };
 
+/// The stretch that the walk is in. Its guards all have one state.
 #[derive(Default)]
 struct Stretch {
     first_block: usize,
@@ -65,6 +66,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
     }
 }
 
+/// Gives the stretch's first guard on the same value the test of `later`, if that is stricter.
 fn merge(graph: &mut Graph, stretch: &mut Stretch, later: NodeId) -> bool {
     let Some(strict) = Test::of(graph, later) else { return false };
     let earlier = *stretch.guards.entry(strict.subject).or_insert(later);
@@ -90,7 +92,7 @@ impl Test {
     fn of(graph: &Graph, guard: NodeId) -> Option<Self> {
         let condition = graph.input(guard, 1);
         let (op, &[a, b]) = (graph.op(condition), graph.inputs(condition)) else { return None };
-        let orderings = op.opposite().map(|_| Orderings::of(op))?;
+        let orderings = op.compares_integers().then(|| Orderings::of(op))?;
         let (value, orderings, constant) = match graph.as_int(b) {
             Some(constant) => (a, orderings, constant),
             None => (b, orderings.reverse(), graph.as_int(a)?),

@@ -16,7 +16,7 @@
 //! Copies cost compile time, so inner loops go first and all share a budget.
 
 use super::{Context, Pass};
-use crate::loops::{BACK, Body, ENTRY, Mark, Plan, Scope, Shape, marked_loops, peel_iteration};
+use crate::loops::{Body, Mark, Plan, Scope, Shape, marked_loops, peel_iteration};
 use crate::{Graph, NodeId, Op, Type, close_loops};
 
 pub(super) const PASS: Pass =
@@ -75,20 +75,24 @@ fn gain(graph: &Graph, shape: &Shape, body: &Body) -> Option<&'static str> {
 /// Whether each iteration replaces an object from elsewhere by a new one, and neither is passed on. Escape
 /// analysis can then keep its fields in registers, but only if every edge brings a new object.
 fn becomes_fresh(graph: &Graph, body: &Body, phi: NodeId) -> bool {
-    let (first, later) = (graph.input(phi, ENTRY + 1), graph.input(phi, BACK + 1));
-    let is_fresh = |node| matches!(graph.op(node), Op::Alloc { .. });
+    let (first, later) = (graph.entry_value(phi), graph.back_value(phi));
+
     let escapes = |object: NodeId| {
         graph.users(object).filter(|&user| body.contains(user)).any(|user| match graph.op(user) {
             Op::Store(_) => graph.last_input(user) == object,
             op => matches!(op, Op::Call(_)),
         })
     };
-    !is_fresh(first) && is_fresh(later) && body.contains(later) && !escapes(phi) && !escapes(later)
+    !graph.is_alloc(first)
+        && graph.is_alloc(later)
+        && body.contains(later)
+        && !escapes(phi)
+        && !escapes(later)
 }
 
 /// Whether the phi has one value from the second iteration on, and a decision in the loop hangs on it.
 fn settles(graph: &Graph, body: &Body, phi: NodeId) -> bool {
-    let (first, later) = (graph.input(phi, ENTRY + 1), graph.input(phi, BACK + 1));
+    let (first, later) = (graph.entry_value(phi), graph.back_value(phi));
     let compares = |user: NodeId| {
         graph.ty(user) == Type::Bool && graph.inputs(user).iter().all(|&i| i == phi || !body.contains(i))
     };

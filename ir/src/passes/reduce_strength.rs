@@ -10,10 +10,10 @@
 //!
 //! With the first test, the old and the new counter are both live at the branch. That needs a move on the back
 //! edge, and so a second jump in each iteration. The new test is exact even if `last + 1` wraps. It hides the
-//! counter's range, so this pass comes last. Shifts stay: an address or a `lea` absorbs them.
+//! counter's range, so this pass comes after those that count trips. Shifts stay: an address or a `lea` absorbs them.
 
 use super::{Context, Pass};
-use crate::loops::{Affine, BACK, Body, Check, ENTRY, Invariance, Shape, marked_loops};
+use crate::loops::{Affine, Body, Check, Invariance, Shape, marked_loops};
 use crate::{Cfg, Graph, NodeId, Op, Type};
 
 pub(super) const PASS: Pass = Pass {
@@ -37,6 +37,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
     }
 }
 
+/// Replaces products that advance by an invariant step by phis. Returns whether there were any.
 fn add_counters(graph: &mut Graph, body: &Body) -> bool {
     let mut invariance = Invariance::new(graph, body);
     let mut counters: Vec<(NodeId, Affine)> = Vec::new();
@@ -51,8 +52,8 @@ fn add_counters(graph: &mut Graph, body: &Body) -> bool {
         let linear = |node| Some((node, Affine::of(graph, &mut invariance, node)?));
         let counter = std::iter::successors(Some(product), only_sum).map_while(linear).last();
         let is_simple = |(_, value): &(NodeId, Affine)| {
-            let mut factors = value.start.terms.iter().chain(&value.step.terms).flat_map(|term| &term.0);
-            !value.is_invariant() && factors.all(|&factor| !body.contains(factor))
+            let mut factors = value.start.factors().chain(value.step.factors());
+            !value.is_invariant() && factors.all(|factor| !body.contains(factor))
         };
         counters.extend(counter.filter(is_simple));
     }
@@ -70,6 +71,7 @@ fn add_counters(graph: &mut Graph, body: &Body) -> bool {
     !counters.is_empty()
 }
 
+/// Turns the bottom test `counter < limit` into `next != end`. Returns whether it has that form.
 fn test_after_step(graph: &mut Graph, cfg: &Cfg, body: &Body, test: Check) -> bool {
     let (condition, holds) = test.plain_condition(graph);
     let (low, high) = match (graph.op(condition), holds, graph.inputs(condition)) {
@@ -80,16 +82,17 @@ fn test_after_step(graph: &mut Graph, cfg: &Cfg, body: &Body, test: Check) -> bo
     if !graph.is_phi_of(counter, body.header) || body.contains(limit) {
         return false;
     }
-    let (first, next) = (graph.input(counter, ENTRY + 1), graph.input(counter, BACK + 1));
+    let (first, next) = (graph.entry_value(counter), graph.back_value(counter));
     if graph.split_constant(next) != (counter, step) {
         return false;
     }
     graph.inherit_origin(test.node);
     // A counter that starts beyond its limit stops at once.
     let (low, high) = if step > 0 { (first, limit) } else { (limit, first) };
-    let in_order = match is_known_at_most(graph, cfg, body.header, low, high) {
-        true => graph.bool(true),
-        false => graph.make(Op::Le, &[low, high]),
+    let in_order = if is_known_at_most(graph, cfg, body.header, low, high) {
+        graph.bool(true)
+    } else {
+        graph.make(Op::Le, &[low, high])
     };
     let last = graph.make(Op::Select, &[in_order, limit, first]);
     let end = graph.make_with_int(Op::Add, last, step);
@@ -104,7 +107,7 @@ fn is_known_at_most(graph: &Graph, cfg: &Cfg, header: NodeId, low: NodeId, high:
         graph.find(op, &operands).into_iter().flat_map(|condition| graph.users(condition)).any(|user| {
             let passed = match graph.op(user) {
                 Op::Guard { .. } if value => user,
-                Op::Branch(_) => graph.arms(user)[usize::from(!value)],
+                Op::Branch(_) => graph.arm(user, value),
                 _ => return false,
             };
             cfg.knows(passed) && cfg.dominates(passed, header)

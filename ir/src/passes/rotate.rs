@@ -57,76 +57,112 @@ fn prelude(graph: &Graph, header: NodeId, test: NodeId) -> Option<Vec<NodeId>> {
 
 fn rotate(graph: &mut Graph, body: &Body, prelude: &[NodeId], test: Check) {
     let header = body.header;
-    let left = graph.arms(test.node)[usize::from(test.expected(graph))];
-    let exit = graph.successor(left).expect("an arm leads somewhere").user;
-    let markers: Nodes = graph.pinned(exit).collect();
-
-    // An invariant guard need not be repeated at the bottom, and the loads that it protects may leave the loop.
+    let leaving_arm = graph.arm(test.node, !test.expected(graph));
+    let exit = graph.successor(leaving_arm).expect("an arm leads somewhere").user;
     let mut invariance = Invariance::new(graph, body);
-    let is_invariant = |&node: &NodeId| {
-        let holds = graph.op(node) != Op::Anchor && invariance.holds(graph, graph.input(node, 1));
-        holds.then(|| invariance.assume_hoisted(node)).is_some()
-    };
-    let invariant: Vec<NodeId> = prelude.iter().copied().filter(is_invariant).collect();
+    let invariant = invariant_guards(graph, &mut invariance, prelude);
     invariance.release_loads(graph);
 
     let merge = graph.add(Op::Merge, &[]);
-    let phis: Nodes = markers.iter().map(|&marker| graph.add(Op::Phi(graph.ty(marker)), &[merge])).collect();
-    let mut copies: Vec<Substitution> = Vec::new();
-    let mut costly = Vec::new();
-    for edge in [ENTRY, BACK] {
-        let mut copy = Substitution::on_edge(graph, header, edge);
-        copy.insert(header, graph.append_to_edge(header, edge, Op::Anchor, &[]));
-        let image =
-            |graph: &mut Graph, copy: &mut Substitution, node| copy.apply(graph, node, |n| body.contains(n));
-        for &node in prelude.iter().chain([&test.node]) {
-            if let Some(entry) = copies.first().filter(|_| invariant.contains(&node)) {
-                copy.insert(node, entry.get(node).expect("copied to the entry"));
-                continue;
-            }
-            let operands = Nodes::from(&graph.inputs(node)[1..]);
-            let operands: Nodes = operands.iter().map(|&operand| image(graph, &mut copy, operand)).collect();
-            graph.inherit_origin(node);
-            copy.insert(node, graph.append_to_edge(header, edge, graph.op(node), &operands));
-        }
-        let leaves = graph.add(graph.op(left), &[graph.input(header, edge)]);
-        graph.append_to_edge(header, edge, graph.op(test.passed), &[]);
-        graph.push_input(merge, leaves);
-        if edge == ENTRY {
-            let is_shared = |&node: &NodeId| is_costly(graph.op(node)) && copy.get(node).is_some();
-            costly.extend(body.nodes.iter().copied().filter(is_shared));
-            costly.retain(|&node| !invariance.holds(graph, node));
-        }
-        copy.insert(left, leaves);
-        for (&marker, &phi) in markers.iter().zip(&phis) {
-            let value = image(graph, &mut copy, graph.input(marker, 1));
-            graph.push_input(phi, value);
-        }
-        copies.push(copy);
-    }
+    let markers: Nodes = graph.pinned(exit).collect();
+    let exit_phis =
+        markers.iter().map(|&marker| (marker, graph.add(Op::Phi(graph.ty(marker)), &[merge]))).collect();
+    let rotation = Rotation { body, prelude, invariant, test, leaving_arm, merge, exit_phis };
 
-    for (&marker, &phi) in markers.iter().zip(&phis) {
+    let mut at_entry = rotation.copy_test(graph, ENTRY, None);
+    let mut costly = body.nodes.clone();
+    costly.retain(|&node| {
+        is_costly(graph.op(node)) && at_entry.get(node).is_some() && !invariance.holds(graph, node)
+    });
+    rotation.carry_results(graph, &mut at_entry);
+    let mut at_latch = rotation.copy_test(graph, BACK, Some(&at_entry));
+    rotation.carry_results(graph, &mut at_latch);
+
+    for &(marker, phi) in &rotation.exit_phis {
         graph.replace(marker, phi);
     }
     graph.replace(exit, merge);
-    for &node in prelude.iter().chain([&test.passed, &left]) {
-        let reason = copies[ENTRY].get(node).filter(|_| invariant.contains(&node));
+    for &node in prelude.iter().chain([&test.passed, &leaving_arm]) {
+        let reason = at_entry.get(node).filter(|_| rotation.invariant.contains(&node));
         graph.redirect(node, Edge::Dependency, reason.unwrap_or(header));
     }
     // What the test computed reaches the body through a phi, instead of being computed again.
     for node in costly {
-        let values = copies.iter().filter_map(|copy| Some(graph.resolve(copy.get(node)?)));
-        let inputs: Nodes = std::iter::once(header).chain(values).collect();
-        if inputs.len() == 3 && !inputs.contains(&node) {
-            let phi = graph.add(Op::Phi(graph.ty(node)), &inputs);
+        let values = [&at_entry, &at_latch].map(|copy| copy.get(node).map(|value| graph.resolve(value)));
+        if let [Some(first), Some(next)] = values
+            && first != node
+            && next != node
+        {
+            let phi = graph.add(Op::Phi(graph.ty(node)), &[header, first, next]);
             graph.replace(node, phi);
         }
     }
     let top = graph.input(*prelude.first().unwrap_or(&test.node), 0);
     graph.replace(test.passed, top);
-    [left, test.node].iter().chain(prelude).for_each(|&node| graph.kill(node));
+    [leaving_arm, test.node].iter().chain(prelude).for_each(|&node| graph.kill(node));
 }
 
+/// An invariant guard need not be repeated at the bottom, and the loads that it protects may leave the loop.
+fn invariant_guards(graph: &Graph, invariance: &mut Invariance, prelude: &[NodeId]) -> Vec<NodeId> {
+    let mut guards = Vec::new();
+    for &node in prelude {
+        if graph.op(node) != Op::Anchor && invariance.holds(graph, graph.input(node, 1)) {
+            invariance.assume_hoisted(node);
+            guards.push(node);
+        }
+    }
+    guards
+}
+
+/// What is copied onto each edge into the loop.
+struct Rotation<'a> {
+    body: &'a Body,
+    prelude: &'a [NodeId],
+    /// The guards of the prelude that only the entry needs.
+    invariant: Vec<NodeId>,
+    test: Check,
+    leaving_arm: NodeId,
+    /// Where the leaving arms of the two copies meet.
+    merge: NodeId,
+    /// Each marker of the old exit, and the phi of that merge which takes its place.
+    exit_phis: Vec<(NodeId, NodeId)>,
+}
+
+impl Rotation<'_> {
+    /// Appends the prelude and the test to an edge. The back edge shares the invariant guards of `at_entry`.
+    fn copy_test(&self, graph: &mut Graph, edge: usize, at_entry: Option<&Substitution>) -> Substitution {
+        let header = self.body.header;
+        let mut copy = Substitution::on_edge(graph, header, edge);
+        copy.insert(header, graph.append_to_edge(header, edge, Op::Anchor, &[]));
+        for &node in self.prelude.iter().chain([&self.test.node]) {
+            if let Some(at_entry) = at_entry.filter(|_| self.invariant.contains(&node)) {
+                copy.insert(node, at_entry.get(node).expect("copied to the entry"));
+                continue;
+            }
+            let mut operands = Nodes::from(&graph.inputs(node)[1..]);
+            for operand in &mut operands {
+                *operand = copy.apply(graph, *operand, |node| self.body.contains(node));
+            }
+            graph.inherit_origin(node);
+            copy.insert(node, graph.append_to_edge(header, edge, graph.op(node), &operands));
+        }
+        let leaves = graph.add(graph.op(self.leaving_arm), &[graph.input(header, edge)]);
+        graph.append_to_edge(header, edge, graph.op(self.test.passed), &[]);
+        graph.push_input(self.merge, leaves);
+        copy.insert(self.leaving_arm, leaves);
+        copy
+    }
+
+    /// Gives the phis after the loop their values for the exit of one copy.
+    fn carry_results(&self, graph: &mut Graph, copy: &mut Substitution) {
+        for &(marker, phi) in &self.exit_phis {
+            let value = copy.apply(graph, graph.input(marker, 1), |node| self.body.contains(node));
+            graph.push_input(phi, value);
+        }
+    }
+}
+
+/// Whether a register is cheaper than computing it twice.
 fn is_costly(op: Op) -> bool {
     op.first_dependency().is_some() || matches!(op, Op::PureCall { .. } | Op::FMul | Op::FDiv | Op::FSqrt)
 }

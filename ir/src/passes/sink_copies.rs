@@ -80,7 +80,7 @@ impl Planner<'_> {
         let late = latest(self.graph, cfg, uses.iter().map(|need| need.1));
         let (place, fork) =
             (best_place(self.graph, self.hazards, self.node, self.early, late), cfg.block_of(late));
-        let shared = cfg[cfg.block_of(place)].frequency;
+        let shared = cfg.frequency_of(place);
         if self.may_copy && uses.iter().all(|need| cfg.block_of(need.1) != fork) {
             uses.sort_by_cached_key(|need| self.branch_of(fork, need));
             let branches = uses.chunk_by_mut(|a, b| self.branch_of(fork, a) == self.branch_of(fork, b));

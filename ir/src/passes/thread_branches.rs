@@ -32,6 +32,8 @@ pub(super) const PASS: Pass = Pass {
 const MAX_ROUNDS: usize = 4;
 /// How far above an edge to look for a test of the same condition.
 const LOOK_BACK: usize = 8;
+/// How many levels of a condition are folded for each edge.
+const MAX_DEPTH: u32 = 4;
 
 fn run(graph: &mut Graph, context: &mut Context) {
     for round in 1..=MAX_ROUNDS {
@@ -40,43 +42,46 @@ fn run(graph: &mut Graph, context: &mut Context) {
         if merges.is_empty() {
             return;
         }
-        let cfg = graph.cfg();
-        let mut places = place(graph, &cfg, &floating_postorder(graph, &cfg));
-        // Threading reads the old `cfg` only below its merge, and changes control flow only there and above.
-        merges.sort_by_key(|&merge| cfg.order(merge));
-        let mut loads: Vec<(NodeId, NodeId)> = Vec::new();
-        let mut waiting_blocks = HashSet::default();
-        for merge in merges {
-            // A load that waits for its memory does not show yet that it depends on this merge.
-            if !waiting_blocks.contains(&cfg.block_of(merge))
-                && let Some((branch, outcomes)) = plan(graph, merge)
-            {
-                let first_load = loads.len();
-                let arms = graph.arms(branch).map(|arm| (cfg.block_of(arm), arm));
-                let (versions, places) = (HashMap::default(), &mut places);
-                Threading {
-                    cfg: &cfg,
-                    places,
-                    merge,
-                    arms,
-                    defined: Vec::new(),
-                    versions,
-                    loads: &mut loads,
-                }
-                .apply(graph, outcomes);
-                let controls = loads[first_load..].iter().map(|load| load.1).filter(|&at| cfg.knows(at));
-                waiting_blocks.extend(controls.map(|at| cfg.block_of(at)));
-            }
-        }
-        thread_memory(graph, &graph.cfg());
-        for (load, control) in loads {
-            // Its place may be an arm that has been given a merge since, and is then after that merge.
-            let control = graph.resolve(control);
-            let is_new_merge = |&next: &NodeId| !cfg.knows(next) && graph.input(next, 0) == control;
-            let merge = graph.successor(control).map(|edge| edge.user).filter(is_new_merge);
-            graph.set_input(load, 0, graph.memory_after(merge.unwrap_or(control)));
-        }
+        thread_merges(graph, merges);
         context.end_round(graph, round);
+    }
+}
+
+/// Threads as many of the merges as one analysis of the control flow allows, and mends the memory chain.
+fn thread_merges(graph: &mut Graph, mut merges: Vec<NodeId>) {
+    let cfg = graph.cfg();
+    let mut places = place(graph, &cfg, &floating_postorder(graph, &cfg));
+    // Threading reads the old `cfg` only below its merge, and changes control flow only there and above.
+    merges.sort_by_key(|&merge| cfg.order(merge));
+    let mut loads: Vec<(NodeId, NodeId)> = Vec::new();
+    let mut waiting_blocks = HashSet::default();
+    for merge in merges {
+        // A load that waits for its memory does not show yet that it depends on this merge.
+        if waiting_blocks.contains(&cfg.block_of(merge)) {
+            continue;
+        }
+        let Some((branch, outcomes)) = plan(graph, merge) else { continue };
+        let first_load = loads.len();
+        let threading = Threading {
+            cfg: &cfg,
+            places: &mut places,
+            merge,
+            arms: graph.arms(branch).map(|arm| (cfg.block_of(arm), arm)),
+            defined: Vec::new(),
+            versions: HashMap::default(),
+            loads: &mut loads,
+        };
+        threading.apply(graph, outcomes);
+        let controls = loads[first_load..].iter().map(|&(_, at)| at).filter(|&at| cfg.knows(at));
+        waiting_blocks.extend(controls.map(|at| cfg.block_of(at)));
+    }
+    thread_memory(graph, &graph.cfg());
+    for (load, control) in loads {
+        // Its place may be an arm that has been given a merge since, and is then after that merge.
+        let control = graph.resolve(control);
+        let is_new_merge = |&next: &NodeId| !cfg.knows(next) && graph.input(next, 0) == control;
+        let merge = graph.successor(control).map(|edge| edge.user).filter(is_new_merge);
+        graph.set_input(load, 0, graph.memory_after(merge.unwrap_or(control)));
     }
 }
 
@@ -92,12 +97,13 @@ fn plan(graph: &Graph, merge: NodeId) -> Option<(NodeId, Vec<Option<bool>>)> {
     outcomes.iter().any(Option::is_some).then_some((branch, outcomes))
 }
 
+/// The value of the condition for one edge, if the phis' inputs or a test just above the edge decide it.
 fn outcome(graph: &Graph, condition: NodeId, merge: NodeId, edge: usize) -> Option<bool> {
     let on_edge = |node: NodeId| match graph.op(node) {
         Op::Phi(_) if graph.input(node, 0) == merge => graph.input(node, edge + 1),
         _ => node,
     };
-    if let Some(bits) = evaluate(graph, condition, &on_edge, 4) {
+    if let Some(bits) = evaluate(graph, condition, &on_edge, MAX_DEPTH) {
         return Some(bits != 0);
     }
     let operands: Nodes = graph.inputs(condition).iter().map(|&input| on_edge(input)).collect();
@@ -106,9 +112,10 @@ fn outcome(graph: &Graph, condition: NodeId, merge: NodeId, edge: usize) -> Opti
         _ if op.is_pinned() => (tested == on_edge(condition)).then_some(holds),
         (_, inputs) if inputs != &operands[..] => None,
         (known, _) if known == op => Some(holds),
-        (known, _) => {
-            op.opposite().and(known.opposite()).and_then(|_| Orderings::given(known, holds).decide(op))
+        (known, _) if op.compares_integers() && known.compares_integers() => {
+            Orderings::given(known, holds).decide(op)
         }
+        _ => None,
     };
     let above =
         |&control: &NodeId| (!graph.op(control).is_join()).then(|| graph.inputs(control).first().copied())?;
@@ -116,6 +123,7 @@ fn outcome(graph: &Graph, condition: NodeId, merge: NodeId, edge: usize) -> Opti
     tests.filter_map(|test| graph.tested_by(test)).find_map(decide)
 }
 
+/// The bits of a node on an edge, if it folds to a constant there.
 fn evaluate(graph: &Graph, node: NodeId, on_edge: &impl Fn(NodeId) -> NodeId, depth: u32) -> Option<u64> {
     graph.constant_bits(on_edge(node)).or_else(|| {
         let (op, (operands, _)) = (graph.op(node), graph.op(node).signature()?);
@@ -128,6 +136,7 @@ fn evaluate(graph: &Graph, node: NodeId, on_edge: &impl Fn(NodeId) -> NodeId, de
     })
 }
 
+/// The threading of one merge.
 struct Threading<'a> {
     cfg: &'a Cfg,
     places: &'a mut Anchors,
@@ -230,6 +239,7 @@ impl Threading<'_> {
         block
     }
 
+    /// What stands for a node of the merge's block in a region: a phi at a join, and otherwise a copy.
     fn version(&mut self, graph: &mut Graph, node: NodeId, region: BlockId) -> NodeId {
         if let Some(&version) = self.versions.get(&(node, region)) {
             return version;

@@ -25,7 +25,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
     let mut budget = BUDGET;
     while let Some(cfg) = marked_loops(graph) {
         let mut freed_a_parent = false;
-        for id in cfg.loops().filter(|&id| cfg[id].is_innermost && !cfg[cfg[id].header].cold) {
+        for id in cfg.hot_innermost_loops() {
             let (shape, body) = (Shape::new(graph, &cfg, id), Body::new(graph, cfg[id].node));
             let Some(count) = shape.trip_count(graph, &mut Invariance::new(graph, &body)) else { continue };
             let Some(back_edges) = count.constant().filter(|&back_edges| back_edges < MAX_TRIPS) else {

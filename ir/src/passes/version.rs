@@ -35,7 +35,7 @@ const MIN_TRIPS: u32 = 4;
 fn run(graph: &mut Graph, context: &mut Context) {
     let Some(cfg) = marked_loops(graph) else { return };
     let mut budget = BUDGET;
-    for id in cfg.loops().filter(|&id| cfg[id].is_innermost && !cfg[cfg[id].header].cold) {
+    for id in cfg.hot_innermost_loops() {
         let header = cfg[id].node;
         let info = graph.loop_info(header);
         let is_brief = (1..MIN_TRIPS).contains(&info.trips);
@@ -55,9 +55,11 @@ fn run(graph: &mut Graph, context: &mut Context) {
         match plan.only_choice() {
             // The other copy runs only if the branch goes the other way.
             Some(choice) => {
-                let (node, other) = (general.twin(choice.node), usize::from(choice.expected(graph)));
-                Check { node, passed: graph.arms(node)[other], ..choice }.discharge(graph, general.header);
+                let node = general.twin(choice.node);
+                let passed = graph.arm(node, !choice.expected(graph));
+                Check { node, passed, ..choice }.discharge(graph, general.header);
             }
+            // The general copy is the rare one, and not worth peeling.
             None => graph.mark(general.header, Mark::Peeled),
         }
         let mut preheader = Preheader::falling_back(graph, header, general.header);

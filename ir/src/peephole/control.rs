@@ -30,10 +30,9 @@ fn branch(graph: &mut Graph, node: NodeId) {
     let condition = graph.input(node, 1);
     match (graph.op(node), graph.op(condition)) {
         (_, Op::Bool(holds)) => {
-            let mut arms = graph.arms(node);
-            arms.rotate_left(usize::from(!holds));
-            graph.cut(arms[1]);
-            graph.remove_control(arms[0]);
+            let (taken, skipped) = (graph.arm(node, holds), graph.arm(node, !holds));
+            graph.cut(skipped);
+            graph.remove_control(taken);
             graph.replace(node, graph.input(node, 0));
         }
         (Op::Branch(probability), Op::Not) => {
@@ -99,7 +98,7 @@ fn join(graph: &mut Graph, node: NodeId) {
 }
 
 fn is_empty_diamond(graph: &Graph, merge: NodeId, a: NodeId, b: NodeId) -> bool {
-    let is_bare_arm = |arm| matches!(graph.op(arm), Op::IfTrue | Op::IfFalse) && graph.uses(arm).len() == 1;
+    let is_bare_arm = |arm| graph.op(arm).is_arm() && graph.uses(arm).len() == 1;
     is_bare_arm(a)
         && is_bare_arm(b)
         && graph.input(a, 0) == graph.input(b, 0)
@@ -147,6 +146,7 @@ fn only_input(graph: &Graph, phi: NodeId) -> Option<NodeId> {
 /// Finds webs of phis that only pass one value around, such as the tag of a variable that one arm of a loop's
 /// body assigns, and replaces the other phis of such a web.
 fn only_source(graph: &mut Graph, phi: NodeId) -> Option<NodeId> {
+    /// Every phi that changes searches its web anew, so the search must be short.
     const MAX_WEB: usize = 24;
     let mut web: SmallVec<[NodeId; MAX_WEB]> = smallvec![phi];
     let (mut source, mut undefined, mut left_loop, mut next) = (None, None, false, 0);

@@ -1,6 +1,6 @@
 //! Removal of unreachable control and of values that nothing needs.
 
-use crate::{Edge, Graph, NodeId, NodeMap, Op, Type};
+use crate::{Graph, NodeId, Op, Type};
 
 impl Graph {
     /// Removes a control node that never runs, with everything that it dominates. Its predecessor is left
@@ -39,19 +39,7 @@ impl Graph {
 /// Removes the cycles that counting uses cannot find: detached loops, and phis that only feed each other.
 /// Returns whether it got as far as the phis.
 pub(super) fn sweep(graph: &mut Graph) -> bool {
-    let mut needed = NodeMap::new(graph, false);
-    let mut stack = Vec::with_capacity(graph.node_count());
-    stack.push(Graph::START);
-    needed[Graph::START] = true;
-    let mut next = 0;
-    while let Some(&control) = stack.get(next) {
-        next += 1;
-        for &edge in graph.uses(control) {
-            if edge.is(Edge::Control) && !std::mem::replace(&mut needed[edge.user], true) {
-                stack.push(edge.user);
-            }
-        }
-    }
+    let mut needed = graph.reachable_controls();
     let detached: Vec<NodeId> = graph
         .nodes()
         .filter(|&node| !needed[node] && !graph.is_floating(node) && graph.op(node).is_control())
@@ -61,11 +49,15 @@ pub(super) fn sweep(graph: &mut Graph) -> bool {
         return false;
     }
 
-    stack.extend(graph.nodes().filter(|&node| graph.ty(node) == Type::Memory));
+    let is_root = |&node: &NodeId| needed[node] || graph.ty(node) == Type::Memory;
+    let mut stack: Vec<NodeId> = graph.nodes().filter(is_root).collect();
     stack.iter().for_each(|&node| needed[node] = true);
     while let Some(node) = stack.pop() {
-        stack
-            .extend(graph.inputs(node).iter().filter(|&&input| !std::mem::replace(&mut needed[input], true)));
+        for &input in graph.inputs(node) {
+            if !std::mem::replace(&mut needed[input], true) {
+                stack.push(input);
+            }
+        }
     }
     for node in graph.nodes().filter(|&node| !needed[node]).collect::<Vec<_>>() {
         graph.kill(node);

@@ -26,9 +26,10 @@ pub fn earliest(graph: &Graph, cfg: &Cfg) -> Anchors {
 
 impl Earliest {
     fn of<'g>(graph: &'g Graph, cfg: &Cfg) -> Cow<'g, Self> {
-        match graph.is_current(cfg) {
-            true => Cow::Borrowed(graph.earliest.get_or_init(|| Self::new(graph, cfg))),
-            false => Cow::Owned(Self::new(graph, cfg)),
+        if graph.is_current(cfg) {
+            Cow::Borrowed(graph.earliest.get_or_init(|| Self::new(graph, cfg)))
+        } else {
+            Cow::Owned(Self::new(graph, cfg))
         }
     }
 
@@ -42,6 +43,7 @@ impl Earliest {
             roots[first + 1..].sort_unstable();
             roots[first..].iter().for_each(|&node| anchors[node] = control);
         }
+        // A depth-first walk over floating inputs. A node is finished, and placed, after all of them.
         let mut seen = NodeMap::new(graph, false);
         let (mut floating, mut stack) = (Vec::with_capacity(graph.node_count()), Vec::new());
         for root in roots {

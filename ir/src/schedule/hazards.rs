@@ -17,8 +17,11 @@ struct Writes {
 }
 
 impl Writes {
+    /// Fibonacci hashing: the top bits of the product choose one of the 128.
     fn class_bit(alias: Alias) -> u128 {
-        1 << (alias.id.wrapping_add(u32::from(alias.group) << 24).wrapping_mul(0x9e37_79b9) >> 25)
+        const GOLDEN_RATIO: u32 = 0x9e37_79b9;
+        let class = alias.id.wrapping_add(u32::from(alias.group) << 24);
+        1 << (class.wrapping_mul(GOLDEN_RATIO) >> (u32::BITS - u128::BITS.ilog2()))
     }
 
     fn of(op: Op) -> Self {

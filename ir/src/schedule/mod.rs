@@ -29,27 +29,13 @@ impl Schedule {
     /// Schedules a graph that passes the verifier.
     pub fn new(graph: &Graph) -> Self {
         let cfg = graph.cfg();
-        let floating = floating_postorder(graph, &cfg);
+        let mut floating = floating_postorder(graph, &cfg);
         let anchors = place(graph, &cfg, &floating);
 
-        let mut deferred = NodeMap::new(graph, false);
-        for &node in floating.iter().rev() {
-            let for_exits = |user| graph.ty(user) == Type::State || deferred[user];
-            deferred[node] = is_cheap_to_defer(graph, node) && graph.users(node).all(for_exits);
-        }
-
-        // A counter steps after the other uses of its old value, so that one register holds both.
-        let mut stepped = NodeMap::new(graph, false);
-        for &node in &floating {
-            let follows = |&input: &NodeId| stepped[input] && anchors[input] == anchors[node];
-            let is_next =
-                |&input: &NodeId| matches!(graph.op(input), Op::Phi(_)) && graph.last_input(input) == node;
-            stepped[node] =
-                graph.inputs(node).iter().any(|i| follows(i) || graph.op(node) == Op::Add && is_next(i));
-        }
+        let deferred = find_deferred(graph, &floating);
+        let stepped = find_stepped(graph, &floating, &anchors);
 
         // The sort is stable, so inputs stay before their users.
-        let mut floating = floating;
         floating.sort_by_key(|&node| (cfg.order(anchors[node]), stepped[node]));
         let mut floating = floating.into_iter().peekable();
         let (mut nodes, mut blocks) = (Vec::with_capacity(graph.node_count()), Vec::new());
@@ -86,6 +72,31 @@ impl Schedule {
     pub fn is_deferred(&self, node: NodeId) -> bool {
         self.deferred[node]
     }
+}
+
+/// Marks the cheap values that only frame states need, directly or through other such values.
+fn find_deferred(graph: &Graph, floating: &[NodeId]) -> NodeMap<bool> {
+    let mut deferred = NodeMap::new(graph, false);
+    for &node in floating.iter().rev() {
+        let for_exits = |user| graph.ty(user) == Type::State || deferred[user];
+        deferred[node] = is_cheap_to_defer(graph, node) && graph.users(node).all(for_exits);
+    }
+    deferred
+}
+
+/// Marks the step of each counter, and what uses it at the same place. These go after the other uses of the
+/// counter's old value, so that one register holds both values.
+fn find_stepped(graph: &Graph, floating: &[NodeId], anchors: &Anchors) -> NodeMap<bool> {
+    let mut stepped = NodeMap::new(graph, false);
+    for &node in floating {
+        let follows = |&input: &NodeId| stepped[input] && anchors[input] == anchors[node];
+        let is_counter =
+            |&input: &NodeId| matches!(graph.op(input), Op::Phi(_)) && graph.last_input(input) == node;
+        let inputs = graph.inputs(node);
+        stepped[node] =
+            inputs.iter().any(follows) || graph.op(node) == Op::Add && inputs.iter().any(is_counter);
+    }
+    stepped
 }
 
 /// One variable input stays live in place of the result, so deferring such a node costs no register.

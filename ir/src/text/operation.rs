@@ -25,6 +25,7 @@ pub(super) fn number<T: TryFrom<i128>>(word: &str) -> Result<T, String> {
         .ok_or_else(|| format!("`{word}` is not a number in range"))
 }
 
+/// Takes from `operands` and `attributes` what belongs to the operation itself.
 pub(super) fn operation(
     mnemonic: &str,
     operands: &mut Vec<&str>,
@@ -77,10 +78,8 @@ pub(super) fn operation(
         ("vector_load", width) => Op::VectorLoad(access(width, operands)?),
         ("vector_store", width) => Op::VectorStore(access(width, operands)?),
         ("vector", name) => {
-            let op = Op::ARITHMETIC.iter().find(|op| op.arithmetic_name() == Some(name));
-            Op::Lanewise(
-                op.and_then(|&op| Lanewise::of(op)).ok_or_else(|| format!("`{name}` has no vector form"))?,
-            )
+            let op = arithmetic(name).and_then(Lanewise::of);
+            Op::Lanewise(op.ok_or_else(|| format!("`{name}` has no vector form"))?)
         }
         ("pack", "") => Op::Pack,
         (name @ ("lane" | "flane"), index) => Op::Lane { index: number(index)?, is_float: name == "flane" },
@@ -93,9 +92,12 @@ pub(super) fn operation(
         ("field", width) => {
             Op::VirtualField { offset: attributes.number("offset")?, width: value_in(WIDTHS, width)? }
         }
-        _ => *(Op::ARITHMETIC.iter().find(|op| op.arithmetic_name() == Some(mnemonic)))
-            .ok_or_else(|| format!("unknown operation `{mnemonic}`"))?,
+        _ => arithmetic(mnemonic).ok_or_else(|| format!("unknown operation `{mnemonic}`"))?,
     })
+}
+
+fn arithmetic(name: &str) -> Option<Op> {
+    Op::ARITHMETIC.iter().copied().find(|op| op.arithmetic_name() == Some(name))
 }
 
 /// Reads `group:id[base + index*width + offset]`, and leaves only its base and index among the operands.
@@ -104,7 +106,10 @@ fn access(width: &str, operands: &mut Vec<&str>) -> Result<Access, String> {
     let at = operands.iter().position(|word| word.contains(':')).ok_or_else(malformed)?;
     let (group, id) = operands.remove(at).split_once(':').ok_or_else(malformed)?;
     let alias = Alias {
-        group: number(group).ok().filter(|&group| group < 32).ok_or("a group is below 32")?,
+        group: number(group)
+            .ok()
+            .filter(|&group| usize::from(group) < Groups::COUNT)
+            .ok_or("a group is below 32")?,
         id: number(id)?,
     };
     let width = value_in(WIDTHS, width)?;
@@ -116,6 +121,8 @@ fn access(width: &str, operands: &mut Vec<&str>) -> Result<Access, String> {
         }
     }
     let offset = at + 1 + usize::from(index.is_some());
-    operands.get(offset).ok_or_else(malformed)?;
+    if offset >= operands.len() {
+        return Err(malformed());
+    }
     Ok(Access { alias, width, offset: number(operands.remove(offset))?, indexed: index.is_some() })
 }

@@ -87,7 +87,7 @@ impl Machine<'_> {
                 }
             }
             control = match graph.op(control) {
-                Op::Branch(_) => graph.arms(control)[usize::from(!self.test(control)?)],
+                Op::Branch(_) => graph.arm(control, self.test(control)?),
                 _ => self.enter(graph.successor(control).expect("a terminator stops the run"))?,
             };
         }

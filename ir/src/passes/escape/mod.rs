@@ -39,14 +39,15 @@ pub(super) const PASS: Pass = Pass {
 const MAX_ROUNDS: usize = 8;
 /// Each is a copy of the code that builds the object.
 const MAX_COPIES: usize = 4;
+/// Delaying an allocation is a gain in itself if it then runs less than this often, relative to before.
+const RARER: f64 = 0.9;
 
 fn run(graph: &mut Graph, context: &mut Context) {
-    let is_alloc = |graph: &Graph, node| matches!(graph.op(node), Op::Alloc { .. });
     // The objects that an earlier round found no use in changing, and that nothing has touched since.
     let mut settled = NodeMap::new(graph, false);
     for round in 1..=MAX_ROUNDS {
         let mut roots: Vec<NodeId> =
-            graph.nodes().filter(|&node| is_alloc(graph, node) && !settled[node]).collect();
+            graph.nodes().filter(|&node| graph.is_alloc(node) && !settled[node]).collect();
         roots.extend(graph.nodes().filter(|&node| joins_objects(graph, node)));
         if roots.is_empty() {
             return;
@@ -55,7 +56,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
         let early = earliest(graph, &cfg);
         let next_id =
             graph.nodes().filter_map(|node| virtual_id(graph.op(node))).max().map_or(0, |id| id + 1);
-        let mut state = Round {
+        let mut sweep = Round {
             cfg: &cfg,
             early: &early,
             touched: HashSet::default(),
@@ -64,16 +65,17 @@ fn run(graph: &mut Graph, context: &mut Context) {
         };
         let mut changed = false;
         for root in containers_first(graph, &roots) {
-            if graph.is_live(root) && !state.touched.contains(&root) {
-                let replaced = state.try_object(graph, root, context);
-                (settled[root], changed) = (!replaced, changed | replaced);
+            if graph.is_live(root) && !sweep.touched.contains(&root) {
+                let replaced = sweep.try_object(graph, root, context);
+                settled[root] = !replaced;
+                changed |= replaced;
             }
         }
         if !changed {
             return;
         }
-        state.touched.iter().for_each(|&node| settled[node] = false);
-        state.repair_memory(graph);
+        sweep.touched.iter().for_each(|&node| settled[node] = false);
+        sweep.repair_memory(graph);
         context.end_round(graph, round);
     }
 }
@@ -122,6 +124,7 @@ struct Round<'a> {
     touched: HashSet<NodeId>,
     /// The classes of the stores that were added.
     rebuilt: HashSet<Alias>,
+    /// The number for the next virtual object.
     next_id: u32,
 }
 
@@ -147,7 +150,7 @@ impl Round<'_> {
         if flow.copies.len() > MAX_COPIES {
             return false;
         }
-        if allocations < 0.9 * cfg[cfg.block_of(object.birth)].frequency {
+        if allocations < RARER * cfg.frequency_of(object.birth) {
             return true;
         }
         // It is allocated about as often as before, so something else must improve.

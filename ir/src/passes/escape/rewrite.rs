@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Round;
 use super::flow::Flow;
-use super::uses::{Action, Event, Object};
+use super::uses::{Action, Event, Object, Source};
 use crate::{Access, BlockId, Edge, Graph, NodeId, Nodes, Op, Type, Width};
 
 /// The object at one point.
@@ -38,9 +38,10 @@ impl<'a, 'r> Rewriter<'a, 'r> {
         let (object, flow) = (self.object, self.flow);
         graph.inherit_origin(object.root);
         for (&block, stretch) in &flow.blocks {
-            let mut form = match block == self.round.cfg.block_of(object.birth) {
-                true => self.newborn(graph),
-                false => self.enter(graph, block, stretch.starts_virtual),
+            let mut form = if block == self.round.cfg.block_of(object.birth) {
+                self.newborn(graph)
+            } else {
+                self.enter(graph, block, stretch.starts_virtual)
             };
             for &event in &object.events[stretch.events.clone()] {
                 self.perform(graph, event, &mut form);
@@ -57,19 +58,20 @@ impl<'a, 'r> Rewriter<'a, 'r> {
 
         // Only pointers and states that are no longer used still refer to the object.
         let nothing = graph.intern(Op::Undef(Type::I64), &[]);
-        let stores = object.sources.iter().flat_map(|source| &source.1);
+        let stores = object.sources.iter().flat_map(|source| &source.stores);
         stores.for_each(|&(store, _)| graph.remove_control(store));
-        for node in object.sources.iter().map(|source| source.0).chain([object.root]) {
+        for node in object.sources.iter().map(|source| source.alloc).chain([object.root]) {
             graph.redirect(node, Edge::Data, nothing);
             if graph.op(node).is_control() { graph.remove_control(node) } else { graph.kill(node) }
         }
     }
 
+    /// The object at its birth: without values, or for a phi with those that its edges stored.
     fn newborn(&mut self, graph: &mut Graph) -> Form {
         let object = self.object;
         let field = |field: usize| {
-            let stored = |source: &(NodeId, Vec<(NodeId, usize)>)| {
-                source.1.iter().rfind(|store| store.1 == field).map(|s| s.0)
+            let stored = |source: &Source| {
+                source.stores.iter().rfind(|&&(_, written)| written == field).map(|&(store, _)| store)
             };
             let values: Vec<_> =
                 object.sources.iter().map(|source| stored(source).map(|s| graph.last_input(s))).collect();
@@ -97,6 +99,7 @@ impl<'a, 'r> Rewriter<'a, 'r> {
         }
     }
 
+    /// The object at the start of a block, from its forms at the ends of the blocks before.
     fn enter(&mut self, graph: &mut Graph, block: BlockId, stays_virtual: bool) -> Form {
         let (cfg, object) = (self.round.cfg, self.object);
         let (head, from) = (cfg.first(block), &cfg[block].predecessors);
@@ -198,10 +201,10 @@ impl<'a, 'r> Rewriter<'a, 'r> {
         let real = graph.add(Op::Alloc { size: self.object.size }, &[graph.input(before, edge)]);
         let mut last = real;
         for (field, value) in self.written(graph, fields) {
-            let (field, base_offset) = (self.object.fields[field], self.object.fields[field].pattern.1);
+            let field = self.object.fields[field];
             let value =
                 field.interior.map_or(value, |(_, offset)| graph.make_with_int(Op::Add, real, offset));
-            let (address, base) = (field.pattern.0, graph.make_with_int(Op::Add, real, base_offset));
+            let (address, base) = (field.pattern, graph.make_with_int(Op::Add, real, field.base_offset));
             let access = Access { width: width_for(address.access.width, graph.ty(value)), ..address.access };
             let inputs = [last, Graph::START, base].into_iter().chain(address.index).chain([value]);
             last = graph.add(Op::Store(access), &inputs.collect::<Nodes>());
@@ -221,6 +224,7 @@ impl<'a, 'r> Rewriter<'a, 'r> {
         values
     }
 
+    /// Rewrites the frame state of a control node, to point at the real object or to describe the virtual one.
     fn describe(&mut self, graph: &mut Graph, node: NodeId, form: &Form) {
         let real = if let Form::Real(real) = *form { Some(real) } else { None };
         let mut state = self.rewrite_state(graph, graph.last_input(node), real);
@@ -229,7 +233,7 @@ impl<'a, 'r> Rewriter<'a, 'r> {
             for (field, value) in self.written(graph, fields) {
                 let field = self.object.fields[field];
                 let value = field.interior.map_or(value, |(_, offset)| self.reference(graph, offset));
-                let width = width_for(field.pattern.0.access.width, graph.ty(value));
+                let width = width_for(field.pattern.access.width, graph.ty(value));
                 parts.push(graph.intern(Op::VirtualField { offset: field.offset, width }, &[value]));
             }
             let description = graph

@@ -37,13 +37,16 @@ pub(super) struct Event {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Field {
     pub offset: i32,
-    /// The address of a store to it, as a pattern for new ones, and how far that address's base is into the object.
-    pub pattern: (Address, i64),
+    /// The address of an access to it, as a pattern for new stores.
+    pub pattern: Address,
+    /// How far into the object the pattern's base points.
+    pub base_offset: i64,
     /// For a field that points into the object itself: its only store, and the offset that it holds.
     pub interior: Option<(NodeId, i64)>,
     stores: usize,
 }
 
+/// A node that points into the object.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pointer {
     pub offset: i64,
@@ -52,6 +55,14 @@ pub(super) struct Pointer {
     pub loaded_by: Option<NodeId>,
 }
 
+/// An object that is built on an edge into a phi.
+pub(super) struct Source {
+    pub alloc: NodeId,
+    /// Each store with the number of its field.
+    pub stores: Vec<(NodeId, usize)>,
+}
+
+/// All that is known about one object, before anything is rewritten.
 pub(super) struct Object {
     /// An allocation, or a phi of some.
     pub root: NodeId,
@@ -59,8 +70,8 @@ pub(super) struct Object {
     pub birth: NodeId,
     pub size: u32,
     pub fields: Vec<Field>,
-    /// For a phi, on each edge: the allocation, and its stores with their field numbers.
-    pub sources: Vec<(NodeId, Vec<(NodeId, usize)>)>,
+    /// For a phi, the object on each edge.
+    pub sources: Vec<Source>,
     pub pointers: HashMap<NodeId, Pointer>,
     /// The parts of frame states that reach a pointer.
     pub states: HashSet<NodeId>,
@@ -158,10 +169,12 @@ impl Object {
             )?;
             // The edges' stores count as one, and must agree on where they point.
             self.fields[field].stores = 1;
-            known.is_none_or(|known| known == interior).then_some(())?;
+            if known.is_some_and(|known| known != interior) {
+                return None;
+            }
             stores.push((store, field));
         }
-        self.sources.push((alloc, stores));
+        self.sources.push(Source { alloc, stores });
         Some(())
     }
 
@@ -182,12 +195,12 @@ impl Object {
         let extent = |offset: i32, address: Address| offset..offset + address.access.width.bytes() as i32;
         let wanted = extent(offset, address);
         for (index, field) in self.fields.iter().enumerate() {
-            let other = extent(field.offset, field.pattern.0);
+            let other = extent(field.offset, field.pattern);
             if other.start < wanted.end && wanted.start < other.end {
                 return (other == wanted).then_some(index);
             }
         }
-        self.fields.push(Field { offset, pattern: (address, base_offset), interior: None, stores: 0 });
+        self.fields.push(Field { offset, pattern: address, base_offset, interior: None, stores: 0 });
         Some(self.fields.len() - 1).filter(|&index| index < MAX_FIELDS)
     }
 
@@ -200,11 +213,12 @@ impl Object {
     ) -> Option<usize> {
         let index = self.field_for(address, base_offset, offset)?;
         let field = &mut self.fields[index];
-        self.has_ambiguous_field |= field.pattern.0.access.alias != address.access.alias;
+        self.has_ambiguous_field |= field.pattern.access.alias != address.access.alias;
         (field.interior, field.stores) = (field.interior.or(interior), field.stores + 1);
         Some(index)
     }
 
+    /// Records what one use of a pointer does. A load is also added to `loads`, with its offset.
     fn classify(
         &mut self,
         graph: &Graph,
@@ -238,9 +252,8 @@ impl Object {
             (Op::Barrier, _) if inside(graph.input(node, 1)).is_some() => return Some(()),
             (Op::Eq | Op::Ne, _) => Action::Compare,
             (Op::Phi(_), _) => {
-                at = round
-                    .cfg
-                    .last(round.cfg[round.cfg.block_of(graph.input(node, 0))].predecessors[edge.index() - 1]);
+                let join = &round.cfg[round.cfg.block_of(graph.input(node, 0))];
+                at = round.cfg.last(join.predecessors[edge.index() - 1]);
                 Action::Join(edge.index() - 1)
             }
             _ if op.is_control() => Action::Escape,
@@ -261,6 +274,7 @@ impl Object {
         }
     }
 
+    /// Puts the events in order, unless one of them rules the object out.
     fn finish(mut self, graph: &Graph, round: &Round) -> Option<Self> {
         let cfg = round.cfg;
         for event in &self.events {
@@ -274,12 +288,16 @@ impl Object {
                     self.fields[field].interior.is_none_or(|(store, _)| cfg.dominates(store, event.at))
                 }
                 // A phi's next object holds this one, as in a list.
-                Action::Escape => {
-                    !self.sources.iter().flat_map(|source| &source.1).any(|store| store.0 == event.node)
-                }
+                Action::Escape => !self
+                    .sources
+                    .iter()
+                    .flat_map(|source| &source.stores)
+                    .any(|&(store, _)| store == event.node),
                 _ => true,
             };
-            (is_consistent && cfg.knows(event.at) && cfg.dominates(self.birth, event.at)).then_some(())?;
+            if !(is_consistent && cfg.knows(event.at) && cfg.dominates(self.birth, event.at)) {
+                return None;
+            }
         }
         let rank = |action| match action {
             Action::Escape => 0,

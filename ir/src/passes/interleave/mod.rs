@@ -39,6 +39,8 @@ const MIN_TRIPS: u32 = 8;
 /// Two runs of a larger loop would not fit in the registers.
 const MAX_OPERATIONS: usize = 24;
 const MAX_VARIABLES: usize = 6;
+/// A loop has room for a second run if it waits this many cycles in each iteration, and one for every two operations.
+const MIN_LATENCY: usize = 4;
 
 fn run(graph: &mut Graph, context: &mut Context) {
     while let Some(cfg) = marked_loops(graph)
@@ -110,7 +112,7 @@ impl Nest {
         let is_worthwhile = work <= MAX_OPERATIONS
             && nest.variables.len() <= MAX_VARIABLES
             && nest.variables.iter().any(|phi| nest.varying.contains(phi))
-            && 2 * nest.latency(graph, &operations) >= work.max(8);
+            && nest.latency(graph, &operations) >= work.div_ceil(2).max(MIN_LATENCY);
         is_worthwhile.then_some(nest)
     }
 
@@ -152,12 +154,13 @@ impl Nest {
     /// Whether the node is a phi of the outer loop whose next value is known at the top of an iteration.
     fn is_outer_counter(&self, graph: &Graph, node: NodeId) -> bool {
         graph.is_phi_of(node, self.outer.header) && {
-            let next = graph.input(node, BACK + 1);
+            let next = graph.back_value(node);
             matches!(graph.op(next), Op::Add | Op::Sub | Op::FAdd | Op::FSub)
                 && graph.inputs(next).iter().all(|&input| input == node || !self.outer.contains(input))
         }
     }
 
+    /// The inner loop's phis and the floating nodes of the nest that are computed from the given nodes.
     fn reached_from(&self, graph: &Graph, mut stack: Vec<NodeId>) -> HashSet<NodeId> {
         let mut reached = HashSet::default();
         while let Some(node) = stack.pop() {
@@ -180,8 +183,7 @@ impl Nest {
                     let start = graph.inputs(node).iter().filter_map(|input| ready.get(input)).max();
                     ready.insert(node, start.unwrap_or(&0) + cycles(graph.op(node)));
                 }
-                let next =
-                    |&phi: &NodeId| (phi, ready.get(&graph.input(phi, BACK + 1)).copied().unwrap_or(0));
+                let next = |&phi: &NodeId| (phi, ready.get(&graph.back_value(phi)).copied().unwrap_or(0));
                 ready.extend(self.variables.iter().map(next).collect::<Vec<_>>());
             }
             self.variables.iter().map(|phi| ready[phi]).max().unwrap_or(0)
@@ -202,21 +204,20 @@ impl Nest {
             .map(|&first| graph.add(Op::Phi(graph.ty(first)), &[outer, first, first]))
             .collect();
 
-        let choice = graph.add(Op::Branch(Probability::EVEN), &[graph.input(header, ENTRY), carried[0]]);
-        let [resumes, starts] = [Op::IfTrue, Op::IfFalse].map(|arm| graph.add(arm, &[choice]));
+        let [resumes, starts] = graph.add_branch(graph.input(header, ENTRY), carried[0], Probability::EVEN);
         let (finished, [this_run, next_run]) = self.joint_loop(graph, starts);
         let merge = graph.add(Op::Merge, &[resumes, finished]);
         graph.set_input(header, ENTRY, merge);
         let phi = |graph: &mut Graph, a, b| graph.add(Op::Phi(graph.ty(a)), &[merge, a, b]);
         for ((&variable, &saved), &reached) in self.variables.iter().zip(&carried[1..]).zip(&this_run) {
             let start = phi(graph, saved, reached);
-            graph.set_input(variable, ENTRY + 1, start);
+            graph.set_entry_value(variable, start);
         }
         let ahead = std::iter::once(graph.bool(true)).chain(next_run);
         let handed: Vec<NodeId> =
             nothing.iter().zip(ahead).map(|(&none, some)| phi(graph, none, some)).collect();
         for (phi, value) in carried.into_iter().zip(self.at_outer_latch(graph, cfg, nothing, handed)) {
-            graph.set_input(phi, BACK + 1, value);
+            graph.set_back_value(phi, value);
         }
     }
 
@@ -232,7 +233,7 @@ impl Nest {
                 let phi = if run == 1 && !self.varying.contains(&variable) {
                     phis[0][phis[1].len()]
                 } else {
-                    let first = runs[run].apply(graph, graph.input(variable, ENTRY + 1), in_outer);
+                    let first = runs[run].apply(graph, graph.entry_value(variable), in_outer);
                     graph.add(Op::Phi(graph.ty(variable)), &[header, first])
                 };
                 runs[run].insert(variable, phi);
@@ -242,16 +243,19 @@ impl Nest {
         let (mut control, exit) = (header, graph.add(Op::Merge, &[]));
         for (&node, &next) in self.path.iter().zip(self.path[1..].iter().chain([&header])) {
             match graph.op(node) {
-                op @ Op::Branch(_) => {
+                Op::Branch(probability) => {
                     let mut conditions: Nodes =
                         runs.iter_mut().map(|run| run.apply(graph, graph.input(node, 1), in_outer)).collect();
                     conditions.dedup();
                     for condition in conditions {
-                        let branch = graph.add(op, &[control, condition]);
-                        let mut arms = [Op::IfTrue, Op::IfFalse].map(|arm| graph.add(arm, &[branch]));
-                        arms.rotate_left(usize::from(graph.op(next) == Op::IfFalse));
-                        graph.push_input(exit, arms[1]);
-                        control = arms[0];
+                        let [if_true, if_false] = graph.add_branch(control, condition, probability);
+                        let (stays, leaves) = if graph.op(next) == Op::IfFalse {
+                            (if_false, if_true)
+                        } else {
+                            (if_true, if_false)
+                        };
+                        graph.push_input(exit, leaves);
+                        control = stays;
                     }
                 }
                 // The first run is where the program really is, so its state serves. Memory is threaded later.
@@ -267,7 +271,7 @@ impl Nest {
         for (run, phis) in runs.iter_mut().zip(&phis) {
             for (&variable, &phi) in self.variables.iter().zip(phis) {
                 if graph.inputs(phi).len() == 2 {
-                    let next = run.apply(graph, graph.input(variable, BACK + 1), in_outer);
+                    let next = run.apply(graph, graph.back_value(variable), in_outer);
                     graph.push_input(phi, next);
                 }
             }

@@ -12,7 +12,7 @@
 
 use foldhash::HashSet;
 
-use crate::loops::{BACK, Body, ENTRY, Substitution};
+use crate::loops::{Body, ENTRY, Substitution};
 use crate::{Graph, NodeId, Op};
 
 /// Does nothing, and returns false, if something that an iteration shows to the outside needs an old value.
@@ -21,12 +21,14 @@ pub(super) fn test_first(graph: &mut Graph, body: &Body, path: &[NodeId], variab
     let markers = body.exits.iter().flat_map(|&exit| graph.pinned(exit));
     let observers: Vec<NodeId> =
         path.iter().copied().filter(observes).chain(markers.filter(|&m| graph.ty(m).is_value())).collect();
-    let next = |graph: &Graph, phi| graph.input(phi, BACK + 1);
+
     // A counter's old value is its new one less the step.
-    let step = |graph: &Graph, phi| Some(graph.split_constant(next(graph, phi))).filter(|sum| sum.0 == phi);
+    let step =
+        |graph: &Graph, phi| Some(graph.split_constant(graph.back_value(phi))).filter(|sum| sum.0 == phi);
 
     let counters = variables.iter().copied().filter(|&phi| step(graph, phi).is_some());
-    let mut seen: HashSet<NodeId> = variables.iter().map(|&phi| next(graph, phi)).chain(counters).collect();
+    let mut seen: HashSet<NodeId> =
+        variables.iter().map(|&phi| graph.back_value(phi)).chain(counters).collect();
     let mut stack: Vec<NodeId> = observers.iter().map(|&observer| graph.last_input(observer)).collect();
     while let Some(node) = stack.pop() {
         if body.contains(node) && seen.insert(node) {
@@ -43,8 +45,8 @@ pub(super) fn test_first(graph: &mut Graph, body: &Body, path: &[NodeId], variab
         if let Some((_, step)) = step(graph, phi) {
             shifted.insert(phi, graph.make_with_int(Op::Add, phi, step.wrapping_neg()));
         }
-        if body.contains(next(graph, phi)) {
-            shifted.insert(next(graph, phi), phi);
+        if body.contains(graph.back_value(phi)) {
+            shifted.insert(graph.back_value(phi), phi);
         }
     }
     for observer in observers {
@@ -52,8 +54,8 @@ pub(super) fn test_first(graph: &mut Graph, body: &Body, path: &[NodeId], variab
         graph.set_input(observer, graph.inputs(observer).len() - 1, seen);
     }
     for &phi in variables {
-        let first = entry.apply(graph, next(graph, phi), |node| body.contains(node));
-        graph.set_input(phi, ENTRY + 1, first);
+        let first = entry.apply(graph, graph.back_value(phi), |node| body.contains(node));
+        graph.set_entry_value(phi, first);
     }
     // The top of the loop is no longer a place where the interpreter could resume.
     if let Some(state) = graph.loop_state(body.header) {

@@ -72,7 +72,7 @@ impl Diamond {
             [only] if only.user == merge => Some(only.index()),
             _ => None,
         };
-        let edges = [edge_from(arm)?, edge_from(graph.arms(branch)[1])?];
+        let edges = [edge_from(arm)?, edge_from(graph.arm(branch, false))?];
         let differs = |&phi: &NodeId| graph.input(phi, edges[0] + 1) != graph.input(phi, edges[1] + 1);
         Some(Diamond { branch, edges, phis: graph.pinned(merge).filter(differs).collect() })
     }
@@ -106,8 +106,8 @@ fn flatten(graph: &mut Graph, merge: NodeId, accept: impl Fn(&Graph, &Diamond) -
         graph.remove_predecessor(merge, dropped);
         old_arms.into_iter().chain([branch]).for_each(|node| graph.kill(node));
         // In a chain of `elseif`s, the next test up may now form a diamond.
-        if matches!(graph.op(above), Op::IfTrue | Op::IfFalse) {
-            arms.push(graph.arms(graph.input(above, 0))[0]);
+        if graph.op(above).is_arm() {
+            arms.push(graph.arm(graph.input(above, 0), true));
         }
         changed = true;
     }

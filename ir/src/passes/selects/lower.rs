@@ -98,8 +98,7 @@ fn groups(graph: &Graph, schedule: &Schedule) -> Vec<Group> {
 fn make_diamond(graph: &mut Graph, group: &Group) {
     graph.inherit_origin(group.selects[0]);
     let next = graph.successor(group.anchor).expect("a terminator anchors nothing");
-    let branch = graph.add(Op::Branch(Probability::EVEN), &[group.anchor, graph.input(group.selects[0], 0)]);
-    let arms = [Op::IfTrue, Op::IfFalse].map(|arm| graph.add(arm, &[branch]));
+    let arms = graph.add_branch(group.anchor, graph.input(group.selects[0], 0), Probability::EVEN);
     let merge = graph.add(Op::Merge, &arms);
     graph.set_input(next.user, next.index(), merge);
     for &select in &group.selects {

@@ -32,7 +32,7 @@ pub(super) fn split(graph: &mut Graph, splitter: &mut Splitter, guard: NodeId) -
         }
     }
     // Each survivor brings an exit of its own, so there may be only one.
-    if survivors.len() > 1 || survival > SURVIVAL * splitter.cfg[splitter.cfg.block_of(merge)].frequency {
+    if survivors.len() > 1 || survival > SURVIVAL * splitter.cfg.frequency_of(merge) {
         return false;
     }
     for (index, mut edge, condition) in survivors {

@@ -4,11 +4,13 @@ use foldhash::HashMap;
 
 use super::{SURVIVAL, Splitter};
 use crate::loops::Substitution;
-use crate::{Address, BlockId, Graph, NodeId, Nodes, Op, Overlap, Place, Type};
+use crate::{Address, Alias, BlockId, Graph, NodeId, Nodes, Op, Overlap, Place, Type};
 
 /// How many memory phis the policy follows from one load, and how many writers it passes between two of them.
 const MAX_WEB: usize = 24;
 const MAX_STEPS: usize = 64;
+/// The share of the allowance for survivors below which a join does not matter to the policy.
+const NEGLIGIBLE: f64 = 0.25;
 
 /// What a load finds when it looks up the memory chain.
 #[derive(Clone, Copy)]
@@ -36,6 +38,7 @@ fn look_up(graph: &Graph, address: Address, mut memory: NodeId) -> Found {
     Found::Memory(memory)
 }
 
+/// What the splitting of loads remembers from round to round.
 pub(super) struct Loads {
     progress_rule: bool,
     /// The phi that stands for each place in each memory phi through which it has been split.
@@ -62,7 +65,7 @@ impl Loads {
     pub fn split(&mut self, graph: &mut Graph, splitter: &mut Splitter, load: NodeId) -> bool {
         let address = graph.address(load).expect("a load");
         let Found::Memory(phi) = look_up(graph, address, graph.memory_input(load)) else { return false };
-        if graph.op(phi) != Op::Phi(Type::Memory) || address.access.alias.group == crate::Alias::IMMUTABLE {
+        if graph.op(phi) != Op::Phi(Type::Memory) || address.access.alias.group == Alias::IMMUTABLE {
             return false;
         }
         let (join, key) = (graph.input(phi, 0), (address.place(graph), phi));
@@ -172,9 +175,10 @@ impl Loads {
             |block: BlockId| splitter.cfg[block].in_loop.is_some_and(|id| !splitter.cfg[id].is_innermost);
         let spans_loops = splitter.runs_in[load].is_some_and(is_nest)
             && web.iter().any(|&phi| matches!(graph.op(graph.input(phi, 0)), Op::Loop(_)));
-        let verdict = match is_stored {
-            true => survival <= allowance,
-            false => wins > 0 && survival <= SURVIVAL * frequency && !spans_loops,
+        let verdict = if is_stored {
+            survival <= allowance
+        } else {
+            wins > 0 && survival <= SURVIVAL * frequency && !spans_loops
         };
         if verdict {
             self.verdicts.extend(web.into_iter().map(|phi| ((place, phi), true)));
@@ -185,7 +189,7 @@ impl Loads {
 
 /// Whether a clone on this memory phi matters to the cost. One that does not is judged on its own merits later.
 fn is_hot_enough(graph: &Graph, splitter: &Splitter, phi: NodeId, allowance: f64) -> bool {
-    splitter.cfg[splitter.cfg.block_of(graph.input(phi, 0))].frequency * 4.0 > allowance
+    splitter.cfg.frequency_of(graph.input(phi, 0)) > NEGLIGIBLE * allowance
 }
 
 fn is_fixed_above(graph: &Graph, splitter: &Splitter, load: NodeId, join: NodeId) -> bool {
@@ -225,7 +229,7 @@ fn moving_addresses(
         }
         addresses.push(address);
     }
-    (survival <= SURVIVAL * splitter.frequency(load).min(splitter.cfg[splitter.cfg.block_of(join)].frequency))
+    (survival <= SURVIVAL * splitter.frequency(load).min(splitter.cfg.frequency_of(join)))
         .then_some(addresses)
 }
 
@@ -237,11 +241,7 @@ fn convert(
     load: NodeId,
     block: BlockId,
 ) -> NodeId {
-    let value = match (graph.ty(value), graph.ty(load)) {
-        (Type::F64, Type::I64) => graph.make(Op::FloatToBits, &[value]),
-        (Type::I64, Type::F64) => graph.make(Op::BitsToFloat, &[value]),
-        _ => value,
-    };
+    let value = graph.reinterpret(value, graph.ty(load));
     splitter.adopt(graph, value, block);
     value
 }

@@ -1,7 +1,8 @@
 //! Splitting through phis: replaces `op(phi(a, b))` by `phi(op(a), op(b))` when enough of the clones *win*.
 //!
 //! A clone wins if it folds to a constant or turns out to be a node that exists. A load is split through the
-//! memory phi that it reads, and wins at a store; a guard wins where it always holds. In a loop that turns a field into a register:
+//! memory phi that it reads, and wins at a store; a guard wins where it always holds. In a loop, that turns a field
+//! into a register:
 //!
 //! ```text
 //! before                          after

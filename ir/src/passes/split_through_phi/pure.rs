@@ -5,18 +5,17 @@ use crate::{Graph, NodeId, Nodes, Op, Type};
 
 /// The join of the first phi among the operands of an arithmetic node.
 pub(super) fn join_of(graph: &Graph, node: NodeId) -> Option<NodeId> {
-    // Casts cost nothing to speak of, and the peepholes already move them to the better side of a phi.
+    // Casts cost nothing to speak of, and `choose-registers` moves them to the better side of a phi.
     let op = graph.op(node);
     let computes = op.signature().is_some() || matches!(op, Op::PureCall { .. });
     let phis = graph.inputs(node).iter().filter(|&&input| matches!(graph.op(input), Op::Phi(_)));
     let joins = phis.map(|&phi| graph.input(phi, 0));
-    joins.max().filter(|_| computes && !matches!(op, Op::FloatToBits | Op::BitsToFloat))
+    joins.max().filter(|_| computes && !op.is_bitcast())
 }
 
 pub(super) fn split(graph: &mut Graph, splitter: &mut Splitter, node: NodeId) -> bool {
     let op = graph.op(node);
-    let operands =
-        Nodes::from(&graph.inputs(node)[..graph.inputs(node).len() - graph.dependencies(node).len()]);
+    let operands = Nodes::from(graph.operands(node));
     let joins = operands.iter().map(|&operand| splitter.ready[operand]);
     let join = crate::schedule::deepest(splitter.cfg, joins);
     let is_ready = |&operand: &NodeId| graph.is_phi_of(operand, join) || splitter.is_above(operand, join);

@@ -7,6 +7,9 @@ use crate::{Graph, Op};
 /// More tests than this cost too much each time the loop starts.
 pub(super) const MAX_TESTS: usize = 12;
 
+/// In elements. With the bound on a kernel's trips, it keeps the extent of a stream from wrapping.
+const MAX_STEP: i64 = 1 << 20;
+
 /// How two streams relate. Distances are in bytes, from the first stream's address to the second's.
 pub(super) enum Relation {
     Independent,
@@ -43,12 +46,13 @@ impl Test {
     /// The test that two streams never meet, if both have a small step that is known and not negative.
     pub fn disjoint(graph: &Graph, a: &Stream, b: &Stream) -> Option<Test> {
         let extent = |stream: &Stream| {
-            let step = stream.index.step.as_constant().filter(|step| (0..1 << 20).contains(step))?;
+            let step = stream.index.step.as_constant().filter(|step| (0..MAX_STEP).contains(step))?;
             Some((stream.element_size(), step * stream.element_size()))
         };
         Some(Test::Disjoint { distance: b.start(graph) - &a.start(graph), extents: [extent(a)?, extent(b)?] })
     }
 
+    /// Lets the loop after `preheader` run only if the test passes.
     pub fn require(&self, graph: &mut Graph, preheader: &mut Preheader, back_edges: &Polynomial) {
         // The distance must not lie strictly between the two.
         let (distance, low, high) = match self {

@@ -30,10 +30,12 @@ pub(crate) const PASS: Pass = Pass {
 
 /// With fewer back edges than this the original loop runs.
 const MIN_BACK_EDGES: i64 = 8;
+/// The two loops together may cost this much of what the one did.
+const MAX_COST_PERCENT: u32 = 90;
 
 fn run(graph: &mut Graph, context: &mut Context) {
     let Some(cfg) = marked_loops(graph).filter(|_| context.options.is_enabled("vectorize")) else { return };
-    for id in cfg.loops().filter(|&id| cfg[id].is_innermost && !cfg[cfg[id].header].cold) {
+    for id in cfg.hot_innermost_loops() {
         let origin = graph.origin(cfg[id].node);
         if let Some(count) = distribute(graph, &cfg, id) {
             context.remark(origin, || format!("split off {count} of its stores, to be vectorized"));
@@ -105,9 +107,13 @@ fn may_precede(
             Relation::Parallel(distance) if distance.as_constant().is_some() => {
                 distance.constant < 0 || distance.constant == 0 && position < other_position
             }
-            _ => Test::disjoint(graph, a, b)
-                .map(|test| tests.extend((!tests.contains(&test)).then_some(test)))
-                .is_some(),
+            _ => {
+                let Some(test) = Test::disjoint(graph, a, b) else { return false };
+                if !tests.contains(&test) {
+                    tests.push(test);
+                }
+                true
+            }
         })
     })
 }
@@ -124,7 +130,7 @@ fn pays(graph: &Graph, kernel: &Kernel, plan: &Plan, rest: &HashSet<NodeId>) -> 
         sources.map(|source| latency(graph, &dependents(graph, kernel, rest, source))).max().unwrap_or(0);
     let together = iteration_cost(graph, &(rest | &plan.slice)).max(wait) * plan.length;
     let apart = iteration_cost(graph, rest).max(wait) * plan.length + plan.cost;
-    plan.pays() && apart * 100 <= together * 90
+    plan.pays() && apart * 100 <= together * MAX_COST_PERCENT
 }
 
 fn apply(graph: &mut Graph, kernel: &Kernel, split: &Split) {
@@ -149,7 +155,7 @@ fn apply(graph: &mut Graph, kernel: &Kernel, split: &Split) {
     graph.set_input(second, ENTRY, exit);
     let [memory, left] =
         [second, exit].map(|node| graph.memory_defined_at(node).expect("loops and exits have memory"));
-    graph.set_input(memory, ENTRY + 1, left);
+    graph.set_entry_value(memory, left);
 
     for store in kernel.stores().map(|store| store.node) {
         graph.remove_control(if split.stores.contains(&store) { store } else { first.twin(store) });

@@ -3,9 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::Obstacle;
-use crate::loops::{
-    Affine, BACK, Body, ENTRY, Invariance, Polynomial, Preheader, Shape, Substitution, TripCount,
-};
+use crate::loops::{Affine, Body, ENTRY, Invariance, Polynomial, Preheader, Shape, Substitution, TripCount};
 use crate::{Address, CallKind, Cfg, Edge, Graph, LoopId, NodeId, Op, Type};
 
 /// Bounds the quadratic search for dependences, and the depth of every recursion over a kernel.
@@ -41,6 +39,7 @@ impl Stream {
     }
 }
 
+/// A loop as the planner sees it.
 pub(super) struct Kernel<'b> {
     pub header: NodeId,
     pub invariance: Invariance<'b>,
@@ -60,7 +59,7 @@ pub(super) struct Kernel<'b> {
 
 /// What keeps the loop's control nodes from being those of a kernel, its branches aside.
 fn obstacle_in_controls(graph: &Graph, cfg: &Cfg, id: LoopId) -> Option<Obstacle> {
-    let obstacle = |&node: &NodeId| match graph.op(node) {
+    let obstacle = |node| match graph.op(node) {
         Op::Call(call) if call.kind == CallKind::Cold => Some(Obstacle::SlowPath),
         Op::Call(_) => Some(Obstacle::Call),
         Op::Alloc { .. } => Some(Obstacle::Allocation),
@@ -69,12 +68,7 @@ fn obstacle_in_controls(graph: &Graph, cfg: &Cfg, id: LoopId) -> Option<Obstacle
         _ => None,
     };
     // Calls come with checks, and are the more useful thing to report.
-    cfg[id]
-        .blocks
-        .iter()
-        .flat_map(|&block| cfg.controls(block))
-        .filter_map(obstacle)
-        .min_by_key(|&found| found as u8)
+    cfg.loop_controls(id).filter_map(obstacle).min()
 }
 
 /// Whether the loop walks arrays, and would have one path if its diamonds were selects.
@@ -114,13 +108,13 @@ impl<'b> Kernel<'b> {
         let test = Shape::new(graph, cfg, id).bottom_test(graph);
         let count =
             test.and_then(|test| TripCount::of(graph, &mut invariance, test)).ok_or(Obstacle::Uncounted)?;
-        let controls = || cfg[id].blocks.iter().flat_map(|&block| cfg.controls(block)).copied();
+
         let markers = body.exits.iter().flat_map(|&exit| graph.pinned(exit));
         let mut kernel = Kernel {
             header,
             invariance,
             count,
-            polls: controls().any(|node| matches!(graph.op(node), Op::Safepoint { .. })),
+            polls: cfg.loop_controls(id).any(|node| matches!(graph.op(node), Op::Safepoint { .. })),
             values: Vec::new(),
             streams: Vec::new(),
             inductions: HashMap::default(),
@@ -130,27 +124,38 @@ impl<'b> Kernel<'b> {
                 .map(|marker| graph.input(marker, 1))
                 .collect(),
         };
-        for phi in body
-            .nodes
-            .iter()
-            .copied()
-            .filter(|&node| graph.is_phi_of(node, header) && graph.ty(node).is_value())
-        {
-            match Affine::of(graph, &mut kernel.invariance, phi).filter(|_| graph.ty(phi) == Type::I64) {
-                Some(affine) => _ = kernel.inductions.insert(phi, affine.step),
-                None => kernel.recurrences.push(phi),
+        kernel.classify_phis(graph);
+        for node in kernel.find_accesses(graph, cfg, id) {
+            let stream = kernel.stream(graph, node).ok_or(Obstacle::IrregularAddress)?;
+            kernel.streams.push(stream);
+        }
+        Ok(kernel)
+    }
+
+    /// Fills `inductions` and `recurrences`.
+    fn classify_phis(&mut self, graph: &Graph) {
+        let body = self.invariance.body;
+        let is_variable = |&node: &NodeId| graph.is_phi_of(node, body.header) && graph.ty(node).is_value();
+        for phi in body.nodes.iter().copied().filter(is_variable) {
+            match Affine::of(graph, &mut self.invariance, phi).filter(|_| graph.ty(phi) == Type::I64) {
+                Some(affine) => _ = self.inductions.insert(phi, affine.step),
+                None => self.recurrences.push(phi),
             }
         }
+    }
 
+    /// Fills `values`, and returns the loads and stores in the order in which an iteration runs them.
+    fn find_accesses(&mut self, graph: &Graph, cfg: &Cfg, id: LoopId) -> Vec<NodeId> {
+        let body = self.invariance.body;
         let mut accesses: Vec<NodeId> =
-            controls().filter(|&node| matches!(graph.op(node), Op::Store(_))).collect();
+            cfg.loop_controls(id).filter(|&node| matches!(graph.op(node), Op::Store(_))).collect();
         let stored = accesses.iter().map(|&store| graph.last_input(store));
         let roots: Vec<NodeId> =
-            stored.chain(kernel.recurrences.iter().chain(&kernel.results).copied()).collect();
-        let carried: Vec<NodeId> = kernel.recurrences.iter().map(|&phi| graph.input(phi, BACK + 1)).collect();
+            stored.chain(self.recurrences.iter().chain(&self.results).copied()).collect();
+        let carried: Vec<NodeId> = self.recurrences.iter().map(|&phi| graph.back_value(phi)).collect();
         let mut seen = HashSet::default();
-        roots.into_iter().chain(carried).for_each(|root| kernel.collect(graph, root, &mut seen));
-        accesses.extend(kernel.values.iter().filter(|&&node| matches!(graph.op(node), Op::Load(_))));
+        roots.into_iter().chain(carried).for_each(|root| self.collect(graph, root, &mut seen));
+        accesses.extend(self.values.iter().filter(|&&node| matches!(graph.op(node), Op::Load(_))));
         // A load reads right after the last control node that it waits for.
         let last_control = |node| {
             let controls = graph
@@ -162,11 +167,7 @@ impl<'b> Kernel<'b> {
         accesses.sort_by_key(|&node| {
             if graph.op(node).is_control() { (cfg.order(node), 0) } else { (last_control(node), 1) }
         });
-        for node in accesses {
-            let stream = kernel.stream(graph, node).ok_or(Obstacle::IrregularAddress)?;
-            kernel.streams.push(stream);
-        }
-        Ok(kernel)
+        accesses
     }
 
     fn collect(&mut self, graph: &Graph, node: NodeId, seen: &mut HashSet<NodeId>) {
@@ -224,6 +225,6 @@ pub(super) fn operands(graph: &Graph, node: NodeId) -> &[NodeId] {
     match graph.op(node) {
         Op::Load(_) => &[],
         op if !op.is_floating() => &[],
-        op => &graph.inputs(node)[..op.first_dependency().unwrap_or(graph.inputs(node).len())],
+        _ => graph.operands(node),
     }
 }

@@ -13,8 +13,8 @@ use std::fmt;
 
 pub(super) use kernel::is_straight_but_for_diamonds;
 
-/// Why a loop stays scalar.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Why a loop stays scalar. Of several reasons, the first is the most useful to report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Obstacle {
     Call,
     Allocation,

@@ -7,12 +7,13 @@ use foldhash::{HashMap, HashSet};
 use super::Obstacle;
 use super::dependence::{MAX_TESTS, Relation, Test, relate};
 use super::kernel::{Kernel, Stream, operands};
-use crate::loops::BACK;
 use crate::{Graph, Lanewise, NodeId, Op, Type, Width};
 
 /// The iterations in a strip: two vectors of words, so that their latencies overlap, or one of bytes.
 const WORD_STRIP: u32 = 4;
 const BYTE_STRIP: u32 = 16;
+/// A strip may cost this much of what its iterations did. The rest pays for the tests and the second loop.
+const MAX_COST_PERCENT: u32 = 85;
 /// Counting and branching, for each iteration or strip.
 pub(super) const LOOP_COST: u32 = 2;
 
@@ -24,6 +25,7 @@ pub(super) enum Reduction {
     Maximum,
 }
 
+/// How one strip of a kernel is computed.
 pub(super) struct Plan {
     /// The iterations in a strip.
     pub length: u32,
@@ -63,7 +65,7 @@ impl Plan {
             if stores.iter().any(|store| chain.contains(&graph.last_input(store.node))) {
                 return Err(Obstacle::CarriedInVariable);
             }
-            let feeds = |&other: &NodeId| other != phi && chain.contains(&graph.input(other, BACK + 1));
+            let feeds = |&other: &NodeId| other != phi && chain.contains(&graph.back_value(other));
             let is_fed = |&other: &NodeId| other != phi && kernel.slice(graph, [phi]).contains(&other);
             match reduction(graph, phi, &chain).filter(|_| !recurrences.iter().any(|r| feeds(r) || is_fed(r)))
             {
@@ -80,12 +82,12 @@ impl Plan {
     }
 
     pub fn pays(&self) -> bool {
-        !self.vectors.is_empty() && self.cost * 100 <= self.scalar_cost * 85
+        !self.vectors.is_empty() && self.cost * 100 <= self.scalar_cost * MAX_COST_PERCENT
     }
 
     /// How many vectors hold a value for the whole strip.
     pub fn parts(&self) -> u32 {
-        if self.length == BYTE_STRIP { 1 } else { self.length / 2 }
+        if self.is_bytes() { 1 } else { self.length / 2 }
     }
 
     pub fn is_bytes(&self) -> bool {
@@ -96,7 +98,7 @@ impl Plan {
     /// values computed from the counter never leave the general registers.
     fn choose_vectors(&mut self, graph: &Graph, kernel: &Kernel, serial: &HashSet<NodeId>) {
         for stream in kernel.streams.iter().filter(|stream| self.slice.contains(&stream.node)) {
-            if stream.is_consecutive() && (stream.element_size() == 8 || self.length == BYTE_STRIP) {
+            if stream.is_consecutive() && (stream.element_size() == 8 || self.is_bytes()) {
                 self.vectors.insert(stream.node);
             }
         }
@@ -220,7 +222,7 @@ pub(super) fn dependents(
 
 /// Recognises the recurrence whose phi has these dependents.
 fn reduction(graph: &Graph, phi: NodeId, chain: &HashSet<NodeId>) -> Option<Reduction> {
-    let next = graph.input(phi, BACK + 1);
+    let next = graph.back_value(phi);
     if graph.ty(phi) != Type::I64 || !chain.contains(&next) {
         return None;
     }
@@ -230,9 +232,10 @@ fn reduction(graph: &Graph, phi: NodeId, chain: &HashSet<NodeId>) -> Option<Redu
         && (a == phi || b == phi)
     {
         let compared = graph.inputs(test);
-        return (compared == [a, b])
-            .then_some(Reduction::Minimum)
-            .or((compared == [b, a]).then_some(Reduction::Maximum));
+        if compared == [a, b] {
+            return Some(Reduction::Minimum);
+        }
+        return (compared == [b, a]).then_some(Reduction::Maximum);
     }
     let combines_with = |combine: Op| {
         chain.iter().all(|&node| {

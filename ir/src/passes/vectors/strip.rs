@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::kernel::{Kernel, Stream, operands};
 use super::plan::Plan;
-use crate::loops::{BACK, ENTRY, Polynomial};
+use crate::loops::Polynomial;
 use crate::{Access, Graph, Lanewise, NodeId, Nodes, Op, Type};
 
 pub(super) struct Strip<'a> {
@@ -116,7 +116,7 @@ impl<'a> Strip<'a> {
             let done = Polynomial::of(self.graph, self.done) + i64::from(iteration);
             self.induction(node, &done)
         } else if op.is_pinned() {
-            self.scalar(self.graph.input(node, BACK + 1), iteration - 1)
+            self.scalar(self.graph.back_value(node), iteration - 1)
         } else {
             let operands = Nodes::from_slice(operands(self.graph, node));
             let mut inputs: Nodes = operands.iter().map(|&operand| self.scalar(operand, iteration)).collect();
@@ -130,7 +130,7 @@ impl<'a> Strip<'a> {
 
     /// The value of an induction variable after so many iterations.
     pub fn induction(&mut self, phi: NodeId, iterations: &Polynomial) -> NodeId {
-        let start = Polynomial::of(self.graph, self.graph.input(phi, ENTRY + 1));
+        let start = Polynomial::of(self.graph, self.graph.entry_value(phi));
         (start + &(&self.kernel.inductions[&phi] * iterations)).emit(self.graph)
     }
 

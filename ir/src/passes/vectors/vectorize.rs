@@ -18,7 +18,7 @@ use super::Obstacle;
 use super::kernel::{Kernel, Stream};
 use super::plan::{Plan, Reduction};
 use super::strip::Strip;
-use crate::loops::{BACK, ENTRY, Mark, Polynomial, Preheader, marked_loops};
+use crate::loops::{ENTRY, Mark, Polynomial, Preheader, marked_loops};
 use crate::passes::{Context, Pass};
 use crate::{Cfg, Graph, LoopId, LoopInfo, LoopPolicy, NodeId, Nodes, Op, Probability, Type};
 
@@ -27,7 +27,7 @@ pub(crate) const PASS: Pass =
 
 fn run(graph: &mut Graph, context: &mut Context) {
     let Some(cfg) = marked_loops(graph) else { return };
-    for id in cfg.loops().filter(|&id| cfg[id].is_innermost && !cfg[cfg[id].header].cold) {
+    for id in cfg.hot_innermost_loops() {
         let header = cfg[id].node;
         if graph.is_marked(header, Mark::Vectorized) {
             continue;
@@ -108,8 +108,7 @@ fn add_vector_loop(graph: &mut Graph, kernel: &Kernel, plan: &Plan, repeats: f64
     let (control, last_memory) = (strip.control, strip.memory);
     let last_start = (back_edges + -length).emit(graph);
     let has_room = graph.make(Op::Le, &[next, last_start]);
-    let branch = graph.add(Op::Branch(Probability::new(repeats)), &[control, has_room]);
-    let [latch, exit] = [Op::IfTrue, Op::IfFalse].map(|arm| graph.add(arm, &[branch]));
+    let [latch, exit] = graph.add_branch(control, has_room, Probability::new(repeats));
     graph.push_input(header, latch);
     graph.push_input(done, next);
     if memory_phi.is_some() {
@@ -120,7 +119,7 @@ fn add_vector_loop(graph: &mut Graph, kernel: &Kernel, plan: &Plan, repeats: f64
 
 /// Makes the vector loop's phis for a recurrence: one scalar, or a vector of totals for each part.
 fn open_recurrence(strip: &mut Strip, plan: &Plan, header: NodeId, phi: NodeId) -> Nodes {
-    let (start, graph) = (strip.graph.input(phi, ENTRY + 1), &mut *strip.graph);
+    let (start, graph) = (strip.graph.entry_value(phi), &mut *strip.graph);
     let Some(reduction) = plan.reductions.get(&phi) else {
         let carrier = graph.add(Op::Phi(graph.ty(phi)), &[header, start]);
         strip.scalars.insert((phi, 0), carrier);
@@ -138,7 +137,7 @@ fn open_recurrence(strip: &mut Strip, plan: &Plan, header: NodeId, phi: NodeId) 
 
 /// Gives those phis their back edges, and returns the recurrence's value after the strip.
 fn close_recurrence(strip: &mut Strip, plan: &Plan, phi: NodeId, carriers: &[NodeId]) -> NodeId {
-    let (mut total, next) = (strip.graph.input(phi, ENTRY + 1), strip.graph.input(phi, BACK + 1));
+    let (mut total, next) = (strip.graph.entry_value(phi), strip.graph.back_value(phi));
     let Some(&reduction) = plan.reductions.get(&phi) else {
         // In order, so that no iteration recurses into all those before it.
         let last = (0..plan.length).fold(next, |_, iteration| strip.scalar(next, iteration));
@@ -175,9 +174,9 @@ fn resume_original(
     let failures = graph.inputs(merge).len();
     graph.push_input(merge, exit);
     for &(phi, value) in resumed {
-        let inputs = [&[merge], &vec![graph.input(phi, ENTRY + 1); failures][..], &[value]].concat();
+        let inputs = [&[merge], &vec![graph.entry_value(phi); failures][..], &[value]].concat();
         let start = graph.add(Op::Phi(graph.ty(phi)), &inputs);
-        graph.set_input(phi, ENTRY + 1, start);
+        graph.set_entry_value(phi, start);
     }
     let trips = plan.length / 2 + 1;
     graph.update_loop(kernel.header, |info| info.trips = trips);

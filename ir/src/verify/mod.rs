@@ -9,13 +9,15 @@
 //! 6. while the graph has exit markers, every edge, value, memory state and dependency that leaves a loop passes
 //!    one, and afterwards that none is left.
 
+mod inputs;
+
 use std::fmt;
 use std::sync::Arc;
 
-use crate::earliest;
+use self::inputs::has_right_inputs;
 use crate::markers::{loops_left, unmarked_edges};
 use crate::{
-    Anchors, CallKind, Cfg, Edge, Graph, NodeId, NodeMap, Op, Type, floating_postorder, needed_after,
+    Anchors, Cfg, Edge, Graph, NodeId, NodeMap, Op, Type, earliest, floating_postorder, needed_after,
 };
 
 /// A broken rule.
@@ -51,13 +53,7 @@ pub fn verify(graph: &Graph) -> Verdict {
 
 /// The first two checks, which the analysis of control flow relies on.
 pub(crate) fn verify_shape(graph: &Graph) -> Result<Arc<Cfg>, VerifyError> {
-    let mut reached = NodeMap::new(graph, false);
-    let mut stack = vec![Graph::START];
-    while let Some(node) = stack.pop() {
-        if !std::mem::replace(&mut reached[node], true) {
-            stack.extend(graph.uses_of_kind(node, Edge::Control).map(|edge| edge.user));
-        }
-    }
+    let reached = graph.reachable_controls();
     for node in graph.nodes() {
         require(
             graph,
@@ -81,93 +77,6 @@ pub(crate) fn verify_shape(graph: &Graph) -> Result<Arc<Cfg>, VerifyError> {
         }
     }
     Ok(cfg)
-}
-
-fn has_right_inputs(graph: &Graph, node: NodeId) -> bool {
-    use Type::{Bool, F64, I64, State, V128};
-    let (op, inputs) = (graph.op(node), graph.inputs(node));
-    // The inputs other than dependencies, spelled as letters for the kinds other than data.
-    let (mut kinds, mut data) = (String::new(), Vec::new());
-    for (index, &input) in inputs.iter().enumerate() {
-        let (source, kind) = (graph.op(input), op.edge(index));
-        let fits = match kind {
-            Edge::Control | Edge::Owner => source.is_control(),
-            Edge::Dependency => source.is_control() && !source.ends_block(),
-            Edge::Memory => source.is_memory_state(),
-            Edge::Data => !matches!(source, Op::VirtualRef { .. }) || graph.ty(node) == State,
-        };
-        match kind {
-            _ if !fits => return false,
-            Edge::Control | Edge::Owner => kinds.push('c'),
-            Edge::Memory => kinds.push('m'),
-            Edge::Data => data.push(graph.ty(input)),
-            Edge::Dependency => {}
-        }
-    }
-    let is = |chains: &str, types: &[Type]| kinds == chains && data == types;
-    let source = |index: usize| graph.op(inputs[index]);
-    let is_word = |ty: &Type| matches!(ty, I64 | F64);
-    let is_frame = |&state: &NodeId| matches!(graph.op(state), Op::FrameState { .. });
-    if op.takes_state() && !inputs.last().is_some_and(|s| is_frame(s) || graph.op(*s) == Op::VirtualState) {
-        return false;
-    }
-    match op {
-        Op::Start => node == Graph::START,
-        Op::Branch(_) => is("c", &[Bool]),
-        Op::IfTrue | Op::IfFalse => is("c", &[]) && matches!(source(0), Op::Branch(_)),
-        Op::Merge => !inputs.is_empty(),
-        Op::Loop(_) => is("cc", &[]),
-        Op::LoopState => is("c", &[State]) && matches!(source(0), Op::Loop(_)),
-        Op::LoopExit => is("cc", &[]) && matches!(source(1), Op::Loop(_)),
-        Op::Anchor | Op::Alloc { .. } => is("c", &[]),
-        Op::Guard { .. } => is("c", &[Bool, State]),
-        Op::Store(access) => is("cm", &[I64, I64, access.width.ty()][usize::from(!access.indexed)..]),
-        Op::VectorLoad(access) => is("c", &[I64, I64]) && access.indexed,
-        Op::VectorStore(access) => is("cm", &[I64, I64, V128]) && access.indexed,
-        Op::Lanewise(op) => is("", op.operands()),
-        Op::Pack => is("", &[I64; 2]) || is("", &[F64; 2]),
-        Op::Lane { index, .. } => is("", &[V128]) && index < 2,
-        Op::Blend => is("", &[V128; 3]),
-        Op::Barrier => is("c", &[I64, I64, I64, Bool]),
-        Op::Call(call) => {
-            let words = &data[..data.len().saturating_sub(call.has_state.into())];
-            let convention = match call.kind {
-                CallKind::Native => words.len() == 7 && call.results <= 2,
-                CallKind::Runtime => (1..=7).contains(&words.len()) && call.results <= 2,
-                CallKind::Cold => (1..=7).contains(&words.len()) && call.results <= 1,
-            };
-            kinds == "cm" && convention && words.iter().all(|&ty| ty == I64)
-        }
-        Op::Safepoint { .. } => is("cm", &[State]),
-        Op::Deopt { .. } => is("c", &[State]),
-        Op::Return => is("c", &[I64; 2]),
-        Op::TailCall => is("c", &[I64; 7]),
-        Op::Phi(ty) => {
-            let per_edge = |join| graph.op(join).is_join() && graph.inputs(join).len() == inputs.len() - 1;
-            inputs.first().copied().is_some_and(per_edge)
-                && data.iter().all(|&input| input == ty && ty.is_value())
-        }
-        Op::LoopExitValue => is("c", &[graph.ty(node)]) && data[0].is_value() && source(0) == Op::LoopExit,
-        Op::LoopExitEffect => is("cm", &[]) && source(0) == Op::LoopExit,
-        Op::CallResult(index) => is("c", &[]) && matches!(source(0), Op::Call(call) if index < call.results),
-        Op::Undef(ty) => inputs.is_empty() && ty.is_value() && ty != V128,
-        Op::Param(index) => inputs.is_empty() && index < 6,
-        Op::Load(access) => is("m", &[I64, I64][usize::from(!access.indexed)..]),
-        Op::PureCall { .. } => is("", &[F64]) || is("", &[F64, F64]),
-        Op::Select => is("", &[Bool, graph.ty(node), graph.ty(node)]) && data[1].is_value(),
-        Op::FrameState { .. } => {
-            data[..data.len() - usize::from(inputs.last().is_some_and(is_frame))].iter().all(is_word)
-        }
-        Op::VirtualState => {
-            inputs.first().is_some_and(is_frame)
-                && (1..inputs.len()).all(|i| matches!(source(i), Op::VirtualObject { .. }))
-        }
-        Op::VirtualObject { .. } => {
-            (0..inputs.len()).all(|index| matches!(source(index), Op::VirtualField { .. }))
-        }
-        Op::VirtualField { .. } => data.len() == 1 && is_word(&data[0]),
-        _ => is("", op.signature().map_or(&[], |(operands, _)| operands)),
-    }
 }
 
 fn has_right_successors(graph: &Graph, node: NodeId) -> bool {
@@ -241,7 +150,7 @@ fn check_states(graph: &Graph, cfg: &Cfg) -> Verdict {
 fn check_markers(graph: &Graph, cfg: &Cfg, early: &Anchors) -> Verdict {
     for block in cfg.blocks() {
         let (head, controls) = (cfg.first(block), cfg.controls(block));
-        let marked = graph.has_exit_markers && matches!(graph.op(head), Op::IfTrue | Op::IfFalse);
+        let marked = graph.has_exit_markers && graph.op(head).is_arm();
         let mut wanted = marked.then(|| loops_left(graph, cfg, head)).into_iter().flatten();
         for &node in &controls[1..] {
             let exited = (graph.op(node) == Op::LoopExit).then(|| graph.input(node, 1));
