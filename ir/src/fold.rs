@@ -62,7 +62,7 @@ impl Graph {
     }
 
     /// The constant of a type with these bits.
-    pub fn constant(&mut self, ty: Type, bits: u64) -> NodeId {
+    pub(crate) fn constant(&mut self, ty: Type, bits: u64) -> NodeId {
         match ty {
             Type::F64 => self.intern(Op::Float(bits), &[]),
             Type::Bool => self.bool(bits != 0),

@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// Simplifies the graph, and gives it exactly the exit markers that its loops need.
-pub fn close_loops(graph: &mut Graph) {
+pub(crate) fn close_loops(graph: &mut Graph) {
     graph.has_exit_markers = true;
     simplify(graph);
     while graph.nodes().any(|node| matches!(graph.op(node), Op::Loop(_))) {
@@ -85,7 +85,7 @@ fn mark_edges(graph: &mut Graph, cfg: &Cfg) -> bool {
 
 /// Recomputes the memory chain from the control flow, adding phis and effect markers as needed. Loads keep the
 /// states that they have.
-pub fn thread_memory(graph: &mut Graph, cfg: &Cfg) {
+pub(crate) fn thread_memory(graph: &mut Graph, cfg: &Cfg) {
     let mut after = NodeMap::new(graph, Graph::START);
     for &node in &cfg.all_controls()[1..] {
         let (op, before) = (graph.op(node), after[graph.input(node, 0)]);

@@ -23,7 +23,7 @@ impl Groups {
     }
 
     /// Whether writing these groups can change memory of the class. Nothing changes immutable memory.
-    pub fn clobbers(self, alias: Alias) -> bool {
+    pub(crate) fn clobbers(self, alias: Alias) -> bool {
         alias.group != Alias::IMMUTABLE && self.contains(alias)
     }
 
@@ -110,7 +110,7 @@ pub struct Address {
 
 /// An address with every constant part summed up, so that equal places compare equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Place {
+pub(crate) struct Place {
     pub alias: Alias,
     pub root: NodeId,
     /// The variable part of the index.
@@ -121,14 +121,14 @@ pub struct Place {
 
 /// How two addresses relate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Overlap {
+pub(crate) enum Overlap {
     Same,
     Disjoint,
     Unknown,
 }
 
 impl Address {
-    pub fn place(self, graph: &Graph) -> Place {
+    pub(crate) fn place(self, graph: &Graph) -> Place {
         let bytes = self.access.width.bytes();
         let (root, displacement) = graph.split_constant(self.base);
         let (index, skipped) = match self.index {
@@ -145,7 +145,7 @@ impl Address {
     }
 
     /// Compares two addresses, taking each node that both use to have one value.
-    pub fn overlap(self, other: Address, graph: &Graph) -> Overlap {
+    pub(crate) fn overlap(self, other: Address, graph: &Graph) -> Overlap {
         if self.access.alias != other.access.alias {
             return Overlap::Disjoint;
         }
@@ -166,14 +166,14 @@ impl Address {
     }
 
     /// Whether the two are different fields, whatever their bases.
-    pub fn is_other_field(self, other: Address) -> bool {
+    pub(crate) fn is_other_field(self, other: Address) -> bool {
         self.index.is_none() && other.index.is_none() && self.access.offset != other.access.offset
     }
 }
 
 impl Graph {
     /// Whether one of two different nodes is an allocation that the other cannot point into.
-    pub fn are_distinct_objects(&self, a: NodeId, b: NodeId) -> bool {
+    pub(crate) fn are_distinct_objects(&self, a: NodeId, b: NodeId) -> bool {
         let is_known = |node| self.is_alloc(node) || matches!(self.op(node), Op::Param(_) | Op::Int(_));
         a != b && (self.is_alloc(a) && is_known(b) || self.is_alloc(b) && is_known(a))
     }
@@ -190,7 +190,7 @@ impl Graph {
     }
 
     /// Whether running the control node `writer` can change what is at `address`.
-    pub fn may_write(&self, writer: NodeId, address: Address) -> bool {
+    pub(crate) fn may_write(&self, writer: NodeId, address: Address) -> bool {
         match self.address(writer) {
             Some(stored) => stored.overlap(address, self) != Overlap::Disjoint,
             None => self.op(writer).effects().writes.clobbers(address.access.alias),
@@ -222,7 +222,7 @@ impl Graph {
     }
 
     /// Before `value` replaces a load, hands the load's dependencies on to the loads that read through it.
-    pub fn hand_on_dependencies(&mut self, load: NodeId, value: NodeId) {
+    pub(crate) fn hand_on_dependencies(&mut self, load: NodeId, value: NodeId) {
         let is_lost = |dependency: &&NodeId| !self.dependencies(value).contains(dependency);
         let lost: Nodes = self.dependencies(load).iter().filter(is_lost).copied().collect();
         if !lost.is_empty() {
@@ -232,19 +232,19 @@ impl Graph {
         }
     }
 
-    pub fn add_dependency(&mut self, node: NodeId, dependency: NodeId) {
+    pub(crate) fn add_dependency(&mut self, node: NodeId, dependency: NodeId) {
         if !self.dependencies(node).contains(&dependency) {
             self.push_input(node, dependency);
         }
     }
 
     /// The memory input of a load, store, call, safepoint or exit marker.
-    pub fn memory_input(&self, node: NodeId) -> NodeId {
+    pub(crate) fn memory_input(&self, node: NodeId) -> NodeId {
         self.input(node, usize::from(!matches!(self.op(node), Op::Load(_))))
     }
 
     /// The memory state that a control node defines, if it defines one.
-    pub fn memory_defined_at(&self, control: NodeId) -> Option<NodeId> {
+    pub(crate) fn memory_defined_at(&self, control: NodeId) -> Option<NodeId> {
         match self.op(control) {
             op if op.is_memory_state() => Some(control),
             Op::Merge | Op::Loop(_) | Op::LoopExit => {
@@ -255,7 +255,7 @@ impl Graph {
     }
 
     /// The memory state just after a control node. A join lacks a memory phi only if all its edges agree.
-    pub fn memory_after(&self, mut control: NodeId) -> NodeId {
+    pub(crate) fn memory_after(&self, mut control: NodeId) -> NodeId {
         loop {
             match self.memory_defined_at(control) {
                 Some(memory) => return memory,

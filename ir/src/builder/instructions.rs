@@ -126,7 +126,7 @@ impl Builder {
 
     arithmetic_methods! {
         add Add(a, b); sub Sub(a, b); mul Mul(a, b); and And(a, b); or Or(a, b); xor Xor(a, b);
-        shl Shl(a, b); shr_u ShrU(a, b); shr_s ShrS(a, b); mul_hi_u MulHiU(a, b);
+        shl Shl(a, b); shr_u ShrU(a, b); shr_s ShrS(a, b);
         fadd FAdd(a, b); fsub FSub(a, b); fmul FMul(a, b); fdiv FDiv(a, b);
         fneg FNeg(a); fabs FAbs(a); fsqrt FSqrt(a); ffloor FFloor(a); fceil FCeil(a);
         int_to_float IntToFloat(a); float_to_int FloatToInt(a); float_to_bits FloatToBits(a); bits_to_float BitsToFloat(a);

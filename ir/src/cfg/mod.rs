@@ -101,7 +101,7 @@ impl Index<LoopId> for Cfg {
 
 impl Cfg {
     /// Analyses a graph whose control nodes are all reachable.
-    pub fn new(graph: &Graph) -> Self {
+    pub(crate) fn new(graph: &Graph) -> Self {
         let mut cfg = Self::find_blocks(graph);
         cfg.find_dominators();
         cfg.find_loops(graph);
@@ -120,22 +120,22 @@ impl Cfg {
     }
 
     /// The loops that are worth copying or vectorizing: those without inner loops, unless they are cold.
-    pub fn hot_innermost_loops(&self) -> impl Iterator<Item = LoopId> {
+    pub(crate) fn hot_innermost_loops(&self) -> impl Iterator<Item = LoopId> {
         self.loops().filter(|&id| self[id].is_innermost && !self[self[id].header].cold)
     }
 
     /// The control nodes of a loop, with those of its inner loops.
-    pub fn loop_controls(&self, id: LoopId) -> impl Iterator<Item = NodeId> {
+    pub(crate) fn loop_controls(&self, id: LoopId) -> impl Iterator<Item = NodeId> {
         self[id].blocks.iter().flat_map(|&block| self.controls(block)).copied()
     }
 
     /// How often the block of a control node runs for each call.
-    pub fn frequency_of(&self, control: NodeId) -> f64 {
+    pub(crate) fn frequency_of(&self, control: NodeId) -> f64 {
         self[self.block_of(control)].frequency
     }
 
     /// Every control node, block after block.
-    pub fn all_controls(&self) -> &[NodeId] {
+    pub(crate) fn all_controls(&self) -> &[NodeId] {
         &self.controls
     }
 
@@ -156,7 +156,7 @@ impl Cfg {
     }
 
     /// Whether the node is a control node that `Start` reached.
-    pub fn knows(&self, node: NodeId) -> bool {
+    pub(crate) fn knows(&self, node: NodeId) -> bool {
         self.positions[node].1 != UNREACHED
     }
 
@@ -165,7 +165,7 @@ impl Cfg {
     }
 
     /// The index of a control node in [`Cfg::all_controls`]. A dominator's is smaller.
-    pub fn order(&self, control: NodeId) -> usize {
+    pub(crate) fn order(&self, control: NodeId) -> usize {
         self.positions[control].1 as usize
     }
 
@@ -175,7 +175,7 @@ impl Cfg {
     }
 
     /// The same for two control nodes.
-    pub fn dominates(&self, a: NodeId, b: NodeId) -> bool {
+    pub(crate) fn dominates(&self, a: NodeId, b: NodeId) -> bool {
         self.order(a) <= self.order(b) && self.block_dominates(self.block_of(a), self.block_of(b))
     }
 
@@ -188,14 +188,14 @@ impl Cfg {
     }
 
     /// The blocks in a preorder of the dominator tree.
-    pub fn dominator_preorder(&self) -> Vec<BlockId> {
+    pub(crate) fn dominator_preorder(&self) -> Vec<BlockId> {
         let mut order = vec![BlockId::ENTRY; self.blocks.len()];
         self.blocks().for_each(|block| order[self[block].subtree.start as usize] = block);
         order
     }
 
     /// The innermost loop of a control node. An arm that leaves a loop is inside it until its `LoopExit`.
-    pub fn loop_of(&self, graph: &Graph, control: NodeId) -> Option<LoopId> {
+    pub(crate) fn loop_of(&self, graph: &Graph, control: NodeId) -> Option<LoopId> {
         match self.controls.get(self.order(control).wrapping_add(1)) {
             Some(&next) if matches!(graph.op(next), Op::LoopExit) && graph.is_live(next) => {
                 self[self.block_of(graph.input(next, 1))].in_loop
@@ -213,14 +213,14 @@ impl Cfg {
     }
 
     /// The innermost loop that encloses both.
-    pub fn common_loop(&self, mut a: Option<LoopId>, mut b: Option<LoopId>) -> Option<LoopId> {
+    pub(crate) fn common_loop(&self, mut a: Option<LoopId>, mut b: Option<LoopId>) -> Option<LoopId> {
         while a != b {
             (a, b) = (a.max(b).and_then(|id| self[id].parent), a.min(b));
         }
         a
     }
 
-    pub fn loop_contains(&self, id: LoopId, block: BlockId) -> bool {
+    pub(crate) fn loop_contains(&self, id: LoopId, block: BlockId) -> bool {
         self.encloses(Some(id), self[block].in_loop)
     }
 }

@@ -78,21 +78,21 @@ pub(super) struct Heap<'w> {
 }
 
 impl<'w> Heap<'w> {
-    pub fn new(world: &'w World) -> Self {
+    pub(super) fn new(world: &'w World) -> Self {
         Self { world, written: BTreeMap::new(), sizes: Vec::new(), epochs: [0; Groups::COUNT] }
     }
 
-    pub fn allocate(&mut self, size: u32) -> u64 {
+    pub(super) fn allocate(&mut self, size: u32) -> u64 {
         self.sizes.push(size);
         FRESH + (self.sizes.len() as u64 - 1) * SPACING
     }
 
     /// The address that stands for a virtual object in a snapshot.
-    pub fn virtual_address(object: u32) -> u64 {
+    pub(super) fn virtual_address(object: u32) -> u64 {
         VIRTUAL + u64::from(object) * SPACING
     }
 
-    pub fn load(&self, address: u64, access: Access) -> Result<Bits, &'static str> {
+    pub(super) fn load(&self, address: u64, access: Access) -> Result<Bits, &'static str> {
         self.check(address, access)?;
         Ok(match self.written.get(&(address, access.alias)) {
             Some(&(_, bits)) => bits,
@@ -101,7 +101,7 @@ impl<'w> Heap<'w> {
         })
     }
 
-    pub fn store(&mut self, address: u64, access: Access, bits: Bits) -> Result<(), &'static str> {
+    pub(super) fn store(&mut self, address: u64, access: Access, bits: Bits) -> Result<(), &'static str> {
         self.check(address, access)?;
         let mask = u64::MAX >> (64 - 8 * access.width.bytes());
         self.written.insert((address, access.alias), (access, bits.map(|bits| bits & mask)));
@@ -109,7 +109,7 @@ impl<'w> Heap<'w> {
     }
 
     /// Does what call number `call` might: changes the groups in the world, and the numbers in its arguments.
-    pub fn scramble(&mut self, groups: Groups, call: u64, arguments: &[Bits]) {
+    pub(super) fn scramble(&mut self, groups: Groups, call: u64, arguments: &[Bits]) {
         for group in (1..Groups::COUNT).filter(|&group| groups.0 >> group & 1 != 0) {
             self.epochs[group] = call;
         }
@@ -123,7 +123,7 @@ impl<'w> Heap<'w> {
     }
 
     /// Shows `values` and the groups `visible`. `virtual_cells` holds the fields of virtual objects by address.
-    pub fn snapshot(
+    pub(super) fn snapshot(
         &self,
         values: &[Bits],
         virtual_cells: &BTreeMap<u64, Bits>,

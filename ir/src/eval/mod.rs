@@ -46,7 +46,7 @@ pub struct Run {
 
 impl Run {
     /// Whether the run came to a proper end.
-    pub fn is_defined(&self) -> bool {
+    pub(crate) fn is_defined(&self) -> bool {
         !matches!(self.end, End::OutOfFuel | End::Fault(_))
     }
 

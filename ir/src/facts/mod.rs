@@ -56,7 +56,7 @@ fn subject_of(graph: &Graph, node: NodeId) -> (NodeId, i64) {
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(graph: &Graph, cfg: &'a Cfg) -> Self {
+    pub(crate) fn new(graph: &Graph, cfg: &'a Cfg) -> Self {
         Self {
             cfg,
             comparisons: Vec::new(),
@@ -71,7 +71,7 @@ impl<'a> Facts<'a> {
     }
 
     /// Moves to the start of the next block of [`Cfg::dominator_preorder`].
-    pub fn enter(&mut self, block: BlockId) {
+    pub(crate) fn enter(&mut self, block: BlockId) {
         while let Some((_, comparisons, valued)) =
             self.scopes.pop_if(|scope| scope.0 != self.cfg[block].dominator)
         {
@@ -84,7 +84,7 @@ impl<'a> Facts<'a> {
     }
 
     /// Moves past a control node.
-    pub fn pass(&mut self, graph: &Graph, control: NodeId) {
+    pub(crate) fn pass(&mut self, graph: &Graph, control: NodeId) {
         if let Some((condition, holds)) = graph.tested_by(control) {
             self.assume(graph, condition, holds, control);
         } else if let Op::Loop(_) = graph.op(control) {
@@ -146,18 +146,18 @@ impl<'a> Facts<'a> {
     }
 
     /// The constant that an integer was found equal to.
-    pub fn constant(&self, graph: &Graph, node: NodeId) -> Option<i64> {
+    pub(crate) fn constant(&self, graph: &Graph, node: NodeId) -> Option<i64> {
         self.values[unmarked(graph, node)].filter(|_| graph.ty(node) == Type::I64).map(|(value, _)| value)
     }
 
     /// Whether a condition is sure to hold or to fail here.
-    pub fn decide(&mut self, graph: &Graph, condition: NodeId) -> Option<bool> {
+    pub(crate) fn decide(&mut self, graph: &Graph, condition: NodeId) -> Option<bool> {
         (self.steps, self.provers) = (STEPS, Nodes::new());
         self.truth(graph, condition)
     }
 
     /// The values that an integer can have here.
-    pub fn range(&mut self, graph: &Graph, node: NodeId) -> Range {
+    pub(crate) fn range(&mut self, graph: &Graph, node: NodeId) -> Range {
         (self.steps, self.provers) = (STEPS, Nodes::new());
         self.bounds(graph, node, true)
     }

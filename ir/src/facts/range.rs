@@ -12,18 +12,18 @@ pub(crate) struct Range {
 }
 
 impl Range {
-    pub const FULL: Self = Self { min: i64::MIN, max: i64::MAX };
+    pub(crate) const FULL: Self = Self { min: i64::MIN, max: i64::MAX };
 
-    pub fn exactly(value: i64) -> Self {
+    pub(crate) fn exactly(value: i64) -> Self {
         Self { min: value, max: value }
     }
 
-    pub fn up_to(max: i64) -> Self {
+    pub(crate) fn up_to(max: i64) -> Self {
         Self { min: 0, max }
     }
 
     /// What an integer load of this width can give.
-    pub fn of_width(width: Width) -> Self {
+    pub(crate) fn of_width(width: Width) -> Self {
         if width.bytes() < 8 { Self::up_to((1 << (8 * width.bytes())) - 1) } else { Self::FULL }
     }
 
@@ -41,31 +41,31 @@ impl Range {
         Self::spanning(&corners.map(|(a, b)| op(a.into(), b.into())))
     }
 
-    pub fn constant(self) -> Option<i64> {
+    pub(crate) fn constant(self) -> Option<i64> {
         (self.min == self.max).then_some(self.min)
     }
 
-    pub fn is_natural(self) -> bool {
+    pub(crate) fn is_natural(self) -> bool {
         self.min >= 0
     }
 
-    pub fn union(self, other: Self) -> Self {
+    pub(crate) fn union(self, other: Self) -> Self {
         Self { min: self.min.min(other.min), max: self.max.max(other.max) }
     }
 
     /// Disjoint ranges arise only in code that never runs, where any answer will do.
-    pub fn intersect(self, other: Self) -> Self {
+    pub(crate) fn intersect(self, other: Self) -> Self {
         Some(Self { min: self.min.max(other.min), max: self.max.min(other.max) })
             .filter(|r| r.min <= r.max)
             .unwrap_or(self)
     }
 
-    pub fn plus(self, constant: i64) -> Self {
+    pub(crate) fn plus(self, constant: i64) -> Self {
         self.apply(Op::Add, Self::exactly(constant))
     }
 
     /// The range of `self op other`.
-    pub fn apply(self, op: Op, other: Self) -> Self {
+    pub(crate) fn apply(self, op: Op, other: Self) -> Self {
         let count = other.constant().filter(|count| (0..64).contains(count));
         let all_bits =
             || Self::up_to(i64::MAX >> (self.max | other.max | 1).leading_zeros().saturating_sub(1));
@@ -91,7 +91,7 @@ impl Range {
     }
 
     /// The orderings that a member of `self` can have with one of `other`.
-    pub fn orderings(self, other: Self) -> Orderings {
+    pub(crate) fn orderings(self, other: Self) -> Orderings {
         let when = |holds: bool, bits: u8| if holds { bits } else { 0 };
         let (less, greater) = (self.min < other.max, self.max > other.min);
         let (both_natural, both_negative) = (self.max >= 0 && other.max >= 0, self.min < 0 && other.min < 0);
@@ -106,7 +106,7 @@ impl Range {
     }
 
     /// What is left of `self`, given that it is in one of the orderings with a member of `other`.
-    pub fn constrain(self, orderings: Orderings, other: Self) -> Self {
+    pub(crate) fn constrain(self, orderings: Orderings, other: Self) -> Self {
         let gap = i64::from(orderings.0 & Orderings::EQUAL == 0);
         let (at_most, at_least) = (other.max.saturating_sub(gap), other.min.saturating_add(gap));
         let implies = |op| orderings.implies(Orderings::of(op));
@@ -141,10 +141,10 @@ impl Orderings {
     const EQUAL: u8 = 4;
     const GREATER_BELOW: u8 = 8;
     const GREATER_ABOVE: u8 = 16;
-    pub const ANY: Self = Self(31);
+    pub(crate) const ANY: Self = Self(31);
 
     /// Those in which an integer comparison holds.
-    pub fn of(op: Op) -> Self {
+    pub(crate) fn of(op: Op) -> Self {
         Self(match op {
             Op::Eq => Self::EQUAL,
             Op::Ne => Self::ANY.0 ^ Self::EQUAL,
@@ -157,21 +157,21 @@ impl Orderings {
     }
 
     /// Those in which a comparison gives this answer.
-    pub fn given(op: Op, holds: bool) -> Self {
+    pub(crate) fn given(op: Op, holds: bool) -> Self {
         if holds { Self::of(op) } else { Self(Self::of(op).0 ^ Self::ANY.0) }
     }
 
     /// The same with the operands swapped.
-    pub fn reverse(self) -> Self {
+    pub(crate) fn reverse(self) -> Self {
         Self(self.0.reverse_bits() >> 3)
     }
 
-    pub fn implies(self, other: Self) -> bool {
+    pub(crate) fn implies(self, other: Self) -> bool {
         self & other == self
     }
 
     /// The answer that a comparison gives in all of these orderings, if they agree.
-    pub fn decide(self, op: Op) -> Option<bool> {
+    pub(crate) fn decide(self, op: Op) -> Option<bool> {
         [true, false].into_iter().find(|&holds| self.implies(Self::given(op, holds)))
     }
 }

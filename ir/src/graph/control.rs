@@ -9,13 +9,13 @@ impl Graph {
     }
 
     /// The `IfTrue` and `IfFalse` of a branch.
-    pub fn arms(&self, branch: NodeId) -> [NodeId; 2] {
+    pub(crate) fn arms(&self, branch: NodeId) -> [NodeId; 2] {
         [Op::IfTrue, Op::IfFalse]
             .map(|arm| self.users(branch).find(|&user| self.op(user) == arm).expect("a branch has both arms"))
     }
 
     /// The arm that a branch takes when its condition has this value.
-    pub fn arm(&self, branch: NodeId, holds: bool) -> NodeId {
+    pub(crate) fn arm(&self, branch: NodeId, holds: bool) -> NodeId {
         self.arms(branch)[usize::from(!holds)]
     }
 
@@ -30,7 +30,7 @@ impl Graph {
     }
 
     /// The condition that holds or fails after a guard or a branch arm.
-    pub fn tested_by(&self, control: NodeId) -> Option<(NodeId, bool)> {
+    pub(crate) fn tested_by(&self, control: NodeId) -> Option<(NodeId, bool)> {
         match self.op(control) {
             Op::Guard { .. } => Some((self.input(control, 1), true)),
             op @ (Op::IfTrue | Op::IfFalse) => {
@@ -41,7 +41,7 @@ impl Graph {
     }
 
     /// Marks the control nodes that `Start` leads to. Unlike [`Graph::cfg`], it takes a graph in any shape.
-    pub fn reachable_controls(&self) -> NodeMap<bool> {
+    pub(crate) fn reachable_controls(&self) -> NodeMap<bool> {
         let mut reached = NodeMap::new(self, false);
         let mut stack = vec![Graph::START];
         while let Some(node) = stack.pop() {
@@ -53,17 +53,17 @@ impl Graph {
     }
 
     /// The `LoopExit`s of a loop.
-    pub fn loop_exits(&self, header: NodeId) -> impl Iterator<Item = NodeId> + '_ {
+    pub(crate) fn loop_exits(&self, header: NodeId) -> impl Iterator<Item = NodeId> + '_ {
         self.uses_of_kind(header, Edge::Owner).filter(|edge| edge.index() == 1).map(|edge| edge.user)
     }
 
     /// The `LoopState` of a loop, if it has one.
-    pub fn loop_state(&self, header: NodeId) -> Option<NodeId> {
+    pub(crate) fn loop_state(&self, header: NodeId) -> Option<NodeId> {
         self.successor(header).map(|edge| edge.user).filter(|&next| self.op(next) == Op::LoopState)
     }
 
     /// Adds a branch after `control`, and returns its true and false arms. The caller gives them successors.
-    pub fn add_branch(
+    pub(crate) fn add_branch(
         &mut self,
         control: NodeId,
         condition: NodeId,
@@ -75,7 +75,7 @@ impl Graph {
 
     /// Puts a new control node on the edge after `control`, which becomes its first input. If it writes memory,
     /// the caller threads that.
-    pub fn insert_after(&mut self, control: NodeId, op: Op, other_inputs: &[NodeId]) -> NodeId {
+    pub(crate) fn insert_after(&mut self, control: NodeId, op: Op, other_inputs: &[NodeId]) -> NodeId {
         let next = self.successor(control).expect("only a terminator has no successor");
         let inputs: Nodes = std::iter::once(control).chain(other_inputs.iter().copied()).collect();
         let node = self.add(op, &inputs);
@@ -98,7 +98,7 @@ impl Graph {
 
     /// Takes a control node with one predecessor, and no value in use, out of the control and memory chains.
     /// What depended on it stays pinned to its place.
-    pub fn remove_control(&mut self, node: NodeId) {
+    pub(crate) fn remove_control(&mut self, node: NodeId) {
         self.pin_dependents(node);
         if self.op(node).is_memory_state() {
             self.redirect(node, Edge::Memory, self.memory_input(node));
@@ -107,7 +107,7 @@ impl Graph {
     }
 
     /// Makes what depends on a control node depend on an `Anchor` after it instead.
-    pub fn pin_dependents(&mut self, control: NodeId) {
+    pub(crate) fn pin_dependents(&mut self, control: NodeId) {
         if self.uses_of_kind(control, Edge::Dependency).next().is_none() {
             return;
         }
@@ -123,7 +123,7 @@ impl Graph {
     }
 
     /// Removes an edge into a join, with its phi inputs. The last edge takes its index.
-    pub fn remove_predecessor(&mut self, join: NodeId, index: usize) {
+    pub(crate) fn remove_predecessor(&mut self, join: NodeId, index: usize) {
         for phi in self.pinned(join).collect::<Nodes>() {
             self.swap_remove_input(phi, index + 1);
         }

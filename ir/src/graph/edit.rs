@@ -25,7 +25,7 @@ impl Graph {
     }
 
     /// Adds a node whose inputs are pushed later, as a cycle requires.
-    pub fn add_unconnected(&mut self, op: Op, ty: Type) -> NodeId {
+    pub(crate) fn add_unconnected(&mut self, op: Op, ty: Type) -> NodeId {
         let node = NodeId::new(self.nodes.len() as u32);
         let (inputs, use_slots, uses) = Default::default();
         let (origin, replacement) = (self.origin, node);
@@ -44,7 +44,7 @@ impl Graph {
     }
 
     /// Changes the operation to another of the same type, whose inputs are of the same kinds.
-    pub fn set_op(&mut self, node: NodeId, op: Op) {
+    pub(crate) fn set_op(&mut self, node: NodeId, op: Op) {
         debug_assert!((0..self.inputs(node).len()).all(|index| op.edge(index) == self.op(node).edge(index)));
         self.touch(node);
         if !self.is_floating(node) {
@@ -58,7 +58,7 @@ impl Graph {
         self.summaries[node.index()].ty = ty;
     }
 
-    pub fn set_input(&mut self, node: NodeId, index: usize, input: NodeId) {
+    pub(crate) fn set_input(&mut self, node: NodeId, index: usize, input: NodeId) {
         if self.input(node, index) != input {
             self.touch(node);
             self.redirections += 1;
@@ -69,24 +69,24 @@ impl Graph {
         }
     }
 
-    pub fn push_input(&mut self, node: NodeId, input: NodeId) {
+    pub(crate) fn push_input(&mut self, node: NodeId, input: NodeId) {
         self.touch(node);
         self.link(node, input);
     }
 
     /// Removes an input and moves the last one into its place.
-    pub fn swap_remove_input(&mut self, node: NodeId, index: usize) {
+    pub(crate) fn swap_remove_input(&mut self, node: NodeId, index: usize) {
         self.set_input(node, index, self.last_input(node));
         self.truncate_inputs(node, self.inputs(node).len() - 1);
     }
 
-    pub fn set_inputs(&mut self, node: NodeId, inputs: &[NodeId]) {
+    pub(crate) fn set_inputs(&mut self, node: NodeId, inputs: &[NodeId]) {
         self.truncate_inputs(node, 0);
         inputs.iter().for_each(|&input| self.link(node, input));
     }
 
     /// Points every use of `old` at `new`, and removes `old`.
-    pub fn replace(&mut self, old: NodeId, new: NodeId) {
+    pub(crate) fn replace(&mut self, old: NodeId, new: NodeId) {
         assert_ne!(old, new, "a node cannot replace itself");
         while let Some(&edge) = self.uses(old).last() {
             self.set_input(edge.user, edge.index(), new);
@@ -96,7 +96,7 @@ impl Graph {
     }
 
     /// Points the uses of `old` that are of one kind at `new`, except those by `new` itself, unless that is a phi.
-    pub fn redirect(&mut self, old: NodeId, kind: Edge, new: NodeId) {
+    pub(crate) fn redirect(&mut self, old: NodeId, kind: Edge, new: NodeId) {
         let moves = |edge: &Use| edge.user != new || matches!(self.op(new), Op::Phi(_));
         let edges: SmallVec<[Use; 8]> = self.uses_of_kind(old, kind).filter(moves).collect();
         for edge in edges {
@@ -105,7 +105,7 @@ impl Graph {
     }
 
     /// Removes a node. The caller removes or redirects whatever still uses it.
-    pub fn kill(&mut self, node: NodeId) {
+    pub(crate) fn kill(&mut self, node: NodeId) {
         if std::mem::replace(&mut self.summaries[node.index()].live, false) {
             // A join without phis may be the end of an empty diamond.
             if let (Op::Phi(_), Some(&join)) = (self.op(node), self.inputs(node).first()) {

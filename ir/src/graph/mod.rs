@@ -4,7 +4,7 @@
 //! - An id is never reused, so side tables stay valid while nodes are added.
 //! - Control nodes live as long as `Start` reaches them, so a loop that never exits needs no further edge.
 //! - Memory phis and `LoopExitEffect`s live as long as their owner, so every point has a memory state.
-//! - Every edit queues the nodes that it affects. Only [`simplify`](crate::simplify) drops nodes for being unused.
+//! - Every edit queues the nodes that it affects. Only `simplify` drops nodes for being unused.
 
 mod control;
 mod edit;
@@ -111,7 +111,7 @@ impl Graph {
     }
 
     /// A bound on [`NodeId::index`].
-    pub fn id_limit(&self) -> usize {
+    pub(crate) fn id_limit(&self) -> usize {
         self.nodes.len()
     }
 
@@ -125,15 +125,15 @@ impl Graph {
         self.nodes().filter(|&node| test(self.op(node))).collect()
     }
 
-    pub fn is_live(&self, node: NodeId) -> bool {
+    pub(crate) fn is_live(&self, node: NodeId) -> bool {
         self.summaries[node.index()].live
     }
 
-    pub fn is_floating(&self, node: NodeId) -> bool {
+    pub(crate) fn is_floating(&self, node: NodeId) -> bool {
         self.summaries[node.index()].floating
     }
 
-    pub fn is_alloc(&self, node: NodeId) -> bool {
+    pub(crate) fn is_alloc(&self, node: NodeId) -> bool {
         matches!(self.op(node), Op::Alloc { .. })
     }
 
@@ -156,7 +156,7 @@ impl Graph {
     }
 
     /// Makes new nodes inherit their origin from `node`.
-    pub fn inherit_origin(&mut self, node: NodeId) {
+    pub(crate) fn inherit_origin(&mut self, node: NodeId) {
         self.origin = self.origin(node);
     }
 
@@ -174,13 +174,13 @@ impl Graph {
     }
 
     /// The inputs before the dependencies.
-    pub fn operands(&self, node: NodeId) -> &[NodeId] {
+    pub(crate) fn operands(&self, node: NodeId) -> &[NodeId] {
         let inputs = self.inputs(node);
         &inputs[..self.op(node).first_dependency().unwrap_or(inputs.len())]
     }
 
     /// The control nodes that make a load or division safe.
-    pub fn dependencies(&self, node: NodeId) -> &[NodeId] {
+    pub(crate) fn dependencies(&self, node: NodeId) -> &[NodeId] {
         self.op(node).first_dependency().map_or(&[], |first| &self.inputs(node)[first..])
     }
 
@@ -200,7 +200,7 @@ impl Graph {
     }
 
     /// The edges of one kind out of the node.
-    pub fn uses_of_kind(&self, node: NodeId, kind: Edge) -> impl Iterator<Item = Use> + '_ {
+    pub(crate) fn uses_of_kind(&self, node: NodeId, kind: Edge) -> impl Iterator<Item = Use> + '_ {
         self.uses(node).iter().copied().filter(move |edge| edge.is(kind))
     }
 
@@ -227,7 +227,7 @@ impl Graph {
     }
 
     /// The node that stands for `node` after any number of replacements.
-    pub fn resolve(&self, mut node: NodeId) -> NodeId {
+    pub(crate) fn resolve(&self, mut node: NodeId) -> NodeId {
         while self.nodes[node.index()].replacement != node {
             node = self.nodes[node.index()].replacement;
         }

@@ -13,11 +13,11 @@ impl Graph {
         self.intern(Op::Int(value), &[])
     }
 
-    pub fn float(&mut self, value: f64) -> NodeId {
+    pub(crate) fn float(&mut self, value: f64) -> NodeId {
         self.intern(Op::Float(value.to_bits()), &[])
     }
 
-    pub fn bool(&mut self, value: bool) -> NodeId {
+    pub(crate) fn bool(&mut self, value: bool) -> NodeId {
         self.intern(Op::Bool(value), &[])
     }
 
@@ -32,7 +32,7 @@ impl Graph {
     }
 
     /// The value-numbered node with this operation and these inputs.
-    pub fn find(&self, op: Op, inputs: &[NodeId]) -> Option<NodeId> {
+    pub(crate) fn find(&self, op: Op, inputs: &[NodeId]) -> Option<NodeId> {
         self.lookup(hash_of(op, inputs), op, inputs)
     }
 

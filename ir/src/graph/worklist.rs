@@ -4,7 +4,7 @@ use crate::{Graph, NodeId};
 
 impl Graph {
     /// Asks the next [`crate::simplify`] to look at the node.
-    pub fn enqueue(&mut self, node: NodeId) {
+    pub(crate) fn enqueue(&mut self, node: NodeId) {
         if self.is_live(node) && !std::mem::replace(&mut self.summaries[node.index()].queued, true) {
             self.worklist.push_back(node);
         }

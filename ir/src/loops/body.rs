@@ -25,7 +25,7 @@ pub(crate) struct Body {
 }
 
 impl Body {
-    pub fn new(graph: &Graph, header: NodeId) -> Self {
+    pub(crate) fn new(graph: &Graph, header: NodeId) -> Self {
         let is_exit = |node| graph.op(node) == Op::LoopExit && graph.input(node, 1) == header;
         let mut members = HashSet::from_iter([header]);
         let (mut nodes, mut next) = (vec![header], 0);
@@ -41,16 +41,16 @@ impl Body {
         Self { header, nodes, exits: graph.loop_exits(header).collect(), members }
     }
 
-    pub fn contains(&self, node: NodeId) -> bool {
+    pub(crate) fn contains(&self, node: NodeId) -> bool {
         self.members.contains(&node)
     }
 
-    pub fn info(&self, graph: &Graph) -> LoopInfo {
+    pub(crate) fn info(&self, graph: &Graph) -> LoopInfo {
         graph.loop_info(self.header)
     }
 
     /// Roughly the machine instructions that a copy adds. Whatever has a frame state also has an exit.
-    pub fn cost(&self, graph: &Graph) -> usize {
+    pub(crate) fn cost(&self, graph: &Graph) -> usize {
         let cost = |&node: &NodeId| match graph.op(node) {
             Op::Guard { .. } | Op::Deopt { .. } => 4,
             Op::Call(_) | Op::Safepoint { .. } | Op::Alloc { .. } | Op::Barrier => 8,
@@ -61,13 +61,13 @@ impl Body {
     }
 
     /// Whether it has no inner loop, call or allocation, so that its trip count bounds its time and memory.
-    pub fn is_leaf(&self, graph: &Graph) -> bool {
+    pub(crate) fn is_leaf(&self, graph: &Graph) -> bool {
         let open_ended = |op| matches!(op, Op::Loop(_) | Op::Call(_) | Op::Alloc { .. });
         !self.nodes[1..].iter().any(|&node| open_ended(graph.op(node)))
     }
 
     /// Removes the polls. The caller knows that the loop ends soon.
-    pub fn remove_safepoints(&self, graph: &mut Graph) -> bool {
+    pub(crate) fn remove_safepoints(&self, graph: &mut Graph) -> bool {
         let is_poll = |node: &NodeId| graph.is_live(*node) && matches!(graph.op(*node), Op::Safepoint { .. });
         let polls: Vec<NodeId> = self.nodes.iter().copied().filter(is_poll).collect();
         polls.iter().for_each(|&poll| graph.remove_control(poll));

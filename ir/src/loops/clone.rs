@@ -24,7 +24,7 @@ pub(crate) struct LoopCopy {
 
 impl LoopCopy {
     /// The copy of a node of the loop. Any other node is its own.
-    pub fn twin(&self, node: NodeId) -> NodeId {
+    pub(crate) fn twin(&self, node: NodeId) -> NodeId {
         self.twins.get(&node).copied().unwrap_or(node)
     }
 }

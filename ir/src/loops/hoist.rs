@@ -33,7 +33,7 @@ pub(crate) struct Preheader {
 
 impl Preheader {
     /// Tests become guards with the state at the loop's entry. `state` is that of its `LoopState`.
-    pub fn deoptimizing(graph: &mut Graph, body: &Body, state: NodeId) -> Self {
+    pub(crate) fn deoptimizing(graph: &mut Graph, body: &Body, state: NodeId) -> Self {
         let mut entry = Substitution::on_edge(graph, body.header, ENTRY);
         entry.insert(body.header, graph.append_to_edge(body.header, ENTRY, Op::Anchor, &[]));
         let state = entry.apply(graph, state, |node| body.contains(node));
@@ -42,14 +42,14 @@ impl Preheader {
     }
 
     /// Tests become branches to `fallback`, a fresh copy of the loop.
-    pub fn falling_back(graph: &mut Graph, header: NodeId, fallback: NodeId) -> Self {
+    pub(crate) fn falling_back(graph: &mut Graph, header: NodeId, fallback: NodeId) -> Self {
         let merge = graph.add(Op::Merge, &[]);
         graph.set_input(fallback, ENTRY, merge);
         Self { header, failure: Failure::Fallback(merge), tested: HashMap::default() }
     }
 
     /// Lets the loop run only if the condition holds. Returns the dependency that stands for that.
-    pub fn require(&mut self, graph: &mut Graph, condition: NodeId) -> NodeId {
+    pub(crate) fn require(&mut self, graph: &mut Graph, condition: NodeId) -> NodeId {
         self.require_for(graph, condition, None)
     }
 
@@ -75,7 +75,7 @@ impl Preheader {
     }
 
     /// Requires what the count assumes, and returns the number of back edges.
-    pub fn count(&mut self, graph: &mut Graph, count: &TripCount) -> Polynomial {
+    pub(crate) fn count(&mut self, graph: &mut Graph, count: &TripCount) -> Polynomial {
         let assume = |(a, b): &(Polynomial, Polynomial)| {
             let condition = compare(graph, Op::Le, a, b);
             self.require(graph, condition)
@@ -108,7 +108,7 @@ impl fmt::Display for Hoisted {
 
 impl Plan<'_> {
     /// Writes the tests into the preheader, and gives each check that they cover a constant condition.
-    pub fn apply(mut self, graph: &mut Graph, preheader: &mut Preheader) -> Hoisted {
+    pub(crate) fn apply(mut self, graph: &mut Graph, preheader: &mut Preheader) -> Hoisted {
         let mut hoisted = Hoisted::default();
         self.invariance.release_loads(graph);
         // The phis that turn out to be constants. The sweeps still name them, so they are replaced last.

@@ -15,7 +15,7 @@ pub(crate) struct Affine {
 }
 
 impl Affine {
-    pub fn of(graph: &Graph, invariance: &mut Invariance, node: NodeId) -> Option<Self> {
+    pub(crate) fn of(graph: &Graph, invariance: &mut Invariance, node: NodeId) -> Option<Self> {
         let header = invariance.body.header;
         let value = expand(graph, invariance, node, &mut { MAX_OPERATIONS })?;
         let mut affine = Self { start: value.constant.into(), ..Self::default() };
@@ -35,7 +35,7 @@ impl Affine {
         Some(affine)
     }
 
-    pub fn is_invariant(&self) -> bool {
+    pub(crate) fn is_invariant(&self) -> bool {
         self.step.is(0)
     }
 }
@@ -72,7 +72,7 @@ pub(crate) enum Order {
 }
 
 impl Order {
-    pub fn op(self) -> Op {
+    pub(super) fn op(self) -> Op {
         match self {
             Order::Below { signed: true, strict: true } => Op::Lt,
             Order::Below { signed: true, strict: false } => Op::Le,
@@ -91,7 +91,7 @@ pub(crate) struct Relation {
 }
 
 impl Relation {
-    pub fn of(graph: &Graph, invariance: &mut Invariance, check: &Check) -> Option<Self> {
+    pub(super) fn of(graph: &Graph, invariance: &mut Invariance, check: &Check) -> Option<Self> {
         let (condition, holds) = check.plain_condition(graph);
         let below = |signed, strict| Order::Below { signed, strict: strict == holds };
         let order = match graph.op(condition) {
@@ -125,7 +125,7 @@ pub(crate) struct TripCount {
 }
 
 impl TripCount {
-    pub fn of(graph: &Graph, invariance: &mut Invariance, test: Check) -> Option<Self> {
+    pub(crate) fn of(graph: &Graph, invariance: &mut Invariance, test: Check) -> Option<Self> {
         let Relation { low, order, high } = Relation::of(graph, invariance, &test)?;
         let (rise, fall) = (low.step, -&high.step);
         let (gap, speed) = (high.start.clone() - &low.start, rise.clone() + &fall);
@@ -158,7 +158,7 @@ impl TripCount {
     }
 
     /// The bound, if it is known and assumes nothing that is not.
-    pub fn constant(&self) -> Option<u64> {
+    pub(crate) fn constant(&self) -> Option<u64> {
         let holds = |(a, b): &(Polynomial, Polynomial)| Some(a.as_constant()? <= b.as_constant()?);
         let (distance, speed) = (self.distance.as_constant()?, self.speed.as_constant()?);
         self.assumptions.iter().all(|pair| holds(pair) == Some(true)).then(|| distance as u64 / speed as u64)

@@ -16,7 +16,7 @@ pub(crate) struct Invariance<'b> {
 }
 
 impl<'b> Invariance<'b> {
-    pub fn new(graph: &Graph, body: &'b Body) -> Self {
+    pub(crate) fn new(graph: &Graph, body: &'b Body) -> Self {
         let (mut stores, mut clobbered) = (HashMap::<_, Vec<_>>::default(), Groups::NONE);
         for &node in body.nodes.iter().filter(|&&node| graph.op(node).is_control()) {
             match graph.address(node) {
@@ -28,12 +28,12 @@ impl<'b> Invariance<'b> {
     }
 
     /// Takes a guard, branch arm or anchor to hold before the loop.
-    pub fn assume_hoisted(&mut self, dependency: NodeId) {
+    pub(crate) fn assume_hoisted(&mut self, dependency: NodeId) {
         self.known.insert(dependency, true);
     }
 
     /// Whether the node has one value in all iterations, and could be computed before the loop.
-    pub fn holds(&mut self, graph: &Graph, root: NodeId) -> bool {
+    pub(crate) fn holds(&mut self, graph: &Graph, root: NodeId) -> bool {
         let mut stack = vec![root];
         while let Some(&node) = stack.last() {
             if self.answer(graph, node).is_some() {
@@ -73,7 +73,7 @@ impl<'b> Invariance<'b> {
 
     /// Makes the invariant loads read the memory from before the loop. Once their dependencies have moved too,
     /// nothing ties them to it. Returns whether there were any.
-    pub fn release_loads(&mut self, graph: &mut Graph) -> bool {
+    pub(crate) fn release_loads(&mut self, graph: &mut Graph) -> bool {
         let body = self.body;
         let is_tied = |&node: &NodeId| {
             graph.is_live(node)

@@ -70,7 +70,7 @@ pub(crate) struct Plan<'b> {
 }
 
 impl<'b> Plan<'b> {
-    pub fn new(graph: &Graph, shape: &Shape, body: &'b Body, scope: Scope) -> Self {
+    pub(crate) fn new(graph: &Graph, shape: &Shape, body: &'b Body, scope: Scope) -> Self {
         let invariance = Invariance::new(graph, body);
         let mut plan = Self {
             invariance,
@@ -106,13 +106,13 @@ impl<'b> Plan<'b> {
     }
 
     /// How many checks leave the loop.
-    pub fn checks(&self) -> usize {
+    pub(crate) fn checks(&self) -> usize {
         let moved = self.moves.iter().filter(|step| !matches!(step, Move::Anchor(_))).count();
         moved + self.sweeps.iter().map(|sweep| sweep.1.len()).sum::<usize>()
     }
 
     /// Whether a check that every iteration makes is invariant.
-    pub fn has_invariant_check(&self, shape: &Shape) -> bool {
+    pub(crate) fn has_invariant_check(&self, shape: &Shape) -> bool {
         self.moves.iter().any(|step| match step {
             Move::Invariant(check) | Move::Inductive(check, _) => shape.always_runs(check.block),
             Move::Choice(_) | Move::Anchor(_) => false,
@@ -120,7 +120,7 @@ impl<'b> Plan<'b> {
     }
 
     /// The choice that is all that the plan consists of.
-    pub fn only_choice(&self) -> Option<Check> {
+    pub(crate) fn only_choice(&self) -> Option<Check> {
         let choice = |step: &Move| if let Move::Choice(choice) = *step { Some(choice) } else { None };
         self.moves.iter().find_map(choice).filter(|_| self.checks() == 1)
     }

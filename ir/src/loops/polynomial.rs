@@ -26,37 +26,37 @@ impl From<i64> for Polynomial {
 
 impl Polynomial {
     /// A node as an unknown, but for a constant that is added to it.
-    pub fn of(graph: &Graph, node: NodeId) -> Self {
+    pub(crate) fn of(graph: &Graph, node: NodeId) -> Self {
         graph.as_int(node).map(Self::from).unwrap_or_else(|| {
             let (variable, constant) = graph.split_constant(node);
             Self { terms: vec![(smallvec![variable], 1)], constant }
         })
     }
 
-    pub fn product(factors: Factors, coefficient: i64) -> Self {
+    pub(crate) fn product(factors: Factors, coefficient: i64) -> Self {
         Self::default().plus_term(factors, coefficient)
     }
 
-    pub fn as_constant(&self) -> Option<i64> {
+    pub(crate) fn as_constant(&self) -> Option<i64> {
         self.terms.is_empty().then_some(self.constant)
     }
 
-    pub fn is(&self, constant: i64) -> bool {
+    pub(crate) fn is(&self, constant: i64) -> bool {
         self.as_constant() == Some(constant)
     }
 
     /// The unknowns, each as often as it occurs.
-    pub fn factors(&self) -> impl Iterator<Item = NodeId> {
+    pub(crate) fn factors(&self) -> impl Iterator<Item = NodeId> {
         self.terms.iter().flat_map(|(factors, _)| factors).copied()
     }
 
     /// A guess at the sign, which takes unknowns to be large and positive.
-    pub fn seems_negative(&self) -> bool {
+    pub(crate) fn seems_negative(&self) -> bool {
         self.terms.iter().all(|term| term.1 < 0) && (!self.terms.is_empty() || self.constant < 0)
     }
 
     /// Makes the nodes that compute it.
-    pub fn emit(&self, graph: &mut Graph) -> NodeId {
+    pub(crate) fn emit(&self, graph: &mut Graph) -> NodeId {
         let mut sum = graph.int(0);
         let (negative, positive): (Vec<_>, Vec<_>) = self.terms.iter().partition(|term| term.1 < 0);
         for (factors, coefficient) in positive.into_iter().chain(negative) {

@@ -16,12 +16,12 @@ pub(crate) struct Check {
 
 impl Check {
     /// The value that the node's condition has when the check passes.
-    pub fn expected(&self, graph: &Graph) -> bool {
+    pub(crate) fn expected(&self, graph: &Graph) -> bool {
         graph.op(self.passed) != Op::IfFalse
     }
 
     /// The condition without its negations, and its value when the check passes.
-    pub fn plain_condition(&self, graph: &Graph) -> (NodeId, bool) {
+    pub(crate) fn plain_condition(&self, graph: &Graph) -> (NodeId, bool) {
         let (mut condition, mut holds) = (graph.input(self.node, 1), self.expected(graph));
         while graph.op(condition) == Op::Not {
             (condition, holds) = (graph.input(condition, 0), !holds);
@@ -30,7 +30,7 @@ impl Check {
     }
 
     /// Makes the check always pass, and what it made safe depend on `reason` instead.
-    pub fn discharge(&self, graph: &mut Graph, reason: NodeId) {
+    pub(crate) fn discharge(&self, graph: &mut Graph, reason: NodeId) {
         graph.redirect(self.passed, Edge::Dependency, reason);
         let constant = graph.bool(self.expected(graph));
         graph.set_input(self.node, 1, constant);
@@ -46,7 +46,7 @@ pub(crate) struct Shape<'c> {
 }
 
 impl<'c> Shape<'c> {
-    pub fn new(graph: &Graph, cfg: &'c Cfg, id: LoopId) -> Self {
+    pub(crate) fn new(graph: &Graph, cfg: &'c Cfg, id: LoopId) -> Self {
         let mut checks = Vec::new();
         for &block in cfg[id].blocks.iter().filter(|&&block| cfg[block].in_loop == Some(id)) {
             for node in controls(graph, cfg.first(block)) {
@@ -66,17 +66,17 @@ impl<'c> Shape<'c> {
         Self { cfg, id, checks }
     }
 
-    pub fn header(&self) -> NodeId {
+    pub(crate) fn header(&self) -> NodeId {
         self.cfg[self.id].node
     }
 
     /// Whether every iteration that completes runs the block.
-    pub fn always_runs(&self, block: BlockId) -> bool {
+    pub(crate) fn always_runs(&self, block: BlockId) -> bool {
         self.cfg.block_dominates(block, self.cfg[self.id].latch)
     }
 
     /// The check after which an iteration only polls.
-    pub fn bottom_test(&self, graph: &Graph) -> Option<Check> {
+    pub(crate) fn bottom_test(&self, graph: &Graph) -> Option<Check> {
         let mut last = graph.input(self.header(), BACK);
         while matches!(graph.op(last), Op::Safepoint { .. } | Op::Anchor) {
             last = graph.input(last, 0);
@@ -86,7 +86,7 @@ impl<'c> Shape<'c> {
 
     /// The exit of a `while` loop: the first one, taken before the iteration has done anything. What follows it
     /// may never run.
-    pub fn top_test(&self, graph: &Graph) -> Option<Check> {
+    pub(crate) fn top_test(&self, graph: &Graph) -> Option<Check> {
         if self.bottom_test(graph).is_some_and(|test| !test.deoptimizes) {
             return None;
         }
@@ -96,7 +96,7 @@ impl<'c> Shape<'c> {
     }
 
     /// The count that the loop's last countable exit gives. An exit that was never taken counts only at the bottom.
-    pub fn trip_count(&self, graph: &Graph, invariance: &mut Invariance) -> Option<TripCount> {
+    pub(crate) fn trip_count(&self, graph: &Graph, invariance: &mut Invariance) -> Option<TripCount> {
         let exits =
             self.checks.iter().rev().filter(|check| !check.deoptimizes && self.always_runs(check.block));
         let mut tests = exits.copied().chain(self.bottom_test(graph));

@@ -11,22 +11,27 @@ pub(crate) struct Substitution {
 }
 
 impl Substitution {
-    pub fn on_edge(graph: &Graph, join: NodeId, index: usize) -> Self {
+    pub(crate) fn on_edge(graph: &Graph, join: NodeId, index: usize) -> Self {
         Self { images: graph.pinned(join).map(|phi| (phi, graph.input(phi, index + 1))).collect() }
     }
 
     /// Says what stands for a control node on the edge.
-    pub fn insert(&mut self, node: NodeId, image: NodeId) {
+    pub(crate) fn insert(&mut self, node: NodeId, image: NodeId) {
         self.images.insert(node, image);
     }
 
     /// The image of a node, if it has been made.
-    pub fn get(&self, node: NodeId) -> Option<NodeId> {
+    pub(crate) fn get(&self, node: NodeId) -> Option<NodeId> {
         self.images.get(&node).copied()
     }
 
     /// The image of `root`. Only floating nodes for which `may_differ` holds are looked into.
-    pub fn apply(&mut self, graph: &mut Graph, root: NodeId, may_differ: impl Fn(NodeId) -> bool) -> NodeId {
+    pub(crate) fn apply(
+        &mut self,
+        graph: &mut Graph,
+        root: NodeId,
+        may_differ: impl Fn(NodeId) -> bool,
+    ) -> NodeId {
         let mut stack = vec![root];
         while let Some(&node) = stack.last() {
             let pending = |&node: &NodeId| {

@@ -71,21 +71,21 @@ arithmetic! {
 }
 
 impl Op {
-    pub fn is_bitcast(self) -> bool {
+    pub(crate) fn is_bitcast(self) -> bool {
         matches!(self, Op::FloatToBits | Op::BitsToFloat)
     }
 
-    pub fn is_commutative(self) -> bool {
+    pub(crate) fn is_commutative(self) -> bool {
         use Op::*;
         matches!(self, Add | Mul | And | Or | Xor | MulHiU | Eq | Ne | FEq | BoolAnd | BoolOr)
     }
 
-    pub fn compares_integers(self) -> bool {
+    pub(crate) fn compares_integers(self) -> bool {
         self.opposite().is_some()
     }
 
     /// For an integer comparison, the one that gives the opposite answer when its operands are swapped.
-    pub fn opposite(self) -> Option<Op> {
+    pub(crate) fn opposite(self) -> Option<Op> {
         Some(match self {
             Op::Eq => Op::Ne,
             Op::Ne => Op::Eq,

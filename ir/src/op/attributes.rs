@@ -43,7 +43,7 @@ impl Probability {
     }
 
     /// The probability of the other arm.
-    pub fn inverse(self) -> Self {
+    pub(crate) fn inverse(self) -> Self {
         Self(Self::SCALE - self.0)
     }
 }

@@ -29,7 +29,7 @@ pub struct Effects {
 
 impl Op {
     /// What the operation reads and writes. Whatever may leave the code reads everything.
-    pub fn effects(self) -> Effects {
+    pub(crate) fn effects(self) -> Effects {
         let none = Effects::default();
         match self {
             Op::Load(access) | Op::VectorLoad(access) => Effects { reads: access.alias.groups(), ..none },
@@ -61,7 +61,7 @@ impl Op {
     }
 
     /// The index at which the dependencies start, for the operations that are unsafe without them.
-    pub fn first_dependency(self) -> Option<usize> {
+    pub(crate) fn first_dependency(self) -> Option<usize> {
         match self {
             Op::Load(access) => Some(2 + usize::from(access.indexed)),
             Op::FloorDiv | Op::FloorMod | Op::UDiv => Some(2),
@@ -99,16 +99,16 @@ impl Op {
         matches!(self, Op::Branch(_)) || self.is_terminator()
     }
 
-    pub fn is_arm(self) -> bool {
+    pub(crate) fn is_arm(self) -> bool {
         matches!(self, Op::IfTrue | Op::IfFalse)
     }
 
-    pub fn is_terminator(self) -> bool {
+    pub(crate) fn is_terminator(self) -> bool {
         matches!(self, Op::Deopt { .. } | Op::Return | Op::TailCall)
     }
 
     /// Whether control flow joins here, so that it can own phis.
-    pub fn is_join(self) -> bool {
+    pub(crate) fn is_join(self) -> bool {
         matches!(self, Op::Merge | Op::Loop(_))
     }
 
@@ -116,7 +116,7 @@ impl Op {
         matches!(self, Op::Phi(_) | Op::LoopExitValue | Op::LoopExitEffect | Op::CallResult(_))
     }
 
-    pub fn is_floating(self) -> bool {
+    pub(crate) fn is_floating(self) -> bool {
         !self.is_control() && !self.is_pinned()
     }
 
@@ -135,7 +135,7 @@ impl Op {
     }
 
     /// Whether its last input is a frame state at which execution may resume.
-    pub fn takes_state(self) -> bool {
+    pub(crate) fn takes_state(self) -> bool {
         match self {
             Op::Call(call) => call.has_state,
             _ => matches!(self, Op::Guard { .. } | Op::Deopt { .. } | Op::Safepoint { .. } | Op::LoopState),

@@ -8,7 +8,7 @@ use crate::{Graph, close_loops, simplify, verify};
 
 /// A transformation of the graph.
 ///
-/// It starts from a verified and simplified graph. If it calls [`Context::changed`], the driver then simplifies
+/// It starts from a verified and simplified graph. If it calls `Context::changed`, the driver then simplifies
 /// the graph and repairs its exit markers, so the pass may leave constant tests and unused nodes behind.
 #[derive(Clone, Copy, Debug)]
 pub struct Pass {
@@ -18,7 +18,7 @@ pub struct Pass {
     pub summary: &'static str,
     /// Whether the back end can do without it.
     pub optional: bool,
-    pub(crate) run: fn(&mut Graph, &mut Context),
+    pub(super) run: fn(&mut Graph, &mut Context),
 }
 
 /// How to optimize.
@@ -118,7 +118,7 @@ pub struct Stage {
 pub type Observer<'a> = &'a mut dyn FnMut(Stage, &Graph);
 
 /// A running pass's link to the driver.
-pub struct Context<'a, 'o> {
+pub(super) struct Context<'a, 'o> {
     pub options: &'a Options,
     pub report: Report,
     observer: Option<Observer<'o>>,
@@ -128,25 +128,25 @@ pub struct Context<'a, 'o> {
 
 impl Context<'_, '_> {
     /// Records that the pass has changed the graph.
-    pub fn changed(&mut self) {
+    pub(super) fn changed(&mut self) {
         self.changed = true;
     }
 
     /// Adds a remark, if the user wants any.
-    pub fn remark(&mut self, origin: u32, text: impl FnOnce() -> String) {
+    pub(super) fn remark(&mut self, origin: u32, text: impl FnOnce() -> String) {
         if self.options.remarks {
             self.report.remarks.push(Remark { pass: self.pass, origin, text: text() });
         }
     }
 
     /// Ends a round that changed the graph by tidying it, as after a pass. Earlier analyses are then stale.
-    pub fn end_round(&mut self, graph: &mut Graph, round: usize) {
+    pub(super) fn end_round(&mut self, graph: &mut Graph, round: usize) {
         self.changed = true;
         self.settle(graph, Some(round));
     }
 
     /// Ends a round that changed the graph. The observer sees a tidied copy, so the pass's analyses stay valid.
-    pub fn show_round(&mut self, graph: &Graph, round: usize) {
+    pub(super) fn show_round(&mut self, graph: &Graph, round: usize) {
         self.changed = true;
         if self.observer.is_some() {
             self.settle(&mut graph.clone(), Some(round));

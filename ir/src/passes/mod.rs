@@ -23,9 +23,8 @@ mod unroll;
 mod vectors;
 mod version;
 
-pub use driver::{
-    Context, Observer, Options, Pass, Remark, Report, Stage, UnknownName, optimize, run_passes,
-};
+use driver::Context;
+pub use driver::{Observer, Options, Pass, Remark, Report, Stage, UnknownName, optimize, run_passes};
 
 /// Each pass's file defines its `PASS`. A pass may come more than once.
 const PIPELINE: &[Pass] = &[

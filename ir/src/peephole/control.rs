@@ -107,7 +107,7 @@ fn is_empty_diamond(graph: &Graph, merge: NodeId, a: NodeId, b: NodeId) -> bool 
 
 impl Graph {
     /// Removes a loop exit, or a join with one predecessor. Each marker or phi gives way to its input.
-    pub fn dissolve(&mut self, control: NodeId) {
+    pub(crate) fn dissolve(&mut self, control: NodeId) {
         for node in self.pinned(control).collect::<Nodes>() {
             self.replace_pinned(node, self.input(node, 1));
         }

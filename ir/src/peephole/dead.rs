@@ -5,7 +5,7 @@ use crate::{Graph, NodeId, Op, Type};
 impl Graph {
     /// Removes a control node that never runs, with everything that it dominates. Its predecessor is left
     /// without this successor.
-    pub fn cut(&mut self, control: NodeId) {
+    pub(crate) fn cut(&mut self, control: NodeId) {
         let (mut controls, mut dead) = (vec![control], Vec::new());
         while let Some(node) = controls.pop() {
             self.kill(node);

@@ -17,13 +17,13 @@ impl Graph {
     }
 
     /// Makes `a op constant`.
-    pub fn make_with_int(&mut self, op: Op, a: NodeId, constant: i64) -> NodeId {
+    pub(crate) fn make_with_int(&mut self, op: Op, a: NodeId, constant: i64) -> NodeId {
         let b = self.int(constant);
         self.make(op, &[a, b])
     }
 
     /// The bits of an integer or float, as either.
-    pub fn reinterpret(&mut self, value: NodeId, ty: Type) -> NodeId {
+    pub(crate) fn reinterpret(&mut self, value: NodeId, ty: Type) -> NodeId {
         match (self.ty(value), ty) {
             (Type::I64, Type::F64) => self.make(Op::BitsToFloat, &[value]),
             (Type::F64, Type::I64) => self.make(Op::FloatToBits, &[value]),
@@ -32,7 +32,11 @@ impl Graph {
     }
 
     /// The floating node with each input mapped. It is value-numbered but not simplified.
-    pub fn map_inputs(&mut self, node: NodeId, mut map: impl FnMut(&mut Self, NodeId) -> NodeId) -> NodeId {
+    pub(crate) fn map_inputs(
+        &mut self,
+        node: NodeId,
+        mut map: impl FnMut(&mut Self, NodeId) -> NodeId,
+    ) -> NodeId {
         let mut mapped: Option<Vec<NodeId>> = None;
         for index in 0..self.inputs(node).len() {
             let input = self.input(node, index);
@@ -46,7 +50,7 @@ impl Graph {
 }
 
 /// Applies the rules until none applies, and removes what is unreachable or unused.
-pub fn simplify(graph: &mut Graph) {
+pub(crate) fn simplify(graph: &mut Graph) {
     let mut swept_at = None;
     while graph.has_work() {
         while let Some(node) = graph.dequeue() {
@@ -90,7 +94,7 @@ fn visit(graph: &mut Graph, node: NodeId) {
 }
 
 /// A simpler or more canonical node for a floating operation, if a rule knows one. That node may be new.
-pub fn simplified(graph: &mut Graph, op: Op, inputs: &[NodeId]) -> Option<NodeId> {
+pub(crate) fn simplified(graph: &mut Graph, op: Op, inputs: &[NodeId]) -> Option<NodeId> {
     if let Some((operands, result)) = op.signature() {
         let (a, b) = (inputs[0], inputs[operands.len() - 1]);
         if let (Some(a), Some(b)) = (graph.constant_bits(a), graph.constant_bits(b)) {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::{Cfg, Graph, NodeId, NodeMap, Op, Use};
 
 /// For every node, the control node after which it runs. That of a control node is itself.
-pub type Anchors = NodeMap<NodeId>;
+pub(crate) type Anchors = NodeMap<NodeId>;
 
 /// The two analyses that nearly every pass starts from.
 #[derive(Clone, Debug)]
@@ -15,12 +15,12 @@ pub(crate) struct Earliest {
 }
 
 /// The floating nodes that control needs, directly or not, each after its floating inputs.
-pub fn floating_postorder(graph: &Graph, cfg: &Cfg) -> Vec<NodeId> {
+pub(crate) fn floating_postorder(graph: &Graph, cfg: &Cfg) -> Vec<NodeId> {
     Earliest::of(graph, cfg).floating.clone()
 }
 
 /// The earliest place of every node: its deepest input. A node belongs to the loop of that place.
-pub fn earliest(graph: &Graph, cfg: &Cfg) -> Anchors {
+pub(crate) fn earliest(graph: &Graph, cfg: &Cfg) -> Anchors {
     Earliest::of(graph, cfg).anchors.clone()
 }
 
@@ -71,7 +71,7 @@ pub(crate) fn deepest(cfg: &Cfg, controls: impl Iterator<Item = NodeId>) -> Node
 }
 
 /// The control node after which the edge's value must be ready, given where floating users are.
-pub fn needed_after(graph: &Graph, anchors: &Anchors, edge: Use) -> NodeId {
+pub(crate) fn needed_after(graph: &Graph, anchors: &Anchors, edge: Use) -> NodeId {
     match graph.op(edge.user) {
         _ if graph.is_floating(edge.user) => anchors[edge.user],
         Op::Phi(_) => graph.input(graph.input(edge.user, 0), edge.index() - 1),

@@ -54,7 +54,7 @@ pub(crate) struct Hazards<'a> {
 }
 
 impl<'a> Hazards<'a> {
-    pub fn new(graph: &Graph, cfg: &'a Cfg) -> Self {
+    pub(crate) fn new(graph: &Graph, cfg: &'a Cfg) -> Self {
         let own = |block| {
             cfg.controls(block)
                 .iter()

@@ -59,7 +59,7 @@ impl Schedule {
     }
 
     /// The control node after which the node runs.
-    pub fn anchor(&self, node: NodeId) -> NodeId {
+    pub(crate) fn anchor(&self, node: NodeId) -> NodeId {
         self.anchors[node]
     }
 

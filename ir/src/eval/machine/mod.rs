@@ -21,13 +21,13 @@ pub(super) struct Program<'g> {
 }
 
 impl<'g> Program<'g> {
-    pub fn earliest(graph: &'g Graph) -> Self {
+    pub(super) fn earliest(graph: &'g Graph) -> Self {
         let cfg = graph.cfg();
         let anchors = earliest(graph, &cfg);
         Self::new(graph, &cfg, |node| anchors[node])
     }
 
-    pub fn scheduled(graph: &'g Graph) -> Self {
+    pub(super) fn scheduled(graph: &'g Graph) -> Self {
         let schedule = Schedule::new(graph);
         Self::new(graph, &schedule.cfg, |node| schedule.anchor(node))
     }
@@ -41,7 +41,7 @@ impl<'g> Program<'g> {
     }
 
     /// Runs to the end, or to the top of a loop iteration at which leaving would give the run `stop_at`.
-    pub fn run(&self, world: &World, fuel: u64, stop_at: Option<&Run>) -> Run {
+    pub(super) fn run(&self, world: &World, fuel: u64, stop_at: Option<&Run>) -> Run {
         let graph = self.graph;
         let (values, heap) = (NodeMap::new(graph, None), Heap::new(world));
         let mut machine =

@@ -28,7 +28,7 @@ pub(super) struct Flow {
 
 impl Flow {
     /// Returns `None` if the object is needed where it cannot be built.
-    pub fn new(graph: &Graph, cfg: &Cfg, object: &Object) -> Option<Self> {
+    pub(super) fn new(graph: &Graph, cfg: &Cfg, object: &Object) -> Option<Self> {
         let home = cfg.block_of(object.birth);
         let mut blocks = BTreeMap::from([(home, Stretch::default())]);
         let mut pending: Vec<BlockId> = object.events.iter().map(|event| cfg.block_of(event.at)).collect();

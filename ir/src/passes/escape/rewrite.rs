@@ -29,12 +29,12 @@ pub(super) struct Rewriter<'a, 'r> {
 }
 
 impl<'a, 'r> Rewriter<'a, 'r> {
-    pub fn new(round: &'a mut Round<'r>, object: &'a Object, flow: &'a Flow) -> Self {
+    pub(super) fn new(round: &'a mut Round<'r>, object: &'a Object, flow: &'a Flow) -> Self {
         let (ends, open_phis, real_loads, states) = Default::default();
         Self { round, object, flow, ends, open_phis, real_loads, states }
     }
 
-    pub fn apply(mut self, graph: &mut Graph) {
+    pub(super) fn apply(mut self, graph: &mut Graph) {
         let (object, flow) = (self.object, self.flow);
         graph.inherit_origin(object.root);
         for (&block, stretch) in &flow.blocks {

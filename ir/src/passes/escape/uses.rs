@@ -105,7 +105,7 @@ pub(super) fn built_on_edge(graph: &Graph, alloc: NodeId) -> Option<Vec<NodeId>>
 
 impl Object {
     /// Returns `None` if the object's fields cannot be told apart.
-    pub fn analyse(graph: &Graph, round: &Round, root: NodeId) -> Option<Self> {
+    pub(super) fn analyse(graph: &Graph, round: &Round, root: NodeId) -> Option<Self> {
         let allocs = if graph.op(root).is_pinned() { &graph.inputs(root)[1..] } else { &[] };
         let Op::Alloc { size } = graph.op(*allocs.first().unwrap_or(&root)) else { return None };
         let mut object = Self {

@@ -50,7 +50,7 @@ pub(super) struct Loads {
 }
 
 impl Loads {
-    pub fn new(graph: &Graph, splitter: &Splitter, progress_rule: bool) -> Self {
+    pub(super) fn new(graph: &Graph, splitter: &Splitter, progress_rule: bool) -> Self {
         let mut existing = HashMap::default();
         for &load in &splitter.pending {
             if let Some(address) = graph.address(load)
@@ -62,7 +62,7 @@ impl Loads {
         Self { progress_rule, recorded: HashMap::default(), verdicts: HashMap::default(), existing }
     }
 
-    pub fn split(&mut self, graph: &mut Graph, splitter: &mut Splitter, load: NodeId) -> bool {
+    pub(super) fn split(&mut self, graph: &mut Graph, splitter: &mut Splitter, load: NodeId) -> bool {
         let address = graph.address(load).expect("a load");
         let Found::Memory(phi) = look_up(graph, address, graph.memory_input(load)) else { return false };
         if graph.op(phi) != Op::Phi(Type::Memory) || address.access.alias.group == Alias::IMMUTABLE {

@@ -44,7 +44,7 @@ pub(super) enum Test {
 
 impl Test {
     /// The test that two streams never meet, if both have a small step that is known and not negative.
-    pub fn disjoint(graph: &Graph, a: &Stream, b: &Stream) -> Option<Test> {
+    pub(super) fn disjoint(graph: &Graph, a: &Stream, b: &Stream) -> Option<Test> {
         let extent = |stream: &Stream| {
             let step = stream.index.step.as_constant().filter(|step| (0..MAX_STEP).contains(step))?;
             Some((stream.element_size(), step * stream.element_size()))
@@ -53,7 +53,7 @@ impl Test {
     }
 
     /// Lets the loop after `preheader` run only if the test passes.
-    pub fn require(&self, graph: &mut Graph, preheader: &mut Preheader, back_edges: &Polynomial) {
+    pub(super) fn require(&self, graph: &mut Graph, preheader: &mut Preheader, back_edges: &Polynomial) {
         // The distance must not lie strictly between the two.
         let (distance, low, high) = match self {
             Test::NotWithin { distance, bytes } => (distance, 0.into(), (*bytes).into()),

@@ -24,16 +24,16 @@ pub(super) struct Stream {
 }
 
 impl Stream {
-    pub fn element_size(&self) -> i64 {
+    pub(super) fn element_size(&self) -> i64 {
         self.address.access.width.bytes().into()
     }
 
-    pub fn is_consecutive(&self) -> bool {
+    pub(super) fn is_consecutive(&self) -> bool {
         self.index.step.is(1)
     }
 
     /// Its address in the first iteration.
-    pub fn start(&self, graph: &Graph) -> Polynomial {
+    pub(super) fn start(&self, graph: &Graph) -> Polynomial {
         let elements = &self.index.start * &self.element_size().into();
         Polynomial::of(graph, self.address.base) + &elements + i64::from(self.address.access.offset)
     }
@@ -91,7 +91,7 @@ pub(crate) fn is_straight_but_for_diamonds(graph: &Graph, cfg: &Cfg, id: LoopId)
 
 impl<'b> Kernel<'b> {
     /// The loop's body, if its control flow is that of a kernel. Most loops fail here, and cheaply.
-    pub fn body(graph: &Graph, cfg: &Cfg, id: LoopId) -> Result<Body, Obstacle> {
+    pub(super) fn body(graph: &Graph, cfg: &Cfg, id: LoopId) -> Result<Body, Obstacle> {
         match obstacle_in_controls(graph, cfg, id) {
             Some(obstacle) => Err(obstacle),
             None if cfg[id].blocks.len() != 2 => Err(Obstacle::Branch),
@@ -100,7 +100,7 @@ impl<'b> Kernel<'b> {
         }
     }
 
-    pub fn new(graph: &Graph, cfg: &Cfg, id: LoopId, body: &'b Body) -> Result<Self, Obstacle> {
+    pub(super) fn new(graph: &Graph, cfg: &Cfg, id: LoopId, body: &'b Body) -> Result<Self, Obstacle> {
         if body.nodes.len() > MAX_NODES {
             return Err(Obstacle::Large);
         }
@@ -185,12 +185,12 @@ impl<'b> Kernel<'b> {
         Some(Stream { node, address, is_store: graph.op(node).is_control(), index })
     }
 
-    pub fn stores(&self) -> impl Iterator<Item = &Stream> {
+    pub(super) fn stores(&self) -> impl Iterator<Item = &Stream> {
         self.streams.iter().filter(|stream| stream.is_store)
     }
 
     /// The given stores and values, with all that they need from this iteration and earlier ones.
-    pub fn slice(&self, graph: &Graph, roots: impl IntoIterator<Item = NodeId>) -> HashSet<NodeId> {
+    pub(super) fn slice(&self, graph: &Graph, roots: impl IntoIterator<Item = NodeId>) -> HashSet<NodeId> {
         let (mut slice, mut stack) = (HashSet::default(), Vec::from_iter(roots));
         while let Some(node) = stack.pop() {
             let is_store = matches!(graph.op(node), Op::Store(_));
@@ -204,7 +204,12 @@ impl<'b> Kernel<'b> {
 
     /// Lets the loop after `preheader` run only if the original would take at least `least` back edges, and not too
     /// many. Returns exactly how many it would take.
-    pub fn require_count(&self, graph: &mut Graph, preheader: &mut Preheader, least: i64) -> Polynomial {
+    pub(super) fn require_count(
+        &self,
+        graph: &mut Graph,
+        preheader: &mut Preheader,
+        least: i64,
+    ) -> Polynomial {
         let back_edges = preheader.count(graph, &self.count);
         // The count is exact only for a loop that starts on the right side of its limit.
         let (condition, holds) = self.count.test.plain_condition(graph);

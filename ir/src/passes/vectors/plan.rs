@@ -42,7 +42,7 @@ pub(super) struct Plan {
 
 impl Plan {
     /// Plans a loop that has these of the kernel's stores and recurrences.
-    pub fn new(
+    pub(super) fn new(
         graph: &Graph,
         kernel: &Kernel,
         stores: &[&Stream],
@@ -81,16 +81,16 @@ impl Plan {
         Ok(plan)
     }
 
-    pub fn pays(&self) -> bool {
+    pub(super) fn pays(&self) -> bool {
         !self.vectors.is_empty() && self.cost * 100 <= self.scalar_cost * MAX_COST_PERCENT
     }
 
     /// How many vectors hold a value for the whole strip.
-    pub fn parts(&self) -> u32 {
+    pub(super) fn parts(&self) -> u32 {
         if self.is_bytes() { 1 } else { self.length / 2 }
     }
 
-    pub fn is_bytes(&self) -> bool {
+    pub(super) fn is_bytes(&self) -> bool {
         self.length == BYTE_STRIP
     }
 

@@ -27,7 +27,7 @@ pub(super) struct Strip<'a> {
 }
 
 impl<'a> Strip<'a> {
-    pub fn new(
+    pub(super) fn new(
         graph: &'a mut Graph,
         kernel: &'a Kernel<'a>,
         plan: &'a Plan,
@@ -40,7 +40,7 @@ impl<'a> Strip<'a> {
     }
 
     /// Makes the loads and stores, in the order of the original.
-    pub fn access_memory(&mut self) {
+    pub(super) fn access_memory(&mut self) {
         let (kernel, plan) = (self.kernel, self.plan);
         for stream in kernel.streams.iter().filter(|stream| plan.slice.contains(&stream.node)) {
             if plan.vectors.contains(&stream.node) {
@@ -100,7 +100,7 @@ impl<'a> Strip<'a> {
     }
 
     /// The value of a node in one iteration of the strip.
-    pub fn scalar(&mut self, node: NodeId, iteration: u32) -> NodeId {
+    pub(super) fn scalar(&mut self, node: NodeId, iteration: u32) -> NodeId {
         if let Some(&known) = self.scalars.get(&(node, iteration)) {
             return known;
         }
@@ -129,13 +129,13 @@ impl<'a> Strip<'a> {
     }
 
     /// The value of an induction variable after so many iterations.
-    pub fn induction(&mut self, phi: NodeId, iterations: &Polynomial) -> NodeId {
+    pub(super) fn induction(&mut self, phi: NodeId, iterations: &Polynomial) -> NodeId {
         let start = Polynomial::of(self.graph, self.graph.entry_value(phi));
         (start + &(&self.kernel.inductions[&phi] * iterations)).emit(self.graph)
     }
 
     /// The values of a node in one part of the strip. A condition is a mask.
-    pub fn vector(&mut self, node: NodeId, part: u32) -> NodeId {
+    pub(super) fn vector(&mut self, node: NodeId, part: u32) -> NodeId {
         if let Some(&known) = self.vectors.get(&(node, part)) {
             return known;
         }
