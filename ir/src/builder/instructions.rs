@@ -42,7 +42,10 @@ impl Builder {
         self.graph.make(Op::Load(access), &inputs)
     }
 
-    /// Stores a value, which must fit the width, to `base + index * width + offset`.
+    /// Stores a value to `base + index * width + offset`.
+    ///
+    /// The value must fit the width wherever it could be computed, and not just below the tests that lead here:
+    /// the range of a narrow load removes checks, and the stored value may later replace that load.
     pub fn store(
         &mut self,
         alias: Alias,

@@ -3,7 +3,7 @@
 use crate::{Edge, Graph, NodeId, NodeMap, Nodes, Op, Probability, Use};
 
 impl Graph {
-    /// The edge to the next control node. A terminator has none; for a branch use [`Graph::arms`].
+    /// The edge to the next control node. A terminator has none; a branch has two, to its arms.
     pub fn successor(&self, control: NodeId) -> Option<Use> {
         self.uses_of_kind(control, Edge::Control).next()
     }

@@ -11,7 +11,8 @@ pub enum Type {
     Bool,
     /// Two 64-bit lanes, or sixteen bytes.
     V128,
-    /// A place in the control flow. Some such nodes are memory states too: see [`Op::is_memory_state`].
+    /// A place in the control flow. Some such nodes are memory states too: see
+    /// [`Op::is_memory_state`](super::Op::is_memory_state).
     Control,
     Memory,
     /// A frame state or a part of one. It describes values and computes nothing.
