@@ -1,16 +1,6 @@
 -- string.pack, unpack and packsize.
 
-local function fails(expected, f, ...)
-  local ok, message = pcall(f, ...)
-  assert(not ok and message:find(expected, 1, true), message)
-end
-
-local function gives(expected, ...)
-  local values = table.pack(...)
-  for i = 1, values.n do values[i] = tostring(values[i]) end
-  local found = table.concat(values, "|")
-  if found ~= expected then error(("expected %q, found %q"):format(expected, found), 2) end
-end
+local fails, gives = dofile "../../checks.lua"
 
 local pack, unpack, packsize = string.pack, string.unpack, string.packsize
 
