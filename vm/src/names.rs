@@ -58,6 +58,7 @@ impl From<ArithOp> for Event {
     }
 }
 
+/// Strings that are never collected. Indexing by an [`Event`] gives its name.
 pub struct Names {
     events: [Str; EVENT_NAMES.len()],
     types: [Str; 16],

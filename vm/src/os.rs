@@ -1,4 +1,4 @@
-//! What the interpreter needs from the system, where Linux and macOS differ.
+//! Where the native stack is. Linux and macOS answer differently.
 
 /// An address in the current native frame.
 #[inline(always)]

@@ -13,3 +13,6 @@ assert(select(2, xpcall(endless, function() return message(endless) end)):find("
 -- An error that is thrown again at every level of an endless recursion stays small.
 local function rethrow() error(message(rethrow)) end
 assert(#message(rethrow) < 100000)
+
+-- `load` checks its arguments before it calls the reader.
+assert(message(load, error, {}):find("bad argument #2 to 'load'", 1, true))

@@ -1,6 +1,6 @@
 //! The names that error messages and `debug` give to chunks, registers and callees.
 
-use super::{Chunk, CompareOp, Constant, Function, Instr, Reg};
+use super::{Chunk, CompareOp, Constant, Function, Instr, Local, Reg};
 
 /// What a value is called in the source, as in `local 'x'`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,22 +53,29 @@ pub fn function_name(chunk: &Chunk, index: u32) -> Option<&[u8]> {
         Instr::Closure { dst, function } if function as usize == child => Some((pc, dst)),
         _ => None,
     })?;
+    Some(&chunk.strings[destination_name(parent, pc, reg)? as usize])
+}
+
+/// The name of the variable or field that takes what the instruction at `pc` leaves in `reg`.
+fn destination_name(function: &Function, pc: usize, reg: Reg) -> Option<u32> {
     let local = |reg| {
-        let is_in_scope = |local: &&super::Local| (local.start..=local.end).contains(&(pc as u32 + 1));
-        parent.locals.iter().filter(is_in_scope).rfind(|local| local.reg == reg)?.name
+        let is_in_scope = |local: &&Local| (local.start..=local.end).contains(&(pc as u32 + 1));
+        function.locals.iter().filter(is_in_scope).rfind(|local| local.reg == reg)?.name
     };
+    if let Some(name) = local(reg) {
+        return Some(name);
+    }
     // The table that it is stored in may have to be fetched first.
-    let user = (pc + 1..parent.code.len()).take(2).find(|&pc| parent.access(pc).reads.contains(reg));
-    let name = local(reg).or_else(|| match parent.code[user?] {
+    let user = (pc + 1..function.code.len()).take(2).find(|&pc| function.access(pc).reads.contains(reg))?;
+    match function.code[user] {
         Instr::SetField { src, key, .. } | Instr::SetUpField { src, key, .. } if src == reg => {
-            let Constant::Str(name) = parent.constants[key as usize] else { return None };
+            let Constant::Str(name) = function.constants[key as usize] else { return None };
             Some(name)
         }
-        Instr::SetUpvalue { upvalue, .. } => parent.upvalues[usize::from(upvalue)].name,
+        Instr::SetUpvalue { upvalue, .. } => function.upvalues[usize::from(upvalue)].name,
         Instr::SetCell { cell, .. } => local(cell),
         _ => None,
-    });
-    Some(&chunk.strings[name? as usize])
+    }
 }
 
 /// What an upvalue is called.
@@ -94,6 +101,7 @@ pub fn describe_register(chunk: &Chunk, function: &Function, pc: usize, reg: Reg
         }
         Instr::GetField { object, key, .. } => member(source.plain_name(pc, object), source.string(key)),
         Instr::GetMethod { dst, key, .. } if dst == reg => VariableName::new("method", source.string(key)?),
+        // PUC Lua has an instruction for these indices only, and words its message by it.
         Instr::GetItem { index: 0..=255, .. } => VariableName::new("field", b"integer index"),
         Instr::GetItem { object, .. } => member(source.plain_name(pc, object), None),
         Instr::GetIndex { dst, object, index } => {

@@ -77,7 +77,7 @@ macro_rules! binary_forms {
         }
 
         /// The inverse of [`Self::binary`], if there is a form for these operands.
-        pub fn from_binary(op: ArithOp, dst: Reg, lhs: Operand, rhs: Operand) -> Option<Self> {
+        pub(crate) fn from_binary(op: ArithOp, dst: Reg, lhs: Operand, rhs: Operand) -> Option<Self> {
             use Operand::{Const, Reg};
             Some(match (op, lhs, rhs) {
                 $((ArithOp::$both, Reg(lhs), Reg(rhs)) => Self::$both { dst, lhs, rhs },
@@ -120,7 +120,7 @@ impl Instr {
     }
 
     /// The inverse of [`Self::comparison`], if there is a form for these operands.
-    pub fn from_comparison(Comparison { op, lhs, rhs, when, offset }: Comparison) -> Option<Self> {
+    pub(crate) fn from_comparison(Comparison { op, lhs, rhs, when, offset }: Comparison) -> Option<Self> {
         Some(match rhs {
             Operand::Reg(rhs) => match op {
                 CompareOp::Eq => Self::JumpEq { lhs, rhs, when, offset },
@@ -180,7 +180,7 @@ impl Instr {
 
     /// The offset of a jump.
     #[inline]
-    pub fn offset_mut(&mut self) -> Option<&mut i32> {
+    pub(crate) fn offset_mut(&mut self) -> Option<&mut i32> {
         match self {
             Self::Jump { offset }
             | Self::Loop { offset }
@@ -215,7 +215,7 @@ impl Instr {
     }
 
     /// The register from which this instruction leaves [`OPEN`] values.
-    pub fn leaves_open(self) -> Option<Reg> {
+    pub(crate) fn leaves_open(self) -> Option<Reg> {
         match self {
             Self::Call { func, results: OPEN, .. } | Self::TailCall { func, .. } => Some(func),
             Self::Vararg { dst, count: OPEN } => Some(dst),
@@ -224,7 +224,7 @@ impl Instr {
     }
 
     /// The first register of the list that this instruction takes, if it ends in [`OPEN`] values.
-    pub fn takes_open(self) -> Option<usize> {
+    pub(crate) fn takes_open(self) -> Option<usize> {
         match self {
             Self::Call { func: before, args: OPEN, .. }
             | Self::TailCall { func: before, args: OPEN }
@@ -237,7 +237,7 @@ impl Instr {
 
 impl Function {
     /// The register at which the [`OPEN`] values begin that are pending at `pc`.
-    pub fn open_start(&self, pc: usize) -> Option<Reg> {
+    pub(crate) fn open_start(&self, pc: usize) -> Option<Reg> {
         self.code[..pc].iter().rfind(|instr| !matches!(instr, Instr::Close { .. }))?.leaves_open()
     }
 

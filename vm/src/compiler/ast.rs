@@ -142,6 +142,11 @@ pub(super) struct Guarded {
     pub(super) body: Block,
 }
 
+/// The hidden variables of a numeric loop: index, limit and step.
+pub(super) const NUMERIC_FOR_STATE: u8 = 3;
+/// Those of a generic loop: iterator, state, control value and closing value.
+pub(super) const GENERIC_FOR_STATE: u8 = 4;
+
 pub(super) struct ForLoop {
     /// Start, limit and step, or the expressions after `in`.
     pub(super) values: List,

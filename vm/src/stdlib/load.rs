@@ -6,7 +6,7 @@ use super::{Permissions, export};
 use crate::{Call, Closure, Result, Return, Str, Table, Tag, Throw, Value, Vm, dump};
 
 /// A chunk's function, or the message for why it was refused.
-type Loaded = std::result::Result<Closure, Vec<u8>>;
+pub type Loaded = std::result::Result<Closure, Vec<u8>>;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 

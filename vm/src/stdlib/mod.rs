@@ -23,7 +23,7 @@ mod utf8;
 
 pub(crate) use math::Generator;
 
-pub use load::load_file;
+pub use load::{Loaded, load_file};
 
 use crate::error::Result;
 use crate::host::HostFn;

@@ -17,12 +17,12 @@ impl Date {
         Self(unsafe { mem::zeroed() })
     }
 
-    pub fn parts(&self) -> &libc::tm {
+    pub(super) fn parts(&self) -> &libc::tm {
         &self.0
     }
 
     /// `None` if the year does not fit.
-    pub fn at(time: i64, utc: bool) -> Option<Self> {
+    pub(super) fn at(time: i64, utc: bool) -> Option<Self> {
         let mut date = Self::zeroed();
         let split = if utc { libc::gmtime_r } else { libc::localtime_r };
         // SAFETY: both pointers are valid for the call, which keeps neither.
@@ -32,7 +32,7 @@ impl Date {
 
     /// Reads the parts from the year down to the second, counted as in C, as local time. Gives the
     /// date with each part brought into its range, and its time if it has one.
-    pub fn normalize(parts: [i32; 6], is_summer: Option<bool>) -> (Self, Option<i64>) {
+    pub(super) fn normalize(parts: [i32; 6], is_summer: Option<bool>) -> (Self, Option<i64>) {
         let Self(mut tm) = Self::zeroed();
         [tm.tm_year, tm.tm_mon, tm.tm_mday, tm.tm_hour, tm.tm_min, tm.tm_sec] = parts;
         tm.tm_isdst = is_summer.map_or(-1, i32::from);
@@ -42,7 +42,7 @@ impl Date {
     }
 
     /// Writes one conversion into `text`, and gives what it wrote.
-    pub fn format<'a>(&self, Conversion(format): Conversion, text: &'a mut [u8; 128]) -> &'a [u8] {
+    pub(super) fn format<'a>(&self, Conversion(format): Conversion, text: &'a mut [u8; 128]) -> &'a [u8] {
         // SAFETY: `format` is a conversion that C defines and ends in a zero, the length given is
         // that of `text`, and the zone's name is valid by this type's invariant.
         let length =
@@ -56,7 +56,7 @@ pub(super) struct Conversion([u8; 4]);
 
 impl Conversion {
     /// The conversion that `text` starts with, after a `%`, and the rest.
-    pub fn split(text: &[u8]) -> Option<(Self, &[u8])> {
+    pub(super) fn split(text: &[u8]) -> Option<(Self, &[u8])> {
         match *text {
             [b'E', letter, ref rest @ ..] if b"CXYcxy".contains(&letter) => {
                 Some((Self([b'%', b'E', letter, 0]), rest))

@@ -1,5 +1,7 @@
 //! The constants and table templates of the function being generated.
 
+use std::mem::{Discriminant, discriminant};
+
 use foldhash::HashMap;
 
 use crate::bytecode::{Constant, Template};
@@ -11,13 +13,19 @@ use crate::compiler::tables::{hand_over, hashed_memory, memory, slot};
 /// that the function is data, and equal templates are shared.
 const MAX_PRIVATE_TEMPLATES: usize = 256;
 
+/// Tells constants apart where `==` does not: the two zeros differ.
+type KindAndBits = (Discriminant<Constant>, u64);
+
+/// Room for the constants of most functions.
+const KEPT_CAPACITY: usize = 64;
+
 #[derive(Default)]
 pub(super) struct Pool {
     constants: Vec<Constant>,
     /// For each symbol, its index in `constants` if that entry agrees. Stale ones do no harm.
     strings: Vec<u32>,
-    /// The indices of all other constants, by kind and bits.
-    others: HashMap<(u8, u64), u32>,
+    /// The indices of all other constants.
+    others: HashMap<KindAndBits, u32>,
     templates: Vec<Template>,
     shared_templates: HashMap<Template, u32>,
     /// The template being built.
@@ -40,14 +48,14 @@ impl Pool {
 
     /// The index of any literal but `nil`.
     pub(super) fn constant(&mut self, literal: Literal) -> u32 {
-        let (constant, key) = match literal {
+        let (constant, bits) = match literal {
             Literal::Nil => unreachable!("nil has instructions of its own"),
             Literal::Str(Packed(symbol)) => return self.string(symbol),
-            Literal::Bool(value) => (Constant::Bool(value), (0, value.into())),
-            Literal::Int(int) => (Constant::Int(int.0), (1, int.0 as u64)),
-            Literal::Float(float) => (Constant::Float(float.0), (2, f64::to_bits(float.0))),
+            Literal::Bool(value) => (Constant::Bool(value), value.into()),
+            Literal::Int(int) => (Constant::Int(int.0), int.0 as u64),
+            Literal::Float(float) => (Constant::Float(float.0), f64::to_bits(float.0)),
         };
-        *self.others.entry(key).or_insert_with(|| {
+        *self.others.entry((discriminant(&constant), bits)).or_insert_with(|| {
             self.constants.push(constant);
             self.constants.len() as u32 - 1
         })
@@ -66,6 +74,7 @@ impl Pool {
         self.draft.items = items;
         let index = self.shared_templates.get(&self.draft).copied().unwrap_or_else(|| {
             let index = self.templates.len();
+            // Most templates of a large function also serve as a key.
             self.template_memory += 2 * self.draft.memory();
             self.templates.push(self.draft.clone());
             if index >= MAX_PRIVATE_TEMPLATES {
@@ -82,7 +91,7 @@ impl Pool {
     pub(super) fn memory(&self) -> usize {
         memory(&self.constants)
             + memory(&self.strings)
-            + hashed_memory::<((u8, u64), u32)>(self.others.len())
+            + hashed_memory::<(KindAndBits, u32)>(self.others.len())
             + self.template_memory
     }
 
@@ -90,7 +99,7 @@ impl Pool {
     pub(super) fn finish(&mut self) -> (Vec<Constant>, Vec<Template>) {
         // Clearing costs as much as the capacity, so one large function must not leave its own.
         self.others.clear();
-        self.others.shrink_to(64);
+        self.others.shrink_to(KEPT_CAPACITY);
         if !self.shared_templates.is_empty() {
             self.shared_templates = HashMap::default();
         }

@@ -5,7 +5,9 @@ use super::expr::Value;
 use super::table::Place;
 use super::{ActiveLocal, Exit, Generator};
 use crate::bytecode::{Closable, Instr, OPEN, Reg};
-use crate::compiler::ast::{Block, Expr, ExprId, ForLoop, Guarded, Node, Stmt};
+use crate::compiler::ast::{
+    Block, Expr, ExprId, ForLoop, GENERIC_FOR_STATE, Guarded, NUMERIC_FOR_STATE, Node, Stmt,
+};
 use crate::compiler::chains::Chain;
 
 /// The left side of an assignment, evaluated.
@@ -19,6 +21,7 @@ enum Target {
 
 impl Generator<'_> {
     pub(super) fn function_body(&mut self, body: &Block) {
+        // No frame is smaller, as in PUC Lua.
         self.make_room(2);
         self.begin_locals(self.function.params, NEXT_LINE);
         self.statements(body);
@@ -322,8 +325,8 @@ impl Generator<'_> {
     #[inline(never)]
     fn numeric_for(&mut self, parts: &ForLoop) {
         let base = self.level();
-        self.push_exactly(self.tree.list(parts.values), 3, parts.do_line);
-        self.begin_locals(3, parts.do_line);
+        self.push_exactly(self.tree.list(parts.values), NUMERIC_FOR_STATE, parts.do_line);
+        self.begin_locals(NUMERIC_FOR_STATE, parts.do_line);
         let exit = self.enter_loop();
         self.emit(Instr::ForPrep { base, offset: exit.offset() }, parts.do_line);
         let head = self.asm.label_here();
@@ -336,8 +339,10 @@ impl Generator<'_> {
     #[inline(never)]
     fn generic_for(&mut self, parts: &ForLoop) {
         let base = self.level();
-        self.push_exactly(self.tree.list(parts.values), 4, parts.do_line);
-        self.begin_locals_to_close(4, Some(base + 3), parts.do_line);
+        self.push_exactly(self.tree.list(parts.values), GENERIC_FOR_STATE, parts.do_line);
+        let closing_value = base + GENERIC_FOR_STATE - 1;
+        self.begin_locals_to_close(GENERIC_FOR_STATE, Some(closing_value), parts.do_line);
+        // `ForInCall` copies the iterator and its two arguments above the state.
         self.make_room(3);
         let (exit, head) = (self.enter_loop(), self.asm.label_here());
         self.emit(Instr::ForInCall { base, results: parts.variables }, parts.line);

@@ -24,7 +24,8 @@ pub(super) struct Labels {
 }
 
 impl Labels {
-    /// At the end of a function, no label is visible and no jump is unresolved: only names remain.
+    /// At the end of a function no label is visible and no jump is unresolved. Only the keys of
+    /// `pending` remain.
     pub(super) fn clear(&mut self) {
         if !self.pending.is_empty() {
             self.pending = HashMap::default();

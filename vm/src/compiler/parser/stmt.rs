@@ -3,7 +3,9 @@
 use super::Parser;
 use super::labels::BlockStart;
 use crate::compiler::Parsed;
-use crate::compiler::ast::{Block, Expr, ExprId, ForLoop, Guarded, List, Literal, Packed, Stmt};
+use crate::compiler::ast::{
+    Block, Expr, ExprId, ForLoop, GENERIC_FOR_STATE, Guarded, List, Literal, NUMERIC_FOR_STATE, Packed, Stmt,
+};
 use crate::compiler::chains::Chain;
 use crate::compiler::token::Token;
 
@@ -133,7 +135,7 @@ impl Parser<'_> {
             Token::Comma | Token::In => false,
             _ => return Err(self.lexer.error_near_token("'=' or 'in' expected")),
         };
-        let hidden = if is_numeric { 3 } else { 4 };
+        let hidden = usize::from(if is_numeric { NUMERIC_FOR_STATE } else { GENERIC_FOR_STATE });
         self.declare_implicit(FOR_STATE, hidden)?;
         self.declare(name)?;
         let (values, line) = if is_numeric { (self.range()?, for_line) } else { self.iterator()? };

@@ -48,7 +48,7 @@ pub(super) struct File {
 
 impl File {
     #[inline]
-    pub fn of(value: Value) -> Option<Self> {
+    pub(super) fn of(value: Value) -> Option<Self> {
         Some(Self { value, handle: value.as_userdata()?.data::<Handle>()?.borrow().clone() })
     }
 
@@ -60,14 +60,14 @@ impl File {
 
     /// As [`File::any`], unless the file is closed.
     #[inline]
-    pub fn open(call: &mut Call<'_>, value: Value) -> Result<Self> {
+    pub(super) fn open(call: &mut Call<'_>, value: Value) -> Result<Self> {
         Some(Self::any(call, value)?)
             .filter(Self::is_open)
             .ok_or_else(|| call.error("attempt to use a closed file"))
     }
 
     #[inline]
-    pub fn is_open(&self) -> bool {
+    pub(super) fn is_open(&self) -> bool {
         self.stream().is_open()
     }
 

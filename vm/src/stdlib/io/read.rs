@@ -43,10 +43,10 @@ pub(super) enum Format {
 }
 
 impl Format {
-    pub const DEFAULT: Self = Self::Line { keep_end: false };
+    pub(super) const DEFAULT: Self = Self::Line { keep_end: false };
 
     /// Reads `value`, which errors call argument `index`.
-    pub fn parse(call: &mut Call<'_>, value: Value, index: usize) -> Result<Self, Throw> {
+    pub(super) fn parse(call: &mut Call<'_>, value: Value, index: usize) -> Result<Self, Throw> {
         let problem = match (value.as_number(), value.as_str()) {
             (Some(number), _) => match number.to_int() {
                 Some(count) => return Ok(Self::Count(count.try_into().map_err(|_| OutOfMemory)?)),
@@ -67,7 +67,7 @@ impl Format {
 
     /// Nil if there is nothing of this format to read.
     #[inline]
-    pub fn read(self, vm: &mut Vm, stream: &mut Stream) -> Result<Value, ReadError> {
+    pub(super) fn read(self, vm: &mut Vm, stream: &mut Stream) -> Result<Value, ReadError> {
         match self {
             Self::Number => read_number(vm, stream),
             Self::All => Ok(read_all(vm, stream)?.finish(vm)?.into()),

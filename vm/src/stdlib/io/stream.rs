@@ -61,11 +61,11 @@ impl Stream {
         }
     }
 
-    pub fn file(file: File, writable: bool) -> Self {
+    pub(super) fn file(file: File, writable: bool) -> Self {
         Self::new(Source::File(file), writable, Buffering::Usual)
     }
 
-    pub fn from_standard(which: Standard) -> Self {
+    pub(super) fn from_standard(which: Standard) -> Self {
         let file = sys::standard_file(which);
         let buffering = match which {
             Standard::Error => Buffering::None,
@@ -75,32 +75,32 @@ impl Stream {
     }
 
     /// The piped input or output of `child`.
-    pub fn process(mut child: Child) -> Self {
+    pub(super) fn process(mut child: Child) -> Self {
         let writable = child.stdin.is_some();
         let pipe = child.stdin.take().map(OwnedFd::from).or(child.stdout.take().map(OwnedFd::from));
         let pipe = pipe.expect("one end is piped").into();
         Self::new(Source::Process(pipe, child), writable, Buffering::Full)
     }
 
-    pub fn is_open(&self) -> bool {
+    pub(super) fn is_open(&self) -> bool {
         self.source.is_some()
     }
 
-    pub fn standard(&self) -> Option<Standard> {
+    pub(super) fn standard(&self) -> Option<Standard> {
         if let Some(Source::Standard(_, which)) = self.source { Some(which) } else { None }
     }
 
-    pub fn is_process(&self) -> bool {
+    pub(super) fn is_process(&self) -> bool {
         matches!(self.source, Some(Source::Process(..)))
     }
 
-    pub fn set_buffering(&mut self, buffering: Buffering) -> io::Result<()> {
+    pub(super) fn set_buffering(&mut self, buffering: Buffering) -> io::Result<()> {
         self.buffering = buffering;
         self.flush()
     }
 
     /// Closes the stream even if flushing fails. Waits for a process, and returns how it ended.
-    pub fn close(&mut self) -> io::Result<Option<ExitStatus>> {
+    pub(super) fn close(&mut self) -> io::Result<Option<ExitStatus>> {
         let flushed = self.flush();
         (self.input, self.unread, self.output) = Default::default();
         match self.source.take() {
@@ -114,7 +114,7 @@ impl Stream {
 
     /// Appends whatever `fill` writes, straight to the buffer.
     #[inline]
-    pub fn write_with(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
+    pub(super) fn write_with(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
         if self.output.is_empty() {
             self.start_writing()?;
         }
@@ -129,7 +129,7 @@ impl Stream {
     }
 
     #[inline]
-    pub fn write_bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+    pub(super) fn write_bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
         if bytes.len() < MAX_BUFFER {
             return self.write_with(|output| output.extend_from_slice(bytes));
         }
@@ -155,7 +155,7 @@ impl Stream {
     }
 
     /// As in C, what could not be written is dropped.
-    pub fn flush(&mut self) -> io::Result<()> {
+    pub(super) fn flush(&mut self) -> io::Result<()> {
         if self.output.is_empty() {
             return Ok(());
         }
@@ -164,7 +164,7 @@ impl Stream {
         result
     }
 
-    pub fn seek(&mut self, target: SeekFrom) -> io::Result<u64> {
+    pub(super) fn seek(&mut self, target: SeekFrom) -> io::Result<u64> {
         self.flush()?;
         let target = match target {
             SeekFrom::Current(offset) => SeekFrom::Current(offset.saturating_sub(self.unread.len() as i64)),
@@ -177,13 +177,13 @@ impl Stream {
 
     /// What has been read ahead.
     #[inline]
-    pub fn buffered(&self) -> &[u8] {
+    pub(super) fn buffered(&self) -> &[u8] {
         &self.input[self.unread.clone()]
     }
 
     /// As [`Stream::buffered`], but empty only at the end of the file.
     #[inline]
-    pub fn fill(&mut self) -> io::Result<&[u8]> {
+    pub(super) fn fill(&mut self) -> io::Result<&[u8]> {
         if self.unread.is_empty() {
             self.refill()?;
         }
@@ -191,7 +191,7 @@ impl Stream {
     }
 
     #[inline]
-    pub fn consume(&mut self, count: usize) {
+    pub(super) fn consume(&mut self, count: usize) {
         self.unread.start += count;
     }
 

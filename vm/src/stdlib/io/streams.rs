@@ -34,21 +34,21 @@ impl Streams {
         handle
     }
 
-    pub fn write_stdout(&self, bytes: &[u8]) -> io::Result<()> {
+    pub(crate) fn write_stdout(&self, bytes: &[u8]) -> io::Result<()> {
         self.stdout.borrow_mut().write_bytes(bytes)
     }
 
     /// Comes before anything else that may reach the same reader, or wait for its answer.
     /// As with `print`, a failure goes unreported.
-    pub fn flush_stdout(&self) {
+    pub(crate) fn flush_stdout(&self) {
         let _ = self.stdout.borrow_mut().flush();
     }
 
-    pub fn buffer_stdout_by_line(&self) {
+    pub(crate) fn buffer_stdout_by_line(&self) {
         let _ = self.stdout.borrow_mut().set_buffering(Buffering::Line);
     }
 
-    pub fn flush_all(&self) {
+    pub(crate) fn flush_all(&self) {
         self.flush_stdout();
         for stream in self.opened.iter().filter_map(Weak::upgrade) {
             let _ = stream.borrow_mut().flush();

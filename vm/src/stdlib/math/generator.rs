@@ -6,7 +6,7 @@ pub(crate) struct Generator {
 }
 
 impl Generator {
-    pub fn new(first: u64, second: u64) -> Self {
+    pub(crate) fn new(first: u64, second: u64) -> Self {
         // The constant keeps the state from being zero, and the discarded draws spread the seed.
         let mut generator = Self { state: [first, 0xff, second, 0] };
         for _ in 0..16 {
@@ -16,7 +16,7 @@ impl Generator {
     }
 
     #[inline]
-    pub fn bits(&mut self) -> u64 {
+    pub(crate) fn bits(&mut self) -> u64 {
         let [a, b, c, d] = self.state;
         let (c, d) = (c ^ a, d ^ b);
         self.state = [a ^ d, b ^ c, c ^ b << 17, d.rotate_left(45)];
@@ -25,13 +25,13 @@ impl Generator {
 
     /// A float in `0.0..1.0`.
     #[inline]
-    pub fn float(&mut self) -> f64 {
+    pub(crate) fn float(&mut self) -> f64 {
         (self.bits() >> 11) as i64 as f64 / (1u64 << 53) as f64
     }
 
     /// An integer in `0..=max`, without bias.
     #[inline]
-    pub fn up_to(&mut self, max: u64) -> u64 {
+    pub(crate) fn up_to(&mut self, max: u64) -> u64 {
         let mask = u64::MAX.unbounded_shr(max.leading_zeros());
         loop {
             let candidate = self.bits() & mask;

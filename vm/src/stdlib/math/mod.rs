@@ -20,11 +20,11 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
             ("acos", |call| unary(call, f64::acos), None),
             ("asin", |call| unary(call, f64::asin), None),
             ("atan", atan, None),
-            ("ceil", |call| round(call, 1), Some(Intrinsic::Ceil)),
+            ("ceil", |call| round(call, UP), Some(Intrinsic::Ceil)),
             ("cos", |call| unary(call, f64::cos), Some(Intrinsic::Cos)),
             ("deg", |call| unary(call, |radians| radians * (180.0 / PI)), None),
             ("exp", |call| unary(call, f64::exp), Some(Intrinsic::Exp)),
-            ("floor", |call| round(call, -1), Some(Intrinsic::Floor)),
+            ("floor", |call| round(call, DOWN), Some(Intrinsic::Floor)),
             ("fmod", fmod, Some(Intrinsic::Fmod)),
             ("log", log, Some(Intrinsic::Log)),
             ("max", |call| extreme(call, |best, other| (best, other)), Some(Intrinsic::Max)),
@@ -76,7 +76,10 @@ fn whole(float: f64) -> Value {
     float_to_int(float).map_or(float.into(), Value::from)
 }
 
-/// Rounds towards `direction`, which is 1 or -1. Baseline x86-64 has no instruction for that.
+const UP: i64 = 1;
+const DOWN: i64 = -1;
+
+/// Rounds [`UP`] or [`DOWN`]. Baseline x86-64 has no instruction for that.
 #[inline]
 fn round(call: &mut Call<'_>, direction: i64) -> Result<Return> {
     /// Floats this big have no fraction.

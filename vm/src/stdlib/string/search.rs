@@ -15,13 +15,13 @@ pub(super) struct Search {
 
 impl Search {
     #[inline(always)]
-    pub fn new(vm: &mut Vm, subject: Str, pattern: Str, caret: Caret) -> Result<Self> {
+    pub(super) fn new(vm: &mut Vm, subject: Str, pattern: Str, caret: Caret) -> Result<Self> {
         Ok(Self { subject, pattern: vm.pattern(pattern, caret)? })
     }
 
     /// See [`Pattern::find`].
     #[inline(always)]
-    pub fn next(
+    pub(super) fn next(
         &self,
         call: &mut Call<'_>,
         from: usize,
@@ -33,7 +33,7 @@ impl Search {
 
     /// A pattern without captures gives the whole match as its first.
     #[inline]
-    pub fn capture(&self, call: &mut Call<'_>, whole: &Range<usize>, index: usize) -> Result<Capture> {
+    pub(super) fn capture(&self, call: &mut Call<'_>, whole: &Range<usize>, index: usize) -> Result<Capture> {
         match index {
             _ if index < self.pattern.captures() => self.pattern.capture(index),
             0 => Ok(Capture::Text(whole.clone())),
@@ -43,7 +43,12 @@ impl Search {
     }
 
     #[inline]
-    pub fn capture_value(&self, call: &mut Call<'_>, whole: &Range<usize>, index: usize) -> Result<Value> {
+    pub(super) fn capture_value(
+        &self,
+        call: &mut Call<'_>,
+        whole: &Range<usize>,
+        index: usize,
+    ) -> Result<Value> {
         Ok(match self.capture(call, whole, index)? {
             Capture::Position(offset) => (offset as i64 + 1).into(),
             Capture::Text(range) if range.len() == self.subject.len() => self.subject.into(),

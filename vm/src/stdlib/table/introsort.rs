@@ -16,6 +16,7 @@ pub(super) trait Sequence {
 pub(super) fn sort<S: Sequence>(sequence: &mut S, length: usize) -> Result<(), S::Error> {
     match length {
         0 | 1 => Ok(()),
+        // Ordinary inputs stay well within three times the depth of even splits.
         _ => quicksort(sequence, 0, length - 1, 3 * length.ilog2() + 8),
     }
 }

@@ -6,10 +6,10 @@ use crate::{Call, Event, Result, Table, Tag, Value, Vm};
 pub(super) struct Access(&'static [Event]);
 
 impl Access {
-    pub const READ: Self = Self(&[Event::Index]);
-    pub const WRITE: Self = Self(&[Event::NewIndex]);
-    pub const MEASURE: Self = Self(&[Event::Index, Event::Len]);
-    pub const ALL: Self = Self(&[Event::Index, Event::NewIndex, Event::Len]);
+    pub(super) const READ: Self = Self(&[Event::Index]);
+    pub(super) const WRITE: Self = Self(&[Event::NewIndex]);
+    pub(super) const MEASURE: Self = Self(&[Event::Index, Event::Len]);
+    pub(super) const ALL: Self = Self(&[Event::Index, Event::NewIndex, Event::Len]);
 }
 
 #[derive(Clone, Copy)]
@@ -18,12 +18,12 @@ pub(super) struct List {
 }
 
 impl List {
-    pub fn new(value: Value) -> Self {
+    pub(super) fn new(value: Value) -> Self {
         Self { value }
     }
 
     #[inline]
-    pub fn argument(call: &mut Call<'_>, index: usize, access: Access) -> Result<Self> {
+    pub(super) fn argument(call: &mut Call<'_>, index: usize, access: Access) -> Result<Self> {
         let value = call.arg(index);
         if value.as_table().is_none() && access.0.iter().any(|&event| call.metamethod(value, event).is_nil())
         {
@@ -34,7 +34,7 @@ impl List {
 
     /// The table, if no metamethod can have a say. Any call into Lua may change that.
     #[inline(always)]
-    pub fn plain(self) -> Option<Table> {
+    pub(super) fn plain(self) -> Option<Table> {
         self.value.as_table().filter(|table| !table.has_metatable())
     }
 
@@ -45,7 +45,7 @@ impl List {
     }
 
     #[inline(always)]
-    pub fn len(self, call: &mut Call<'_>) -> Result<i64> {
+    pub(super) fn len(self, call: &mut Call<'_>) -> Result<i64> {
         match self.without(call, Event::Len) {
             Some(table) => Ok(table.raw_len()),
             None => {
@@ -55,7 +55,7 @@ impl List {
     }
 
     #[inline(always)]
-    pub fn get(self, vm: &mut Vm, key: i64) -> Result<Value> {
+    pub(super) fn get(self, vm: &mut Vm, key: i64) -> Result<Value> {
         match self.value.as_table().and_then(|table| table.element(key)) {
             Some(value) if !value.is_nil() => Ok(value),
             _ => self.get_slowly(vm, key),
@@ -69,7 +69,7 @@ impl List {
     }
 
     #[inline(always)]
-    pub fn set(self, vm: &mut Vm, key: i64, value: Value) -> Result<()> {
+    pub(super) fn set(self, vm: &mut Vm, key: i64, value: Value) -> Result<()> {
         match self.without(vm, Event::NewIndex) {
             Some(table) => Ok(vm.set_int(table, key, value)?),
             None => vm.set_index(self.value, key, value),
@@ -77,7 +77,7 @@ impl List {
     }
 
     /// Copies `count` elements from `from` on to `target`, from `to` on. Neither range wraps around.
-    pub fn copy(
+    pub(super) fn copy(
         self,
         vm: &mut Vm,
         from: i64,

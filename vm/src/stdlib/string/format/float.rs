@@ -9,7 +9,7 @@ use crate::number::{leading_digits, scaled, write_exponent, write_int};
 
 impl Spec {
     /// Writes one of `a A e E f g G`.
-    pub fn write_float(&self, float: f64, conversion: u8, out: &mut Vec<u8>) {
+    pub(super) fn write_float(&self, float: f64, conversion: u8, out: &mut Vec<u8>) {
         let start = out.len();
         self.write_sign(float.is_sign_negative(), out);
         let float = float.abs();

@@ -1,5 +1,7 @@
 //! One conversion specification of `string.format`: its syntax, and how it lays out text and integers.
 
+const MAX_OCTAL_DIGITS: usize = u64::BITS.div_ceil(3) as usize;
+
 /// Flags, width and precision, as in C.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Spec {
@@ -15,7 +17,7 @@ pub(super) struct Spec {
 impl Spec {
     /// Reads what stands between `%` and the conversion letter. `allowed` lists the flags that the
     /// conversion takes, after a `.` if it takes a precision.
-    pub fn parse(mut text: &[u8], allowed: &[u8]) -> Option<Self> {
+    pub(super) fn parse(mut text: &[u8], allowed: &[u8]) -> Option<Self> {
         let mut spec = Self::default();
         while let [flag @ (b'-' | b'+' | b' ' | b'#' | b'0'), rest @ ..] = text {
             allowed.iter().find(|&allowed| allowed == flag)?;
@@ -36,16 +38,16 @@ impl Spec {
         text.is_empty().then_some(spec)
     }
 
-    pub fn write_text(&self, text: &[u8], out: &mut Vec<u8>) {
+    pub(super) fn write_text(&self, text: &[u8], out: &mut Vec<u8>) {
         let start = out.len();
         out.extend_from_slice(&text[..text.len().min(self.precision.unwrap_or(usize::MAX))]);
         self.pad(start, None, out);
     }
 
     /// Writes one of `d i u o x X`.
-    pub fn write_int(&self, int: i64, conversion: u8, out: &mut Vec<u8>) {
+    pub(super) fn write_int(&self, int: i64, conversion: u8, out: &mut Vec<u8>) {
         let start = out.len();
-        let (mut decimal, mut binary) = (itoa::Buffer::new(), [0; 22]);
+        let (mut decimal, mut binary) = (itoa::Buffer::new(), [0; MAX_OCTAL_DIGITS]);
         let mut digits = match conversion {
             b'd' | b'i' => {
                 self.write_sign(int < 0, out);
@@ -71,7 +73,7 @@ impl Spec {
         self.pad(start, self.precision.is_none().then_some(body), out);
     }
 
-    pub fn write_sign(&self, negative: bool, out: &mut Vec<u8>) {
+    pub(super) fn write_sign(&self, negative: bool, out: &mut Vec<u8>) {
         match (negative, self.plus, self.space) {
             (true, ..) => out.push(b'-'),
             (_, true, _) => out.push(b'+'),
@@ -81,7 +83,7 @@ impl Spec {
     }
 
     /// Widens the field that begins at `start`. `digits` is where zeros may go.
-    pub fn pad(&self, start: usize, digits: Option<usize>, out: &mut Vec<u8>) {
+    pub(super) fn pad(&self, start: usize, digits: Option<usize>, out: &mut Vec<u8>) {
         let end = out.len();
         if end - start >= self.width {
             return;
@@ -111,7 +113,7 @@ fn two_digits(text: &[u8]) -> (usize, &[u8]) {
 fn power_of_two_digits<'a, const BASE: usize>(
     mut value: u64,
     alphabet: &[u8; BASE],
-    buffer: &'a mut [u8; 22],
+    buffer: &'a mut [u8; MAX_OCTAL_DIGITS],
 ) -> &'a [u8] {
     let mut start = buffer.len();
     while value != 0 {

@@ -45,13 +45,13 @@ pub(super) struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(format: &'a [u8]) -> Self {
+    pub(super) fn new(format: &'a [u8]) -> Self {
         Self { rest: format, little_endian: cfg!(target_endian = "little"), max_alignment: 1 }
     }
 
     /// The next field, if it is to follow `offset` bytes.
     #[inline(always)]
-    pub fn field(&mut self, offset: usize) -> Result<Option<Field>, LayoutError> {
+    pub(super) fn field(&mut self, offset: usize) -> Result<Option<Field>, LayoutError> {
         let Some(letter) = self.letter() else { return Ok(None) };
         let (kind, size) = self.option(letter)?;
         let mut alignment = if kind == Kind::Fixed { 1 } else { size };
@@ -97,9 +97,7 @@ impl<'a> Layout<'a> {
                     b'<' | b'>' => self.little_endian = letter == b'<',
                     b'=' => self.little_endian = cfg!(target_endian = "little"),
                     b'!' => self.max_alignment = self.int_size(WORD)?,
-                    _ => {
-                        return Err(LayoutError::UnknownOption(letter));
-                    }
+                    _ => return Err(LayoutError::UnknownOption(letter)),
                 }
                 (Kind::Filler, 0)
             }
@@ -142,12 +140,12 @@ impl Field {
         if self.kind == Kind::Signed && int < 0 { 0xff } else { 0 }
     }
 
-    pub fn holds(&self, int: i64) -> bool {
+    pub(super) fn holds(&self, int: i64) -> bool {
         self.truncate(int) == int
     }
 
     #[inline(always)]
-    pub fn encode(&self, int: i64, out: &mut Vec<u8>) {
+    pub(super) fn encode(&self, int: i64, out: &mut Vec<u8>) {
         // A copy of constant length needs no call.
         let start = out.len();
         out.extend_from_slice(&int.to_le_bytes());
@@ -159,7 +157,7 @@ impl Field {
 
     /// The integer in the field's `bytes`, unless it is too big for Lua.
     #[inline(always)]
-    pub fn decode(&self, bytes: &[u8]) -> Option<i64> {
+    pub(super) fn decode(&self, bytes: &[u8]) -> Option<i64> {
         let append = |int: i64, &byte: &u8| int << 8 | i64::from(byte);
         let extra = bytes.len().saturating_sub(WORD);
         let (int, beyond) = if self.little_endian {

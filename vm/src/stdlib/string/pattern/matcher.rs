@@ -31,7 +31,7 @@ impl Pattern {
     /// The first match that starts at `from` or later, and does not end at `previous_end`: an empty
     /// match just after another does not count.
     #[inline(always)]
-    pub fn find(
+    pub(crate) fn find(
         &self,
         subject: &[u8],
         mut from: usize,
@@ -60,7 +60,7 @@ impl Pattern {
 
     /// Capture `index` of the latest match, counted from zero. Any Lua code may start another match.
     #[inline]
-    pub fn capture(&self, index: usize) -> Result<Capture, PatternError> {
+    pub(crate) fn capture(&self, index: usize) -> Result<Capture, PatternError> {
         let [start, end] = &self.captures[index];
         if self.unfinished >> index & 1 != 0 {
             Err(PatternError::UnfinishedCapture)

@@ -97,7 +97,7 @@ pub(super) enum Caret {
 
 impl Pattern {
     /// If the allowance refuses, the result is only a part of the pattern.
-    pub fn new(text: &[u8], caret: Caret, allowance: Allowance<'_>) -> Self {
+    pub(super) fn new(text: &[u8], caret: Caret, allowance: Allowance<'_>) -> Self {
         let anchored = text.strip_prefix(b"^").filter(|_| caret == Caret::Anchors);
         let parse::Parsed { mut items, captures, unfinished, positions } =
             parse::parse(anchored.unwrap_or(text), allowance);
@@ -109,15 +109,15 @@ impl Pattern {
     }
 
     /// About how many bytes it takes, if it was compiled from `text`.
-    pub fn memory(&self, text: &[u8]) -> usize {
+    pub(super) fn memory(&self, text: &[u8]) -> usize {
         memory(&self.items, text)
     }
 
-    pub fn captures(&self) -> usize {
+    pub(super) fn captures(&self) -> usize {
         self.captures.len()
     }
 
-    pub fn is_anchored(&self) -> bool {
+    pub(super) fn is_anchored(&self) -> bool {
         matches!(self.start, Start::Anchored(_))
     }
 }

@@ -16,7 +16,7 @@ pub(super) struct Lookahead {
 }
 
 impl Lookahead {
-    pub const ANYTHING: Self = Self { bytes: ByteSet::ALL, at_end: true };
+    pub(super) const ANYTHING: Self = Self { bytes: ByteSet::ALL, at_end: true };
 
     fn byte_in(bytes: ByteSet) -> Self {
         Self { bytes, at_end: false }
@@ -31,7 +31,7 @@ impl Lookahead {
     }
 
     #[inline(always)]
-    pub fn admits(&self, subject: &[u8], position: usize) -> bool {
+    pub(super) fn admits(&self, subject: &[u8], position: usize) -> bool {
         subject.get(position).map_or(self.at_end, |&byte| self.bytes.contains(byte))
     }
 }

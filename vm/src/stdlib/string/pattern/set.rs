@@ -5,11 +5,11 @@
 pub(super) struct ByteSet([u64; 4]);
 
 impl ByteSet {
-    pub const EMPTY: Self = Self([0; 4]);
-    pub const ALL: Self = Self([u64::MAX; 4]);
+    pub(super) const EMPTY: Self = Self([0; 4]);
+    pub(super) const ALL: Self = Self([u64::MAX; 4]);
 
     /// The bytes of inclusive ranges, each given as two bytes.
-    pub const fn ranges(ranges: &[u8]) -> Self {
+    pub(super) const fn ranges(ranges: &[u8]) -> Self {
         let mut words = [0; 4];
         let mut index = 0;
         while index < ranges.len() {
@@ -23,7 +23,7 @@ impl ByteSet {
         Self(words)
     }
 
-    pub const fn single(byte: u8) -> Self {
+    pub(super) const fn single(byte: u8) -> Self {
         let (word, bit) = (byte / 64, 1 << (byte % 64));
         Self([
             (word == 0) as u64 * bit,
@@ -34,7 +34,7 @@ impl ByteSet {
     }
 
     /// What `%` followed by `letter` accepts, in the C locale.
-    pub fn escape(letter: u8) -> Self {
+    pub(super) fn escape(letter: u8) -> Self {
         let class = match letter.to_ascii_lowercase() {
             b'a' => const { Self::ranges(b"azAZ") },
             b'c' => const { Self::ranges(b"\0\x1f\x7f\x7f") },
@@ -54,24 +54,24 @@ impl ByteSet {
     }
 
     #[inline(always)]
-    pub fn contains(&self, byte: u8) -> bool {
+    pub(super) fn contains(&self, byte: u8) -> bool {
         self.0[usize::from(byte / 64)] >> (byte % 64) & 1 != 0
     }
 
-    pub fn complement(self) -> Self {
+    pub(super) fn complement(self) -> Self {
         Self(self.0.map(|word| !word))
     }
 
-    pub fn union(self, other: Self) -> Self {
+    pub(super) fn union(self, other: Self) -> Self {
         Self(std::array::from_fn(|index| self.0[index] | other.0[index]))
     }
 
-    pub fn intersection(self, other: Self) -> Self {
+    pub(super) fn intersection(self, other: Self) -> Self {
         Self(std::array::from_fn(|index| self.0[index] & other.0[index]))
     }
 
     /// The member of a set of one.
-    pub fn only_member(&self) -> Option<u8> {
+    pub(super) fn only_member(&self) -> Option<u8> {
         let (index, word) = self.0.iter().enumerate().find(|&(_, &word)| word != 0)?;
         let is_alone = word.is_power_of_two() && self.0[index + 1..].iter().all(|&word| word == 0);
         is_alone.then(|| (index * 64) as u8 + word.trailing_zeros() as u8)
@@ -93,7 +93,7 @@ enum Scan {
 }
 
 impl Run {
-    pub fn new(set: ByteSet) -> Self {
+    pub(super) fn new(set: ByteSet) -> Self {
         let scan = match set.complement().only_member() {
             Some(byte) => Scan::Until(byte),
             None if set == ByteSet::ALL => Scan::ToEnd,
@@ -104,7 +104,7 @@ impl Run {
 
     /// The first position from `start` on that holds no member, or the end of `subject`.
     #[inline(always)]
-    pub fn end(&self, subject: &[u8], start: usize) -> usize {
+    pub(super) fn end(&self, subject: &[u8], start: usize) -> usize {
         let rest = &subject[start..];
         let length = match self.scan {
             Scan::ToEnd => None,
