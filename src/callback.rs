@@ -1,9 +1,6 @@
-//! Rust closures as Lua functions. No panic of the host's code gets past this module into the VM.
+//! Rust closures as Lua functions.
 
-use std::any::Any;
 use std::cell::RefCell;
-use std::ops::{Deref, DerefMut};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use moontide_vm::{self as vm, Call, Return};
 
@@ -12,62 +9,8 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::failure::raise;
 use crate::handles::Function;
 use crate::lua::Lua;
+use crate::panics::{Contained, contain};
 use crate::stack::{Stack, Values};
-
-/// Runs host code, and turns its panic into an error.
-#[inline(always)]
-pub(crate) fn contain<T>(body: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| Err(panic_error(payload)))
-}
-
-#[cold]
-fn panic_error(payload: Box<dyn Any + Send>) -> Error {
-    let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
-    let error = Error::new(ErrorKind::Panic, format!("Rust panic: {}", text.unwrap_or("(no message)")));
-    // The payload's own destructor may panic too.
-    std::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(payload))));
-    error
-}
-
-/// A host's value that the collector drops. A panic in its destructor ends there.
-pub(crate) struct Contained<T>(pub Option<T>);
-
-impl<T> Contained<T> {
-    pub fn take(&mut self) -> Option<T> {
-        self.0.take()
-    }
-}
-
-impl<T> From<T> for Contained<T> {
-    fn from(value: T) -> Self {
-        Contained(Some(value))
-    }
-}
-
-impl<T> Deref for Contained<T> {
-    type Target = T;
-
-    #[inline(always)]
-    fn deref(&self) -> &T {
-        self.0.as_ref().expect("only a userdata's value is taken, and its users check")
-    }
-}
-
-impl<T> DerefMut for Contained<T> {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut T {
-        self.0.as_mut().expect("only a userdata's value is taken, and its users check")
-    }
-}
-
-impl<T> Drop for Contained<T> {
-    fn drop(&mut self) {
-        let _ = contain(|| {
-            drop(self.0.take());
-            Ok(())
-        });
-    }
-}
 
 /// Runs `function` as the host function that is being called.
 #[inline(always)]
@@ -80,6 +23,7 @@ fn invoke<A: FromLuaMulti, R: IntoLuaMulti>(
     let body = || {
         let mut values = Values { lua, next: first, end };
         let arguments = A::from_values(&mut values).map_err(|mut error| {
+            // The last value that was read is the one that did not convert.
             error.0.argument = Some((values.next - first).max(1));
             error
         })?;

@@ -2,16 +2,15 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::panic::Location;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use moontide_vm::stdlib::{Permissions, load_file};
 use moontide_vm::{self as vm, Closure, Vm};
 
 use crate::convert::{FromLuaMulti, IntoLuaMulti};
 use crate::error::{Error, ErrorKind, Result};
-use crate::handles::{Function, LuaString, Table};
+use crate::handles::{Function, Table};
 use crate::lua::Lua;
-use crate::value::Value;
 
 /// The one kind of chunk to accept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,9 +22,9 @@ pub enum ChunkMode {
 }
 
 enum Source<'a> {
-    Bytes(&'a [u8]),
+    Bytes(Box<dyn AsRef<[u8]> + 'a>),
     /// Or else standard input.
-    File(Option<&'a Path>),
+    File(Option<PathBuf>),
 }
 
 /// Code that has yet to be loaded. Name it, give it an environment, then run it.
@@ -47,15 +46,15 @@ impl Lua {
     /// assert_eq!(error.to_string(), "rules.lua:1: no");
     /// ```
     #[track_caller]
-    pub fn load<'a>(&'a self, code: &'a (impl AsRef<[u8]> + ?Sized)) -> Chunk<'a> {
+    pub fn load<'a>(&'a self, code: impl AsRef<[u8]> + 'a) -> Chunk<'a> {
         let caller = Location::caller();
-        self.chunk(Source::Bytes(code.as_ref())).set_name(format!("@{}:{}", caller.file(), caller.line()))
+        self.chunk(Source::Bytes(Box::new(code))).set_name(format!("@{}:{}", caller.file(), caller.line()))
     }
 
     /// The chunk in a file, which is named by its path. A byte-order mark and a first line that
     /// starts with `#` are skipped.
-    pub fn load_file<'a>(&'a self, path: &'a (impl AsRef<Path> + ?Sized)) -> Chunk<'a> {
-        self.chunk(Source::File(Some(path.as_ref())))
+    pub fn load_file(&self, path: impl AsRef<Path>) -> Chunk<'_> {
+        self.chunk(Source::File(Some(path.as_ref().into())))
     }
 
     /// [`Lua::load_file`] for all of standard input.
@@ -87,7 +86,10 @@ impl Chunk<'_> {
 
     /// Compiles the chunk without running it.
     pub fn into_function(self) -> Result<Function> {
-        self.compile(&self.source)
+        match &self.source {
+            Source::Bytes(code) => self.compile_bytes((**code).as_ref()),
+            Source::File(path) => self.compile_file(path.as_deref()),
+        }
     }
 
     /// Runs the chunk.
@@ -102,45 +104,57 @@ impl Chunk<'_> {
 
     /// Gives the values of a list of expressions, or else what the chunk returns.
     pub fn eval<R: FromLuaMulti>(self) -> Result<R> {
-        let expression = match self.source {
-            Source::Bytes(code) => self.compile(&Source::Bytes(&[b"return ", code].concat())).ok(),
-            Source::File(_) => None,
-        };
-        expression.map_or_else(|| self.into_function(), Ok)?.call(())
-    }
-
-    fn compile(&self, source: &Source<'_>) -> Result<Function> {
-        let environment = self.environment.clone().unwrap_or_else(|| self.lua.globals());
-        let outcome = self.lua.operate(environment, |vm, slot| {
-            let outcome: vm::Value = match self.load(vm, source, vm.slot(slot))? {
-                Ok(closure) => closure.into(),
-                Err(message) => vm.new_string(message)?.into(),
-            };
-            Ok(vm.push(outcome))
-        })?;
-        match outcome {
-            Value::String(message) => Err(refusal(source, &message)),
-            function => self.lua.through_stack(function),
+        if let Source::Bytes(code) = &self.source
+            && let Ok(expression) = self.compile_bytes(&[b"return ", (**code).as_ref()].concat())
+        {
+            return expression.call(());
         }
+        self.call(())
     }
 
-    fn load(&self, vm: &mut Vm, source: &Source<'_>, env: vm::Value) -> vm::Result<Result<Closure, Vec<u8>>> {
-        let mode: &[u8] = match (self.mode, vm.state::<Permissions>().text_chunks_only.get()) {
+    fn compile_bytes(&self, code: &[u8]) -> Result<Function> {
+        self.compile(|vm, mode, environment| vm.load(code, &self.name, mode, environment))
+    }
+
+    fn compile_file(&self, path: Option<&Path>) -> Result<Function> {
+        let path = path.map(|path| path.as_os_str().as_bytes());
+        self.compile(|vm, mode, environment| load_file(vm, path, mode, environment)).map_err(|mut error| {
+            // The VM, like `loadfile`, tells the two failures apart only by the message.
+            let message = error.message_bytes();
+            if message.starts_with(b"cannot open ") || message.starts_with(b"cannot read ") {
+                error.0.kind = ErrorKind::File;
+            }
+            error
+        })
+    }
+
+    /// `load` gets the mode and the environment, and gives a function or says why it refuses.
+    fn compile(
+        &self,
+        load: impl FnOnce(&mut Vm, &[u8], vm::Value) -> vm::Result<Result<Closure, Vec<u8>>>,
+    ) -> Result<Function> {
+        let mut refusal = Vec::new();
+        let function: Option<Function> = self.lua.operate(self.environment.clone(), |vm, slot| {
+            let environment = vm.slot(slot).as_table().unwrap_or(vm.globals());
+            let mode = self.mode_letters(vm);
+            match load(vm, mode, environment.into())? {
+                Ok(closure) => Ok(vm.push(closure)),
+                Err(message) => {
+                    refusal = message;
+                    Ok(vm.top())
+                }
+            }
+        })?;
+        function.ok_or_else(|| Error::new(ErrorKind::Syntax, refusal))
+    }
+
+    /// The mode as Lua's `load` takes it.
+    fn mode_letters(&self, vm: &mut Vm) -> &'static [u8] {
+        match (self.mode, vm.state::<Permissions>().text_chunks_only.get()) {
             (Some(ChunkMode::Text), _) | (None, true) => b"t",
             (Some(ChunkMode::Binary), true) => b"",
             (Some(ChunkMode::Binary), false) => b"b",
             (None, false) => b"bt",
-        };
-        match source {
-            Source::Bytes(code) => vm.load(code, &self.name, mode, env),
-            Source::File(path) => load_file(vm, path.map(|path| path.as_os_str().as_bytes()), mode, env),
         }
     }
-}
-
-fn refusal(source: &Source<'_>, message: &LuaString) -> Error {
-    let message = message.as_bytes();
-    let is_unreadable = matches!(source, Source::File(_))
-        && (message.starts_with(b"cannot open ") || message.starts_with(b"cannot read "));
-    Error::new(if is_unreadable { ErrorKind::File } else { ErrorKind::Syntax }, &*message)
 }

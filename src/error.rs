@@ -5,6 +5,8 @@ use std::error::Error as StdError;
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use moontide_vm::Ticket;
+
 /// The result of anything that can fail with an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -55,8 +57,8 @@ pub(crate) struct Details {
     pub cause: Option<Arc<dyn StdError + Send + Sync>>,
     /// The position of the callback's argument that did not convert.
     pub argument: Option<usize>,
-    /// Stands for a raised value that is not a string, which its VM keeps while this exists.
-    pub value: Option<Arc<()>>,
+    /// Stands for a raised value that is not a string. That stays in its VM, as an `Error` is `Send`.
+    pub value: Option<Ticket>,
 }
 
 impl Error {
@@ -146,5 +148,17 @@ impl StdError for Error {
 impl From<std::io::Error> for Error {
     fn from(cause: std::io::Error) -> Error {
         Error::external(cause)
+    }
+}
+
+/// Lets `?` in a callback pass on any Rust error.
+pub trait ExternalResult<T> {
+    /// Wraps the error with [`Error::external`].
+    fn into_lua_err(self) -> Result<T>;
+}
+
+impl<T, E: Into<Box<dyn StdError + Send + Sync>>> ExternalResult<T> for Result<T, E> {
+    fn into_lua_err(self) -> Result<T> {
+        self.map_err(Error::external)
     }
 }

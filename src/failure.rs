@@ -1,130 +1,131 @@
 //! Carries errors across the boundary: Lua's error values to [`Error`]s, and back.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
-
 use moontide_vm::{self as vm, Call, Caught, Event, Return, Signal, Throw, Vm};
 
 use crate::error::{Error, ErrorKind};
-use crate::handles::Root;
 use crate::lua::Lua;
+use crate::panics::Contained;
 use crate::stack::Raw;
+use crate::userdata::new_hidden_metatable;
 use crate::value::Value;
 
-/// Raised values that are not strings, by the address of the token in their `Error`s. The values
-/// stay here because an `Error` is `Send`.
-#[derive(Default)]
-struct RaisedValues(RefCell<HashMap<*const (), (Weak<()>, Root)>>);
-
-impl RaisedValues {
-    fn keep(&self, value: Root) -> Arc<()> {
-        let (token, mut values) = (Arc::new(()), self.0.borrow_mut());
-        if values.len() == values.capacity() {
-            values.retain(|_, (token, _)| token.strong_count() > 0);
-            let live = values.len();
-            values.reserve(live);
-        }
-        values.insert(Arc::as_ptr(&token), (Arc::downgrade(&token), value));
-        token
-    }
-
-    fn find(&self, error: &Error) -> Option<vm::Value> {
-        Some(self.0.borrow().get(&Arc::as_ptr(error.0.value.as_ref()?))?.1.raw())
-    }
-}
+/// The contents of the userdata that scripts catch in place of an `Error`.
+struct Wrapped(Contained<Error>);
 
 impl Lua {
     /// What a script passed to `error`, if that was not a string and `error` comes from this VM.
     pub fn error_value(&self, error: &Error) -> Option<Value> {
-        let value = self.with_vm(|vm| vm.state::<RaisedValues>().find(error)).ok()??;
+        let value = self.with_vm(|vm| raised_value(vm, error)).ok()??;
         Some(Raw::new(self, value).into_value())
     }
+}
 
-    /// The `Error` for a value that has reached the host. At the outermost level this also readies
-    /// the VM for its next call.
-    #[cold]
-    pub(crate) fn error_from(&self, vm: &mut Vm, Caught { value, traceback }: Caught) -> Error {
-        let wrapped = value.as_userdata().and_then(|userdata| userdata.data::<Wrapped>());
-        let stopped =
-            |kind, default: &[u8]| Error::new(kind, value.as_str().map_or(default, |text| text.as_bytes()));
-        let mut error = match (value.as_str(), wrapped) {
-            _ if vm.signals().is_raised(Signal::Timeout) => stopped(ErrorKind::Timeout, b"timed out"),
-            _ if vm.is_interrupted() => stopped(ErrorKind::Interrupted, b"interrupted!"),
-            (Some(text), _) if text == vm.names.out_of_memory => {
-                Error::new(ErrorKind::Memory, text.as_bytes())
-            }
-            (Some(text), _) => Error::new(ErrorKind::Runtime, text.as_bytes()),
-            (_, Some(wrapped)) => wrapped.borrow().0.clone(),
-            _ => {
-                let root = Root::new(self, value);
-                let mut error = Error::new(ErrorKind::Runtime, describe(vm, value));
-                error.0.value = Some(vm.state::<RaisedValues>().keep(root));
-                error
-            }
-        };
-        if error.0.traceback.is_none() && traceback.contains(&b'\n') {
-            error.0.traceback = Some(String::from_utf8_lossy(&traceback).into_owned());
-        }
-        if !vm.is_running() {
-            vm.signals().take(Signal::Interrupt);
-            if error.kind() == ErrorKind::Memory {
-                vm.signals().raise(Signal::CollectAll);
-            }
-        }
-        error
+fn raised_value(vm: &Vm, error: &Error) -> Option<vm::Value> {
+    vm.host_roots().redeem(error.0.value.as_ref()?)
+}
+
+/// The `Error` for a value that has reached the host. At the outermost level this also readies the
+/// VM for its next call.
+#[cold]
+pub(crate) fn receive(vm: &mut Vm, Caught { value, traceback }: Caught) -> Error {
+    let mut error = classify(vm, value);
+    let has_calls = traceback.contains(&b'\n');
+    if has_calls && error.0.traceback.is_none() {
+        error.0.traceback = Some(String::from_utf8_lossy(&traceback).into_owned());
     }
+    if !vm.is_running() {
+        vm.signals().take(Signal::Interrupt);
+        if error.kind() == ErrorKind::Memory {
+            vm.signals().raise(Signal::CollectAll);
+        }
+    }
+    error
+}
+
+fn classify(vm: &mut Vm, value: vm::Value) -> Error {
+    let text = value.as_str().map(|text| text.as_bytes());
+    if vm.signals().is_raised(Signal::Timeout) {
+        return Error::new(ErrorKind::Timeout, text.unwrap_or(b"timed out"));
+    }
+    if vm.is_interrupted() {
+        return Error::new(ErrorKind::Interrupted, text.unwrap_or(b"interrupted!"));
+    }
+    if let Some(text) = text {
+        let is_memory = value.as_str() == Some(vm.names.out_of_memory);
+        return Error::new(if is_memory { ErrorKind::Memory } else { ErrorKind::Runtime }, text);
+    }
+    if let Some(error) = unwrap(value) {
+        return error;
+    }
+    // First, because describing it may run Lua code.
+    let ticket = vm.host_roots().issue_ticket(value);
+    let mut error = Error::new(ErrorKind::Runtime, describe(vm, value));
+    error.0.value = Some(ticket);
+    error
 }
 
 fn describe(vm: &mut Vm, value: vm::Value) -> Vec<u8> {
     let has_text = value.as_number().is_some() || !vm.metamethod(value, Event::ToString).is_nil();
-    match has_text.then(|| vm.catch(|vm| vm.to_display(value))) {
-        Some(Ok(text)) => text.as_bytes().to_vec(),
-        _ => format!("(error object is a {} value)", value.type_name()).into(),
+    if has_text && let Ok(text) = vm.catch(|vm| vm.to_display(value)) {
+        return text.as_bytes().to_vec();
     }
+    format!("(error object is a {} value)", value.type_name()).into()
 }
 
-/// Raises the error that a callback has returned.
+/// Raises the error that a callback has returned. One that came from Lua keeps its traceback.
 #[cold]
 pub(crate) fn raise(call: &mut Call<'_>, error: Error) -> Throw {
-    if let Err(throw) = call.check_interrupt() {
-        return throw;
+    // Its cause is the host's, and may be dropped here.
+    let error = Contained::from(error);
+    match (value_to_raise(call, &error), error.traceback()) {
+        (Ok(value), Some(traceback)) => call.rethrow(value, traceback.into()),
+        (Ok(value), None) => call.throw(value),
+        (Err(throw), _) => throw,
     }
-    if let Some(value) = call.state::<RaisedValues>().find(&error) {
-        return call.throw(value);
-    }
-    let value = match (error.kind(), error.0.argument) {
-        (ErrorKind::Memory, _) => return Throw::OutOfMemory,
-        (ErrorKind::Conversion, Some(position)) => return call.bad_arg(position, error.message()),
-        (ErrorKind::Runtime, _) => call.new_string(error.message_bytes()).map(Into::into).map_err(Into::into),
-        _ => wrap(call, error),
-    };
-    value.map_or_else(|throw| throw, |value| call.throw(value))
 }
 
-/// The contents of the userdata that scripts catch in place of an `Error`.
-struct Wrapped(crate::callback::Contained<Error>);
+/// What a script catches for `error`, unless the VM raises an error of its own instead.
+fn value_to_raise(call: &mut Call<'_>, error: &Error) -> vm::Result<vm::Value> {
+    if call.is_interrupted() && matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Interrupted) {
+        return Ok(call.new_string(error.message_bytes())?.into());
+    }
+    call.check_interrupt()?;
+    if let Some(value) = raised_value(call, error) {
+        return Ok(value);
+    }
+    match (error.kind(), error.0.argument) {
+        (ErrorKind::Memory, _) => Err(Throw::OutOfMemory),
+        (ErrorKind::Conversion, Some(position)) => Err(call.bad_arg(position, error.message())),
+        (ErrorKind::Runtime, _) => Ok(call.new_string(error.message_bytes())?.into()),
+        _ => wrap(call, error.clone()),
+    }
+}
 
 fn wrap(vm: &mut Vm, error: Error) -> vm::Result<vm::Value> {
-    let metatable = moontide_vm::stdlib::registry_table(vm, "moontide.error")?;
-    if vm.raw_get_str(metatable, vm.names[Event::Name]).is_nil() {
-        let (to_string, concat) = (vm.new_function(error_to_string), vm.new_function(concat_with_error));
-        let fields: [(_, vm::Value); 4] = [
-            (Event::Name, vm.intern("error").into()),
-            (Event::Metatable, false.into()),
-            (Event::ToString, to_string.into()),
-            (Event::Concat, concat.into()),
-        ];
-        for (event, value) in fields {
-            vm.raw_set(metatable, vm.names[event], value)?;
+    const REGISTRY_KEY: &str = "moontide.error";
+    let metatable = match vm.get_named(vm.registry(), REGISTRY_KEY).as_table() {
+        Some(metatable) => metatable,
+        None => {
+            let handlers = [
+                (Event::ToString, vm.new_function(error_to_string).into()),
+                (Event::Concat, vm.new_function(concat_with_error).into()),
+            ];
+            let metatable = new_hidden_metatable(vm, "error", &handlers)?;
+            vm.set_named(vm.registry(), REGISTRY_KEY, metatable)?;
+            metatable
         }
-    }
+    };
     Ok(vm.new_userdata(Wrapped(error.into()), Some(metatable), None).into())
 }
 
+fn unwrap(value: vm::Value) -> Option<Error> {
+    Some(value.as_userdata()?.data::<Wrapped>()?.borrow().0.clone())
+}
+
+/// Argument `n` as text: an error's message, a string or a number.
 fn text_of(call: &mut Call<'_>, n: usize) -> vm::Result<Vec<u8>> {
-    match call.arg(n).as_userdata().and_then(|userdata| userdata.data::<Wrapped>()) {
-        Some(wrapped) => Ok(wrapped.borrow().0.message_bytes().to_vec()),
+    match unwrap(call.arg(n)) {
+        Some(error) => Ok(error.message_bytes().to_vec()),
         None => Ok(call.bytes(n)?.to_vec()),
     }
 }

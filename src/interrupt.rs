@@ -1,14 +1,14 @@
 //! Stopping a script from outside: on request, or at a deadline.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use moontide_vm::{Signal, Signals};
 
 use crate::error::Result;
 use crate::lua::Lua;
+use crate::timer::Alarm;
 
 /// Stops a VM's script from any thread. It may outlive the VM.
 #[derive(Clone)]
@@ -69,8 +69,7 @@ impl Lua {
     /// which scripts cannot catch, until this is called again.
     ///
     /// A Rust callback is cut short only where it [checks](Lua::check_interrupt), and a blocking
-    /// read not at all. One timer thread serves all VMs; the
-    /// error is for when it cannot be started.
+    /// read not at all. One timer thread serves all VMs; the error is for when it cannot be started.
     pub fn set_deadline(&self, deadline: Option<Instant>) -> Result<()> {
         let (current, signals) = self.with_vm(|vm| (vm.state::<Deadline>(), Arc::clone(vm.signals())))?;
         drop(current.0.take());
@@ -86,60 +85,3 @@ impl Lua {
 
 #[derive(Default)]
 struct Deadline(Cell<Option<Alarm>>);
-
-/// When, and the address of whose signals. Dropping it cancels it.
-struct Alarm((Instant, usize));
-
-struct Timer {
-    alarms: BTreeMap<(Instant, usize), Arc<Signals>>,
-    has_thread: bool,
-    /// When the thread will next look by itself.
-    wakes_at: Option<Instant>,
-}
-
-static TIMER: Mutex<Timer> = Mutex::new(Timer { alarms: BTreeMap::new(), has_thread: false, wakes_at: None });
-static EARLIER_ALARM: Condvar = Condvar::new();
-
-fn timer() -> MutexGuard<'static, Timer> {
-    TIMER.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Alarm {
-    fn set(time: Instant, signals: Arc<Signals>) -> std::io::Result<Alarm> {
-        let (mut timer, key) = (timer(), (time, Arc::as_ptr(&signals) as usize));
-        if !timer.has_thread {
-            std::thread::Builder::new().name("moontide-timer".into()).spawn(ring_alarms)?;
-            timer.has_thread = true;
-        }
-        timer.alarms.insert(key, signals);
-        // A host that renews a deadline before each call should not pay for a wake-up each time.
-        if timer.wakes_at.is_none_or(|wakes_at| time < wakes_at) {
-            timer.wakes_at = Some(time);
-            EARLIER_ALARM.notify_one();
-        }
-        Ok(Alarm(key))
-    }
-}
-
-impl Drop for Alarm {
-    fn drop(&mut self) {
-        timer().alarms.remove(&self.0);
-    }
-}
-
-fn ring_alarms() {
-    let mut timer = timer();
-    loop {
-        let now = Instant::now();
-        while let Some(due) = timer.alarms.first_entry().filter(|alarm| alarm.key().0 <= now) {
-            due.remove().raise(Signal::Timeout);
-        }
-        timer.wakes_at = timer.alarms.first_key_value().map(|(&(time, _), _)| time);
-        timer = match timer.wakes_at {
-            Some(time) => {
-                EARLIER_ALARM.wait_timeout(timer, time - now).unwrap_or_else(PoisonError::into_inner).0
-            }
-            None => EARLIER_ALARM.wait(timer).unwrap_or_else(PoisonError::into_inner),
-        };
-    }
-}

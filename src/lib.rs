@@ -37,6 +37,7 @@
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
 
+mod app_data;
 mod builder;
 mod callback;
 mod chunk;
@@ -47,18 +48,22 @@ mod handles;
 mod interrupt;
 pub mod jit;
 mod lua;
+mod panics;
 #[cfg(feature = "serde")]
 mod serde;
 #[allow(unsafe_code)]
 mod sharing;
 mod stack;
+#[allow(unsafe_code)]
+mod text;
+mod timer;
 mod userdata;
 mod value;
 
 pub use builder::{Builder, StdLib};
 pub use chunk::{Chunk, ChunkMode};
 pub use convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti, MultiValue, Variadic};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, ExternalResult, Result};
 pub use handles::{
     BorrowedBytes, BorrowedStr, Function, LuaString, Pairs, Sequence, Table, Thread, ThreadStatus,
 };

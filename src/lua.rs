@@ -6,10 +6,10 @@ use std::rc::Rc;
 use moontide_vm::Vm;
 
 use crate::builder::Builder;
-use crate::callback::{Contained, contain};
 use crate::convert::{FromLuaMulti, IntoLua, IntoLuaMulti};
 use crate::error::Result;
 use crate::handles::{Function, LuaString, Root, Table, Thread};
+use crate::panics::{Contained, contain};
 use crate::sharing::Shared;
 
 /// A Lua virtual machine.
@@ -23,7 +23,7 @@ use crate::sharing::Shared;
 /// [`ErrorKind::Busy`](crate::ErrorKind::Busy).
 pub struct Lua {
     pub(crate) shared: Rc<Shared>,
-    /// Handles and callbacks hold views, which are not.
+    /// Whether dropping this ends the VM. Handles and callbacks hold views, which do not.
     is_owner: bool,
 }
 
@@ -54,7 +54,10 @@ impl Lua {
         self.shared.with_vm(body)
     }
 
+    /// For the methods that return no `Result`. `body` may drop values of the host.
     pub(crate) fn expect_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> T {
+        // There is none to be had only while the VM is being freed, which cannot begin again.
+        let _lease = self.shared.lease();
         self.with_vm(body).unwrap_or_else(|error| panic!("{error}"))
     }
 
@@ -137,17 +140,25 @@ impl Lua {
     /// Switches warnings on, and sends them to `handler` instead of standard error. The handler
     /// cannot use the VM.
     pub fn set_warning_handler(&self, handler: impl Fn(&[u8]) + 'static) {
-        let (handler, _lease) = (Contained::from(handler), self.shared.lease());
-        let contained = move |message: &[u8]| drop(contain(|| Ok(message).map(&*handler)));
+        let handler = Contained::from(handler);
+        let contained = move |message: &[u8]| {
+            // A warning cannot fail, so the panic hook is all that reports a panic.
+            let _ = contain(|| {
+                handler(message);
+                Ok(())
+            });
+        };
         self.expect_vm(|vm| vm.set_warning_handler(Some(Box::new(contained))));
         self.enable_warnings(true);
     }
 
     /// Has `handler` run when a script calls `os.exit`, just before the process ends.
     pub fn set_exit_handler(&self, handler: impl FnOnce(&Lua) + 'static) {
-        let (lua, mut handler, _lease) = (self.view(), Contained::from(handler), self.shared.lease());
+        let (lua, mut handler) = (self.view(), Contained::from(handler));
         let contained = move |vm: &mut Vm| {
-            let _ = lua.shared.lend(vm, || contain(|| Ok(handler.take().map(|handler| handler(&lua)))));
+            let run = || Ok(handler.take().map(|handler| handler(&lua)));
+            // The process ends whether or not the handler panics.
+            let _ = lua.shared.lend(vm, || contain(run));
         };
         self.expect_vm(|vm| vm.set_exit_handler(Some(Box::new(contained))));
     }

@@ -1,4 +1,4 @@
-//! Shares one VM among its handles. All of this crate's `unsafe` is here.
+//! Shares one VM among its handles.
 //!
 //! The right to use the VM is a *baton*. An operation takes it and gives it back, and lends it for
 //! the length of each call back into the host. Host code that runs at any other time, such as a
@@ -8,12 +8,11 @@
 //! whatever lets host code run while it still needs the VM. Handles hold none, so a closure that
 //! captures a handle does not keep its own VM alive.
 
-use std::cell::{Cell, Ref, RefCell, RefMut};
-use std::ops::{Deref, DerefMut};
+use std::cell::Cell;
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use moontide_vm::{Roots, Vm};
+use moontide_vm::{Roots, Value, Vm};
 
 use crate::error::{Error, ErrorKind, Result};
 
@@ -22,6 +21,7 @@ pub(crate) struct Shared {
     /// From `Box::leak`. `None` once freeing has begun.
     allocation: Cell<Option<NonNull<Vm>>>,
     leases: Cell<usize>,
+    /// Whether the last finalizers have been started.
     has_closed: Cell<bool>,
     pub roots: Rc<Roots>,
 }
@@ -47,17 +47,41 @@ impl Shared {
     /// Gives the VM to `body`, which must run no host code unless the caller holds a lease.
     #[inline(always)]
     pub fn with_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Result<T> {
-        self.try_with_vm(body).ok_or_else(|| self.unavailable())
-    }
-
-    #[inline(always)]
-    pub fn try_with_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Option<T> {
-        let mut vm = self.baton.take()?;
+        let mut vm = self.baton.take().ok_or_else(|| self.unavailable())?;
         // SAFETY: the baton is the one pointer that may be used, and nobody else has it until it is
         // put back. The VM is freed only by host code that ends the last lease.
         let outcome = body(unsafe { vm.as_mut() });
         self.baton.set(Some(vm));
-        Some(outcome)
+        Ok(outcome)
+    }
+
+    /// [`Shared::with_vm`] for the four steps below, which every call makes several times. They
+    /// reach no other code, so the baton can stay where it is.
+    #[inline(always)]
+    fn step<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Option<T> {
+        // SAFETY: nobody has the baton, and `body` runs nothing that could take it or free the VM.
+        self.baton.get().map(|mut vm| body(unsafe { vm.as_mut() }))
+    }
+
+    #[inline(always)]
+    pub fn top(&self) -> Result<usize> {
+        self.step(|vm| vm.top()).ok_or_else(|| self.unavailable())
+    }
+
+    #[inline(always)]
+    pub fn slot(&self, slot: usize) -> Result<Value> {
+        self.step(|vm| vm.slot(slot)).ok_or_else(|| self.unavailable())
+    }
+
+    #[inline(always)]
+    pub fn push(&self, value: Value) -> Result<()> {
+        self.step(|vm| _ = vm.push(value)).ok_or_else(|| self.unavailable())
+    }
+
+    /// Does nothing if the VM is not available.
+    #[inline(always)]
+    pub fn truncate(&self, slot: usize) {
+        self.step(|vm| vm.truncate(slot));
     }
 
     /// Lets the host code in `body`, which must not unwind, use the VM that is calling it.
@@ -79,6 +103,7 @@ impl Shared {
         Ok(Lease(self))
     }
 
+    /// Ends a lease.
     #[inline(always)]
     pub fn release(&self) {
         self.leases.set(self.leases.get() - 1);
@@ -107,42 +132,5 @@ impl Shared {
             None => Error::new(ErrorKind::Closed, "the Lua VM has been dropped"),
             Some(_) => Error::new(ErrorKind::Busy, "the Lua VM cannot be used from here"),
         }
-    }
-}
-
-/// A borrow of a `RefCell` that keeps the cell alive. The guard comes first, so is dropped first.
-pub(crate) struct Owned<G, T> {
-    guard: G,
-    _cell: Rc<RefCell<T>>,
-}
-
-pub(crate) type OwnedRef<T> = Owned<Ref<'static, T>, T>;
-pub(crate) type OwnedRefMut<T> = Owned<RefMut<'static, T>, T>;
-
-impl<T> OwnedRef<T> {
-    pub fn new(cell: Rc<RefCell<T>>) -> Option<Self> {
-        // SAFETY: the `Rc` outlives the guard, which only lends for as long as `self` is borrowed.
-        Some(Owned { guard: unsafe { &*Rc::as_ptr(&cell) }.try_borrow().ok()?, _cell: cell })
-    }
-}
-
-impl<T> OwnedRefMut<T> {
-    pub fn new(cell: Rc<RefCell<T>>) -> Option<Self> {
-        // SAFETY: as for `OwnedRef`.
-        Some(Owned { guard: unsafe { &*Rc::as_ptr(&cell) }.try_borrow_mut().ok()?, _cell: cell })
-    }
-}
-
-impl<G: Deref<Target = T>, T> Deref for Owned<G, T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.guard
-    }
-}
-
-impl<G: DerefMut<Target = T>, T> DerefMut for Owned<G, T> {
-    fn deref_mut(&mut self) -> &mut T {
-        &mut self.guard
     }
 }

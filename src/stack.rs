@@ -7,6 +7,7 @@ use moontide_vm::{self as vm, Vm};
 
 use crate::convert::{FromLuaMulti, IntoLuaMulti};
 use crate::error::{Error, ErrorKind, Result};
+use crate::failure;
 use crate::lua::Lua;
 
 /// A value that has just been read from the VM, and is converted before anything else happens.
@@ -36,10 +37,10 @@ pub struct Stack<'a>(pub(crate) &'a Lua);
 impl Stack<'_> {
     #[inline(always)]
     pub(crate) fn push(self, value: impl Into<vm::Value>) -> Result<()> {
-        self.0.with_vm(|vm| _ = vm.push(value))
+        self.0.shared.push(value.into())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push_bytes(self, bytes: &[u8]) -> Result<()> {
         let pushed = self.0.with_vm(|vm| vm.new_string(bytes).map(|string| _ = vm.push(string)))?;
         pushed.map_err(|_| Error::new(ErrorKind::Memory, "not enough memory"))
@@ -67,7 +68,7 @@ impl<'a> Values<'a> {
     pub(crate) fn take(&mut self) -> Result<Raw<'a>> {
         let slot = self.next;
         self.next += 1;
-        let value = self.lua.with_vm(|vm| if slot < self.end { vm.slot(slot) } else { vm::Value::NIL })?;
+        let value = if slot < self.end { self.lua.shared.slot(slot)? } else { vm::Value::NIL };
         Ok(Raw::new(self.lua, value))
     }
 
@@ -86,7 +87,7 @@ struct Restore<'a> {
 impl Drop for Restore<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.lua.shared.try_with_vm(|vm| vm.truncate(self.base));
+        self.lua.shared.truncate(self.base);
     }
 }
 
@@ -100,7 +101,7 @@ impl Lua {
         body: impl FnOnce(&mut Vm, usize) -> vm::Result<usize>,
     ) -> Result<R> {
         let _lease = self.shared.lease()?;
-        let restore = Restore { lua: self, base: self.with_vm(|vm| vm.top())? };
+        let restore = Restore { lua: self, base: self.shared.top()? };
         inputs.push_all(Stack(self))?;
         let (next, end) = self.with_vm(
             #[inline(always)]
@@ -112,7 +113,7 @@ impl Lua {
                         Ok((body(vm, restore.base)?, vm.top()))
                     },
                 );
-                outcome.map_err(|caught| self.error_from(vm, caught))
+                outcome.map_err(|caught| failure::receive(vm, caught))
             },
         )??;
         R::from_values(&mut Values { lua: self, next, end })

@@ -46,6 +46,8 @@ pub trait FromLua: Sized {
 }
 
 /// Arguments or results that go to Lua: one value, a tuple, `()` or a [`Variadic`].
+///
+/// A `Result` becomes its values, or nil and its error, as Lua's own functions report a failure.
 pub trait IntoLuaMulti: Sized {
     /// Makes the Lua values.
     fn into_lua_multi(self, lua: &Lua) -> Result<MultiValue>;

@@ -50,6 +50,12 @@ impl<T> DerefMut for Variadic<T> {
     }
 }
 
+impl<T> From<Vec<T>> for Variadic<T> {
+    fn from(values: Vec<T>) -> Self {
+        Variadic(values)
+    }
+}
+
 impl<T> FromIterator<T> for Variadic<T> {
     fn from_iter<I: IntoIterator<Item = T>>(values: I) -> Self {
         Variadic(Vec::from_iter(values))
@@ -62,6 +68,15 @@ impl<T> IntoIterator for Variadic<T> {
 
     fn into_iter(self) -> Self::IntoIter {
         self.0.into_iter()
+    }
+}
+
+impl<'a, T> IntoIterator for &'a Variadic<T> {
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter()
     }
 }
 
@@ -110,6 +125,11 @@ into_lua_multi!([T: IntoLua] Variadic<T> => |values, stack| {
 });
 from_lua_multi!([T: FromLua] Variadic<T> => |values| {
     (0..values.remaining()).map(|_| values.take()?.convert()).collect()
+});
+
+into_lua_multi!([T: IntoLuaMulti, E: IntoLua] Result<T, E> => |outcome, stack| match outcome {
+    Ok(values) => values.push_all(stack),
+    Err(problem) => (Value::Nil, problem).push_all(stack),
 });
 
 /// `None` if there are no values at all.

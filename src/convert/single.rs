@@ -9,9 +9,10 @@ use moontide_vm::{self as vm, Tag};
 
 use super::{FromLua, IntoLua};
 use crate::error::{Error, ErrorKind, Result};
-use crate::handles::{Function, LuaString, Root, Table, Thread, utf8};
+use crate::handles::{Function, LuaString, Root, Table, Thread};
 use crate::lua::Lua;
 use crate::stack::{Raw, Stack};
+use crate::text::utf8;
 use crate::userdata::AnyUserData;
 use crate::value::{LightUserData, Value};
 
@@ -90,6 +91,7 @@ into_lua!(
     LuaString, &LuaString, Table, &Table, Function, &Function, Thread, &Thread, AnyUserData, &AnyUserData
     => |handle, stack| handle.0.push_to(stack)
 );
+into_lua!(&Root => |root, stack| root.push_to(stack));
 from_lua!(LuaString => |raw| Ok(LuaString(Root::new(raw.lua, coerce_to_string(raw)?.into()))));
 from_lua!(Table => |raw| root_if(raw, raw.value.tag() == Tag::Table, "table").map(Table));
 from_lua!(Function => |raw| root_if(raw, raw.value.is_function(), "function").map(Function));
@@ -112,13 +114,15 @@ fn out_of_range(target: &str) -> Error {
     Error::new(ErrorKind::Conversion, format!("number is out of range for {target}"))
 }
 
-#[inline]
+#[inline(always)]
 fn coerce_to_string(raw: Raw<'_>) -> Result<vm::Str> {
-    match (raw.value.as_str(), raw.value.as_number()) {
-        (Some(string), _) => Ok(string),
-        (_, Some(number)) => raw.lua.with_vm(|vm| vm.number_to_string(number)),
-        _ => Err(raw.mismatch("string")),
-    }
+    raw.value.as_str().map_or_else(|| number_to_string(raw), Ok)
+}
+
+#[cold]
+fn number_to_string(raw: Raw<'_>) -> Result<vm::Str> {
+    let number = raw.value.as_number().ok_or_else(|| raw.mismatch("string"))?;
+    raw.lua.with_vm(|vm| vm.number_to_string(number))
 }
 
 impl<T: IntoLua> IntoLua for Option<T> {

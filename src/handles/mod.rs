@@ -10,31 +10,34 @@ use std::rc::Rc;
 
 pub use function::Function;
 use moontide_vm as vm;
-pub(crate) use string::utf8;
 pub use string::{BorrowedBytes, BorrowedStr, LuaString};
 pub use table::{Pairs, Sequence, Table};
 pub use thread::{Thread, ThreadStatus};
 
+use crate::convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lua::Lua;
 use crate::stack::Stack;
+use crate::value::Value;
 
 /// A slot among a VM's roots: what every handle is.
 pub(crate) struct Root {
     pub lua: Lua,
     slot: usize,
+    /// A copy of what the slot holds. Objects never move.
+    value: vm::Value,
 }
 
 impl Root {
     #[inline]
     pub fn new(lua: &Lua, value: vm::Value) -> Root {
-        Root { slot: lua.shared.roots.insert(value), lua: lua.view() }
+        Root { slot: lua.shared.roots.insert(value), lua: lua.view(), value }
     }
 
     /// The value. Its object may be looked at only with the VM in hand, or under a lease.
     #[inline(always)]
     pub fn raw(&self) -> vm::Value {
-        self.lua.shared.roots.get(self.slot)
+        self.value
     }
 
     /// The one way into a VM for a handle, so the one place to check that it belongs there.
@@ -44,6 +47,21 @@ impl Root {
             return Err(Error::new(ErrorKind::ForeignHandle, "the value belongs to another Lua VM"));
         }
         stack.push(self.raw())
+    }
+
+    /// `object[key]`.
+    #[inline]
+    pub fn get<V: FromLua>(&self, key: impl IntoLua) -> Result<V> {
+        self.lua.operate(key, |vm, slot| vm.index(self.raw(), vm.slot(slot)).map(|value| vm.push(value)))
+    }
+
+    /// `object:name(args)`.
+    pub fn call_method<R: FromLuaMulti>(&self, name: &str, args: impl IntoLuaMulti) -> Result<R> {
+        let method: Value = self.get(name)?;
+        if method.is_nil() {
+            return Err(Error::runtime(format_args!("attempt to call a nil value (method '{name}')")));
+        }
+        self.lua.call(method, (self, args))
     }
 }
 

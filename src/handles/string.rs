@@ -1,11 +1,13 @@
 //! Handles to strings.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
 use super::Root;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::Result;
 use crate::sharing::Lease;
+use crate::text::utf8;
 
 /// A Lua string: any bytes, which never change. `==` compares contents.
 #[derive(Clone)]
@@ -54,14 +56,19 @@ impl LuaString {
     }
 }
 
-#[inline]
-pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
-    str::from_utf8(bytes).map_err(|_| Error::new(ErrorKind::Conversion, "string is not valid UTF-8"))
-}
-
 impl PartialEq for LuaString {
     fn eq(&self, other: &LuaString) -> bool {
         self.0 == other.0 || other.try_bytes().is_ok_and(|bytes| *self == *bytes)
+    }
+}
+
+impl Eq for LuaString {}
+
+impl Hash for LuaString {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        if let Ok(bytes) = self.try_bytes() {
+            bytes.hash(state);
+        }
     }
 }
 
@@ -86,30 +93,42 @@ impl fmt::Debug for LuaString {
     }
 }
 
-impl Deref for BorrowedBytes<'_> {
-    type Target = [u8];
+/// Makes a borrow stand in for the `str` or slice in its `$field`.
+macro_rules! stand_in_for {
+    ($borrow:ident.$field:ident: $target:ty) => {
+        impl Deref for $borrow<'_> {
+            type Target = $target;
 
-    fn deref(&self) -> &[u8] {
-        self.bytes
-    }
+            fn deref(&self) -> &$target {
+                self.$field
+            }
+        }
+
+        impl AsRef<$target> for $borrow<'_> {
+            fn as_ref(&self) -> &$target {
+                self.$field
+            }
+        }
+
+        impl<T: AsRef<$target>> PartialEq<T> for $borrow<'_> {
+            fn eq(&self, other: &T) -> bool {
+                self.$field == other.as_ref()
+            }
+        }
+
+        impl fmt::Debug for $borrow<'_> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Debug::fmt(self.$field, f)
+            }
+        }
+    };
 }
 
-impl AsRef<[u8]> for BorrowedBytes<'_> {
-    fn as_ref(&self) -> &[u8] {
-        self.bytes
-    }
-}
-
-impl Deref for BorrowedStr<'_> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        self.text
-    }
-}
+stand_in_for!(BorrowedBytes.bytes: [u8]);
+stand_in_for!(BorrowedStr.text: str);
 
 impl fmt::Display for BorrowedStr<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.text.fmt(f)
+        fmt::Display::fmt(self.text, f)
     }
 }

@@ -4,9 +4,14 @@ use std::marker::PhantomData;
 
 use moontide_vm::{self as vm, Vm};
 
-use super::{Function, Root};
-use crate::convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
+use super::Root;
+use crate::convert::{FromLua, FromLuaMulti, IfAny, IntoLua, IntoLuaMulti};
 use crate::error::Result;
+use crate::stack::Raw;
+use crate::value::Value;
+
+/// Where the VM's traversals start.
+const FIRST_POSITION: u64 = 1;
 
 /// A table. Methods use metamethods as Lua code does, unless their names start with `raw_`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,7 +26,7 @@ impl Table {
     /// `table[key]`.
     #[inline]
     pub fn get<V: FromLua>(&self, key: impl IntoLua) -> Result<V> {
-        self.0.lua.operate(key, |vm, slot| vm.index(self.raw(), vm.slot(slot)).map(|value| vm.push(value)))
+        self.0.get(key)
     }
 
     /// `table[key] = value`.
@@ -40,7 +45,7 @@ impl Table {
 
     /// `table[key] ~= nil`.
     pub fn contains_key(&self, key: impl IntoLua) -> Result<bool> {
-        self.get::<crate::Value>(key).map(|value| !value.is_nil())
+        self.get::<Value>(key).map(|value| !value.is_nil())
     }
 
     /// `#table`.
@@ -61,14 +66,14 @@ impl Table {
     /// Removes and returns `table[#table]`, or nil if the length is zero.
     pub fn pop<V: FromLua>(&self) -> Result<V> {
         match self.len()? {
-            0 => V::from_lua(crate::Nil, &self.0.lua),
-            last => self.get(last).and_then(|value| self.set(last, crate::Nil).map(|()| value)),
+            0 => V::from_lua(Value::Nil, &self.0.lua),
+            last => self.get(last).and_then(|value| self.set(last, Value::Nil).map(|()| value)),
         }
     }
 
     /// `table:name(args)`.
     pub fn call_method<R: FromLuaMulti>(&self, name: &str, args: impl IntoLuaMulti) -> Result<R> {
-        self.get::<Function>(name)?.call((self, args))
+        self.0.call_method(name, args)
     }
 
     /// `rawget(table, key)`.
@@ -115,8 +120,6 @@ impl Table {
     }
 }
 
-const FIRST_POSITION: u64 = 1;
-
 /// The iterator of [`Table::pairs`].
 pub struct Pairs<'a, K, V> {
     table: &'a Table,
@@ -136,7 +139,7 @@ impl<K: FromLua, V: FromLua> Iterator for Pairs<'_, K, V> {
             }
             Ok(slot)
         });
-        entry.map(|crate::convert::IfAny(entry)| entry).transpose()
+        entry.map(|IfAny(entry)| entry).transpose()
     }
 }
 
@@ -157,7 +160,7 @@ impl<V: FromLua> Iterator for Sequence<'_, V> {
             Ok(value) if value.is_nil() => None,
             Ok(value) => {
                 self.key = Some(key + 1);
-                Some(crate::stack::Raw::new(lua, value).convert())
+                Some(Raw::new(lua, value).convert())
             }
             Err(error) => Some(Err(error)),
         }

@@ -1,6 +1,6 @@
 //! Handles to coroutines.
 
-use moontide_vm::{self as vm, Caught, Status};
+use moontide_vm::{self as vm, Status};
 
 use super::Root;
 use crate::convert::{FromLuaMulti, IntoLuaMulti};
@@ -39,16 +39,7 @@ impl Thread {
     /// # Ok::<(), moontide::Error>(())
     /// ```
     pub fn resume<R: FromLuaMulti>(&self, args: impl IntoLuaMulti) -> Result<R> {
-        let (lua, mut failure) = (&self.0.lua, None);
-        let results = lua.operate(args, |vm, slot| {
-            let (thread, was) = (self.raw(), self.raw().status());
-            let Err(value) = vm.resume(thread, slot)? else { return Ok(slot) };
-            // The calls that matter are the coroutine's, which it keeps when it fails.
-            let traceback = if thread.status() == was { Vec::new() } else { vm.traceback(thread, 0) };
-            failure = Some(lua.error_from(vm, Caught { value, traceback }));
-            Err(vm.throw(false))
-        });
-        failure.map_or(results, Err)
+        self.0.lua.operate(args, |vm, slot| vm.resume_or_throw(self.raw(), slot).map(|()| slot))
     }
 
     /// How far the coroutine has come.

@@ -8,7 +8,8 @@ use std::rc::Rc;
 
 use moontide_vm::{self as vm, Call, Event, Members, Return, Vm};
 
-use super::{MetaMethod, Receiver, UserData, UserDataFields, UserDataMethods, short_name};
+use super::borrow::Receiver;
+use super::{MetaMethod, UserData, UserDataFields, UserDataMethods, short_name};
 use crate::convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
 use crate::error::Result;
 use crate::handles::{Function, Table};
@@ -29,19 +30,31 @@ impl Class {
         if let Some(class) = known.0.borrow().get(&TypeId::of::<T>()) {
             return Ok(Rc::clone(class));
         }
-        let (metatable, readable, writable) = lua.operate((), |vm, slot| {
-            let tables = [new_metatable(vm, short_name::<T>())?, new_dictionary(vm)?, new_dictionary(vm)?];
-            vm.push_all(&tables.map(Into::into));
-            Ok(slot)
-        })?;
-        let class = Rc::new(Class { metatable, readable, writable });
+        let class = Rc::new(Class::empty(lua, short_name::<T>())?);
         // Entered first, because a constant may be of the type itself.
         known.0.borrow_mut().insert(TypeId::of::<T>(), Rc::clone(&class));
         let mut declarations = Declarations::<T> { lua, class: &class, outcome: Ok(()), of: PhantomData };
         T::add_fields(&mut declarations);
         T::add_methods(&mut declarations);
-        declarations.outcome.inspect_err(|_| drop(known.0.borrow_mut().remove(&TypeId::of::<T>())))?;
+        if let Err(error) = declarations.outcome {
+            known.0.borrow_mut().remove(&TypeId::of::<T>());
+            return Err(error);
+        }
         Ok(class)
+    }
+
+    /// A key that is no member reads as nil and cannot be written, unless the type says otherwise.
+    fn empty(lua: &Lua, name: &str) -> Result<Class> {
+        let (metatable, readable, writable) = lua.operate((), |vm, _| {
+            let defaults = [
+                (Event::Index, vm.new_table().into()),
+                (Event::NewIndex, vm.new_function(refuse_store).into()),
+            ];
+            let metatable = new_hidden_metatable(vm, name, &defaults)?;
+            let tables = [metatable, new_dictionary(vm)?, new_dictionary(vm)?];
+            Ok(vm.push_all(&tables.map(Into::into)))
+        })?;
+        Ok(Class { metatable, readable, writable })
     }
 
     pub fn members(&self) -> Members {
@@ -50,21 +63,21 @@ impl Class {
 }
 
 fn new_dictionary(vm: &mut Vm) -> vm::Result<vm::Table> {
+    const FIRST_CAPACITY: usize = 8;
     let table = vm.new_table();
-    vm.to_dictionary(table, 8)?;
+    vm.to_dictionary(table, FIRST_CAPACITY)?;
     Ok(table)
 }
 
-/// A key that is no member reads as nil and cannot be written, unless the type says otherwise.
-fn new_metatable(vm: &mut Vm, name: &str) -> vm::Result<vm::Table> {
+/// A metatable that scripts cannot get at, for a type that messages call `name`.
+pub(crate) fn new_hidden_metatable(
+    vm: &mut Vm,
+    name: &str,
+    handlers: &[(Event, vm::Value)],
+) -> vm::Result<vm::Table> {
     let metatable = new_dictionary(vm)?;
-    let fields: [(_, vm::Value); 4] = [
-        (Event::Name, vm.new_string(name)?.into()),
-        (Event::Metatable, false.into()),
-        (Event::Index, vm.new_table().into()),
-        (Event::NewIndex, vm.new_function(refuse_store).into()),
-    ];
-    for (event, value) in fields {
+    let common = [(Event::Name, vm.new_string(name)?.into()), (Event::Metatable, false.into())];
+    for &(event, value) in common.iter().chain(handlers) {
         vm.raw_set(metatable, vm.names[event], value)?;
     }
     Ok(metatable)
@@ -73,8 +86,8 @@ fn new_metatable(vm: &mut Vm, name: &str) -> vm::Result<vm::Table> {
 fn refuse_store(call: &mut Call<'_>) -> vm::Result<Return> {
     let (owner, key) = (call.type_name_of(call.arg(1)), call.arg(2));
     let key = call.to_display(key)?;
-    Err(call
-        .error([b"attempt to set field '", key.as_bytes(), b"' of a ", owner.as_bytes(), b" value"].concat()))
+    let parts = [b"attempt to set field '", key.as_bytes(), b"' of a ", owner.as_bytes(), b" value"];
+    Err(call.error(parts.concat()))
 }
 
 struct Declarations<'a, T> {

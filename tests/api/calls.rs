@@ -24,7 +24,7 @@ fn files_are_named_by_their_paths() -> Result<()> {
     let (lua, path) = (Lua::new(), format!("{}/script.lua", env!("CARGO_TARGET_TMPDIR")));
     std::fs::write(&path, "#!/usr/bin/env lua\nerror('here')")?;
     assert!(lua.load_file(&path).exec().unwrap_err().message().ends_with("script.lua:2: here"));
-    assert_eq!(kind(lua.load_file(&format!("{path}.absent")).exec()), ErrorKind::File);
+    assert_eq!(kind(lua.load_file(format!("{path}.absent")).exec()), ErrorKind::File);
     Ok(())
 }
 
@@ -97,6 +97,8 @@ fn tables_are_lists_and_objects() -> Result<()> {
     assert_eq!(list.pairs().collect::<Result<Vec<(i64, i64)>>>()?, [(1, 10), (2, 20)]);
     let object: Table = eval(&lua, "{n = 2, times = function(self, k) return self.n * k end}");
     assert_eq!(object.call_method::<i64>("times", 21)?, 42);
+    let error = object.call_method::<()>("plus", 1).unwrap_err();
+    assert_eq!(error.message(), "attempt to call a nil value (method 'plus')");
     Ok(())
 }
 

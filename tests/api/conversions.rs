@@ -1,6 +1,6 @@
 //! Rust values to Lua and back.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Debug;
 use std::path::PathBuf;
 
@@ -55,6 +55,24 @@ fn strings_are_bytes() -> Result<()> {
     assert_eq!(bytes.to_string_lossy(), "a\0\u{fffd}");
     assert_eq!(lua.create_string("x".repeat(100))?, eval::<LuaString>(&lua, "('x'):rep(100)"));
     assert_eq!(lua.tostring(2.0)?, "2.0");
+    assert_eq!(lua.create_string("é")?.to_str()?, "é");
+    Ok(())
+}
+
+#[test]
+fn equal_strings_are_one_key() {
+    let lua = Lua::new();
+    #[expect(clippy::mutable_key_type, reason = "a string's bytes never change")]
+    let keys: HashSet<LuaString> = (0..2).map(|_| eval(&lua, "('x'):rep(100)")).collect();
+    assert_eq!(keys.len(), 1);
+}
+
+#[test]
+fn a_result_becomes_values_or_nil_and_a_message() -> Result<()> {
+    let lua = Lua::new();
+    let halve = lua.create_function(|_, n: i64| Ok(if n % 2 == 0 { Ok(n / 2) } else { Err("odd") }))?;
+    assert_eq!(halve.call::<(Option<i64>, Option<String>)>(4)?, (Some(2), None));
+    assert_eq!(halve.call::<(Option<i64>, Option<String>)>(3)?, (None, Some("odd".into())));
     Ok(())
 }
 

@@ -90,3 +90,15 @@ fn a_destructor_cannot_enter_the_collecting_vm() -> Result<()> {
     assert_eq!(seen.get(), Some(ErrorKind::Busy));
     Ok(())
 }
+
+#[test]
+fn app_data_is_replaced_by_type_and_freed_with_the_vm() {
+    let (lua, token) = (Lua::new(), Rc::new(()));
+    assert_eq!(lua.app_data::<i32>(), None);
+    lua.set_app_data(1);
+    lua.set_app_data((Rc::clone(&token), lua.globals()));
+    lua.set_app_data(2);
+    assert_eq!((lua.app_data::<i32>().as_deref(), Rc::strong_count(&token)), (Some(&2), 2));
+    drop(lua);
+    assert_eq!(Rc::strong_count(&token), 1);
+}

@@ -68,6 +68,7 @@ impl Vm {
     #[cold]
     pub fn throw(&mut self, value: impl Into<Value>) -> Throw {
         self.error = value.into();
+        self.rethrown = None;
         Throw::Error
     }
 

@@ -33,7 +33,7 @@ pub mod watch;
 pub use debug::Activation;
 pub use embedding::Caught;
 pub use error::{Result, Throw};
-pub use gc::{GcMode, GcParameters, Roots};
+pub use gc::{GcMode, GcParameters, Roots, Ticket};
 pub use host::{Call, HostFn, Return};
 pub use interpreter::{Hook, HookMask, Outcome, int_loop_limit, to_close};
 pub use names::{Event, Names};

@@ -36,6 +36,8 @@ pub struct Vm {
     pub(crate) resumers: Vec<Resumer>,
     /// The value of the error that is being raised.
     pub(crate) error: Value,
+    /// The value and traceback of the latest error, if [`Vm::rethrow`] raised it.
+    pub(crate) rethrown: Option<(Value, Vec<u8>)>,
     pub(crate) limits: Limits,
     pub(crate) hooks: HookState,
     pub(crate) seed: u64,
@@ -78,6 +80,7 @@ impl Vm {
             main_thread,
             resumers: Vec::new(),
             error: Value::NIL,
+            rethrown: None,
             limits: Limits::default(),
             hooks: HookState::default(),
             seed,

@@ -17,7 +17,7 @@ use mark::Marker;
 pub(crate) use mark::is_marked;
 pub(crate) use pacing::Pacing;
 pub use pacing::{GcMode, GcParameters};
-pub use roots::Roots;
+pub use roots::{Roots, Ticket};
 use verify::Moment;
 
 use crate::object::{Proto, SharedCell, Thread};
@@ -53,6 +53,7 @@ impl Vm {
     /// Finalizers are left pending.
     pub(crate) fn collect(&mut self, full: bool) {
         self.signals.take(Signal::Collect);
+        self.gc.host_roots.remove_abandoned();
         let before = self.heap.bytes();
         let compiled_roots = self.compiled_roots();
         let is_stressed = self.gc.pacing.is_stressed();
