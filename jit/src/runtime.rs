@@ -146,13 +146,18 @@ fn push_operands(vm: &mut Vm, count: usize, pack: Option<Table>) -> usize {
 
 /// Calls the first operand with the others.
 pub extern "C" fn call(vm: &mut Vm, record: usize, count: usize, pack: Option<Table>) -> Packed {
-    vm.enter_runtime(record);
-    let slot = match (count, pack) {
-        // A copy of known length needs no loop.
-        (2, None) => push_operands(vm, 2, None),
-        (3, None) => push_operands(vm, 3, None),
-        _ => push_operands(vm, count, pack),
+    let results = match (count, pack) {
+        (2, None) => vm.try_call_host(record, operands::<2>(vm)),
+        (3, None) => vm.try_call_host(record, operands::<3>(vm)),
+        _ => None,
     };
+    results.unwrap_or_else(|| call_any(vm, record, count, pack))
+}
+
+#[inline(never)]
+fn call_any(vm: &mut Vm, record: usize, count: usize, pack: Option<Table>) -> Packed {
+    vm.enter_runtime(record);
+    let slot = push_operands(vm, count, pack);
     vm.call_from_compiled(slot, false)
 }
 

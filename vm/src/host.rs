@@ -277,10 +277,10 @@ impl Vm {
     /// Pushes values, and returns the first one's slot.
     #[inline(always)]
     pub fn push_all(&mut self, values: &[Value]) -> usize {
-        let first = self.stack.top;
-        self.stack.reserve(first + values.len());
-        self.stack.top += values.len();
-        for (slot, &value) in self.stack.values[first..].iter_mut().zip(values) {
+        let (first, end) = (self.stack.top, self.stack.top + values.len());
+        self.stack.reserve(end);
+        self.stack.top = end;
+        for (slot, &value) in self.stack.values[first..end].iter_mut().zip(values) {
             *slot = value;
         }
         first

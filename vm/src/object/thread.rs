@@ -140,9 +140,10 @@ impl Stack {
 
     #[inline(always)]
     pub(crate) fn push(&mut self, value: Value) {
-        self.reserve(self.top + 1);
-        self.values[self.top] = value;
-        self.top += 1;
+        let slot = self.top;
+        self.reserve(slot + 1);
+        self.values[slot] = value;
+        self.top = slot + 1;
     }
 
     /// Makes room for one value at `slot`.

@@ -5,7 +5,7 @@ use super::Packed;
 use crate::bytecode::Instr;
 use crate::error::{Result, Throw};
 use crate::interpreter::{Continuation, Outcome, Step};
-use crate::object::{Closure, Frame, FrameKind, Intrinsic, Stack};
+use crate::object::{Closure, Frame, FrameKind, HostFunction, Intrinsic, Stack};
 use crate::signals::Signal;
 use crate::value::Value;
 use crate::vm::Vm;
@@ -168,10 +168,7 @@ impl Vm {
             {
                 return self.return_to_compiled(segment, first);
             }
-            match self.call_host(host, slot) {
-                Ok(ended) if ended.is_call => self.run(Step::Call(ended.first), floor),
-                ended => ended.map(|ended| ended.first as usize),
-            }
+            self.run_host(host, slot, floor)
         } else if let Some(closure) =
             self.stack.values[slot].as_closure().filter(|&closure| self.can_call_compiled(closure))
             && !self.must_leave(self.tiering.segments.len() - 1)
@@ -187,6 +184,36 @@ impl Vm {
             self.run(if is_tail_call { Step::TailCall(slot as u32) } else { Step::Call(slot as u32) }, floor)
         };
         self.return_to_compiled(segment, first)
+    }
+
+    /// A whole call from the compiled frame at `record`, if the first of `operands` is a host
+    /// function. It declines where a vector would have to grow: with no such call on the way, the
+    /// VM's fields stay in registers until the function runs.
+    #[inline(always)]
+    pub fn try_call_host<const N: usize>(&mut self, record: usize, operands: [Value; N]) -> Option<Packed> {
+        let host = operands[0].as_host()?;
+        let (segment, floor) = (self.tiering.segments.len().checked_sub(1)?, self.stack.frames.len());
+        if host.intrinsic().is_some_and(Intrinsic::switches_coroutines)
+            || floor == self.stack.frames.capacity()
+        {
+            return None;
+        }
+        let slot = self.tiering.segments[segment].top;
+        let slots = self.stack.values.get_mut(slot..slot + N)?;
+        for (slot, &operand) in slots.iter_mut().zip(&operands) {
+            *slot = operand;
+        }
+        self.stack.top = slot + N;
+        self.tiering.segments[segment].record = record;
+        let first = self.run_host(host, slot, floor);
+        Some(self.return_to_compiled(segment, first))
+    }
+
+    /// Calls a host function, and the function that it ends in if any. Gives the results' first slot.
+    #[inline(always)]
+    fn run_host(&mut self, host: HostFunction, slot: usize, floor: usize) -> Result<usize> {
+        let ended = self.call_host(host, slot)?;
+        if ended.is_call { self.run(Step::Call(ended.first), floor) } else { Ok(ended.first as usize) }
     }
 
     #[inline(always)]
