@@ -35,14 +35,19 @@ impl Rows {
         shown.map(|(_, (stage, graph))| self.step(*stage, graph)).collect()
     }
 
-    /// The rounds of splitting with the progress rule and without, from the graph on which they differ most.
+    /// The rounds of splitting with the progress rule and without, from the graph that takes the most without.
     pub fn study_splitting(&mut self, stages: &[(Stage, Graph)]) -> Option<Value> {
         let starts =
             stages.windows(2).filter(|pair| pair[1].0.pass == SPLITTING && pair[1].0.round == Some(1));
         let graphs = starts.map(|pair| &pair[0].1).filter(|graph| graph.node_count() <= MAX_STUDIED_NODES);
-        let runs = graphs.map(|graph| (split(graph, true), split(graph, false)));
-        let ((with, _), (without, runs_away)) = runs.rev().max_by_key(|(_, (without, _))| without.len())?;
-        Some(json!({ "with": self.steps(&with), "without": self.steps(&without), "runsAway": runs_away }))
+        let runs = graphs.map(|graph| (graph, split(graph, false)));
+        // Reversed, so that the earliest wins among equals.
+        let (graph, without) = runs.rev().max_by_key(|(_, without)| without.rounds.len())?;
+        Some(json!({
+            "with": self.steps(&split(graph, true).rounds),
+            "without": self.steps(&without.rounds),
+            "runsAway": without.runs_away,
+        }))
     }
 
     fn step(&mut self, stage: Stage, graph: &Graph) -> Value {
@@ -50,6 +55,7 @@ impl Rows {
         let (cfg, inputs) = (&schedule.cfg, inputs_of_each(graph));
         let mut rows = vec![Vec::new(); cfg.blocks().len()];
         for ir::Line { block, node, mut text } in ir::listing(graph, &schedule, Naming::Stable) {
+            // The origin that ends the line has a field of its own.
             text.truncate(text.rfind(" @").unwrap_or(text.len()));
             let row = Row {
                 node: node.map(NodeId::index),
@@ -87,8 +93,14 @@ impl Rows {
     }
 }
 
-/// The graph and each round of splitting it, and whether only the budget ended them.
-fn split(graph: &Graph, has_rule: bool) -> (Vec<(Stage, Graph)>, bool) {
+struct Splitting {
+    /// The graph at the start, and after each round.
+    rounds: Vec<(Stage, Graph)>,
+    /// Whether only the budget ended them.
+    runs_away: bool,
+}
+
+fn split(graph: &Graph, has_rule: bool) -> Splitting {
     let mut options = ir::Options::default();
     options.verify = false;
     if !has_rule {
@@ -101,7 +113,7 @@ fn split(graph: &Graph, has_rule: bool) -> (Vec<(Stage, Graph)>, bool) {
         }
     };
     let report = ir::run_passes(&mut graph.clone(), &[SPLITTING], &options, Some(&mut keep));
-    (rounds, report.expect("the pass exists").split_budget_hits > 0)
+    Splitting { rounds, runs_away: report.expect("the pass exists").split_budget_hits > 0 }
 }
 
 fn inputs_of_each(graph: &Graph) -> NodeMap<Vec<(usize, &'static str)>> {

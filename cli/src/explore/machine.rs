@@ -12,17 +12,18 @@ fn row(text: &str, node: Option<NodeId>, graph: &Graph) -> Value {
 }
 
 pub fn clif(text: &str, graph: &Graph) -> Value {
-    let located = |line: &str| {
-        let (node, rest) = line.strip_prefix('@')?.split_once(' ')?;
-        Some(row(
-            &format!("  {}", rest.trim()),
-            Some(NodeId::new(u32::from_str_radix(node, 16).ok()?)),
-            graph,
-        ))
-    };
-    let plain = |line: &str| format!("{}{}", if line.starts_with(' ') { "  " } else { "" }, line.trim());
-    let lines = text.lines().filter(|line| !line.is_empty());
-    lines.map(|line| located(line).unwrap_or_else(|| row(&plain(line), None, graph))).collect()
+    let lines = text.lines().filter(|line| !line.is_empty()).map(|line| match split_location(line) {
+        Some((node, rest)) => row(&format!("  {}", rest.trim()), Some(node), graph),
+        None if line.starts_with(' ') => row(&format!("  {}", line.trim()), None, graph),
+        None => row(line.trim(), None, graph),
+    });
+    lines.collect()
+}
+
+/// Cranelift starts a line with `@` and its source location in hexadecimal, which here is a node.
+fn split_location(line: &str) -> Option<(NodeId, &str)> {
+    let (location, rest) = line.strip_prefix('@')?.split_once(' ')?;
+    Some((NodeId::new(u32::from_str_radix(location, 16).ok()?), rest))
 }
 
 /// The bytes that would run. Constants after the last instruction are decoded as if they were code.

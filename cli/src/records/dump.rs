@@ -4,7 +4,7 @@ use std::path::Path;
 
 use moontide::jit::{Compilation, Forms, Log};
 
-use super::{cannot_write, compilations};
+use super::{cannot_write, compilations, optimized_graph};
 use crate::Failure;
 use crate::options::Form;
 
@@ -31,7 +31,7 @@ fn files(forms: &Forms, form: Form) -> Vec<(&'static str, String)> {
             vec![("bytecode", forms.bytecode.iter().map(|function| format!("{function}\n")).collect())]
         }
         Form::Ir => {
-            let optimized = forms.stages.last().map_or(&forms.lifted, |(_, graph)| graph);
+            let optimized = optimized_graph(forms);
             vec![("lifted.ir", forms.lifted.to_string()), ("optimized.ir", optimized.to_string())]
         }
         Form::Clif => vec![("clif", forms.listing.clif.clone())],

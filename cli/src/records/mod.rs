@@ -6,7 +6,8 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use moontide::jit::{Compilation, Config, Event, Log, Profile, Stats};
+use moontide::jit::{Compilation, Config, Event, Forms, Log, Profile, Stats};
+use moontide_ir::Graph;
 use serde_json::json;
 
 use crate::options::{Detail, Options};
@@ -26,11 +27,9 @@ struct Output {
 }
 
 impl Output {
-    fn create(path: &PathBuf) -> Result<Output, Failure> {
-        Ok(Output {
-            file: File::create(path).map_err(|error| cannot_write(path, error))?,
-            path: path.clone(),
-        })
+    fn create(path: &Path) -> Result<Output, Failure> {
+        let file = File::create(path).map_err(|error| cannot_write(path, error))?;
+        Ok(Output { file, path: path.into() })
     }
 
     fn write(&self, text: &str) -> Result<(), Failure> {
@@ -49,6 +48,11 @@ pub fn compilations(log: &Log) -> impl Iterator<Item = &Compilation> {
     })
 }
 
+/// The graph after the last pass, from which the code was made.
+pub fn optimized_graph(forms: &Forms) -> &Graph {
+    forms.stages.last().map_or(&forms.lifted, |(_, graph)| graph)
+}
+
 impl Records {
     pub fn open(options: &Options) -> Result<Records, Failure> {
         if !options.jit_dump.is_empty() {
@@ -56,8 +60,8 @@ impl Records {
             fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))?;
         }
         Ok(Records {
-            stats: options.jit_stats.as_ref().map(Output::create).transpose()?,
-            stacks: options.profile.iter().flatten().next().map(Output::create).transpose()?,
+            stats: options.jit_stats.as_deref().map(Output::create).transpose()?,
+            stacks: options.profile.as_ref().and_then(Option::as_deref).map(Output::create).transpose()?,
             page: options.page.as_ref().map(|page| Output::create(&page.path)).transpose()?,
             options: options.clone(),
         })

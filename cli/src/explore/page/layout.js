@@ -118,11 +118,8 @@ function layOutBlock({ rows: [title, ...rows], isCold }, nodes) {
   return box;
 }
 
-/** @param {Graph} graph @returns {Layout} */
-function layOut(graph) {
-  /** @type {Map<number | null, NodeBox>} */
-  const nodes = new Map();
-  const blocks = graph.blocks.map((block) => layOutBlock(block, nodes));
+/** Puts each block and each loop into the box of the loop around it. @param {Graph} graph @param {BlockBox[]} blocks */
+function nest(graph, blocks) {
   const [root, loops] = [newItem(), graph.loops.map(() => newItem())];
   // The boxes around each block, from the root down to its own.
   const paths = graph.blocks.map((block, index) => {
@@ -137,6 +134,15 @@ function layOut(graph) {
       known.add(item);
     });
   }
+  return { root, loops, paths, known };
+}
+
+/** @param {Graph} graph @returns {Layout} */
+function layOut(graph) {
+  /** @type {Map<number | null, NodeBox>} */
+  const nodes = new Map();
+  const blocks = graph.blocks.map((block) => layOutBlock(block, nodes));
+  const { root, loops, paths, known } = nest(graph, blocks);
 
   /** @type {Layout["backEdges"]} */
   const backEdges = [];
@@ -164,13 +170,17 @@ function layOut(graph) {
     for (const child of parent.children) [child.x, child.y] = [child.x + parent.x, child.y + parent.y];
   }
 
-  const edges = [...nodes.values()].flatMap((to) =>
+  return { bounds: root, nodes: [...nodes.values()], blocks, loops, jumps, backEdges, edges: edgesOf(nodes) };
+}
+
+/** @param {Map<number | null, NodeBox>} nodes */
+function edgesOf(nodes) {
+  return [...nodes.values()].flatMap((to) =>
     to.row.inputs.flatMap(([input, kind]) => {
       const from = nodes.get(input);
       return from && to.row.mark !== "removed" ? [{ from, to, kind }] : [];
     }),
   );
-  return { bounds: root, nodes: [...nodes.values()], blocks, loops, jumps, backEdges, edges };
 }
 
 /** Reserves a lane in each layer that a jump crosses. @param {Item} parent @param {Item} source @param {Item} target */
