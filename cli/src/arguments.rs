@@ -41,6 +41,7 @@ pub struct Invocation {
     pub interactive: bool,
     pub show_version: bool,
     pub ignore_environment: bool,
+    /// Set by `moontide explore`, which gives an error one line.
     pub hides_traceback: bool,
     pub options: Options,
 }
@@ -61,19 +62,16 @@ impl Invocation {
                 b"-E" => invocation.ignore_environment = true,
                 b"-W" => invocation.actions.push(Action::EnableWarnings),
                 [b'-', letter @ (b'e' | b'l'), attached @ ..] => {
-                    let operand = if attached.is_empty() {
-                        let next = rest.next().map(|(_, next)| next.as_bytes());
-                        next.filter(|next| !next.starts_with(b"-"))
-                            .ok_or_else(|| misuse(format!("'{}' needs argument", word.display())))?
-                    } else {
-                        attached
+                    let operand = match attached {
+                        [] => detached_operand(word, rest.next().map(|(_, next)| next))?,
+                        attached => attached,
                     };
                     invocation.actions.push(match letter {
                         b'e' => Action::Execute(operand.to_vec()),
                         _ => Action::require(operand),
                     });
                 }
-                [b'-', b'-', name @ ..] if name[0].is_ascii_alphabetic() => {
+                [b'-', b'-', name @ ..] if name.first().is_some_and(u8::is_ascii_alphabetic) => {
                     long_options.push(word);
                     if Options::takes_next_word(name) {
                         long_options.extend(rest.next().map(|(_, value)| value));
@@ -97,6 +95,12 @@ impl Invocation {
         let executes = self.actions.iter().any(|action| matches!(action, Action::Execute(_)));
         self.script.is_none() && !executes && !self.show_version
     }
+}
+
+/// The word after `option`, unless that is an option too.
+fn detached_operand<'a>(option: &OsString, next: Option<&'a OsString>) -> Result<&'a [u8], Failure> {
+    let operand = next.map(|next| next.as_bytes()).filter(|next| !next.starts_with(b"-"));
+    operand.ok_or_else(|| misuse(format!("'{}' needs argument", option.display())))
 }
 
 fn misuse(problem: String) -> Failure {

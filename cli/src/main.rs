@@ -1,5 +1,7 @@
 //! The `moontide` command: a replacement for `lua`, and the entry to the tools.
 
+#![deny(unsafe_code)]
+
 mod arguments;
 mod explore;
 mod opt;
@@ -9,6 +11,7 @@ mod prompt;
 mod records;
 mod report;
 mod session;
+#[allow(unsafe_code)]
 mod signals;
 mod standalone;
 

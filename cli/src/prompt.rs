@@ -35,6 +35,16 @@ fn compile(lua: &Lua, source: &[u8]) -> Compiled {
     lua.load(source).set_name("=stdin").set_mode(ChunkMode::Text).into_function()
 }
 
+/// As an expression whose values are returned, or else as a statement. `=x` is the older way to ask
+/// for a value.
+fn compile_input(lua: &Lua, source: &[u8]) -> Compiled {
+    let as_expression = |text: &[u8]| compile(lua, &[b"return ", text].concat());
+    match source.strip_prefix(b"=") {
+        Some(expression) => as_expression(expression),
+        None => as_expression(source).or_else(|_| compile(lua, source)),
+    }
+}
+
 impl Prompt {
     /// To be called before any script has had a chance to change `io`.
     pub fn new(lua: &Lua, use_environment: bool) -> Result<Prompt> {
@@ -87,13 +97,7 @@ impl Prompt {
                 Line::Text(line) if unfinished.is_none() => source = line,
                 Line::Text(line) => source.extend([&b"\n"[..], &line].concat()),
             }
-            // `=x` is the older way to ask for a value.
-            let expression = [b"return ", source.strip_prefix(b"=").unwrap_or(&source)].concat();
-            let compiled = match compile(lua, &expression) {
-                Err(_) if !source.starts_with(b"=") => compile(lua, &source),
-                compiled => compiled,
-            };
-            match compiled {
+            match compile_input(lua, &source) {
                 Err(error) if error.is_incomplete_input() => unfinished = Some(error),
                 compiled => {
                     self.remember(&source);

@@ -1,4 +1,5 @@
-//! The process's signals: a closed pipe, Ctrl-C and the alarm of `--timeout`.
+//! What reaches the script from outside: a closed pipe, Ctrl-C, the alarm of `--timeout`, and the
+//! regular request to flush its output.
 //!
 //! The handlers do not restart system calls, so a script that waits for input notices them too.
 
@@ -16,8 +17,12 @@ pub const TIMED_OUT: u8 = 124;
 const ALARM_INTERVAL: Duration = Duration::from_millis(100);
 /// After so many alarms the script is taken to be stuck in a wait that ignores them.
 const LAST_ALARM: u32 = 20;
+/// Some systems refuse an alarm that is more than three years away.
+const LATEST_ALARM: Duration = Duration::from_secs(99_000_000);
 
 const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
+/// The flushing thread only sleeps and sets a flag.
+const FLUSHER_STACK: usize = 64 << 10;
 
 static TARGET: OnceLock<InterruptHandle> = OnceLock::new();
 static ALARMS: AtomicU32 = AtomicU32::new(0);
@@ -53,34 +58,40 @@ pub fn direct_to(handle: InterruptHandle) {
     TARGET.get_or_init(|| handle);
 }
 
+fn with_target(act: impl FnOnce(&InterruptHandle)) {
+    if let Some(target) = TARGET.get() {
+        act(target);
+    }
+}
+
 /// Output to a pipe or a file is buffered for speed. This makes sure that its reader still gets each line soon.
 pub fn flush_regularly() {
     let tick = || loop {
         std::thread::sleep(FLUSH_INTERVAL);
-        TARGET.get().map(InterruptHandle::request_flush);
+        with_target(InterruptHandle::request_flush);
     };
     // Without the thread the output only comes later.
-    let _ = std::thread::Builder::new().stack_size(64 << 10).spawn(tick);
+    let _ = std::thread::Builder::new().stack_size(FLUSHER_STACK).spawn(tick);
 }
 
 /// While `run` runs, the first Ctrl-C raises a Lua error, and a second one ends the process.
 pub fn with_ctrl_c<T>(run: impl FnOnce() -> T) -> T {
     extern "C" fn on_ctrl_c(signal: c_int) {
         set_action(signal, Action::Default);
-        TARGET.get().map(InterruptHandle::raise_error);
+        with_target(InterruptHandle::raise_error);
     }
 
     set_action(libc::SIGINT, Action::Call(on_ctrl_c));
     let result = run();
     set_action(libc::SIGINT, Action::Default);
-    TARGET.get().map(InterruptHandle::cancel);
+    with_target(|target| _ = target.cancel());
     result
 }
 
 /// Stops the VM once `limit` has passed.
 pub fn set_timeout(limit: Duration) {
     extern "C" fn on_alarm(_: c_int) {
-        TARGET.get().map(InterruptHandle::time_out);
+        with_target(InterruptHandle::time_out);
         if ALARMS.fetch_add(1, Ordering::Relaxed) == LAST_ALARM {
             let message = "moontide: timed out\n";
             // SAFETY: both calls are async-signal-safe, and the buffer is the message's.
@@ -92,8 +103,8 @@ pub fn set_timeout(limit: Duration) {
     }
 
     set_action(libc::SIGALRM, Action::Call(on_alarm));
-    // Zero would cancel the timer, and some systems refuse more than three years.
-    set_alarm(limit.clamp(Duration::from_micros(1), Duration::from_secs(99_000_000)));
+    // Zero would cancel the timer.
+    set_alarm(limit.clamp(Duration::from_micros(1), LATEST_ALARM));
 }
 
 pub fn has_timed_out() -> bool {

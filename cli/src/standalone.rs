@@ -1,10 +1,11 @@
 //! Does what the `lua` command does (manual, §7): `arg`, `LUA_INIT`, `-e`, `-l`, the script and the prompt.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::io::{IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
-use std::sync::mpsc;
+use std::rc::Rc;
 
 use moontide::{
     Chunk, Error, ErrorKind, FromLuaMulti, IntoLua, IntoLuaMulti, Lua, MultiValue, Result, Value,
@@ -22,20 +23,27 @@ pub fn run(invocation: Invocation) -> Result<ExitCode, Failure> {
     let program = invocation.words.first().map_or(&b"moontide"[..], |name| name.as_bytes());
     let prefix = [program, b": "].concat();
     let has_traceback = !invocation.hides_traceback;
-    // Inside a host function the stack is as deep as under `lua`. The outcome goes around that
-    // function, as raising an error again would replace its traceback.
-    let (sender, outcome) = mpsc::channel();
-    let main =
-        session.lua().create_function(move |lua, ()| Ok(sender.send(follow(lua, &invocation)).is_ok()))?;
-    let called = main.call::<()>(());
-    let outcome = outcome
-        .try_recv()
-        .unwrap_or(Ok(()))
-        .and(called)
-        .inspect_err(|error| report(session.lua(), &prefix, error, has_traceback));
+    let outcome = follow_in_host_function(session.lua(), invocation);
+    if let Err(error) = &outcome {
+        report(session.lua(), &prefix, error, has_traceback);
+    }
     Ok(session.finish(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
 }
 
+/// There the stack is as deep as under `lua`, which `debug` and tracebacks show. An error goes
+/// around that function, since raising it again would call its `__tostring` twice.
+fn follow_in_host_function(lua: &Lua, invocation: Invocation) -> Result<()> {
+    let outcome = Rc::new(Cell::new(Ok(())));
+    let sink = Rc::clone(&outcome);
+    let main = lua.create_function(move |lua, ()| {
+        sink.set(follow(lua, &invocation));
+        Ok(())
+    })?;
+    let called = main.call::<()>(());
+    outcome.replace(Ok(())).and(called)
+}
+
+/// Does what the command line says, in the order that the manual gives.
 fn follow(lua: &Lua, invocation: &Invocation) -> Result<()> {
     if invocation.show_version {
         write_now(lua, VERSION.as_bytes());
@@ -91,8 +99,8 @@ fn perform(lua: &Lua, action: &Action) -> Result<()> {
         Action::Execute(source) => execute(lua, lua.load(source).set_name("=(command line)")),
         Action::Require { global, module } => {
             let require: Value = lua.globals().get("require")?;
-            lua.globals()
-                .set(OsStr::from_bytes(global), call::<Value>(lua, require, OsStr::from_bytes(module))?)
+            let loaded: Value = call(lua, require, OsStr::from_bytes(module))?;
+            lua.globals().set(OsStr::from_bytes(global), loaded)
         }
         Action::EnableWarnings => {
             lua.enable_warnings(true);

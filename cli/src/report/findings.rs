@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use moontide::jit::{Event, Log, Position, Reason};
+use moontide::jit::{Compilation, Event, Log, Position, Reason};
+
+use crate::records::compilations;
 
 /// Roughly how many exits from compiled code cost as much as one compilation.
 const EXITS_PER_COMPILATION: u64 = 1000;
@@ -42,11 +44,7 @@ impl Finding<'_> {
 
 /// The costliest first.
 pub fn gather(log: &Log) -> Vec<Finding<'_>> {
-    let (mut newest, mut replaced) = (BTreeMap::new(), BTreeSet::new());
-    for compilation in crate::records::compilations(log) {
-        let subject = &compilation.subject;
-        replaced.extend(newest.insert((&subject.position, subject.is_loop), compilation.number));
-    }
+    let replaced = replaced_compilations(log);
     let mut findings = BTreeMap::new();
     for (_, event) in log {
         let (position, kind, cause, number, exits) = match event {
@@ -69,4 +67,13 @@ pub fn gather(log: &Log) -> Vec<Finding<'_>> {
     let mut findings: Vec<Finding> = findings.into_values().collect();
     findings.sort_by_key(|finding| (finding.is_routine(), Reverse(finding.cost())));
     findings
+}
+
+/// The numbers of those whose function or loop was compiled again later.
+fn replaced_compilations(log: &Log) -> BTreeSet<u32> {
+    let mut newest = BTreeMap::new();
+    let replace = |Compilation { subject, number, .. }: &Compilation| {
+        newest.insert((subject.position.clone(), subject.is_loop), *number)
+    };
+    compilations(log).filter_map(replace).collect()
 }

@@ -14,6 +14,8 @@ use findings::{Finding, Kind};
 const BRIEF_FINDINGS: usize = 9;
 const BRIEF_ADVICE: usize = 2;
 const BRIEF_COMPILED: usize = 5;
+/// Fewer exits than this go with any recompilation, and are not mentioned beside one.
+const NOTABLE_EXITS: u64 = 100;
 
 pub fn render(stats: &Stats, log: &Log, detail: Detail) -> String {
     let mut lines = vec![summary(stats)];
@@ -27,13 +29,7 @@ pub fn render(stats: &Stats, log: &Log, detail: Detail) -> String {
         lines.extend(findings[..shown].iter().map(describe));
         lines.extend(rest(findings.len() - shown));
     }
-    let mut hints: Vec<&str> = Vec::new();
-    for hint in findings[..shown].iter().filter_map(|finding| advice(finding.kind)) {
-        if !hints.contains(&hint) && (detail == Detail::Full || hints.len() < BRIEF_ADVICE) {
-            hints.push(hint);
-        }
-    }
-    lines.extend(hints.iter().map(|hint| format!("  Hint: {hint}")));
+    lines.extend(hints(&findings[..shown], detail));
     if stats.compilations > 0 {
         lines.push("\nCompiled:".into());
         match detail {
@@ -70,7 +66,7 @@ fn summary(stats: &Stats) -> String {
 
 fn describe(finding: &Finding) -> String {
     let mut effects = Vec::new();
-    if finding.exits >= 100 || finding.exits > 0 && finding.replaced.is_empty() {
+    if finding.exits >= NOTABLE_EXITS || (finding.exits > 0 && finding.replaced.is_empty()) {
         effects.push(format!("fell back {}", times(finding.exits)));
     }
     match (finding.kind, finding.replaced.len()) {
@@ -81,6 +77,21 @@ fn describe(finding: &Finding) -> String {
     }
     let verdict = if finding.is_routine() { " (harmless)" } else { "" };
     format!("{}: {}; {}{verdict}", finding.position, finding.cause, effects.join(", "))
+}
+
+/// The advice for these findings, each piece once.
+fn hints(findings: &[Finding], detail: Detail) -> Vec<String> {
+    let mut hints = Vec::new();
+    for advice in findings.iter().filter_map(|finding| advice(finding.kind)) {
+        let hint = format!("  Hint: {advice}");
+        if !hints.contains(&hint) {
+            hints.push(hint);
+        }
+    }
+    if detail == Detail::Brief {
+        hints.truncate(BRIEF_ADVICE);
+    }
+    hints
 }
 
 fn advice(kind: Kind) -> Option<&'static str> {
