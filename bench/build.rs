@@ -12,7 +12,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
         paths.retain(|path| path.extension().is_some_and(|extension| extension == "lua"));
         paths.sort();
-        writeln!(code, "pub const {constant}: &[Script] = &[")?;
+        writeln!(code, "pub(crate) const {constant}: &[Script] = &[")?;
         for name in paths.iter().filter_map(|path| path.file_stem()?.to_str()) {
             let path = format!(r#"concat!(env!("CARGO_MANIFEST_DIR"), "/{folder}/{name}.lua")"#);
             writeln!(code, "Script {{ name: {name:?}, source: include_bytes!({path}) }},")?;

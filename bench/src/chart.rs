@@ -3,7 +3,7 @@
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use crate::runner::{Comparison, other_engines};
+use crate::comparison::{Comparison, other_engines};
 use crate::warm_up::Curve;
 use crate::{Options, Result, Results};
 
@@ -12,6 +12,10 @@ const BAR_HEIGHT: u32 = 13;
 /// What the title and the axis take of a panel's height.
 const FRAME_HEIGHT: u32 = 90;
 const CURVE_HEIGHT: u32 = 320;
+/// Left of the bars, for the names of the jobs.
+const NAMES_WIDTH: u32 = 190;
+/// Right of the longest bar, for its label, as a fraction of the axis.
+const LABEL_ROOM: f64 = 0.35;
 const FONT: &str = "sans-serif";
 /// Okabe and Ito's palette, which readers with any colour vision can tell apart.
 const COLOURS: [RGBColor; 6] = [
@@ -65,7 +69,7 @@ fn bars(comparisons: &[Comparison]) -> Vec<Bar<'_>> {
     let mut bars = Vec::new();
     for (gaps, comparison) in comparisons.iter().enumerate() {
         for (index, other) in comparison.others.iter().enumerate() {
-            let speed_up = other.times.median / comparison.subject.times.median;
+            let speed_up = comparison.subject.speed_up_over(other);
             let group = (index == 0).then_some(comparison.name.as_str());
             bars.push(Bar { row: bars.len() + gaps, group, engine: &other.engine, speed_up });
         }
@@ -81,9 +85,9 @@ fn draw_bars(panel: &Panel, title: &str, bars: &[Bar], colour: &dyn Fn(&str) -> 
     let mut chart = ChartBuilder::on(panel)
         .caption(title, (FONT, 20))
         .margin(12)
-        .margin_left(190)
+        .margin_left(NAMES_WIDTH)
         .x_label_area_size(28)
-        .build_cartesian_2d(least..most + (most - least) * 0.35, rows + 0.5..-0.5)?;
+        .build_cartesian_2d(least..most + (most - least) * LABEL_ROOM, rows + 0.5..-0.5)?;
     chart
         .configure_mesh()
         .disable_y_mesh()

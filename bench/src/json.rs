@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::runner::Comparison;
+use crate::comparison::Comparison;
 use crate::{Options, Results};
 
 pub fn render(results: &Results, options: &Options) -> String {
@@ -33,7 +33,9 @@ pub fn render(results: &Results, options: &Options) -> String {
 
 fn comparison(comparison: &Comparison) -> Value {
     let engines = comparison.all().map(|series| {
-        let runs = series.runs.iter().map(|run| json!({ "seconds": run.seconds, "cpu_seconds": run.cpu_seconds, "peak_bytes": run.peak_bytes }));
+        let runs = series.runs.iter().map(|run| {
+            json!({ "seconds": run.seconds, "cpu_seconds": run.cpu_seconds, "peak_bytes": run.peak_bytes })
+        });
         json!({
             "engine": series.engine,
             "median_seconds": series.times.median,

@@ -2,11 +2,16 @@
 //!
 //! Every run is a whole process, so start-up and compilation count. This crate knows nothing of the VM.
 
+#![deny(unsafe_code)]
+
 mod ablation;
 mod bundled;
 mod chart;
+mod comparison;
 mod engine;
 mod json;
+mod options;
+#[allow(unsafe_code)]
 mod process;
 mod runner;
 mod statistics;
@@ -14,81 +19,15 @@ mod table;
 mod warm_up;
 mod wide;
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use comparison::Comparison;
 use engine::Engine;
-use runner::{Comparison, Job, Runner};
+pub use options::Options;
+use runner::{Job, Runner};
 
 /// Every failure is a message of one line.
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-
-/// Compare the tiers, the passes and other Luas
-#[derive(clap::Args)]
-pub struct Options {
-    /// Lua files, or names of bundled programs (default: all of those); with --wide, parts of workloads' names
-    scripts: Vec<PathBuf>,
-
-    /// Arguments for every script
-    #[arg(last = true, conflicts_with = "wide")]
-    args: Vec<OsString>,
-
-    /// Give every script this file as standard input
-    #[arg(long, value_name = "FILE")]
-    input: Option<PathBuf>,
-
-    /// Also run this command, such as `luajit` or 'lua5.4 -W'; may be repeated
-    #[arg(long, value_name = "CMD")]
-    against: Vec<String>,
-
-    /// Turn off each pass in turn, or only these, and show what it gains
-    #[arg(long, value_name = "A,B", value_delimiter = ',', num_args = 0.., require_equals = true)]
-    #[arg(conflicts_with_all = ["against", "interpreter"])]
-    ablate: Option<Vec<String>>,
-
-    /// Compare the interpreter alone with the other Luas
-    #[arg(long)]
-    interpreter: bool,
-
-    /// Run a workload for every language feature and library area, at two sizes
-    #[arg(long)]
-    wide: bool,
-
-    /// With --wide, the live heap on which the collector's pauses are measured; 0 skips that
-    #[arg(long, value_name = "MIB", default_value_t = 256)]
-    heap: u32,
-
-    /// Multiply the work of the bundled programs and workloads
-    #[arg(long, value_name = "FACTOR", default_value_t = 1.0, value_parser = parse_scale)]
-    scale: f64,
-
-    /// How often to run each script on each engine
-    #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
-    runs: u32,
-
-    /// Compare CPU time, which a busy machine disturbs less, instead of elapsed time
-    #[arg(long)]
-    cpu: bool,
-
-    /// Compare runs even if their output differs
-    #[arg(long)]
-    no_check: bool,
-
-    /// Write every measurement as JSON
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-
-    /// Draw the speed-ups and the warm-up curve
-    #[arg(long, value_name = "FILE")]
-    svg: Option<PathBuf>,
-}
-
-fn parse_scale(text: &str) -> std::result::Result<f64, &'static str> {
-    text.parse()
-        .ok()
-        .filter(|&scale: &f64| scale > 0.0 && scale.is_finite())
-        .ok_or("expected a positive number")
-}
 
 /// All that one invocation measured.
 #[derive(Default)]
@@ -144,22 +83,21 @@ fn engines(options: &Options, executable: &Path) -> Result<Vec<Engine>> {
 }
 
 fn jobs(options: &Options, folder: &Path) -> Result<Vec<Job>> {
-    let bundled = |program: &bundled::Script| {
+    let bundled_job = |program: &bundled::Script| {
         Ok(Job { scale: Some(options.scale), ..Job::new(program.name, [program.unpack(folder)?.into()]) })
     };
-    let named =
-        |path: &PathBuf| match bundled::PROGRAMS.iter().find(|program| path == Path::new(program.name)) {
-            Some(program) if !path.is_file() => bundled(program),
-            _ => {
-                process::open(path)?;
-                Ok(Job::new(&path.to_string_lossy(), [path.into()]))
-            }
-        };
-    let mut jobs: Vec<Job> = if options.scripts.is_empty() {
-        bundled::PROGRAMS.iter().map(bundled).collect::<Result<_>>()?
-    } else {
-        options.scripts.iter().map(named).collect::<Result<_>>()?
-    };
+    let mut jobs = Vec::new();
+    if options.scripts.is_empty() {
+        jobs = bundled::PROGRAMS.iter().map(bundled_job).collect::<Result<_>>()?;
+    }
+    for path in &options.scripts {
+        // A file of the same name comes first.
+        let program = bundled::PROGRAMS.iter().find(|program| path == program.name && !path.is_file());
+        jobs.push(match program {
+            Some(program) => bundled_job(program)?,
+            None => process::open(path).map(|_| Job::new(&path.to_string_lossy(), [path.into()]))?,
+        });
+    }
     if !options.args.is_empty() {
         for job in &mut jobs {
             job.words.extend(options.args.iter().cloned());
@@ -171,6 +109,6 @@ fn jobs(options: &Options, folder: &Path) -> Result<Vec<Job>> {
 
 fn save(path: Option<&Path>, render: impl FnOnce() -> Result<String>) -> Result<()> {
     let Some(path) = path else { return Ok(()) };
-    Ok(std::fs::write(path, render()?)
-        .map_err(|error| format!("cannot write {}: {error}", path.display()))?)
+    std::fs::write(path, render()?).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    Ok(())
 }

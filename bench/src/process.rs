@@ -46,10 +46,8 @@ pub fn run(words: &[OsString], input: Option<&Path>) -> Result<Finished> {
     let id = command.spawn().map_err(|error| format!("cannot run {}: {error}", words[0].display()))?.id();
     let (status, used) = wait(id)?;
     let seconds = started.elapsed().as_secs_f64();
-    let cpu_seconds = [used.ru_utime, used.ru_stime]
-        .iter()
-        .map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
-        .sum();
+    let in_seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    let cpu_seconds = in_seconds(used.ru_utime) + in_seconds(used.ru_stime);
     stdout.rewind()?;
     stderr.rewind()?;
     let usage = Usage { seconds, cpu_seconds, peak_bytes: used.ru_maxrss as u64 * RSS_UNIT };
@@ -79,7 +77,10 @@ impl Finished {
 
     /// The output of a process that has to succeed.
     pub fn into_text(self) -> Result<String> {
-        self.problem().map_or_else(|| Ok(io::read_to_string(&self.stdout)?), |problem| Err(problem.into()))
+        match self.problem() {
+            Some(problem) => Err(problem.into()),
+            None => Ok(io::read_to_string(&self.stdout)?),
+        }
     }
 
     pub fn output_hash(&self) -> io::Result<u64> {

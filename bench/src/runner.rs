@@ -6,9 +6,10 @@ use std::path::Path;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tempfile::TempDir;
 
+use crate::comparison::{Comparison, Series};
 use crate::engine::Engine;
 use crate::process::{self, Finished, Usage};
-use crate::statistics::{Times, median};
+use crate::statistics::Times;
 use crate::{Options, Result, ablation};
 
 /// Something to time.
@@ -31,56 +32,20 @@ impl Job {
     }
 }
 
-/// The runs of one job on one engine. There is at least one.
-pub struct Series {
-    pub engine: String,
-    pub runs: Vec<Usage>,
-    pub times: Times,
-    /// What `--jit-stats` wrote in each run, if the engine has a JIT.
-    pub jit_stats: Vec<serde_json::Value>,
+/// The runs of one job on one engine so far.
+#[derive(Clone, Default)]
+struct Measured {
+    runs: Vec<Usage>,
+    jit_stats: Vec<serde_json::Value>,
 }
 
-impl Series {
-    pub fn peak_mib(&self) -> f64 {
-        self.runs.iter().map(|run| run.peak_bytes).max().unwrap_or(0) as f64 / f64::from(1 << 20)
+impl Measured {
+    /// None without a run.
+    fn into_series(self, engine: &Engine, uses_cpu_time: bool) -> Option<Series> {
+        let Measured { runs, jit_stats } = self;
+        let seconds = runs.iter().map(|run| if uses_cpu_time { run.cpu_seconds } else { run.seconds });
+        Some(Series { engine: engine.name.clone(), times: Times::of(seconds)?, runs, jit_stats })
     }
-
-    pub fn compile_ms(&self) -> Option<f64> {
-        median(self.jit_stats.iter().filter_map(|stats| stats["compile_ms"].as_f64()))
-    }
-}
-
-/// One job on the engines that can run it.
-pub struct Comparison {
-    pub name: String,
-    pub subject: Series,
-    pub others: Vec<Series>,
-}
-
-impl Comparison {
-    pub fn all(&self) -> impl Iterator<Item = &Series> {
-        [&self.subject].into_iter().chain(&self.others)
-    }
-
-    pub fn on(&self, engine: &str) -> Option<&Series> {
-        self.all().find(|series| series.engine == engine)
-    }
-
-    /// How many times as fast as `engine` the subject is.
-    pub fn speed_up(&self, engine: &str) -> Option<f64> {
-        Some(self.on(engine)?.times.median / self.subject.times.median)
-    }
-}
-
-/// The engines that any of the comparisons has besides the subject, each once.
-pub fn other_engines(comparisons: &[Comparison]) -> Vec<&str> {
-    let mut names = Vec::new();
-    for series in comparisons.iter().flat_map(|comparison| &comparison.others) {
-        if !names.contains(&series.engine.as_str()) {
-            names.push(&series.engine);
-        }
-    }
-    names
 }
 
 pub struct Runner<'a> {
@@ -104,11 +69,12 @@ impl<'a> Runner<'a> {
     /// Makes sure that each engine can run an empty script.
     pub fn check_engines(&self) -> Result<()> {
         let empty = tempfile::NamedTempFile::new_in(self.folder())?;
-        self.engines.iter().try_for_each(|engine| {
-            let problem = self.execute("check", engine, &[empty.path().into()])?.problem();
-            problem
-                .map_or(Ok(()), |problem| Err(format!("{} does not run Lua: {problem}", engine.name).into()))
-        })
+        for engine in &self.engines {
+            if let Some(problem) = self.execute("check", engine, &[empty.path().into()])?.problem() {
+                return Err(format!("{} does not run Lua: {problem}", engine.name).into());
+            }
+        }
+        Ok(())
     }
 
     pub fn folder(&self) -> &Path {
@@ -148,42 +114,41 @@ impl<'a> Runner<'a> {
 
     /// The engines take turns, so that a change in the machine's speed hits them alike.
     pub fn compare(&mut self, job: &Job, engines: &[Engine], rounds: u32) -> Result<Option<Comparison>> {
-        let mut measured = vec![(Vec::new(), Vec::new()); engines.len()];
+        let mut measured = vec![Measured::default(); engines.len()];
         let mut first_output = None;
+        // An older Lua lacks features that our own scripts use.
+        let peers_may_fail = self.options.wide || job.scale.is_some();
         for _ in 0..rounds {
-            for (engine, (runs, jit_stats)) in engines.iter().zip(&mut measured) {
+            for (engine, measured) in engines.iter().zip(&mut measured) {
                 let (finished, stats) = self.run_once(job, engine)?;
-                // An older Lua lacks features that our own scripts use.
-                let is_ours = self.options.wide || job.scale.is_some();
-                if is_ours && engine.is_peer && !finished.status.success() {
+                if peers_may_fail && engine.is_peer && !finished.status.success() {
                     continue;
                 }
-                let output = finished.output_hash()?;
-                let differs = *first_output.get_or_insert(output) != output && !self.options.no_check;
-                let difference = || {
-                    format!(
-                        "the output differs from the first run on {} (--no-check allows that)",
-                        engines[0].name
-                    )
-                };
-                if let Some(problem) = finished.problem().or_else(|| differs.then(difference)) {
+                if let Some(problem) = self.judge(&finished, &mut first_output)? {
                     self.fail(&job.name, engine, &problem);
                     return Ok(None);
                 }
-                runs.push(finished.usage);
-                jit_stats.extend(stats);
+                measured.runs.push(finished.usage);
+                measured.jit_stats.extend(stats);
             }
         }
-        let mut series = engines.iter().zip(measured).filter_map(|(engine, (runs, jit_stats))| {
-            let seconds = |run: &Usage| if self.options.cpu { run.cpu_seconds } else { run.seconds };
-            let times = Times::of(runs.iter().map(seconds))?;
-            Some(Series { engine: engine.name.clone(), runs, times, jit_stats })
-        });
-        Ok(series.next().map(|subject| Comparison {
-            name: job.name.clone(),
-            subject,
-            others: series.collect(),
-        }))
+        let all = measured.into_iter().zip(engines);
+        let mut series = all.filter_map(|(measured, engine)| measured.into_series(engine, self.options.cpu));
+        let Some(subject) = series.next() else { return Ok(None) };
+        Ok(Some(Comparison { name: job.name.clone(), subject, others: series.collect() }))
+    }
+
+    /// What is wrong with a run, if anything. The first run leaves the hash of its output for the others.
+    fn judge(&self, finished: &Finished, first_output: &mut Option<u64>) -> Result<Option<String>> {
+        if let Some(problem) = finished.problem() {
+            return Ok(Some(problem));
+        }
+        let output = finished.output_hash()?;
+        if self.options.no_check || output == *first_output.get_or_insert(output) {
+            return Ok(None);
+        }
+        let subject = &self.engines[0].name;
+        Ok(Some(format!("the output differs from the first run on {subject} (--no-check allows that)")))
     }
 
     fn run_once(&self, job: &Job, engine: &Engine) -> Result<(Finished, Option<serde_json::Value>)> {

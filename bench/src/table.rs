@@ -2,7 +2,7 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use crate::runner::{Comparison, Series, other_engines};
+use crate::comparison::{Comparison, Series, other_engines};
 use crate::statistics::geometric_mean;
 use crate::wide::{GROWTH, Pauses};
 use crate::{Options, Results};
@@ -15,9 +15,18 @@ const RUNS_TO_JUDGE_NOISE: u32 = 4;
 pub fn render(results: &Results, options: &Options) -> String {
     let mut parts =
         vec![if options.ablate.is_some() { ablations(&results.comparisons) } else { engines(results) }];
+    parts.push(legend(results, options));
+    parts.extend(results.start_up.as_ref().map(start_up));
+    if !results.pauses.is_empty() {
+        parts.push(pauses(&results.pauses, options.heap));
+    }
+    parts.join("\n\n") + "\n"
+}
+
+fn legend(results: &Results, options: &Options) -> String {
     let clock = if options.cpu { "CPU" } else { "elapsed" };
     let mut legend = format!(
-        "Median {clock} time of {} whole-process runs, ± half their range. ~ marks a difference within noise.",
+        "Median {clock} time of whole processes ({} of each), ± half the range. ~ marks a difference within noise.",
         options.runs
     );
     if options.runs < RUNS_TO_JUDGE_NOISE {
@@ -28,12 +37,7 @@ pub fn render(results: &Results, options: &Options) -> String {
             "\ngrowth: time and memory as multiples of those for 1/{GROWTH} of the input. ! marks more than linear."
         );
     }
-    parts.push(legend);
-    parts.extend(results.start_up.as_ref().map(start_up));
-    if !results.pauses.is_empty() {
-        parts.push(pauses(&results.pauses, options.heap));
-    }
-    parts.join("\n\n") + "\n"
+    legend
 }
 
 /// The first `text_columns` are aligned left, and the others right.
@@ -74,7 +78,7 @@ fn memory(series: &Series) -> String {
 
 fn speed_up(subject: &Series, other: &Series) -> String {
     let mark = if subject.times.is_within_noise_of(other.times) { "~" } else { "" };
-    format!("{mark}{:.2}x", other.times.median / subject.times.median)
+    format!("{mark}{:.2}x", subject.speed_up_over(other))
 }
 
 /// A row for each job, and columns for each engine.
@@ -100,26 +104,28 @@ fn engines(results: &Results) -> String {
         }));
         row
     };
-    let summary = |name: &str, summarize: &dyn Fn(Vec<f64>) -> Option<f64>| {
-        let mut row = cells([name]);
-        row.resize(subject_columns, String::new());
-        for engine in &others {
-            let ratio =
-                summarize(comparisons.iter().filter_map(|comparison| comparison.speed_up(engine)).collect());
-            row.extend(cells(["", "", &ratio.map(|ratio| format!("{ratio:.2}x")).unwrap_or_default()]));
-        }
-        row
-    };
     let mut rows: Vec<_> = comparisons.iter().map(row).collect();
     if comparisons.len() > 1 && !others.is_empty() {
-        rows.push(summary("geometric mean", &|ratios| geometric_mean(ratios.into_iter())));
-        rows.push(summary("worst", &|ratios| ratios.into_iter().reduce(f64::min)));
+        rows.extend(summaries(comparisons, &others, subject_columns));
     }
     layout(header, rows, 1)
 }
 
+/// The rows for the mean and the worst of the speed-ups over each of `others`.
+fn summaries(comparisons: &[Comparison], others: &[&str], subject_columns: usize) -> [Vec<String>; 2] {
+    let mut rows = ["geometric mean", "worst"].map(|name| cells([name]));
+    rows.iter_mut().for_each(|row| row.resize(subject_columns, String::new()));
+    for engine in others {
+        let ratios = || comparisons.iter().filter_map(|comparison| comparison.speed_up(engine));
+        for (row, ratio) in rows.iter_mut().zip([geometric_mean(ratios()), ratios().reduce(f64::min)]) {
+            row.extend(cells(["", "", &ratio.map(|ratio| format!("{ratio:.2}x")).unwrap_or_default()]));
+        }
+    }
+    rows
+}
+
 fn growth(small: &Series, large: &Series) -> String {
-    let (time, memory) = (large.times.median / small.times.median, large.peak_mib() / small.peak_mib());
+    let (time, memory) = (small.speed_up_over(large), large.peak_mib() / small.peak_mib());
     let mark = if time.max(memory) > GROWTH as f64 * SUPERLINEAR { "! " } else { "" };
     format!("{mark}{time:.1}x {memory:4.1}x")
 }

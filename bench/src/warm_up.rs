@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use crate::runner::{Comparison, Job, Runner};
+use crate::comparison::Comparison;
+use crate::runner::{Job, Runner};
 use crate::statistics::{SHORTEST_TIME, geometric_mean, median};
 use crate::{Result, bundled};
 
@@ -22,7 +23,8 @@ pub fn measure(runner: &mut Runner, jobs: &[Job], compared: &[Comparison]) -> Re
     let jobs: Vec<&Job> =
         jobs.iter().filter(|job| compared.iter().any(|done| done.name == job.name)).collect();
     let count = if jobs.iter().all(|job| job.scale.is_some()) { SHORT_RUNS } else { WHOLE_RUNS };
-    let interpreter = usize::from(runner.engines[0].has_jit);
+    let interpreter = runner.engines.iter().position(|engine| !engine.has_jit && !engine.is_peer);
+    let Some(interpreter) = interpreter else { return Ok(Vec::new()) };
     runner.progress.inc_length(jobs.len() as u64);
     // Indexed by job, engine and run.
     let mut speeds: Vec<Vec<Vec<f64>>> = Vec::new();
@@ -33,10 +35,7 @@ pub fn measure(runner: &mut Runner, jobs: &[Job], compared: &[Comparison]) -> Re
         }
         runner.progress.inc(1);
     }
-    // The curves can be compared only if they are means over the same scripts.
-    let takes_part: Vec<bool> =
-        (0..runner.engines.len()).map(|engine| speeds.iter().any(|job| !job[engine].is_empty())).collect();
-    speeds.retain(|job| job.iter().zip(&takes_part).all(|(runs, &takes_part)| runs.is_empty() != takes_part));
+    keep_common_jobs(&mut speeds, runner.engines.len());
     let mean = |engine: usize, run: usize| {
         geometric_mean(speeds.iter().filter_map(|job| job[engine].get(run).copied()))
     };
@@ -45,6 +44,14 @@ pub fn measure(runner: &mut Runner, jobs: &[Job], compared: &[Comparison]) -> Re
         speeds: (0..count as usize).map_while(|run| mean(index, run)).collect(),
     });
     Ok(curves.filter(|curve| !curve.speeds.is_empty()).collect())
+}
+
+/// The curves can be compared only if they are means over the same jobs. An engine that could repeat
+/// none has no curve, and so no say.
+fn keep_common_jobs(speeds: &mut Vec<Vec<Vec<f64>>>, engine_count: usize) {
+    let with_curves: Vec<usize> =
+        (0..engine_count).filter(|&engine| speeds.iter().any(|job| !job[engine].is_empty())).collect();
+    speeds.retain(|job| with_curves.iter().all(|&engine| !job[engine].is_empty()));
 }
 
 /// Each engine's seconds per run, or none where the script cannot run twice in one process.

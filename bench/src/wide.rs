@@ -1,6 +1,6 @@
 //! The wide benchmark: every feature at two sizes, start-up, and the collector's pauses.
 
-use std::path::Path;
+use std::ffi::OsString;
 
 use crate::runner::{Job, Runner};
 use crate::statistics::percentile;
@@ -18,6 +18,15 @@ pub struct Pauses {
     pub percentile_99: f64,
     pub longest: f64,
     pub total: f64,
+}
+
+impl Pauses {
+    /// `text` has a pause on each line.
+    fn parse(engine: String, text: &str) -> Pauses {
+        let pauses = || text.lines().filter_map(|line| line.parse::<f64>().ok());
+        let [percentile_99, longest] = [99, 100].map(|percent| percentile(pauses(), percent).unwrap_or(0.0));
+        Pauses { engine, count: pauses().count(), percentile_99, longest, total: pauses().sum() }
+    }
 }
 
 pub fn measure(runner: &mut Runner, results: &mut Results) -> Result<()> {
@@ -53,27 +62,24 @@ fn jobs(runner: &Runner) -> Result<(Vec<Job>, Vec<Job>)> {
         options.scripts.is_empty()
             || options.scripts.iter().any(|part| name.contains(&*part.to_string_lossy()))
     };
-    let mut jobs = (Vec::new(), Vec::new());
+    let (mut small, mut large) = (Vec::new(), Vec::new());
     for area in bundled::WORKLOADS {
-        let file = area.unpack(runner.folder())?;
-        let listing = runner
-            .execute(area.name, &runner.engines[0], &[(&driver).into(), (&file).into()])?
-            .into_text()?;
+        let words: [OsString; 2] = [(&driver).into(), area.unpack(runner.folder())?.into()];
+        let listing = runner.execute(area.name, &runner.engines[0], &words)?.into_text()?;
         for (workload, size) in listing.lines().filter_map(|line| line.split_once('\t')) {
-            let (name, size) =
-                (format!("{}/{workload}", area.name), (size.parse::<f64>()? * options.scale).ceil() as u64);
-            let job = |size: u64| {
-                Job::new(
-                    &name,
-                    [&*driver, &file, Path::new(workload), Path::new(&size.to_string())].map(Into::into),
-                )
-            };
-            if is_chosen(&name) {
-                jobs.extend([(job(size), job(size.saturating_mul(GROWTH)))]);
+            let name = format!("{}/{workload}", area.name);
+            if !is_chosen(&name) {
+                continue;
             }
+            let job = |size: u64| {
+                Job::new(&name, words.iter().cloned().chain([workload.into(), size.to_string().into()]))
+            };
+            let size = (size.parse::<f64>()? * options.scale).ceil() as u64;
+            small.push(job(size));
+            large.push(job(size.saturating_mul(GROWTH)));
         }
     }
-    Ok(jobs)
+    Ok((small, large))
 }
 
 fn pauses(runner: &mut Runner) -> Result<Vec<Pauses>> {
@@ -81,18 +87,7 @@ fn pauses(runner: &mut Runner) -> Result<Vec<Pauses>> {
     let mut all = Vec::new();
     for engine in runner.engines.clone() {
         match runner.execute("pauses", &engine, &words)?.into_text() {
-            Ok(text) => {
-                let pauses = || text.lines().filter_map(|line| line.parse::<f64>().ok());
-                let [percentile_99, longest] =
-                    [99, 100].map(|percent| percentile(pauses(), percent).unwrap_or(0.0));
-                all.push(Pauses {
-                    engine: engine.name,
-                    count: pauses().count(),
-                    percentile_99,
-                    longest,
-                    total: pauses().sum(),
-                });
-            }
+            Ok(text) => all.push(Pauses::parse(engine.name, &text)),
             Err(problem) => runner.fail("pauses", &engine, &problem.to_string()),
         }
     }
