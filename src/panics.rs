@@ -26,11 +26,11 @@ pub(crate) struct Contained<T>(Option<T>);
 
 impl<T> Contained<T> {
     #[inline(always)]
-    pub fn is_taken(&self) -> bool {
+    pub(crate) fn is_taken(&self) -> bool {
         self.0.is_none()
     }
 
-    pub fn take(&mut self) -> Option<T> {
+    pub(crate) fn take(&mut self) -> Option<T> {
         self.0.take()
     }
 }

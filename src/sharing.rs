@@ -38,7 +38,7 @@ impl Drop for Lease<'_> {
 
 impl Shared {
     /// Starts with the owner's lease, which [`Shared::release`] ends.
-    pub fn new(vm: Box<Vm>) -> Shared {
+    pub(crate) fn new(vm: Box<Vm>) -> Shared {
         let roots = Rc::clone(vm.host_roots());
         let vm = Some(NonNull::from(Box::leak(vm)));
         Shared { baton: vm.into(), allocation: vm.into(), leases: 1.into(), has_closed: false.into(), roots }
@@ -46,7 +46,7 @@ impl Shared {
 
     /// Gives the VM to `body`, which must run no host code unless the caller holds a lease.
     #[inline(always)]
-    pub fn with_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Result<T> {
+    pub(crate) fn with_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Result<T> {
         let mut vm = self.baton.take().ok_or_else(|| self.unavailable())?;
         // SAFETY: the baton is the one pointer that may be used, and nobody else has it until it is
         // put back. The VM is freed only by host code that ends the last lease.
@@ -64,29 +64,29 @@ impl Shared {
     }
 
     #[inline(always)]
-    pub fn top(&self) -> Result<usize> {
+    pub(crate) fn top(&self) -> Result<usize> {
         self.step(|vm| vm.top()).ok_or_else(|| self.unavailable())
     }
 
     #[inline(always)]
-    pub fn slot(&self, slot: usize) -> Result<Value> {
+    pub(crate) fn slot(&self, slot: usize) -> Result<Value> {
         self.step(|vm| vm.slot(slot)).ok_or_else(|| self.unavailable())
     }
 
     #[inline(always)]
-    pub fn push(&self, value: Value) -> Result<()> {
+    pub(crate) fn push(&self, value: Value) -> Result<()> {
         self.step(|vm| _ = vm.push(value)).ok_or_else(|| self.unavailable())
     }
 
     /// Does nothing if the VM is not available.
     #[inline(always)]
-    pub fn truncate(&self, slot: usize) {
+    pub(crate) fn truncate(&self, slot: usize) {
         self.step(|vm| vm.truncate(slot));
     }
 
     /// Lets the host code in `body`, which must not unwind, use the VM that is calling it.
     #[inline(always)]
-    pub fn lend<T>(&self, vm: &mut Vm, body: impl FnOnce() -> T) -> T {
+    pub(crate) fn lend<T>(&self, vm: &mut Vm, body: impl FnOnce() -> T) -> T {
         debug_assert!(Rc::ptr_eq(vm.host_roots(), &self.roots) && self.baton.get().is_none());
         self.baton.set(Some(vm.into()));
         let outcome = body();
@@ -95,7 +95,7 @@ impl Shared {
     }
 
     #[inline(always)]
-    pub fn lease(&self) -> Result<Lease<'_>> {
+    pub(crate) fn lease(&self) -> Result<Lease<'_>> {
         if self.leases.get() == 0 {
             return Err(self.unavailable());
         }
@@ -105,7 +105,7 @@ impl Shared {
 
     /// Ends a lease.
     #[inline(always)]
-    pub fn release(&self) {
+    pub(crate) fn release(&self) {
         self.leases.set(self.leases.get() - 1);
         if self.leases.get() == 0 {
             self.destroy();

@@ -4,14 +4,14 @@ use moontide_ir::Options;
 
 use crate::Result;
 
-pub fn check_names(names: &[String]) -> Result<()> {
+pub(crate) fn check_names(names: &[String]) -> Result<()> {
     let mut options = Options::default();
     Ok(names.iter().try_for_each(|name| options.disable(name))?)
 }
 
 /// Those that the user chose, or else all that can matter to the run that gave `stats`: the passes
 /// that changed a graph, and the switches, which are not counted.
-pub fn passes(chosen: &[String], stats: &serde_json::Value) -> Vec<String> {
+pub(crate) fn passes(chosen: &[String], stats: &serde_json::Value) -> Vec<String> {
     if !chosen.is_empty() {
         return chosen.to_vec();
     }

@@ -37,7 +37,7 @@ struct Bar<'a> {
     speed_up: f64,
 }
 
-pub fn render(results: &Results, options: &Options) -> Result<String> {
+pub(crate) fn render(results: &Results, options: &Options) -> Result<String> {
     let subject = results.comparisons[0].subject.engine.as_str();
     let engines = [vec![subject], other_engines(&results.comparisons)].concat();
     let colour = |engine: &str| {

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::Result;
 
 #[derive(Clone)]
-pub struct Engine {
+pub(crate) struct Engine {
     pub name: String,
     /// The program and its options, to be followed by a script.
     pub words: Vec<OsString>,
@@ -27,22 +27,22 @@ impl Engine {
         }
     }
 
-    pub fn jit(executable: &Path) -> Engine {
+    pub(crate) fn jit(executable: &Path) -> Engine {
         Engine::moontide("jit", executable, true)
     }
 
-    pub fn interpreter(executable: &Path) -> Engine {
+    pub(crate) fn interpreter(executable: &Path) -> Engine {
         Engine::moontide("interpreter", executable, false)
     }
 
     /// This engine with one pass turned off. It is named after the pass.
-    pub fn without(&self, pass: &str) -> Engine {
+    pub(crate) fn without(&self, pass: &str) -> Engine {
         let words = self.words.iter().cloned().chain([format!("--jit-disable={pass}").into()]).collect();
         Engine { name: pass.into(), words, ..*self }
     }
 
     /// `command` is split as a shell would. The name leaves out the program's folder, if that keeps it apart from `others`.
-    pub fn peer(command: &str, others: &[Engine]) -> Result<Engine> {
+    pub(crate) fn peer(command: &str, others: &[Engine]) -> Result<Engine> {
         let words =
             if Path::new(command).is_file() { Some(vec![command.into()]) } else { shlex::split(command) };
         let words = words

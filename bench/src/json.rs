@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::comparison::Comparison;
 use crate::{Options, Results};
 
-pub fn render(results: &Results, options: &Options) -> String {
+pub(crate) fn render(results: &Results, options: &Options) -> String {
     let pauses = results.pauses.iter().map(|pauses| {
         json!({
             "engine": pauses.engine,

@@ -15,26 +15,26 @@ use crate::Result;
 const RSS_UNIT: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
 
 #[derive(Clone, Copy)]
-pub struct Usage {
+pub(crate) struct Usage {
     pub seconds: f64,
     /// User and system time, of all threads.
     pub cpu_seconds: f64,
     pub peak_bytes: u64,
 }
 
-pub struct Finished {
+pub(crate) struct Finished {
     pub usage: Usage,
     pub status: ExitStatus,
     stdout: File,
     stderr: File,
 }
 
-pub fn open(path: &Path) -> Result<File> {
+pub(crate) fn open(path: &Path) -> Result<File> {
     Ok(File::open(path).map_err(|error| format!("cannot open {}: {error}", path.display()))?)
 }
 
 /// Output goes to files, so that nothing else needs to run meanwhile.
-pub fn run(words: &[OsString], input: Option<&Path>) -> Result<Finished> {
+pub(crate) fn run(words: &[OsString], input: Option<&Path>) -> Result<Finished> {
     let (mut stdout, mut stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
@@ -68,7 +68,7 @@ fn wait(id: u32) -> io::Result<(ExitStatus, libc::rusage)> {
 
 impl Finished {
     /// The first line of the error message, unless the process succeeded.
-    pub fn problem(&self) -> Option<String> {
+    pub(crate) fn problem(&self) -> Option<String> {
         (!self.status.success()).then(|| match BufReader::new(&self.stderr).split(b'\n').next() {
             Some(Ok(line)) => format!("{} ({})", String::from_utf8_lossy(&line), self.status),
             _ => self.status.to_string(),
@@ -76,14 +76,14 @@ impl Finished {
     }
 
     /// The output of a process that has to succeed.
-    pub fn into_text(self) -> Result<String> {
+    pub(crate) fn into_text(self) -> Result<String> {
         match self.problem() {
             Some(problem) => Err(problem.into()),
             None => Ok(io::read_to_string(&self.stdout)?),
         }
     }
 
-    pub fn output_hash(&self) -> io::Result<u64> {
+    pub(crate) fn output_hash(&self) -> io::Result<u64> {
         let (mut hasher, mut block) = (DefaultHasher::new(), Vec::new());
         while (&self.stdout).take(1 << 16).read_to_end(&mut block)? > 0 {
             hasher.write(&block);

@@ -13,7 +13,7 @@ use crate::statistics::Times;
 use crate::{Options, Result, ablation};
 
 /// Something to time.
-pub struct Job {
+pub(crate) struct Job {
     pub name: String,
     /// What follows the engine's own words.
     pub words: Vec<OsString>,
@@ -22,12 +22,12 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(name: &str, words: impl IntoIterator<Item = OsString>) -> Job {
+    pub(crate) fn new(name: &str, words: impl IntoIterator<Item = OsString>) -> Job {
         Job { name: name.into(), words: words.into_iter().collect(), scale: None }
     }
 
     /// The words for so much of the job's work, if it can be divided.
-    pub fn words_for(&self, share: f64) -> Vec<OsString> {
+    pub(crate) fn words_for(&self, share: f64) -> Vec<OsString> {
         self.words.iter().cloned().chain(self.scale.map(|scale| (scale * share).to_string().into())).collect()
     }
 }
@@ -48,7 +48,7 @@ impl Measured {
     }
 }
 
-pub struct Runner<'a> {
+pub(crate) struct Runner<'a> {
     pub options: &'a Options,
     /// The subject comes first.
     pub engines: Vec<Engine>,
@@ -60,14 +60,14 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(options: &'a Options, engines: Vec<Engine>) -> Result<Runner<'a>> {
+    pub(crate) fn new(options: &'a Options, engines: Vec<Engine>) -> Result<Runner<'a>> {
         let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?;
         let progress = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
         Ok(Runner { options, engines, folder: TempDir::new()?, progress, failures: Vec::new() })
     }
 
     /// Makes sure that each engine can run an empty script.
-    pub fn check_engines(&self) -> Result<()> {
+    pub(crate) fn check_engines(&self) -> Result<()> {
         let empty = tempfile::NamedTempFile::new_in(self.folder())?;
         for engine in &self.engines {
             if let Some(problem) = self.execute("check", engine, &[empty.path().into()])?.problem() {
@@ -77,26 +77,26 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         self.folder.path()
     }
 
-    pub fn fail(&mut self, job: &str, engine: &Engine, problem: &str) {
+    pub(crate) fn fail(&mut self, job: &str, engine: &Engine, problem: &str) {
         self.failures.push(format!("{job}, on {}: {problem}", engine.name));
     }
 
     /// Gives the failures.
-    pub fn finish(self) -> Vec<String> {
+    pub(crate) fn finish(self) -> Vec<String> {
         self.failures
     }
 
-    pub fn execute(&self, job: &str, engine: &Engine, words: &[OsString]) -> Result<Finished> {
+    pub(crate) fn execute(&self, job: &str, engine: &Engine, words: &[OsString]) -> Result<Finished> {
         self.progress.set_message(format!("{job}: {}", engine.name));
         process::run(&[&engine.words, words].concat(), self.options.input.as_deref())
     }
 
     /// Leaves out the jobs that fail.
-    pub fn compare_all(&mut self, jobs: &[Job]) -> Result<Vec<Comparison>> {
+    pub(crate) fn compare_all(&mut self, jobs: &[Job]) -> Result<Vec<Comparison>> {
         self.progress.inc_length(jobs.len() as u64);
         let mut comparisons = Vec::new();
         for job in jobs {
@@ -113,7 +113,12 @@ impl<'a> Runner<'a> {
     }
 
     /// The engines take turns, so that a change in the machine's speed hits them alike.
-    pub fn compare(&mut self, job: &Job, engines: &[Engine], rounds: u32) -> Result<Option<Comparison>> {
+    pub(crate) fn compare(
+        &mut self,
+        job: &Job,
+        engines: &[Engine],
+        rounds: u32,
+    ) -> Result<Option<Comparison>> {
         let mut measured = vec![Measured::default(); engines.len()];
         let mut first_output = None;
         // An older Lua lacks features that our own scripts use.

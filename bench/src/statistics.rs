@@ -3,29 +3,29 @@
 /// A smaller difference is taken for noise, however steady the runs were.
 const RESOLUTION: f64 = 0.02;
 /// CPU clocks can report zero for a short run.
-pub const SHORTEST_TIME: f64 = 1e-6;
+pub(crate) const SHORTEST_TIME: f64 = 1e-6;
 
 /// Seconds, over several runs.
 #[derive(Clone, Copy)]
-pub struct Times {
+pub(crate) struct Times {
     pub least: f64,
     pub median: f64,
     pub most: f64,
 }
 
 impl Times {
-    pub fn of(seconds: impl Iterator<Item = f64>) -> Option<Times> {
+    pub(crate) fn of(seconds: impl Iterator<Item = f64>) -> Option<Times> {
         let sorted = sorted(seconds.map(|time| time.max(SHORTEST_TIME)));
         Some(Times { least: *sorted.first()?, most: *sorted.last()?, median: median(sorted.into_iter())? })
     }
 
     /// Half the range, as a fraction of the median.
-    pub fn spread(self) -> f64 {
+    pub(crate) fn spread(self) -> f64 {
         (self.most - self.least) / 2.0 / self.median
     }
 
     /// Whether the ranges overlap, or nearly.
-    pub fn is_within_noise_of(self, other: Times) -> bool {
+    pub(crate) fn is_within_noise_of(self, other: Times) -> bool {
         self.least.max(other.least) <= self.most.min(other.most) * (1.0 + RESOLUTION)
     }
 }
@@ -36,18 +36,18 @@ fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
     values
 }
 
-pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+pub(crate) fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     let values = sorted(values);
     Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
 }
 
 /// The least value that at least `percent` of all do not exceed.
-pub fn percentile(values: impl Iterator<Item = f64>, percent: usize) -> Option<f64> {
+pub(crate) fn percentile(values: impl Iterator<Item = f64>, percent: usize) -> Option<f64> {
     let values = sorted(values);
     values.get((values.len() * percent).div_ceil(100).saturating_sub(1)).copied()
 }
 
-pub fn geometric_mean(values: impl Iterator<Item = f64>) -> Option<f64> {
+pub(crate) fn geometric_mean(values: impl Iterator<Item = f64>) -> Option<f64> {
     let (count, sum) = values.fold((0, 0.0), |(count, sum), value| (count + 1, sum + value.ln()));
     (count > 0).then(|| (sum / f64::from(count)).exp())
 }

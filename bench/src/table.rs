@@ -12,7 +12,7 @@ const SUPERLINEAR: f64 = 2.5;
 /// With fewer runs, the ranges of two equal engines fail to overlap at least one time in ten.
 const RUNS_TO_JUDGE_NOISE: u32 = 4;
 
-pub fn render(results: &Results, options: &Options) -> String {
+pub(crate) fn render(results: &Results, options: &Options) -> String {
     let mut parts =
         vec![if options.ablate.is_some() { ablations(&results.comparisons) } else { engines(results) }];
     parts.push(legend(results, options));

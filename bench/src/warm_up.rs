@@ -12,14 +12,14 @@ const SHORT_RUNS: u32 = 30;
 /// Any other script is repeated whole.
 const WHOLE_RUNS: u32 = 8;
 
-pub struct Curve {
+pub(crate) struct Curve {
     pub engine: String,
     /// For each run, the speed as a multiple of the interpreter's typical one: a mean over the scripts.
     pub speeds: Vec<f64>,
 }
 
 /// Uses those of `jobs` that were compared successfully.
-pub fn measure(runner: &mut Runner, jobs: &[Job], compared: &[Comparison]) -> Result<Vec<Curve>> {
+pub(crate) fn measure(runner: &mut Runner, jobs: &[Job], compared: &[Comparison]) -> Result<Vec<Curve>> {
     let jobs: Vec<&Job> =
         jobs.iter().filter(|job| compared.iter().any(|done| done.name == job.name)).collect();
     let count = if jobs.iter().all(|job| job.scale.is_some()) { SHORT_RUNS } else { WHOLE_RUNS };

@@ -7,12 +7,12 @@ use crate::statistics::percentile;
 use crate::{Result, Results, bundled};
 
 /// The large size, as a multiple of the small one.
-pub const GROWTH: u64 = 10;
+pub(crate) const GROWTH: u64 = 10;
 /// Start-up is so short that it takes many runs to see it through the noise.
 const START_UP_ROUNDS: u32 = 10;
 
 /// How long the collector stopped a program on one engine, in seconds.
-pub struct Pauses {
+pub(crate) struct Pauses {
     pub engine: String,
     pub count: usize,
     pub percentile_99: f64,
@@ -29,7 +29,7 @@ impl Pauses {
     }
 }
 
-pub fn measure(runner: &mut Runner, results: &mut Results) -> Result<()> {
+pub(crate) fn measure(runner: &mut Runner, results: &mut Results) -> Result<()> {
     let options = runner.options;
     let (small, large) = jobs(runner)?;
     if large.is_empty() {

@@ -8,7 +8,7 @@ use crate::options::Options;
 
 /// Something to do before the script runs.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Action {
+pub(crate) enum Action {
     /// `-e`
     Execute(Vec<u8>),
     /// `-l`
@@ -30,7 +30,7 @@ impl Action {
 
 /// What the command line asks for.
 #[derive(Default)]
-pub struct Invocation {
+pub(crate) struct Invocation {
     /// The whole line, starting with the program's name.
     pub words: Vec<OsString>,
     /// The script's position in `words`.
@@ -47,7 +47,7 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    pub fn parse(words: Vec<OsString>) -> Result<Invocation, Failure> {
+    pub(crate) fn parse(words: Vec<OsString>) -> Result<Invocation, Failure> {
         let mut invocation = Invocation::default();
         let mut long_options = Vec::new();
         let mut rest = words.iter().enumerate().skip(1);
@@ -91,7 +91,7 @@ impl Invocation {
     }
 
     /// Whether nothing on the line replaces the default, which is to read standard input.
-    pub fn reads_stdin_by_default(&self) -> bool {
+    pub(crate) fn reads_stdin_by_default(&self) -> bool {
         let executes = self.actions.iter().any(|action| matches!(action, Action::Execute(_)));
         self.script.is_none() && !executes && !self.show_version
     }

@@ -9,7 +9,7 @@ use crate::Failure;
 
 /// Run optimizer passes on a graph in text form, and print the result
 #[derive(clap::Args)]
-pub struct Options {
+pub(crate) struct Options {
     /// The graph, as --jit-dump=ir writes it; `-` reads standard input
     #[arg(required_unless_present = "list_passes")]
     file: Option<PathBuf>,
@@ -43,7 +43,7 @@ pub struct Options {
     list_passes: bool,
 }
 
-pub fn run(options: &Options) -> Result<(), Failure> {
+pub(crate) fn run(options: &Options) -> Result<(), Failure> {
     let Some(path) = options.file.as_ref().filter(|_| !options.list_passes) else {
         list_passes();
         return Ok(());

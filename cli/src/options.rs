@@ -35,7 +35,7 @@ MOONTIDE_LOG=debug shows each compilation and deoptimization as it happens.";
 #[derive(Clone, Debug, Default, Parser)]
 #[command(name = "moontide", no_binary_name = true, args_override_self = true)]
 #[command(help_template = HELP, override_usage = "moontide [options] [script [args]]")]
-pub struct Options {
+pub(crate) struct Options {
     /// Compile hot code, nothing, or everything at once (for testing)
     #[arg(long, value_name = "MODE", default_value = "on")]
     pub jit: JitMode,
@@ -90,7 +90,7 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
-pub enum JitMode {
+pub(crate) enum JitMode {
     #[default]
     On,
     Off,
@@ -98,19 +98,19 @@ pub enum JitMode {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Stress {
+pub(crate) enum Stress {
     Deopt,
     Gc,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Detail {
+pub(crate) enum Detail {
     Brief,
     Full,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Form {
+pub(crate) enum Form {
     Bytecode,
     Ir,
     Clif,
@@ -119,7 +119,7 @@ pub enum Form {
 
 impl Options {
     /// Ends the process for `--help`, and for a wrong option with status 1, as `lua` does.
-    pub fn from_words(words: Vec<&OsString>) -> Options {
+    pub(crate) fn from_words(words: Vec<&OsString>) -> Options {
         Options::try_parse_from(words).unwrap_or_else(|error| {
             // There is nowhere to report that this failed.
             let _ = error.print();
@@ -128,7 +128,7 @@ impl Options {
     }
 
     /// Whether `--name`, written without `=`, has its value in the following word.
-    pub fn takes_next_word(name: &[u8]) -> bool {
+    pub(crate) fn takes_next_word(name: &[u8]) -> bool {
         !name.contains(&b'=')
             && Options::command().get_arguments().any(|option| {
                 option.get_long().map(str::as_bytes) == Some(name)
@@ -152,7 +152,7 @@ fn parse_size(text: &str) -> Result<usize, &'static str> {
     Ok((amount.ok_or("expected a size such as 64M")? * f64::from(1 << shift)) as usize)
 }
 
-pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.filter(|seconds| !seconds.is_zero()).ok_or("expected a positive number of seconds")
 }

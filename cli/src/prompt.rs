@@ -9,7 +9,7 @@ use rustyline::error::ReadlineError;
 
 use crate::standalone::{call, report, write_now};
 
-pub struct Prompt {
+pub(crate) struct Prompt {
     input: Input,
     history_file: Option<PathBuf>,
 }
@@ -47,7 +47,7 @@ fn compile_input(lua: &Lua, source: &[u8]) -> Compiled {
 
 impl Prompt {
     /// To be called before any script has had a chance to change `io`.
-    pub fn new(lua: &Lua, use_environment: bool) -> Result<Prompt> {
+    pub(crate) fn new(lua: &Lua, use_environment: bool) -> Result<Prompt> {
         if std::io::stdin().is_terminal()
             && let Ok(mut editor) = DefaultEditor::new()
         {
@@ -64,7 +64,7 @@ impl Prompt {
     }
 
     /// Runs statements until the input ends.
-    pub fn run(mut self, lua: &Lua) -> Result<()> {
+    pub(crate) fn run(mut self, lua: &Lua) -> Result<()> {
         while let Some(compiled) = self.read_statement(lua)? {
             match compiled.and_then(|function| evaluate(lua, &function)) {
                 Err(error) if error.kind() == ErrorKind::Timeout => return Err(error),

@@ -12,7 +12,7 @@ use crate::options::{JitMode, Options, Stress};
 use crate::records::Records;
 use crate::{Failure, signals};
 
-pub struct Session {
+pub(crate) struct Session {
     lua: Lua,
     /// Shared with the handler of `os.exit`.
     records: Rc<Records>,
@@ -32,7 +32,7 @@ fn jit_config(options: &Options) -> Result<Config, Failure> {
 }
 
 impl Session {
-    pub fn start(options: &Options, ignore_environment: bool) -> Result<Session, Failure> {
+    pub(crate) fn start(options: &Options, ignore_environment: bool) -> Result<Session, Failure> {
         let config = jit_config(options)?;
         let records = Rc::new(Records::open(options)?);
         let lua = Lua::builder()
@@ -58,12 +58,12 @@ impl Session {
         Ok(Session { lua, records })
     }
 
-    pub fn lua(&self) -> &Lua {
+    pub(crate) fn lua(&self) -> &Lua {
         &self.lua
     }
 
     /// Runs the finalizers, writes the records, and gives the exit status.
-    pub fn finish(self, status: ExitCode) -> ExitCode {
+    pub(crate) fn finish(self, status: ExitCode) -> ExitCode {
         // The system takes the heap back faster than the VM could free it.
         let lua = ManuallyDrop::new(self.lua);
         let had_timed_out = signals::has_timed_out();

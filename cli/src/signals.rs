@@ -11,7 +11,7 @@ use std::time::Duration;
 use moontide::InterruptHandle;
 
 /// The exit status after `--timeout`, the same as that of the `timeout` command.
-pub const TIMED_OUT: u8 = 124;
+pub(crate) const TIMED_OUT: u8 = 124;
 
 /// The alarm repeats, in case a wait began just after it rang.
 const ALARM_INTERVAL: Duration = Duration::from_millis(100);
@@ -49,12 +49,12 @@ fn set_action(signal: c_int, action: Action) {
 }
 
 /// Rust ignores SIGPIPE. With the default, `moontide script.lua | head` ends quietly.
-pub fn end_on_closed_pipe() {
+pub(crate) fn end_on_closed_pipe() {
     set_action(libc::SIGPIPE, Action::Default);
 }
 
 /// Chooses the VM that Ctrl-C and the alarm go to. A process has only one.
-pub fn direct_to(handle: InterruptHandle) {
+pub(crate) fn direct_to(handle: InterruptHandle) {
     TARGET.get_or_init(|| handle);
 }
 
@@ -65,7 +65,7 @@ fn with_target(act: impl FnOnce(&InterruptHandle)) {
 }
 
 /// Output to a pipe or a file is buffered for speed. This makes sure that its reader still gets each line soon.
-pub fn flush_regularly() {
+pub(crate) fn flush_regularly() {
     let tick = || loop {
         std::thread::sleep(FLUSH_INTERVAL);
         with_target(InterruptHandle::request_flush);
@@ -75,7 +75,7 @@ pub fn flush_regularly() {
 }
 
 /// While `run` runs, the first Ctrl-C raises a Lua error, and a second one ends the process.
-pub fn with_ctrl_c<T>(run: impl FnOnce() -> T) -> T {
+pub(crate) fn with_ctrl_c<T>(run: impl FnOnce() -> T) -> T {
     extern "C" fn on_ctrl_c(signal: c_int) {
         set_action(signal, Action::Default);
         with_target(InterruptHandle::raise_error);
@@ -89,7 +89,7 @@ pub fn with_ctrl_c<T>(run: impl FnOnce() -> T) -> T {
 }
 
 /// Stops the VM once `limit` has passed.
-pub fn set_timeout(limit: Duration) {
+pub(crate) fn set_timeout(limit: Duration) {
     extern "C" fn on_alarm(_: c_int) {
         with_target(InterruptHandle::time_out);
         if ALARMS.fetch_add(1, Ordering::Relaxed) == LAST_ALARM {
@@ -107,12 +107,12 @@ pub fn set_timeout(limit: Duration) {
     set_alarm(limit.clamp(Duration::from_micros(1), LATEST_ALARM));
 }
 
-pub fn has_timed_out() -> bool {
+pub(crate) fn has_timed_out() -> bool {
     ALARMS.load(Ordering::Relaxed) != 0
 }
 
 /// The script is over, so the reports may take their time.
-pub fn cancel_timeout() {
+pub(crate) fn cancel_timeout() {
     set_alarm(Duration::ZERO);
 }
 

@@ -18,7 +18,7 @@ use crate::{Failure, signals};
 
 const VERSION: &str = concat!("Lua 5.4 (moontide ", env!("CARGO_PKG_VERSION"), ")\n");
 
-pub fn run(invocation: Invocation) -> Result<ExitCode, Failure> {
+pub(crate) fn run(invocation: Invocation) -> Result<ExitCode, Failure> {
     let session = Session::start(&invocation.options, invocation.ignore_environment)?;
     let program = invocation.words.first().map_or(&b"moontide"[..], |name| name.as_bytes());
     let prefix = [program, b": "].concat();
@@ -114,12 +114,12 @@ fn execute(lua: &Lua, chunk: Chunk<'_>) -> Result<()> {
 }
 
 /// A call that Ctrl-C can interrupt.
-pub fn call<R: FromLuaMulti>(lua: &Lua, callee: impl IntoLua, args: impl IntoLuaMulti) -> Result<R> {
+pub(crate) fn call<R: FromLuaMulti>(lua: &Lua, callee: impl IntoLua, args: impl IntoLuaMulti) -> Result<R> {
     signals::with_ctrl_c(|| lua.call(callee, args))
 }
 
 /// Shows an error on standard error, after all that the script has printed.
-pub fn report(lua: &Lua, prefix: &[u8], error: &Error, has_traceback: bool) {
+pub(crate) fn report(lua: &Lua, prefix: &[u8], error: &Error, has_traceback: bool) {
     let mut text = [prefix, error.message_bytes(), b"\n"].concat();
     if has_traceback
         && matches!(error.kind(), ErrorKind::Runtime | ErrorKind::Timeout)
@@ -140,7 +140,7 @@ fn describes_itself(lua: &Lua, error: &Error) -> bool {
 }
 
 /// Writes to standard output, after all that the script has printed. As with `print`, a failure goes unreported.
-pub fn write_now(lua: &Lua, text: &[u8]) {
+pub(crate) fn write_now(lua: &Lua, text: &[u8]) {
     lua.flush_output();
     let mut stdout = std::io::stdout();
     let _ = stdout.write_all(text).and_then(|()| stdout.flush());

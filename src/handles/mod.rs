@@ -30,19 +30,19 @@ pub(crate) struct Root {
 
 impl Root {
     #[inline]
-    pub fn new(lua: &Lua, value: vm::Value) -> Root {
+    pub(crate) fn new(lua: &Lua, value: vm::Value) -> Root {
         Root { slot: lua.shared.roots.insert(value), lua: lua.view(), value }
     }
 
     /// The value. Its object may be looked at only with the VM in hand, or under a lease.
     #[inline(always)]
-    pub fn raw(&self) -> vm::Value {
+    pub(crate) fn raw(&self) -> vm::Value {
         self.value
     }
 
     /// The one way into a VM for a handle, so the one place to check that it belongs there.
     #[inline(always)]
-    pub fn push_to(&self, stack: Stack<'_>) -> Result<()> {
+    pub(crate) fn push_to(&self, stack: Stack<'_>) -> Result<()> {
         if !Rc::ptr_eq(&self.lua.shared, &stack.0.shared) {
             return Err(Error::new(ErrorKind::ForeignHandle, "the value belongs to another Lua VM"));
         }
@@ -51,12 +51,12 @@ impl Root {
 
     /// `object[key]`.
     #[inline]
-    pub fn get<V: FromLua>(&self, key: impl IntoLua) -> Result<V> {
+    pub(crate) fn get<V: FromLua>(&self, key: impl IntoLua) -> Result<V> {
         self.lua.operate(key, |vm, slot| vm.index(self.raw(), vm.slot(slot)).map(|value| vm.push(value)))
     }
 
     /// `object:name(args)`.
-    pub fn call_method<R: FromLuaMulti>(&self, name: &str, args: impl IntoLuaMulti) -> Result<R> {
+    pub(crate) fn call_method<R: FromLuaMulti>(&self, name: &str, args: impl IntoLuaMulti) -> Result<R> {
         let method: Value = self.get(name)?;
         if method.is_nil() {
             return Err(Error::runtime(format_args!("attempt to call a nil value (method '{name}')")));

@@ -25,7 +25,7 @@ pub(super) struct Class {
 struct Classes(RefCell<HashMap<TypeId, Rc<Class>>>);
 
 impl Class {
-    pub fn of<T: UserData>(lua: &Lua) -> Result<Rc<Class>> {
+    pub(super) fn of<T: UserData>(lua: &Lua) -> Result<Rc<Class>> {
         let known = lua.with_vm(|vm| vm.state::<Classes>())?;
         if let Some(class) = known.0.borrow().get(&TypeId::of::<T>()) {
             return Ok(Rc::clone(class));
@@ -57,7 +57,7 @@ impl Class {
         Ok(Class { metatable, readable, writable })
     }
 
-    pub fn members(&self) -> Members {
+    pub(super) fn members(&self) -> Members {
         Members { readable: self.readable.raw(), writable: self.writable.raw() }
     }
 }

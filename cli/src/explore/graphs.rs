@@ -22,10 +22,10 @@ struct Row {
 
 /// Numbers the distinct rows. A pass leaves most as they were, so steps share them.
 #[derive(Default)]
-pub struct Rows(HashMap<Row, usize>);
+pub(super) struct Rows(HashMap<Row, usize>);
 
 impl Rows {
-    pub fn steps(&mut self, stages: &[(Stage, Graph)]) -> Vec<Value> {
+    pub(super) fn steps(&mut self, stages: &[(Stage, Graph)]) -> Vec<Value> {
         // A pass that has shown its rounds has nothing to add at its end.
         let repeats = |index: usize| {
             index > 0 && stages[index - 1].0.round.is_some() && stages[index].0.round.is_none()
@@ -36,7 +36,7 @@ impl Rows {
     }
 
     /// The rounds of splitting with the progress rule and without, from the graph that takes the most without.
-    pub fn study_splitting(&mut self, stages: &[(Stage, Graph)]) -> Option<Value> {
+    pub(super) fn study_splitting(&mut self, stages: &[(Stage, Graph)]) -> Option<Value> {
         let starts =
             stages.windows(2).filter(|pair| pair[1].0.pass == SPLITTING && pair[1].0.round == Some(1));
         let graphs = starts.map(|pair| &pair[0].1).filter(|graph| graph.node_count() <= MAX_STUDIED_NODES);
@@ -84,7 +84,7 @@ impl Rows {
         })
     }
 
-    pub fn into_json(self) -> Value {
+    pub(super) fn into_json(self) -> Value {
         let mut rows = Vec::from_iter(self.0);
         rows.sort_unstable_by_key(|&(_, number)| number);
         rows.into_iter()

@@ -11,7 +11,7 @@ fn row(text: &str, node: Option<NodeId>, graph: &Graph) -> Value {
     json!([text, node.map(NodeId::index), node.map(|node| graph.origin(node))])
 }
 
-pub fn clif(text: &str, graph: &Graph) -> Value {
+pub(super) fn clif(text: &str, graph: &Graph) -> Value {
     let lines = text.lines().filter(|line| !line.is_empty()).map(|line| match split_location(line) {
         Some((node, rest)) => row(&format!("  {}", rest.trim()), Some(node), graph),
         None if line.starts_with(' ') => row(&format!("  {}", line.trim()), None, graph),
@@ -27,7 +27,7 @@ fn split_location(line: &str) -> Option<(NodeId, &str)> {
 }
 
 /// The bytes that would run. Constants after the last instruction are decoded as if they were code.
-pub fn disassemble(forms: &Forms, graph: &Graph, is_arm: bool) -> Value {
+pub(super) fn disassemble(forms: &Forms, graph: &Graph, is_arm: bool) -> Value {
     let instructions = if is_arm { decode_arm(&forms.code) } else { decode_x86(&forms.code) };
     let node_at = |offset: u32| {
         let index = forms.source_map.partition_point(|(range, _)| range.end <= offset);

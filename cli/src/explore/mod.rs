@@ -19,7 +19,7 @@ use crate::{Failure, standalone};
 
 /// Run a script, and write a page that follows each compilation through every pass
 #[derive(clap::Args)]
-pub struct Options {
+pub(crate) struct Options {
     /// The script to run
     script: PathBuf,
 
@@ -51,7 +51,7 @@ pub struct Options {
     timeout: Option<Duration>,
 }
 
-pub fn run(options: Options) -> Result<ExitCode, Failure> {
+pub(crate) fn run(options: Options) -> Result<ExitCode, Failure> {
     let Options { script, arguments, output, target, jit, jit_disable, seed, timeout } = options;
     // Before the page is created, so that a misspelt name does not wipe out the last one.
     script.metadata().map_err(|error| format!("cannot open {}: {error}", script.display()))?;

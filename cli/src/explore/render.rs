@@ -26,7 +26,7 @@ pub(super) enum Architecture {
 
 /// The page that a run is to leave.
 #[derive(Clone, Debug)]
-pub struct Page {
+pub(crate) struct Page {
     pub path: PathBuf,
     pub(super) title: String,
     pub(super) architecture: Option<Architecture>,
@@ -51,7 +51,7 @@ const SCRIPTS: [&str; 11] = [
 const COMPRESSION_LEVEL: u8 = 4;
 
 impl Page {
-    pub fn target(&self) -> Target {
+    pub(crate) fn target(&self) -> Target {
         match self.architecture {
             None => Target::Host,
             Some(Architecture::X86_64) => Target::X86_64,
@@ -63,7 +63,7 @@ impl Page {
         self.architecture.map_or(cfg!(target_arch = "aarch64"), |chosen| chosen == Architecture::Aarch64)
     }
 
-    pub fn render(&self, log: &Log) -> String {
+    pub(crate) fn render(&self, log: &Log) -> String {
         let mut sources = Sources::default();
         let (mut compilations, mut packs) = (Vec::new(), String::new());
         for compilation in records::compilations(log) {

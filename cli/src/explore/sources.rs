@@ -9,21 +9,21 @@ use moontide::jit::FunctionText;
 use serde_json::{Value, json};
 
 #[derive(Default)]
-pub struct Sources {
+pub(super) struct Sources {
     numbers: HashMap<Box<[u8]>, usize>,
     texts: Vec<Value>,
 }
 
 impl Sources {
     /// The index of the function's chunk in [`Sources::into_texts`].
-    pub fn number(&mut self, function: &FunctionText) -> usize {
+    pub(super) fn number(&mut self, function: &FunctionText) -> usize {
         *self.numbers.entry(function.chunk_name.clone()).or_insert_with(|| {
             self.texts.push(json!({ "name": function.name.source, "text": read(&function.chunk_name) }));
             self.texts.len() - 1
         })
     }
 
-    pub fn into_texts(self) -> Vec<Value> {
+    pub(super) fn into_texts(self) -> Vec<Value> {
         self.texts
     }
 }

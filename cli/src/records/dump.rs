@@ -12,7 +12,7 @@ use crate::options::Form;
 const LONGEST_SCRIPT_NAME: usize = 60;
 
 /// Returns the number of files.
-pub fn write(log: &Log, wanted: &[Form], folder: &Path) -> Result<usize, Failure> {
+pub(super) fn write(log: &Log, wanted: &[Form], folder: &Path) -> Result<usize, Failure> {
     let mut count = 0;
     for compilation in compilations(log) {
         let Some(forms) = &compilation.forms else { continue };

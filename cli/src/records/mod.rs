@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::options::{Detail, Options};
 use crate::{Failure, profile, report};
 
-pub struct Records {
+pub(crate) struct Records {
     options: Options,
     stats: Option<Output>,
     stacks: Option<Output>,
@@ -41,7 +41,7 @@ fn cannot_write(path: &Path, error: std::io::Error) -> Failure {
     format!("cannot write {}: {error}", path.display()).into()
 }
 
-pub fn compilations(log: &Log) -> impl Iterator<Item = &Compilation> {
+pub(crate) fn compilations(log: &Log) -> impl Iterator<Item = &Compilation> {
     log.iter().filter_map(|(_, event)| match event {
         Event::Compiled(compilation) => Some(&**compilation),
         _ => None,
@@ -49,12 +49,12 @@ pub fn compilations(log: &Log) -> impl Iterator<Item = &Compilation> {
 }
 
 /// The graph after the last pass, from which the code was made.
-pub fn optimized_graph(forms: &Forms) -> &Graph {
+pub(crate) fn optimized_graph(forms: &Forms) -> &Graph {
     forms.stages.last().map_or(&forms.lifted, |(_, graph)| graph)
 }
 
 impl Records {
-    pub fn open(options: &Options) -> Result<Records, Failure> {
+    pub(crate) fn open(options: &Options) -> Result<Records, Failure> {
         if !options.jit_dump.is_empty() {
             let folder = &options.jit_dump_dir;
             fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))?;
@@ -68,7 +68,7 @@ impl Records {
     }
 
     /// Has the JIT keep what these need.
-    pub fn configure(&self, mut config: Config) -> Config {
+    pub(crate) fn configure(&self, mut config: Config) -> Config {
         let Options { jit_report, jit_dump, profile, page, .. } = &self.options;
         config.detail = match jit_report {
             _ if page.is_some() || !jit_dump.is_empty() => moontide::jit::Detail::Forms,
@@ -83,7 +83,7 @@ impl Records {
         config
     }
 
-    pub fn write(&self, stats: &Stats, log: &Log, profile: &Profile) -> Result<(), Failure> {
+    pub(crate) fn write(&self, stats: &Stats, log: &Log, profile: &Profile) -> Result<(), Failure> {
         let options = &self.options;
         if let Some(detail) = options.jit_report {
             eprint!("{}", report::render(stats, log, detail));

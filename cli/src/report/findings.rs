@@ -11,13 +11,13 @@ use crate::records::compilations;
 const EXITS_PER_COMPILATION: u64 = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub(super) enum Kind {
     Interpreted,
     Exit(Reason),
     Invalidated,
 }
 
-pub struct Finding<'a> {
+pub(super) struct Finding<'a> {
     pub position: &'a Position,
     pub kind: Kind,
     pub cause: &'a str,
@@ -29,7 +29,7 @@ pub struct Finding<'a> {
 
 impl Finding<'_> {
     /// Whether it is part of any script's warming up, so that there is nothing to fix.
-    pub fn is_routine(&self) -> bool {
+    pub(super) fn is_routine(&self) -> bool {
         matches!(self.kind, Kind::Exit(Reason::Unreached | Reason::Entry))
             && self.exits < EXITS_PER_COMPILATION
     }
@@ -43,7 +43,7 @@ impl Finding<'_> {
 }
 
 /// The costliest first.
-pub fn gather(log: &Log) -> Vec<Finding<'_>> {
+pub(super) fn gather(log: &Log) -> Vec<Finding<'_>> {
     let replaced = replaced_compilations(log);
     let mut findings = BTreeMap::new();
     for (_, event) in log {

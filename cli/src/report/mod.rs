@@ -17,7 +17,7 @@ const BRIEF_COMPILED: usize = 5;
 /// Fewer exits than this go with any recompilation, and are not mentioned beside one.
 const NOTABLE_EXITS: u64 = 100;
 
-pub fn render(stats: &Stats, log: &Log, detail: Detail) -> String {
+pub(crate) fn render(stats: &Stats, log: &Log, detail: Detail) -> String {
     let mut lines = vec![summary(stats)];
     let findings = findings::gather(log);
     let shown = match detail {

@@ -8,12 +8,12 @@ use std::process::{Command, ExitStatus};
 use tempfile::TempDir;
 
 /// The workspace's root.
-pub fn root() -> &'static Path {
+pub(crate) fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
 
 /// The command, in an environment without Lua's variables. In a cross build it runs under Cargo's runner.
-pub fn moontide() -> Command {
+pub(crate) fn moontide() -> Command {
     let executable = env!("CARGO_BIN_EXE_moontide");
     let variable = format!("CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_RUNNER", std::env::consts::ARCH.to_uppercase());
     let runner = std::env::var(variable).unwrap_or_default();
@@ -30,7 +30,7 @@ pub fn moontide() -> Command {
 
 /// How a process ended.
 #[derive(Debug)]
-pub struct Outcome {
+pub(crate) struct Outcome {
     pub status: ExitStatus,
     pub stdout: String,
     pub stderr: String,
@@ -39,20 +39,20 @@ pub struct Outcome {
 impl Outcome {
     /// The output of a run that has to succeed.
     #[track_caller]
-    pub fn success(self) -> String {
+    pub(crate) fn success(self) -> String {
         assert!(self.status.success(), "{self:#?}");
         self.stdout
     }
 
     /// Asserts status 1 and a message that contains `expected`.
     #[track_caller]
-    pub fn fails_with(self, expected: &str) -> Outcome {
+    pub(crate) fn fails_with(self, expected: &str) -> Outcome {
         assert!(self.status.code() == Some(1) && self.stderr.contains(expected), "{self:#?}");
         self
     }
 }
 
-pub trait Run {
+pub(crate) trait Run {
     fn run_on(&mut self, input: &str) -> Outcome;
 
     fn run(&mut self) -> Outcome {
@@ -70,44 +70,44 @@ impl Run for Command {
     }
 }
 
-pub fn run(args: &[&str]) -> Outcome {
+pub(crate) fn run(args: &[&str]) -> Outcome {
     moontide().args(args).run()
 }
 
 /// A temporary working folder.
-pub struct Folder(TempDir);
+pub(crate) struct Folder(TempDir);
 
 impl Folder {
     /// A folder with these files.
-    pub fn with(files: &[(&str, &str)]) -> Folder {
+    pub(crate) fn with(files: &[(&str, &str)]) -> Folder {
         let folder = Folder(TempDir::new().unwrap());
         files.iter().for_each(|(name, contents)| folder.write(name, contents));
         folder
     }
 
-    pub fn path(&self, name: impl AsRef<OsStr>) -> PathBuf {
+    pub(crate) fn path(&self, name: impl AsRef<OsStr>) -> PathBuf {
         self.0.path().join(name.as_ref())
     }
 
-    pub fn write(&self, name: impl AsRef<OsStr>, contents: impl AsRef<[u8]>) {
+    pub(crate) fn write(&self, name: impl AsRef<OsStr>, contents: impl AsRef<[u8]>) {
         std::fs::write(self.path(name), contents).unwrap();
     }
 
-    pub fn read(&self, name: &str) -> String {
+    pub(crate) fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
-    pub fn json(&self, name: &str) -> serde_json::Value {
+    pub(crate) fn json(&self, name: &str) -> serde_json::Value {
         serde_json::from_str(&self.read(name)).unwrap()
     }
 
-    pub fn moontide(&self) -> Command {
+    pub(crate) fn moontide(&self) -> Command {
         let mut command = moontide();
         command.current_dir(self.0.path());
         command
     }
 
-    pub fn run(&self, args: &[&str]) -> Outcome {
+    pub(crate) fn run(&self, args: &[&str]) -> Outcome {
         self.moontide().args(args).run()
     }
 }
