@@ -146,6 +146,17 @@ impl Unit {
         self.machine.get().is_some_and(|(code, _)| code.range().contains(&address))
     }
 
+    /// About how much memory it takes once it has code: the pages of that, and the tables for leaving it.
+    pub fn installed_bytes(&self) -> usize {
+        /// A partly used page, and the module that owns it.
+        const PER_UNIT: usize = 8 << 10;
+        /// The lifter's and the back end's lists of a state's values.
+        const PER_STATE: usize = 400;
+        let Tables { states, exits, sources, .. } = &self.tables;
+        let tables = states.len() * PER_STATE + size_of_val(&exits[..]) + size_of_val(&sources[..]);
+        self.machine.get().map_or(0, |(code, _)| PER_UNIT + code.range().len() + tables)
+    }
+
     pub fn entry(&self) -> Option<usize> {
         self.machine.get().map(|(code, _)| code.entry())
     }

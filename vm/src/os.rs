@@ -1,4 +1,4 @@
-//! Where the native stack is. Linux and macOS answer differently.
+//! What the VM needs from the system, where Linux and macOS differ.
 
 /// An address in the current native frame.
 #[inline(always)]
@@ -39,5 +39,14 @@ fn query_stack_end() -> usize {
     unsafe {
         let thread = libc::pthread_self();
         libc::pthread_get_stackaddr_np(thread) as usize - libc::pthread_get_stacksize_np(thread)
+    }
+}
+
+/// Has the C library's allocator return freed pages to the system. Only glibc's waits to be asked.
+pub(crate) fn trim_allocator() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: the call takes no pointer, and touches only free memory.
+    unsafe {
+        libc::malloc_trim(0);
     }
 }

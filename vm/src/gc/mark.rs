@@ -69,13 +69,13 @@ impl<'vm> Marker<'vm> {
     }
 
     pub fn mark_roots(&mut self, compiled_roots: &[Value]) {
-        self.gray.append(&mut self.vm.heap.remembered);
-        let mut roots = std::mem::take(&mut self.vm.heap.promoted);
+        self.gray.append(&mut self.vm.heap.recorded.remembered);
+        let mut roots = std::mem::take(&mut self.vm.heap.recorded.promoted);
         roots.extend(self.vm.roots(self.is_full || self.vm.gc.collections == 0));
         roots.extend(self.vm.gc.pending.iter().chain(compiled_roots));
         roots.extend(self.vm.gc.host_roots.values());
         roots.drain(..).for_each(|root| self.mark(root));
-        self.vm.heap.promoted = roots;
+        self.vm.heap.recorded.promoted = roots;
         // Stacks have no barrier: a coroutine is remembered when it stops running.
         let thread = self.vm.thread;
         let mut stack = std::mem::take(&mut self.vm.stack);

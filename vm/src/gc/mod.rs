@@ -26,6 +26,9 @@ use crate::value::Value;
 use crate::vm::Vm;
 use crate::watch::Watch;
 
+/// The marker's stack keeps room for so many objects between collections.
+const MAX_KEPT_GRAY: usize = 64 << 10;
+
 #[derive(Default)]
 pub(crate) struct Collector {
     pub collections: u32,
@@ -46,6 +49,8 @@ pub(crate) struct Collector {
     is_closing: bool,
     /// The marker's stack, kept for its capacity.
     gray: Vec<Value>,
+    /// What the set of strings took when the heap last counted it.
+    counted_overhead: usize,
 }
 
 impl Vm {
@@ -86,6 +91,7 @@ impl Vm {
         let (gray, cleared_entries) = marker.into_outcome();
 
         self.gc.gray = gray;
+        self.gc.gray.shrink_to(MAX_KEPT_GRAY);
         self.gc.old_finalizable = self.gc.finalizable.len();
         self.gc.pending.extend(dead);
         self.forget_unmarked(full);
@@ -94,6 +100,8 @@ impl Vm {
         }
         self.heap.release_unmarked(is_stressed);
         self.gc.collections = self.gc.collections.wrapping_add(1);
+        let overhead = self.interner.allocated_bytes();
+        self.heap.account_overhead(std::mem::replace(&mut self.gc.counted_overhead, overhead), overhead);
         self.refill_pin_allowance();
         self.plan_next_collection(full, before);
         self.sample_if_due(true);

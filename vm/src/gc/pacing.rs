@@ -1,6 +1,7 @@
 //! When to collect, and whether in full.
 
 use crate::error::{Result, Throw};
+use crate::os;
 use crate::signals::Signal;
 use crate::stdlib::Generator;
 use crate::vm::Vm;
@@ -8,8 +9,11 @@ use crate::vm::Vm;
 /// The least that is allocated between two collections. It fits the processor's cache.
 const MIN_NURSERY: usize = 1 << 20;
 const MAX_NURSERY: usize = 32 << 20;
-/// What an object is taken to weigh where it is not measured.
+/// What an object, and a compiled frame, are taken to weigh where they are not measured.
 const TYPICAL_OBJECT: usize = 96;
+const TYPICAL_FRAME: usize = 256;
+/// So many bytes of empty blocks are never worth the page faults of returning them to the system.
+const MIN_SPARE_BLOCKS: usize = 2 * MAX_NURSERY;
 /// The size of a step that names none.
 const BASIC_STEP: usize = 64 << 10;
 /// How many bytes of heap one byte of a step pays for.
@@ -40,6 +44,8 @@ pub(crate) struct Pacing {
     nursery: usize,
     /// The size after the last collection of either kind.
     survivors: usize,
+    /// The size after the last full collection.
+    live: usize,
     allocated_since_full: usize,
     /// What scripts have paid towards the next full collection, in steps.
     stepped: usize,
@@ -63,6 +69,7 @@ impl Default for Pacing {
             parameters,
             nursery: MIN_NURSERY,
             survivors: 0,
+            live: 0,
             allocated_since_full: 0,
             stepped: 0,
             stress: None,
@@ -82,7 +89,7 @@ impl Vm {
 
     /// Makes allocation fail with "not enough memory" once this many bytes are live.
     pub fn set_memory_limit(&mut self, bytes: Option<usize>) {
-        self.heap.limit = bytes.unwrap_or(usize::MAX);
+        self.heap.budget.limit = bytes.unwrap_or(usize::MAX);
         self.set_threshold();
     }
 
@@ -96,14 +103,14 @@ impl Vm {
     /// How much may be added to the last full collection's survivors before the next.
     fn growth_allowance(&self) -> usize {
         let percent = self.gc.pacing.parameters.pause.clamp(120, 1000) as usize - 100;
-        self.heap.live_bytes / 100 * percent
+        self.gc.pacing.live / 100 * percent
     }
 
     fn is_full_collection_due(&self) -> bool {
-        let (pacing, live) = (&self.gc.pacing, self.heap.live_bytes);
+        let (pacing, live) = (&self.gc.pacing, self.gc.pacing.live);
         pacing.parameters.mode == GcMode::Incremental
             || self.signals.is_raised(Signal::CollectAll)
-            || self.heap.reserved_bytes() > self.heap.room() / 4 * 3
+            || self.heap.claimed_bytes() > self.heap.budget.room() / 4 * 3
             || pacing.survivors > live + self.growth_allowance().max(2 * MIN_NURSERY)
             // Old garbage must be found in the end even if nothing more survives.
             || pacing.allocated_since_full > 128 * live.max(MIN_NURSERY / 4)
@@ -115,13 +122,13 @@ impl Vm {
         let pacing = &mut self.gc.pacing;
         let allocated = size_before.saturating_sub(pacing.survivors);
         if was_full {
-            (self.heap.live_bytes, pacing.allocated_since_full, pacing.stepped) = (size, 0, 0);
+            (pacing.live, pacing.allocated_since_full, pacing.stepped) = (size, 0, 0);
         } else {
             // A bigger nursery gives objects longer to die, at the price of cache misses.
             // It does not help those that only wait for their finalizers.
             let work = size.saturating_sub(pacing.survivors + self.gc.pending.len() * TYPICAL_OBJECT)
                 + root_bytes
-                + self.tiering.frames_scanned * 256;
+                + self.tiering.frames_scanned * TYPICAL_FRAME;
             let ceiling = (size + 8 * MIN_NURSERY).min(MAX_NURSERY);
             pacing.nursery = match work {
                 work if work > allocated / 16 => (pacing.nursery * 2).min(ceiling),
@@ -132,6 +139,19 @@ impl Vm {
         }
         pacing.survivors = size;
         self.set_threshold();
+        if was_full {
+            let needed_again = (2 * self.growth_allowance()).max(MIN_SPARE_BLOCKS);
+            let tolerated = self.heap.budget.limit / 8;
+            self.heap.shrink_to(needed_again.min(tolerated));
+            if size_before.saturating_sub(size) > tolerated {
+                os::trim_allocator();
+            }
+        }
+        // Small allocations cannot fail, so a script could catch each error and grow on. From the
+        // ceiling on, every safepoint collects and fails, until the script lets go.
+        if size > self.heap.budget.ceiling().saturating_add(MIN_NURSERY) {
+            self.signals.raise(Signal::CollectAll);
+        }
     }
 
     fn set_threshold(&mut self) {
@@ -142,8 +162,10 @@ impl Vm {
             GcMode::Incremental => self.growth_allowance().max(MIN_NURSERY / 16),
         };
         // Garbage takes at most half of what the limit leaves, so that it cannot crowd out a big request.
-        let room = room.min((self.heap.room().saturating_sub(pacing.survivors) / 2).max(MIN_NURSERY / 8));
-        self.heap.threshold = pacing.survivors + room.min(self.room_under_stress().unwrap_or(room));
+        let (left, limit) =
+            (self.heap.budget.room().saturating_sub(pacing.survivors), self.heap.budget.limit);
+        let room = room.min((left / 2).max(limit / 64).max(MIN_NURSERY / 8));
+        self.heap.budget.threshold = pacing.survivors + room.min(self.room_under_stress().unwrap_or(room));
     }
 
     /// Mostly none at all. But verifying costs as much as the heap, so a big one must get further.
@@ -151,20 +173,33 @@ impl Vm {
         const SMALL_HEAP: usize = 256 << 10;
         let pacing = &mut self.gc.pacing;
         let random = pacing.stress.as_mut().filter(|_| pacing.parameters.is_running)?;
-        let size = pacing.survivors + self.tiering.frames_scanned * 256;
+        let size = pacing.survivors + self.tiering.frames_scanned * TYPICAL_FRAME;
         Some((1 << random.up_to(19)) + size.saturating_sub(SMALL_HEAP) / 2)
     }
 
     /// Runs the collection that allocation has asked for, and enforces the memory limit.
     pub(crate) fn collect_as_due(&mut self) -> Result<()> {
-        let is_wanted = self.gc.pacing.parameters.is_running || self.heap.limit != usize::MAX;
+        let is_wanted = self.gc.pacing.parameters.is_running || self.heap.budget.limit != usize::MAX;
         if !is_wanted && !self.signals.is_raised(Signal::CollectAll) {
             self.signals.take(Signal::Collect);
             return Ok(());
         }
         let is_full_by_chance = self.gc.pacing.stress.as_mut().is_some_and(|random| random.up_to(3) == 0);
         self.collect(is_full_by_chance || self.is_full_collection_due());
-        if self.heap.bytes() > self.heap.room() { Err(Throw::OutOfMemory) } else { Ok(()) }
+        // Time may have run out meanwhile, and that is then the error to report.
+        if self.heap.bytes() <= self.heap.budget.room() || self.is_interrupted() {
+            return Ok(());
+        }
+        self.signals.raise(Signal::CollectAll);
+        Err(Throw::OutOfMemory)
+    }
+
+    /// An error has been caught, and its frames are gone. If memory ran out, frees what they held,
+    /// or else the script's next request would be refused too.
+    pub(crate) fn collect_after_refusal(&mut self) {
+        if self.signals.is_raised(Signal::CollectAll) || self.heap.claimed_bytes() > self.heap.budget.room() {
+            self.collect(true);
+        }
     }
 
     /// `collectgarbage("step")`, which says whether it collected. A collection cannot be split, so
@@ -186,7 +221,7 @@ impl Vm {
     /// removed still brings on collections.
     pub fn advance_collector(&mut self, bytes: usize) {
         self.gc.pacing.allocated_since_full += bytes;
-        self.heap.threshold = self.heap.threshold.saturating_sub(bytes);
-        self.heap.account(0, 0);
+        self.heap.budget.threshold = self.heap.budget.threshold.saturating_sub(bytes);
+        self.heap.check_budget();
     }
 }

@@ -1,36 +1,27 @@
-//! Memory for objects: allocation, mark bits, accounting and the write barrier.
+//! Memory for objects: allocation and mark bits.
 //!
 //! Allocation never collects. When the budget is spent it raises a signal, and the collector runs
 //! at the next safepoint. Small allocations therefore cannot fail; large ones can.
 
+mod barrier;
+mod budget;
 mod handle;
 mod large;
+mod pool;
 mod small;
 
 use std::sync::Arc;
 
+use barrier::Recorded;
+use budget::Budget;
+pub use budget::{OutOfMemory, Reservation};
 pub use handle::{Gc, Header};
 use large::LargeSpace;
 pub(crate) use small::MAX_SIZE as MAX_SMALL_SIZE;
 use small::SmallSpace;
 pub use small::cell_size;
 
-use crate::object::Proto;
-use crate::signals::{Signal, Signals};
-use crate::value::Value;
-
-/// The system or the memory limit refused a large allocation.
-#[derive(Clone, Copy, Debug)]
-pub struct OutOfMemory;
-
-/// Requests beyond this are refused without asking a system that may overcommit.
-const MAX_ALLOCATION: usize = 1 << 38;
-
-/// A table of so many values is rescanned after any store.
-const CHEAP_SCAN: usize = 128;
-/// How much of a longer scan one store pays for.
-const SCANNED_PER_STORE: usize = 32;
-const BUSY_TABLES: usize = 61;
+use crate::signals::Signals;
 
 /// An object that owns memory outside the heap.
 struct Owner {
@@ -39,27 +30,15 @@ struct Owner {
     drop: unsafe fn(usize),
 }
 
+/// All objects of one VM.
 pub struct Heap {
     small: SmallSpace,
     large: LargeSpace,
     /// Those before `old_owners` are marked.
     owners: Vec<Owner>,
     old_owners: usize,
-    /// Marked cells, plus every run started since the last collection.
-    small_bytes: usize,
-    external_bytes: usize,
-    code_bytes: usize,
-    /// A collection is due when the heap is this big.
-    pub(crate) threshold: usize,
-    pub(crate) limit: usize,
-    /// The size after the last full collection.
-    pub(crate) live_bytes: usize,
-    /// Scanned objects that have since been given a pointer to a young one.
-    pub(crate) remembered: Vec<Value>,
-    /// Young objects that the next minor collection must keep.
-    pub(crate) promoted: Vec<Value>,
-    /// The addresses of big tables that were given young objects, each with how many.
-    busy_tables: [(u64, usize); BUSY_TABLES],
+    pub(crate) budget: Budget,
+    pub(crate) recorded: Recorded,
     signals: Arc<Signals>,
 }
 
@@ -70,59 +49,10 @@ impl Heap {
             large: LargeSpace::default(),
             owners: Vec::new(),
             old_owners: 0,
-            small_bytes: 0,
-            external_bytes: 0,
-            code_bytes: 0,
-            threshold,
-            limit: usize::MAX,
-            live_bytes: 0,
-            remembered: Vec::new(),
-            promoted: Vec::new(),
-            busy_tables: [(0, 0); BUSY_TABLES],
+            budget: Budget::new(threshold),
+            recorded: Recorded::new(),
             signals,
         }
-    }
-
-    /// Bytes in use, including garbage that has not been collected.
-    pub fn bytes(&self) -> usize {
-        self.reserved_bytes() - self.small.unused_bytes()
-    }
-
-    pub(crate) fn reserved_bytes(&self) -> usize {
-        self.small_bytes + self.large.bytes + self.external_bytes
-    }
-
-    fn check_budget(&self) {
-        if self.reserved_bytes() >= self.threshold {
-            self.signals.raise(Signal::Collect);
-        }
-    }
-
-    /// Whether `size` more bytes may be used. Garbage cannot be collected here, so the limit may be
-    /// passed by half until the next safepoint enforces it.
-    pub fn check_room(&self, size: usize) -> Result<(), OutOfMemory> {
-        let fits = size <= MAX_ALLOCATION.min(self.limit)
-            && self.reserved_bytes() + size <= self.limit.saturating_add(self.limit / 2);
-        if !fits {
-            self.signals.raise(Signal::CollectAll);
-        }
-        fits.then_some(()).ok_or(OutOfMemory)
-    }
-
-    /// Counts memory that an object holds outside the heap, when it changes from `old` to `new` bytes.
-    pub fn account(&mut self, old: usize, new: usize) {
-        self.external_bytes = self.external_bytes + new - old;
-        self.check_budget();
-    }
-
-    /// Counts machine code, which takes from the memory limit but is not part of the script's heap.
-    pub fn account_code(&mut self, old: usize, new: usize) {
-        self.code_bytes = self.code_bytes + new - old;
-    }
-
-    /// What the memory limit leaves for the heap.
-    pub(crate) fn room(&self) -> usize {
-        self.limit.saturating_sub(self.code_bytes)
     }
 
     /// The address of the `{cursor, limit}` pair that cells for `size` bytes come from.
@@ -138,7 +68,7 @@ impl Heap {
 
     #[cold]
     fn refill(&mut self, size: usize) -> *mut u8 {
-        self.small_bytes += self.small.refill(size);
+        self.budget.small_bytes += self.small.refill(size);
         self.check_budget();
         self.small.bump(size).expect("a new run is not empty")
     }
@@ -229,15 +159,14 @@ impl Heap {
         self.small.unmark_all();
         self.large.unmark_all();
         self.old_owners = 0;
-        self.remembered.clear();
-        self.promoted.clear();
+        self.recorded.clear();
     }
 
     /// Ends a collection: all that is unmarked becomes free memory. With `poison`, free cells are
     /// overwritten, so that any later use of them goes wrong at once.
     pub(crate) fn release_unmarked(&mut self, poison: bool) {
         for owner in self.owners.extract_if(self.old_owners.., |owner| !small::is_marked(owner.address)) {
-            self.external_bytes -= owner.external_bytes;
+            self.budget.external_bytes -= owner.external_bytes;
             // SAFETY: the object is unreachable, and its cell has not been reused yet.
             unsafe { (owner.drop)(owner.address) };
         }
@@ -245,72 +174,15 @@ impl Heap {
         if poison {
             self.small.fill_unmarked(Header::POISON);
         }
-        self.busy_tables.fill((0, 0));
-        self.small_bytes = self.small.release_unmarked();
+        self.recorded.forget_store_counts();
+        self.budget.small_bytes = self.small.release_unmarked();
+        self.budget.stranded_bytes = self.small.pool.taken_bytes() - self.budget.small_bytes;
         self.large.release_unmarked();
     }
 
-    /// The write barrier: call it when `value` is stored in `object`.
-    #[inline(always)]
-    pub(crate) fn barrier(&mut self, object: impl Into<Value>, value: Value) {
-        let object = object.into();
-        if let (Some(holder), Some(held)) = (object.header(), value.header())
-            && holder.has(Header::SCANNED)
-            && !held.has(Header::OLD)
-        {
-            self.record_store(object, value);
-        }
-    }
-
-    /// Rescanning an object lets overwritten values die young. Rescanning a big table for a few
-    /// stores would make minor collections cost as much as the table, so there the values are kept
-    /// until the stores have paid for a scan. A queue or a cache soon gets that far.
-    #[cold]
-    pub fn record_store(&mut self, object: Value, value: Value) {
-        let length = object.as_table().map_or(0, |table| table.scan_length());
-        if length > CHEAP_SCAN && length > self.count_store(object) * SCANNED_PER_STORE {
-            self.promote(value);
-        } else {
-            self.remember(object);
-        }
-    }
-
-    /// How many stores into `table` there have been since the last collection, at least.
-    fn count_store(&mut self, table: Value) -> usize {
-        let (address, stores) = &mut self.busy_tables[(table.bits / 16 % BUSY_TABLES as u64) as usize];
-        *stores = if std::mem::replace(address, table.bits) == table.bits { *stores + 1 } else { 1 };
-        *stores
-    }
-
-    /// Has the next collection scan `object` again.
-    #[inline]
-    pub(crate) fn remember(&mut self, object: Value) {
-        if let Some(header) = object.header()
-            && header.has(Header::SCANNED)
-        {
-            header.clear(Header::SCANNED);
-            self.remembered.push(object);
-        }
-    }
-
-    /// Keeps `value` alive until the next full collection. Caches call this for what they hold
-    /// weakly, so that only full collections have to visit them.
-    #[inline]
-    pub fn promote(&mut self, value: Value) {
-        if let Some(header) = value.header()
-            && !header.has(Header::OLD)
-        {
-            header.set(Header::OLD);
-            self.promoted.push(value);
-        }
-    }
-
-    /// [`Heap::promote`] for what the profile of `proto` refers to. A new prototype marks those
-    /// itself if it survives, so that code that is loaded and run once can die young.
-    pub(crate) fn promote_for(&mut self, proto: Proto, value: Value) {
-        if Value::from(proto).header().is_some_and(|header| header.has(Header::SCANNED)) {
-            self.promote(value);
-        }
+    /// Gives the system back all empty blocks but `kept_bytes` of them.
+    pub(crate) fn shrink_to(&mut self, kept_bytes: usize) {
+        self.small.pool.shrink_to(kept_bytes);
     }
 }
 

@@ -6,13 +6,10 @@
 
 use std::ptr::NonNull;
 
-use memmap2::MmapMut;
+use super::pool::{BLOCK_SIZE, BlockPool};
 
 pub(crate) const MAX_SIZE: usize = 8192;
 const GRANULE: usize = 16;
-const BLOCK_SIZE: usize = 32 << 10;
-const FIRST_CHUNK_SIZE: usize = 1 << 20;
-const CHUNK_SIZE: usize = 4 << 20;
 const FIRST_CELL: usize = size_of::<BlockHeader>().next_multiple_of(64);
 /// Every multiple of the granule up to here is a class; above, there are four per doubling.
 const EXACT_LIMIT: usize = 256;
@@ -122,7 +119,7 @@ pub(super) fn size_at(address: usize) -> usize {
 /// Consecutive free cells. Compiled code bumps `cursor` itself.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct Run {
+struct Run {
     cursor: usize,
     limit: usize,
 }
@@ -139,31 +136,21 @@ struct Class {
 pub(super) struct SmallSpace {
     runs: [Run; CLASSES],
     classes: [Class; CLASSES],
-    empty: Vec<Block>,
-    /// Only its capacity is used. The allocator reuses this memory, so that a short-lived VM pays
-    /// for no system call or page fault.
-    _first_chunk: Vec<u8>,
-    chunks: Vec<MmapMut>,
-    /// The part of the newest chunk that has never been used.
-    fresh: std::ops::Range<usize>,
+    pub pool: BlockPool,
     marked_bytes: usize,
 }
 
 impl SmallSpace {
     pub fn new() -> SmallSpace {
-        let mut first_chunk = Vec::with_capacity(FIRST_CHUNK_SIZE + BLOCK_SIZE);
-        let start = (first_chunk.as_mut_ptr() as usize).next_multiple_of(BLOCK_SIZE);
         SmallSpace {
-            _first_chunk: first_chunk,
             runs: [Run::default(); CLASSES],
             classes: std::array::from_fn(|_| Class::default()),
-            empty: Vec::new(),
-            chunks: Vec::new(),
-            fresh: start..start + FIRST_CHUNK_SIZE,
+            pool: BlockPool::new(),
             marked_bytes: 0,
         }
     }
 
+    /// The address of the run that cells for `size` bytes come from.
     pub fn run_address(&mut self, size: usize) -> usize {
         &raw mut self.runs[class_of(size)] as usize
     }
@@ -195,26 +182,11 @@ impl SmallSpace {
     }
 
     fn empty_block(&mut self, cell_size: usize) -> Block {
-        let block = self.empty.pop().unwrap_or_else(|| {
-            if self.fresh.is_empty() {
-                self.map_chunk();
-            }
-            self.fresh.start += BLOCK_SIZE;
-            Block::containing(self.fresh.start - BLOCK_SIZE)
-        });
+        let block = Block::containing(self.pool.take());
         let header = BlockHeader { marks: [0; _], cell_size: cell_size as u32, marked_bytes: 0 };
         // SAFETY: the block is in a chunk, and nothing else uses it.
         unsafe { block.0.write(header) };
         block
-    }
-
-    fn map_chunk(&mut self) {
-        let Ok(mut chunk) = MmapMut::map_anon(CHUNK_SIZE + BLOCK_SIZE) else {
-            std::alloc::handle_alloc_error(std::alloc::Layout::new::<[u8; CHUNK_SIZE]>());
-        };
-        let start = (chunk.as_mut_ptr() as usize).next_multiple_of(BLOCK_SIZE);
-        self.fresh = start..start + CHUNK_SIZE;
-        self.chunks.push(chunk);
     }
 
     /// Bytes of the current runs that have not been handed out.
@@ -254,7 +226,7 @@ impl SmallSpace {
                 self.marked_bytes += (header.marked_bytes - marked_before) as usize;
                 let room = BLOCK_SIZE - FIRST_CELL - header.marked_bytes as usize;
                 if header.marked_bytes == 0 {
-                    self.empty.push(block);
+                    self.pool.give_back(block.start());
                 } else if room >= (BLOCK_SIZE / 4).max(header.cell_size as usize) {
                     class.available.push(block);
                 } else {

@@ -153,6 +153,9 @@ impl Vm {
         if self.stack.frame().continuation == (Continuation::Resume { is_wrapped: true }) {
             error = self.close_thread(thread).err().unwrap_or(error);
         }
+        let slot = self.push(error);
+        self.collect_after_refusal();
+        self.stack.top = slot;
         self.fail_resume(error)
     }
 

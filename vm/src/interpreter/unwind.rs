@@ -58,6 +58,7 @@ impl Vm {
         if self.is_interrupted() {
             self.stack.top = error_slot + 1;
         }
+        self.collect_after_refusal();
         self.close_next(has_handler).or_else(|throw| self.recover(throw, floor))
     }
 

@@ -153,6 +153,10 @@ impl Interner {
         Str::short(heap, &[byte], hash_bytes(self.seed, &[byte]))
     }
 
+    pub fn allocated_bytes(&self) -> usize {
+        self.old.allocation_size() + self.young.allocation_size()
+    }
+
     pub fn forget_unmarked(&mut self, full: bool) {
         let is_marked = |string: Str| Heap::is_marked(string.address(), StrObject::BYTES);
         if full {

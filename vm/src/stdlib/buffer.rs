@@ -2,49 +2,64 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::heap::OutOfMemory;
+use crate::heap::{OutOfMemory, Reservation};
 use crate::host::write_number;
 use crate::number::Number;
 use crate::{Str, Value, Vm};
 
 /// A buffer that has grown past this is freed rather than kept.
 const MAX_KEPT: usize = 1 << 20;
+const MIN_CAPACITY: usize = 256;
 /// Room for any number as `tostring` writes it.
 const NUMBER_ROOM: usize = 32;
 
 /// Growth through [`Buffer::reserve`] and the `add` methods respects the memory limit, and fails
 /// rather than aborts. Write to the vector directly only within what was reserved.
-pub(super) struct Buffer(Vec<u8>);
+pub(super) struct Buffer {
+    bytes: Vec<u8>,
+    /// Callbacks can nest buffers deeply, so each counts against the limit while it lives.
+    reservation: Option<Reservation>,
+}
 
 impl Buffer {
     /// Takes the VM's spare buffer, so a nested call starts one of its own.
     #[inline]
     pub fn take(vm: &mut Vm) -> Self {
         vm.scratch.clear();
-        Self(std::mem::take(&mut vm.scratch))
+        Self { bytes: std::mem::take(&mut vm.scratch), reservation: None }
     }
 
     #[inline]
     pub fn reserve(&mut self, vm: &Vm, additional: usize) -> Result<(), OutOfMemory> {
-        if self.0.capacity() - self.0.len() >= additional { Ok(()) } else { self.grow(vm, additional) }
+        if self.bytes.capacity() - self.bytes.len() >= additional {
+            Ok(())
+        } else {
+            self.grow(vm, additional)
+        }
     }
 
     #[cold]
     fn grow(&mut self, vm: &Vm, additional: usize) -> Result<(), OutOfMemory> {
-        vm.heap.check_room(self.0.len().saturating_add(additional))?;
-        self.0.try_reserve(additional.max(256)).map_err(|_| OutOfMemory)
+        let needed = self.bytes.len().saturating_add(additional).max(MIN_CAPACITY);
+        // Doubling is quickest, but near the limit an eighth more may be all that fits.
+        let ample = needed.max(2 * self.bytes.capacity());
+        let tight = needed.max(self.bytes.capacity() + self.bytes.capacity() / 8);
+        self.reservation = None;
+        let capacity = if vm.heap.has_room(ample.saturating_mul(2)) { ample } else { tight };
+        self.reservation = Some(vm.heap.reserve(capacity)?);
+        self.bytes.try_reserve_exact(capacity - self.bytes.len()).map_err(|_| OutOfMemory)
     }
 
     #[inline]
     pub fn add(&mut self, vm: &Vm, bytes: &[u8]) -> Result<(), OutOfMemory> {
         self.reserve(vm, bytes.len())?;
-        crate::bytes::append(&mut self.0, bytes);
+        crate::bytes::append(&mut self.bytes, bytes);
         Ok(())
     }
 
     pub fn add_number(&mut self, vm: &Vm, number: Number) -> Result<(), OutOfMemory> {
         self.reserve(vm, NUMBER_ROOM)?;
-        write_number(number, &mut self.0);
+        write_number(number, &mut self.bytes);
         Ok(())
     }
 
@@ -61,15 +76,15 @@ impl Buffer {
 
     #[inline]
     pub fn finish(self, vm: &mut Vm) -> Result<Str, OutOfMemory> {
-        let string = vm.new_string(&self.0);
+        let string = vm.new_string(&self.bytes);
         self.give_back(vm);
         string
     }
 
     #[inline]
     pub fn give_back(self, vm: &mut Vm) {
-        if self.0.capacity() <= MAX_KEPT {
-            vm.scratch = self.0;
+        if self.bytes.capacity() <= MAX_KEPT {
+            vm.scratch = self.bytes;
         }
     }
 }
@@ -79,13 +94,13 @@ impl Deref for Buffer {
 
     #[inline]
     fn deref(&self) -> &Vec<u8> {
-        &self.0
+        &self.bytes
     }
 }
 
 impl DerefMut for Buffer {
     #[inline]
     fn deref_mut(&mut self) -> &mut Vec<u8> {
-        &mut self.0
+        &mut self.bytes
     }
 }

@@ -233,7 +233,7 @@ impl Vm {
     pub fn poll_from_compiled(&mut self, record: usize) -> bool {
         self.enter_runtime(record);
         if self.poll_quietly().is_err() {
-            self.signals.raise(Signal::CollectAll);
+            // The signal is still raised, so the interpreter's own poll raises the error.
             return false;
         }
         let needs_interpreter =

@@ -1,0 +1,126 @@
+//! Counting memory: against the next collection's threshold, and against the memory limit.
+//!
+//! Allocation cannot collect, so what it counts includes garbage, and the limit has two levels. What
+//! survives a collection must fit in the *room*. Until the next one, memory may grow to the *ceiling*,
+//! which is half the limit higher.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use super::Heap;
+use crate::signals::Signal;
+
+/// The system or the memory limit refused a large allocation.
+#[derive(Clone, Copy, Debug)]
+pub struct OutOfMemory;
+
+/// Requests beyond this are refused without asking a system that may overcommit.
+const MAX_ALLOCATION: usize = 1 << 38;
+/// Any heap may leave this much unused: about one block for each size class.
+const UNAVOIDABLY_STRANDED: usize = 1280 << 10;
+
+pub(crate) struct Budget {
+    /// Marked cells, plus every run started since the last collection.
+    pub(super) small_bytes: usize,
+    /// What objects own outside the heap.
+    pub(super) external_bytes: usize,
+    /// Free cells in blocks that the last collection left partly used. Only their own size class can have them.
+    pub(super) stranded_bytes: usize,
+    /// See [`Heap::account_overhead`].
+    overhead_bytes: usize,
+    /// The total of all [`Reservation`]s.
+    working_bytes: Rc<Cell<usize>>,
+    /// A collection is due when the heap is this big.
+    pub threshold: usize,
+    pub limit: usize,
+}
+
+impl Budget {
+    pub(super) fn new(threshold: usize) -> Budget {
+        Budget {
+            small_bytes: 0,
+            external_bytes: 0,
+            stranded_bytes: 0,
+            overhead_bytes: 0,
+            working_bytes: Rc::default(),
+            threshold,
+            limit: usize::MAX,
+        }
+    }
+
+    /// What the limit leaves for objects.
+    pub(crate) fn room(&self) -> usize {
+        // A script could otherwise keep one cell in every block, and so hold many times the limit.
+        let wasted = self.stranded_bytes.saturating_sub(self.limit / 4 + UNAVOIDABLY_STRANDED);
+        self.limit.saturating_sub(self.overhead_bytes + wasted)
+    }
+
+    /// What objects, garbage included, may take between two collections.
+    pub(crate) fn ceiling(&self) -> usize {
+        self.room().saturating_add(self.limit / 2).saturating_sub(self.working_bytes.get())
+    }
+}
+
+/// Working memory of Rust code, such as a string's buffer. It counts until this is dropped.
+pub struct Reservation {
+    total: Rc<Cell<usize>>,
+    bytes: usize,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.total.set(self.total.get() - self.bytes);
+    }
+}
+
+impl Heap {
+    /// Bytes in use, including garbage that has not been collected.
+    pub fn bytes(&self) -> usize {
+        self.claimed_bytes() - self.small.unused_bytes()
+    }
+
+    /// [`Heap::bytes`], and the rest of the runs that are being allocated from.
+    pub(crate) fn claimed_bytes(&self) -> usize {
+        self.budget.small_bytes + self.large.bytes + self.budget.external_bytes
+    }
+
+    pub(crate) fn check_budget(&self) {
+        if self.claimed_bytes() >= self.budget.threshold {
+            self.signals.raise(Signal::Collect);
+        }
+    }
+
+    /// Whether `size` more bytes may be used.
+    pub(crate) fn has_room(&self, size: usize) -> bool {
+        size <= MAX_ALLOCATION.min(self.budget.limit) && self.claimed_bytes() + size <= self.budget.ceiling()
+    }
+
+    /// Refuses a request for `size` more bytes if there is no room, and has garbage collected.
+    pub fn check_room(&self, size: usize) -> Result<(), OutOfMemory> {
+        if self.has_room(size) {
+            return Ok(());
+        }
+        self.signals.raise(Signal::CollectAll);
+        Err(OutOfMemory)
+    }
+
+    /// [`Heap::check_room`] for memory that stays in use while more is allocated.
+    pub fn reserve(&self, bytes: usize) -> Result<Reservation, OutOfMemory> {
+        self.check_room(bytes)?;
+        let total = Rc::clone(&self.budget.working_bytes);
+        total.set(total.get() + bytes);
+        Ok(Reservation { total, bytes })
+    }
+
+    /// Counts memory that an object holds outside the heap, when it changes from `old` to `new` bytes.
+    pub fn account(&mut self, old: usize, new: usize) {
+        self.budget.external_bytes = self.budget.external_bytes + new - old;
+        self.check_budget();
+    }
+
+    /// Likewise for the VM's own memory, such as machine code. It takes from the memory limit, but
+    /// scripts do not see it in the size of the heap.
+    pub fn account_overhead(&mut self, old: usize, new: usize) {
+        self.budget.overhead_bytes = self.budget.overhead_bytes + new - old;
+    }
+}
