@@ -138,7 +138,10 @@ impl Lifter<'_> {
         };
         let mut other = |lifter: &mut Self| lifter.call_unknown(callee, args.clone(), to);
         let other = self.keeps_finding_cases(Reason::Target, targets.len()).then_some(&mut other as _);
+        let outer_calls = self.polymorphic_calls;
+        self.polymorphic_calls += usize::from(targets.len() > 1);
         let arms = self.dispatch(&targets, Reason::Target, test, case, other);
+        self.polymorphic_calls = outer_calls;
         self.join_lists(arms, self.want(to))
     }
 

@@ -42,6 +42,12 @@ impl Lifter<'_> {
         let has_loop =
             proto.code.iter().any(|op| matches!(op.instr, Instr::Loop { .. } | Instr::ForLoop { .. }));
         let takes_closure = args.values.iter().any(|&arg| self.known_proto(arg).is_some());
+        let has_calls =
+            proto.code.iter().any(|op| matches!(op.instr, Instr::Call { .. } | Instr::TailCall { .. }));
+        // In a tree of closures or of objects, each level would multiply the cases of the one above.
+        if has_calls && self.polymorphic_calls > 1 {
+            return false;
+        }
         let activations =
             self.callers.iter().chain([&self.scope]).filter(|scope| scope.proto == proto).count();
         let limit = match activations {

@@ -127,6 +127,8 @@ struct Lifter<'a> {
     /// The scope being lifted, and those that wait for it.
     scope: Scope<'a>,
     callers: Vec<Scope<'a>>,
+    /// How many calls with several targets are being lifted, one inside the other.
+    polymorphic_calls: usize,
     state: State,
     facts: FactList,
     /// The origin of the current instruction.
@@ -231,6 +233,7 @@ impl<'a> Lifter<'a> {
             is_thrifty: jit.starts_thrifty(root.entrance()),
             scope: Scope::new(0, root.proto, nil, Want::Forward),
             callers: Vec::new(),
+            polymorphic_calls: 0,
             state: State::new(vec![nil; root.proto.registers.into()]),
             facts: FactList::default(),
             origin: 0,
