@@ -44,7 +44,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub jit_disable: Vec<String>,
 
-    /// For testing: deoptimize or collect on a seeded schedule
+    /// For testing: deoptimize, collect or fail to compile on a seeded schedule
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub jit_stress: Vec<Stress>,
 
@@ -101,6 +101,7 @@ pub(crate) enum JitMode {
 pub(crate) enum Stress {
     Deopt,
     Gc,
+    Panic,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

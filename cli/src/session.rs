@@ -27,6 +27,7 @@ fn jit_config(options: &Options) -> Result<Config, Failure> {
     };
     config.stress.deopt = options.jit_stress.contains(&Stress::Deopt);
     config.stress.gc = options.jit_stress.contains(&Stress::Gc);
+    config.stress.panic = options.jit_stress.contains(&Stress::Panic);
     options.jit_disable.iter().try_for_each(|name| config.passes.disable(name))?;
     Ok(config)
 }

@@ -24,7 +24,7 @@ pub struct Variant {
 const OFF: Variant = Variant {
     mode: Mode::Off,
     is_threaded: false,
-    stress: Stress { deopt: false, gc: false },
+    stress: Stress { deopt: false, gc: false, panic: false },
     disabled: None,
 };
 const ON: Variant = Variant { mode: Mode::On, ..OFF };
@@ -34,7 +34,11 @@ impl Variant {
     pub const PLAIN: [Variant; 3] = [OFF, ON, EAGER];
 
     fn stressed() -> Vec<Variant> {
-        let stresses = [(true, false), (false, true), (true, true)].map(|(deopt, gc)| Stress { deopt, gc });
+        let stresses = [(true, false), (false, true), (true, true)].map(|(deopt, gc)| Stress {
+            deopt,
+            gc,
+            ..OFF.stress
+        });
         let compiled =
             [ON, EAGER].into_iter().flat_map(|base| stresses.map(|stress| Variant { stress, ..base }));
         compiled

@@ -23,6 +23,8 @@ pub struct Stress {
     pub deopt: bool,
     /// Collect garbage very often, and verify the heap each time.
     pub gc: bool,
+    /// Make the compiler panic now and then, which leaves that code interpreted.
+    pub panic: bool,
 }
 
 /// What the [`Log`](crate::Log) keeps. Counters are always kept.

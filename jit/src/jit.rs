@@ -14,6 +14,7 @@ use crate::backend::PerfMap;
 use crate::config::{Config, Detail, Mode};
 use crate::deopt::{Record, Stopped};
 use crate::explain::{Expectations, Surprise, describe_change};
+use crate::failure::contain_failure;
 use crate::feedback::list_function;
 use crate::history::History;
 use crate::lift::{self, Frame, Lifted};
@@ -21,7 +22,7 @@ use crate::log::{Compilation, Event, FunctionText, Log, Origin, Position, Stats,
 use crate::policy::{MIN_WORK_PER_YIELD, Thresholds};
 use crate::profiler::{Profile, Profiler};
 use crate::unit::{Root, Tables, Unit};
-use crate::worker::{Finished, Job, Product, Shared, contain_failure};
+use crate::worker::{Finished, Job, Product, Shared};
 
 /// The optimizing tier of one VM.
 pub struct Jit {
@@ -115,6 +116,11 @@ impl Jit {
         self.config().mode
     }
 
+    /// Whether the stress schedule wants a panic here, which it does `percent` times in a hundred.
+    pub(crate) fn stages_panic(&self, percent: usize) -> bool {
+        self.config().stress.panic && self.random.borrow_mut().chance(percent)
+    }
+
     /// Logs an event if events are kept, and returns its index.
     pub(crate) fn record(&self, event: impl FnOnce() -> Event) -> Option<usize> {
         (self.config().detail >= Detail::Events).then(|| {
@@ -198,7 +204,8 @@ impl Jit {
         });
         entrance.is_compiling.set(true);
         self.queued.set(self.queued.get() + 1);
-        let job = Job { owner, graph, duration: started.elapsed(), bytecode };
+        let job =
+            Job { owner, graph, duration: started.elapsed(), bytecode, is_doomed: self.stages_panic(25) };
         let is_synchronous = self.mode() == Mode::Eager || self.config().synchronous;
         if let Some(job) = if is_synchronous { Some(job) } else { self.shared.submit(job) } {
             self.install(vm, self.shared.run(job));
@@ -219,10 +226,8 @@ impl Jit {
     }
 
     fn remove_unit(&self, vm: &mut Vm, owner: usize) {
-        if let Some((code, _)) =
-            self.units.borrow_mut()[owner].take().as_ref().and_then(|unit| unit.machine.get())
-        {
-            vm.heap.account_code(code.range().len(), 0);
+        if let Some(unit) = self.units.borrow_mut()[owner].take() {
+            vm.heap.account_overhead(unit.installed_bytes(), 0);
         }
         self.free_owners.borrow_mut().push(owner as u32);
     }
@@ -286,9 +291,9 @@ impl Jit {
             }))
         });
 
-        vm.heap.account_code(0, code_size);
         unit.origins.get_or_init(|| origins);
         unit.machine.get_or_init(|| (code, sites));
+        vm.heap.account_overhead(0, unit.installed_bytes());
         if let Some(old) = unit.root.entrance().unit.replace(Some(Rc::clone(&unit))) {
             self.retire_if_broken(&old);
             old.is_retired.set(true);

@@ -12,6 +12,7 @@ mod callbacks;
 mod config;
 mod deopt;
 mod explain;
+mod failure;
 mod feedback;
 mod history;
 mod jit;

@@ -1,7 +1,6 @@
 //! From a lifted graph to executable code, on the calling thread or on a pool that all VMs share.
 
 use std::cell::RefCell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -11,6 +10,7 @@ use moontide_vm::{Signal, Signals};
 
 use crate::backend::{self, Backend, Code, Compiled, Request, Runtime, SiteTable, Stubs, Target};
 use crate::config::{Config, Detail};
+use crate::failure::{contain_failure, stage_failure};
 use crate::log::{Forms, FunctionText};
 
 /// What a VM shares with the threads that compile for it.
@@ -28,6 +28,8 @@ pub(crate) struct Job {
     /// Time spent on it so far.
     pub duration: Duration,
     pub bytecode: Vec<FunctionText>,
+    /// Whether the stress schedule has it panic.
+    pub is_doomed: bool,
 }
 
 pub(crate) struct Product {
@@ -42,22 +44,6 @@ pub(crate) struct Finished {
     pub owner: u32,
     pub duration: Duration,
     pub outcome: Result<Product, String>,
-}
-
-/// Turns a panic in the compiler into an error, so that the script goes on in the interpreter.
-/// Builds for testing stop instead.
-pub(crate) fn contain_failure<T>(compile: impl FnOnce() -> T) -> Result<T, String> {
-    catch_unwind(AssertUnwindSafe(compile)).map_err(|panic| {
-        if cfg!(debug_assertions) {
-            std::process::abort();
-        }
-        let message =
-            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        format!(
-            "the compiler failed: {}",
-            message.and_then(|message| message.lines().next()).unwrap_or("no reason given")
-        )
-    })
 }
 
 impl Shared {
@@ -87,7 +73,10 @@ impl Shared {
         Finished { owner, duration: duration + started.elapsed(), outcome }
     }
 
-    fn compile(&self, Job { owner, mut graph, bytecode, .. }: Job) -> Result<Product, backend::Error> {
+    fn compile(
+        &self,
+        Job { owner, mut graph, bytecode, is_doomed, .. }: Job,
+    ) -> Result<Product, backend::Error> {
         thread_local!(static HOST: RefCell<Option<Backend>> = const { RefCell::new(None) });
         let lifted = (self.config.detail == Detail::Forms).then(|| graph.clone());
         let mut stages = Vec::new();
@@ -98,6 +87,9 @@ impl Shared {
         let (schedule, stubs) = (Schedule::new(&graph), self.stubs()?);
         // It is taken out while in use, so that a failure does not leave a half-built function in it.
         let mut backend = HOST.take().map_or_else(|| Backend::new(Target::Host), Ok)?;
+        if is_doomed {
+            stage_failure();
+        }
         let request = Request { owner, source_map: self.config.profile, ..Request::default() };
         let compiled = backend.compile(&graph, &schedule, stubs, request)?;
         let origins =

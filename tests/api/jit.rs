@@ -8,7 +8,7 @@ use moontide::{
 use crate::eval;
 
 fn in_each_mode(check: impl Fn(&Lua) -> Result<()>) -> Result<()> {
-    let (calm, disturbed) = (Stress::default(), Stress { deopt: true, gc: true });
+    let (calm, disturbed) = (Stress::default(), Stress { deopt: true, gc: true, ..Stress::default() });
     for (mode, stress) in [(Mode::Off, calm), (Mode::Eager, calm), (Mode::Eager, disturbed)] {
         let config = Config { mode, stress, detail: Detail::Events, ..Config::default() };
         let lua = Lua::builder().seed(1).jit(config).build()?;

@@ -56,6 +56,25 @@ fn every_kind_of_growth_stops_at_the_memory_limit() {
     }
 }
 
+/// At 8 MB the array last grows to nearly one and a half times the limit, at 10 MB it is refused.
+#[test]
+fn memory_is_back_as_soon_as_the_error_is_caught() {
+    for limit in ["--max-memory=8M", "--max-memory=10M"] {
+        run(&[limit, &script("memory.lua"), "array"]).success();
+    }
+}
+
+#[test]
+fn a_panic_in_the_compiler_leaves_the_code_interpreted() {
+    let source = "local sum = 0
+        for n = 1, 40 do sum = sum + load('local s = 0 for i = 1, 1e4 do s = s + i end return s')() end
+        print(sum)";
+    let outcome = run(&["--jit=eager", "--jit-stress=panic", "--seed=1", "--jit-report", "-e", source]);
+    let says_why = |line: &str| line.contains("the compiler failed") && line.ends_with("stays interpreted");
+    assert!(outcome.stderr.lines().any(says_why), "{outcome:#?}");
+    assert_eq!(outcome.success(), "2000200000\n");
+}
+
 #[test]
 fn guesses_that_keep_failing_cause_only_so_many_compilations() {
     let folder = Folder::with(&[]);

@@ -8,6 +8,7 @@ use super::facts::Fact;
 use super::layout::Group;
 use super::value::{List, Payload, Val};
 use super::{Ended, Flow, Lifter};
+use crate::failure::stage_failure;
 use crate::history::Mistakes;
 use crate::reason::Reason;
 use crate::unit::{Encoding, Exit, ListLayout, StateLayout};
@@ -241,8 +242,11 @@ impl Lifter<'_> {
         ListLayout { values: encodings, ends_in_pack: list.pack.is_some() }
     }
 
-    /// Under `--jit-stress=deopt`, makes some instructions count down to an exit.
+    /// Under [`Stress`](crate::Stress), makes some instructions count down to an exit, or panics.
     pub(super) fn stress(&mut self) -> Flow {
+        if self.jit.stages_panic(1) {
+            stage_failure();
+        }
         if !self.jit.config().stress.deopt || !self.jit.random.borrow_mut().chance(15) {
             return Ok(());
         }
