@@ -14,11 +14,11 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use moontide_jit::Jit;
-pub use moontide_jit::backend::{Listing, Target};
 pub use moontide_jit::{
     Activity, CallSite, Callee, Compilation, Config, Detail, Event, Forms, FunctionName, FunctionText,
     InstructionText, Log, Mode, Origin, Position, Profile, Reason, Stats, Stress, Subject,
 };
+pub use moontide_jit::{Listing, Target};
 use moontide_vm::Vm;
 
 use crate::lua::Lua;

@@ -2,16 +2,13 @@
 
 use moontide_ir::HOISTED;
 use moontide_vm::heap::{Header, cell_size};
-use moontide_vm::tier::Packed;
+use moontide_vm::tier::{Packed, TAIL_CALLED};
 use moontide_vm::{Tag, Value, Vm};
 
 use crate::backend::{Runtime, SiteKind, SizeClass};
-use crate::config::Detail;
 use crate::deopt::{Record, Stopped};
-use crate::explain::Surprise;
 use crate::history::History;
 use crate::jit::Jit;
-use crate::log::{Event, Position};
 use crate::reason::Reason;
 use crate::unit::{Exit, Unit};
 
@@ -42,34 +39,12 @@ impl Jit {
         unsafe { &mut *self.vm }
     }
 
-    /// Counts a wrong guess, and remembers it for the next compilation.
-    fn note_mistake(&self, vm: &mut Vm, unit: &Unit, exit: &Exit) {
+    /// Remembers a wrong guess for the next compilation.
+    fn learn_from_mistake(&self, vm: &mut Vm, unit: &Unit, exit: &Exit) {
         let source = unit.tables.sources[exit.source as usize];
-        tracing::debug!(number = unit.number, at = %Position::new(source.proto, source.pc), reason = ?exit.reason, "deoptimized");
         History::of(source.proto).add_mistake(source.pc, exit.reason, exit.known);
         unit.mistakes.set(unit.mistakes.get().saturating_add(1));
-        self.stats.borrow_mut().deopts += 1;
-        if let Some(index) = exit.logged_at.get() {
-            if let (_, Event::Deoptimized { count, .. }) = &mut self.log.borrow_mut()[index] {
-                *count += 1;
-            }
-            return;
-        }
-        if self.config().detail >= Detail::Events {
-            self.explain_exits(vm);
-            let (number, reason, position) =
-                (unit.number, exit.reason, Position::new(source.proto, source.pc));
-            let surprise = Surprise::new(&unit.tables, &unit.expectations, exit.source, reason);
-            let cause = surprise.outline();
-            exit.logged_at.set(self.record(|| Event::Deoptimized {
-                number,
-                position,
-                reason,
-                cause,
-                count: 1,
-            }));
-            self.unexplained.borrow_mut().extend(exit.logged_at.get().map(|index| (index, surprise)));
-        }
+        self.note_exit(vm, unit, exit);
     }
 
     /// Schedules the next stress exit, and now and then has all compiled callers leave too.
@@ -102,7 +77,7 @@ extern "C" fn exit(jit: &Jit, record: usize) -> Packed {
         } else if exit.reason == Reason::Hot && !unit.is_orphaned.get() {
             jit.promote(vm, &unit);
         } else if exit.reason.is_mistake() && !unit.is_orphaned.get() {
-            jit.note_mistake(vm, &unit, exit);
+            jit.learn_from_mistake(vm, &unit, exit);
             // The first mistake has not taught the profile anything yet.
             if had_mistakes {
                 jit.reconsider(vm, &unit);
@@ -118,14 +93,14 @@ extern "C" fn exit(jit: &Jit, record: usize) -> Packed {
 /// Stands in for the code of a function that has none.
 extern "C" fn interpret(jit: &Jit, &[caller, closure, tags, a, b, c]: &[u64; 6]) -> Packed {
     let vm = jit.running_vm();
-    vm.enter_runtime(caller as usize & !1);
+    vm.enter_runtime(caller as usize & !TAIL_CALLED);
     // SAFETY: compiled code has just passed these by the convention.
     let slot = unsafe {
         let slot = vm.push(Value::from_raw(Tag::Closure, closure));
         vm.push_packed(tags, &[a, b, c]);
         slot
     };
-    vm.call_from_compiled(slot, caller & 1 != 0)
+    vm.call_from_compiled(slot, caller as usize & TAIL_CALLED != 0)
 }
 
 extern "C" fn poll(jit: &Jit, record: usize) -> u64 {

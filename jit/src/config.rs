@@ -60,3 +60,9 @@ pub struct Config {
     /// works for one VM on each thread.
     pub profile: bool,
 }
+
+impl Config {
+    pub(crate) fn is_synchronous(&self) -> bool {
+        self.synchronous || self.mode == Mode::Eager
+    }
+}

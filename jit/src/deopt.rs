@@ -1,7 +1,7 @@
 //! Reading compiled frames back as interpreter frames.
 
 use moontide_ir::Width;
-use moontide_vm::tier::{Packed, Resume, SavedFrames};
+use moontide_vm::tier::{Packed, Resume, SavedFrames, TAIL_CALLED};
 use moontide_vm::{Tag, Value, Vm};
 use smallvec::SmallVec;
 
@@ -23,6 +23,16 @@ impl Record {
         (address != 0).then_some(Record(address as *const u64))
     }
 
+    /// The record at `address` and those of its compiled callers, newest first.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Record::at`].
+    pub unsafe fn chain(address: usize) -> impl Iterator<Item = Record> {
+        // SAFETY: the caller's contract.
+        std::iter::successors(unsafe { Record::at(address) }, |record| record.caller())
+    }
+
     fn word(self, index: u32) -> u64 {
         // SAFETY: the type's invariant; indices come from the site's layout.
         unsafe { *self.0.add(index as usize) }
@@ -35,11 +45,11 @@ impl Record {
     /// The compiled frame that called this one.
     pub fn caller(self) -> Option<Record> {
         // SAFETY: a caller is stopped at its call for as long as the callee runs.
-        unsafe { Record::at(self.word(CALLER_WORD) as usize & !1) }
+        unsafe { Record::at(self.word(CALLER_WORD) as usize & !TAIL_CALLED) }
     }
 
     fn is_tail_call(self) -> bool {
-        self.word(CALLER_WORD) & 1 != 0
+        self.word(CALLER_WORD) as usize & TAIL_CALLED != 0
     }
 
     /// The index of its code in the JIT's table.

@@ -2,29 +2,41 @@
 //! compiled, and takes running code back to the interpreter when a guess proves wrong.
 //!
 //! ```text
-//! policy ─▶ lift ─▶ worker: ir passes, backend ─▶ jit: install
-//!    ▲                                               │
-//!    └── history ◀── callbacks: exit, deopt ◀── running code ──▶ runtime
+//! policy ─▶ compile: lift ─▶ worker: ir passes, backend ─▶ install
+//!    ▲                                                        │
+//!    └──── history ◀──── callbacks: exit, deopt ◀──── running code ──▶ runtime
 //! ```
 
-pub mod backend;
+// The modules that allow it are those that generated code calls, or that map, enter or read it.
+#![deny(unsafe_code)]
+
+mod backend;
+#[expect(unsafe_code)]
 mod callbacks;
+mod compile;
 mod config;
+#[expect(unsafe_code)]
 mod deopt;
 mod explain;
 mod failure;
 mod feedback;
 mod history;
+#[expect(unsafe_code)]
+mod install;
 mod jit;
 mod lift;
 mod log;
 mod policy;
+#[expect(unsafe_code)]
 mod profiler;
 mod reason;
+mod recorder;
+#[expect(unsafe_code)]
 mod runtime;
 mod unit;
 mod worker;
 
+pub use backend::{Listing, Target};
 pub use config::{Config, Detail, Mode, Stress};
 pub use jit::{Jit, attach};
 pub use log::{

@@ -84,7 +84,7 @@ impl Jit {
         const SHARE: f64 = 0.15;
         const STEEPNESS: f64 = 6.0;
         let backlog = 1 + self.queued.get().min(32).pow(2) / 2;
-        if self.mode() == Mode::Eager || self.config().synchronous || has_spare_core() {
+        if self.config().is_synchronous() || has_spare_core() {
             return backlog;
         }
         let allowance = (GRACE + self.attached.elapsed()).as_secs_f64() * SHARE;

@@ -88,16 +88,9 @@ pub extern "C" fn set_index(vm: &mut Vm, record: usize) -> Packed {
     })
 }
 
-/// The operators that `arith` takes, by their number.
-#[rustfmt::skip]
-pub const ARITH_OPS: [ArithOp; 14] = [
-    ArithOp::Add, ArithOp::Sub, ArithOp::Mul, ArithOp::Mod, ArithOp::Pow, ArithOp::Div, ArithOp::IDiv,
-    ArithOp::BAnd, ArithOp::BOr, ArithOp::BXor, ArithOp::Shl, ArithOp::Shr, ArithOp::Neg, ArithOp::BNot,
-];
-
-pub extern "C" fn arith(vm: &mut Vm, record: usize, op: usize) -> Packed {
+pub extern "C" fn arith(vm: &mut Vm, record: usize, op: ArithOp) -> Packed {
     let [lhs, rhs] = operands(vm);
-    operate(vm, record, |vm| vm.try_arith(ARITH_OPS[op], lhs, rhs))
+    operate(vm, record, |vm| vm.try_arith(op, lhs, rhs))
 }
 
 pub extern "C" fn compare(vm: &mut Vm, record: usize, op: usize) -> Packed {
@@ -188,7 +181,8 @@ pub extern "C" fn pack_operands(vm: &mut Vm, count: usize, pack: Option<Table>) 
     })
 }
 
-/// An array of packed values but the first `skip`, of which `registers` came in registers.
+/// An array of packed values but the first `skip`. So many of them came in `registers`, at most three.
+/// A call has no more argument registers, so the last one holds `skip << 2 | registers`.
 pub extern "C" fn pack_values(
     vm: &mut Vm,
     tags: u64,

@@ -117,7 +117,9 @@ pub(crate) struct Tables {
     pub shapes: Vec<ShapeId>,
 }
 
+/// A function or loop, from the start of its compilation until its code is freed.
 pub(crate) struct Unit {
+    /// Counts from 1, in the order in which compilations were started.
     pub number: u32,
     pub root: Root,
     pub subject: Subject,
@@ -142,6 +144,24 @@ pub(crate) struct Unit {
 }
 
 impl Unit {
+    pub fn new(number: u32, root: Root, assumptions: Rc<Assumptions>, tables: Tables) -> Unit {
+        Unit {
+            number,
+            root,
+            subject: root.subject(),
+            assumptions,
+            tables,
+            expectations: Expectations::default(),
+            origins: OnceCell::new(),
+            machine: OnceCell::new(),
+            mistakes: Cell::new(0),
+            is_orphaned: Cell::new(false),
+            is_retired: Cell::new(false),
+            exiting: Cell::new(0),
+            was_seen: Cell::new(false),
+        }
+    }
+
     pub fn contains(&self, address: usize) -> bool {
         self.machine.get().is_some_and(|(code, _)| code.range().contains(&address))
     }

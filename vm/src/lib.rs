@@ -4,8 +4,12 @@
 //! [`value`] and [`host`]; programs that embed Lua use the `moontide` crate, whose handles are safe.
 //! It knows nothing of the JIT but the interface in [`tier`].
 
+// The modules that allow it are those that know the layout of objects, or talk to the system or to compiled code.
+#![deny(unsafe_code)]
+
 mod allowance;
 pub mod bytecode;
+#[expect(unsafe_code)]
 mod bytes;
 pub mod compiler;
 mod debug;
@@ -13,19 +17,25 @@ pub mod dump;
 mod embedding;
 mod error;
 mod gc;
+#[expect(unsafe_code)]
 pub mod heap;
 pub mod host;
 mod interpreter;
 mod names;
 pub mod number;
+#[expect(unsafe_code)]
 pub mod object;
+#[expect(unsafe_code)]
 mod os;
 pub mod profile;
 pub mod sampling;
 mod signals;
 pub mod stdlib;
+#[expect(unsafe_code)]
 pub mod table;
+#[expect(unsafe_code)]
 pub mod tier;
+#[expect(unsafe_code)]
 pub mod value;
 mod vm;
 pub mod watch;

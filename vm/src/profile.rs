@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 
-use crate::object::{FrameKind, Proto, Str};
+use crate::heap::Heap;
+use crate::object::{FrameKind, HostFunction, Proto, Str};
 use crate::table::{Lookup, ShapeId};
 use crate::value::{Tag, TagSet, Value};
 use crate::vm::Vm;
@@ -237,7 +238,7 @@ impl FieldSite {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Target {
     Lua(Proto),
-    Host(crate::object::HostFunction),
+    Host(HostFunction),
     /// A value with `__call`.
     Other,
 }
@@ -296,7 +297,7 @@ pub struct CallSite {
 
 impl CallSite {
     #[inline(always)]
-    pub(crate) fn see(&self, heap: &mut crate::heap::Heap, caller: Proto, target: Target) {
+    pub(crate) fn see(&self, heap: &mut Heap, caller: Proto, target: Target) {
         self.calls.set(self.calls.get().wrapping_add(1));
         if self.last.get() != target.object().bits() || target == Target::Other {
             self.see_new(heap, caller, target);
@@ -304,7 +305,7 @@ impl CallSite {
     }
 
     #[inline(never)]
-    fn see_new(&self, heap: &mut crate::heap::Heap, caller: Proto, target: Target) {
+    fn see_new(&self, heap: &mut Heap, caller: Proto, target: Target) {
         let mut targets = self.targets.get();
         if !targets.overflowed {
             heap.promote_for(caller, target.object());

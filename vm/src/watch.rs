@@ -88,7 +88,7 @@ impl Stability {
 /// The standing of one piece of compiled code: whether all that it relies on still holds.
 pub struct Assumptions {
     /// The function whose entry this code is, or will be.
-    function: Cell<Option<Proto>>,
+    pub(crate) function: Cell<Option<Proto>>,
     broken_by: Cell<Option<Watch>>,
 }
 
@@ -210,30 +210,6 @@ impl Vm {
             }
             self.signals.raise(crate::Signal::Tier);
             self.leave_compiled_code();
-        }
-    }
-
-    /// Makes `entry` the code that calls of `proto` run, for as long as `assumptions` hold.
-    ///
-    /// # Safety
-    ///
-    /// `entry` follows the convention of [`crate::tier`], and stays mapped until it is replaced or
-    /// removed and no activation of it is left.
-    pub unsafe fn install_code(&mut self, proto: Proto, entry: usize, assumptions: Rc<Assumptions>) {
-        assert!(assumptions.hold());
-        self.remove_code(proto);
-        assumptions.function.set(Some(proto));
-        proto.assumptions.replace(Some(assumptions));
-        proto.set_entry(entry);
-        proto.countdown.set(0);
-    }
-
-    /// Sends future calls of `proto` to the interpreter.
-    pub fn remove_code(&mut self, proto: Proto) {
-        if let Some(assumptions) = proto.assumptions.take() {
-            assumptions.function.set(None);
-            proto.set_entry(self.tiering.interpret_stub);
-            proto.countdown.set(1);
         }
     }
 }

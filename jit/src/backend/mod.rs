@@ -8,12 +8,14 @@
 //! let mut backend = Backend::new(Target::Host)?;       once per compiler thread
 //! let compiled = backend.compile(&graph, &schedule, &stubs, request)?;
 //! let code = Code::install(&compiled.code)?;
-//! stubs.enter(code.entry(), arguments)
 //! ```
+//!
+//! The C function at [`Stubs::enter_address`] then calls `code.entry()`.
 
 mod heat;
 mod homes;
 mod lower;
+#[expect(unsafe_code)]
 mod memory;
 mod perf_map;
 mod runtime;
@@ -21,6 +23,7 @@ mod sites;
 mod stubs;
 mod target;
 #[cfg(test)]
+#[expect(unsafe_code)]
 mod tests;
 
 use std::fmt;
@@ -38,7 +41,7 @@ pub use memory::{Code, MachineCode};
 pub use perf_map::PerfMap;
 pub use runtime::{Pair, Runtime, SizeClass};
 pub use sites::{
-    CALLER_WORD, Field, Frame, Layout, Location, SITE_WORD, Site, SiteKind, SiteTable, VirtualObject,
+    CALLER_WORD, Field, Layout, Location, SITE_WORD, Site, SiteKind, SiteTable, VirtualObject,
     split_site_word,
 };
 pub use stubs::Stubs;
@@ -69,8 +72,6 @@ pub struct Compiled {
     pub code: MachineCode,
     /// How to read its frame records.
     pub sites: SiteTable,
-    /// The bytes of native stack that an activation takes.
-    pub frame_size: u32,
     /// The node that each range of the code came from, in ascending order.
     pub source_map: Vec<(Range<u32>, NodeId)>,
     /// The code as text.
@@ -121,10 +122,8 @@ impl Backend {
         let located = output.buffer.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default());
         let source_map =
             located.map(|range| (range.start..range.end, NodeId::new(range.loc.bits()))).collect();
-        // Above the frame pointer lie its saved value and the return address.
-        let frame_size = output.buffer.frame_layout().map_or(0, |frame| frame.frame_to_fp_offset) + 16;
         let listing = clif.zip(output.vcode).map(|(clif, assembly)| Listing { clif, assembly });
-        Ok(Compiled { code, sites, frame_size, source_map, listing })
+        Ok(Compiled { code, sites, source_map, listing })
     }
 
     fn assemble(

@@ -5,7 +5,6 @@
 //! arguments in fixed registers would constrain the hot code, so both pass through a *mailbox* at a
 //! constant address. A stub reads it first and writes it last, so stubs may nest.
 
-use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 
 use cranelift_codegen::ir::types::I64;
@@ -15,7 +14,7 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::FunctionBuilder;
 
-use super::{Backend, Code, Error, Pair, Runtime, Target};
+use super::{Backend, Code, Error, Runtime, Target};
 
 /// How many arguments and results compiled functions have.
 pub(super) const ARGUMENTS: usize = 6;
@@ -79,24 +78,7 @@ impl Stubs {
         Ok(Stubs { runtime, mailbox, code: Code::install(&all)?, offsets })
     }
 
-    /// Calls compiled code.
-    ///
-    /// # Safety
-    ///
-    /// 1. `target` is [`Stubs::forwarder`], or the entry of a [`Code`] that was compiled with these
-    ///    stubs and lives until the call returns.
-    /// 2. The addresses in the [`Runtime`] are valid, and no other thread runs code of theirs.
-    /// 3. The graph's own memory accesses and calls are sound for these arguments.
-    #[inline]
-    pub unsafe fn enter(&self, target: usize, arguments: [u64; ARGUMENTS]) -> Pair {
-        type Enter = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, usize) -> Pair;
-        let stub = std::ptr::with_exposed_provenance::<()>(self.address(ENTER));
-        let [a, b, c, d, e, f] = arguments;
-        // SAFETY: the stub was compiled with this signature, and the caller answers for `target`.
-        unsafe { std::mem::transmute::<*const (), Enter>(stub)(a, b, c, d, e, f, target) }
-    }
-
-    /// The C function behind [`Stubs::enter`]. It takes the six arguments, and then the target.
+    /// A C function that calls compiled code. It takes the six arguments, and then the target.
     pub fn enter_address(&self) -> usize {
         self.address(ENTER)
     }
@@ -104,11 +86,6 @@ impl Stubs {
     /// An entry with the convention of compiled code that passes its arguments to [`Runtime::forward`].
     pub fn forwarder(&self) -> usize {
         self.address(FORWARD)
-    }
-
-    /// The addresses that the stubs occupy.
-    pub fn range(&self) -> Range<usize> {
-        self.code.range()
     }
 
     pub(super) fn runtime(&self) -> &Runtime {

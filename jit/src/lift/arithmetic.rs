@@ -8,10 +8,8 @@ use super::paths::LIKELY;
 use super::value::{Payload, Val};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
-use crate::runtime::{ARITH_OPS, helper};
+use crate::runtime::helper;
 
-const INT: TagSet = TagSet::of(Tag::Int);
-const FLOAT: TagSet = TagSet::of(Tag::Float);
 /// Floats below this in magnitude convert to integers and back exactly.
 pub(super) const EXACT_LIMIT: f64 = (1u64 << 53) as f64;
 
@@ -28,7 +26,7 @@ impl Lifter<'_> {
         self.require_reached(are_numbers || !results.is_empty() || !mixed.0.is_empty())?;
         // The interpreter notes the operands only where they do not both have the result's tag.
         let plain = if matches!(op, ArithOp::Div | ArithOp::Pow) && !mixed.0.is_empty() {
-            FLOAT
+            TagSet::FLOAT
         } else {
             results.intersection(TagSet::NUMBER)
         };
@@ -67,9 +65,8 @@ impl Lifter<'_> {
         expects_numbers: bool,
     ) -> Flow<Val> {
         let general = |lifter: &mut Self| {
-            let number = ARITH_OPS.iter().position(|&known| known == op);
             lifter.binary_metamethod(op.into(), lhs, rhs, |lifter| {
-                lifter.operate(helper!(arith), &[lhs, rhs], number, TagSet::EMPTY)
+                lifter.operate(helper!(arith), &[lhs, rhs], Some(op as usize), TagSet::EMPTY)
             })
         };
         if !expects_numbers || op.is_bitwise() {
@@ -88,7 +85,7 @@ impl Lifter<'_> {
         if lhs.tags == TagSet::NUMBER && rhs.tags == TagSet::NUMBER {
             return self.both_numbers_have(Tag::Int, lhs, rhs);
         }
-        let (left, right) = (self.has_tag_in(lhs, INT), self.has_tag_in(rhs, INT));
+        let (left, right) = (self.has_tag_in(lhs, TagSet::INT), self.has_tag_in(rhs, TagSet::INT));
         self.b.bool_and(left, right)
     }
 
@@ -102,7 +99,7 @@ impl Lifter<'_> {
     /// `lhs op rhs` on two numbers. `results` is the tags to expect, if not empty.
     pub(super) fn numeric(&mut self, op: ArithOp, lhs: Val, rhs: Val, results: TagSet) -> Flow<Val> {
         let is_undecided = |val: Val| val.tags == TagSet::NUMBER && matches!(val.payload, Payload::Bits(_));
-        if op.is_bitwise() || results == INT || !is_undecided(lhs) || !is_undecided(rhs) {
+        if op.is_bitwise() || results == TagSet::INT || !is_undecided(lhs) || !is_undecided(rhs) {
             return self.numeric_by_cases(op, lhs, rhs, results);
         }
         // Where both kinds mix in memory, the integers tend to be a few initial values.
@@ -129,11 +126,11 @@ impl Lifter<'_> {
         let are_ints = self.are_both_ints(lhs, rhs);
         match results {
             _ if self.b.as_bool(are_ints).is_some() => {}
-            INT => {
+            TagSet::INT => {
                 let (a, b) = (self.expect_tag(lhs, Tag::Int)?, self.expect_tag(rhs, Tag::Int)?);
                 return self.on_ints(op, a.word(), b.word());
             }
-            FLOAT => {
+            TagSet::FLOAT => {
                 self.guard_not(are_ints, Reason::Type)?;
                 return on_floats(self);
             }
@@ -236,7 +233,7 @@ impl Lifter<'_> {
     /// A number as an integer, after a guard that it has an exact one.
     pub(super) fn exact_int(&mut self, number: Val) -> Flow<Val> {
         self.either_tag(
-            (number, INT),
+            (number, TagSet::INT),
             0.5,
             |_, int| Ok(int),
             |lifter, float| {

@@ -1,26 +1,23 @@
-//! Indexing with a key that is not a constant string, and the length operator.
+//! Loads with a key that is not a constant string, and the tests that stores share with them.
 //!
 //! Where an array has held values of one type only, a guard on its kinds replaces the check of
 //! every element's tag, and its elements are an alias class of their own.
 
-use moontide_ir::{CallKind, NodeId, Width};
+use moontide_ir::{NodeId, Width};
 use moontide_vm::profile::IndexUse;
 use moontide_vm::table::{Dict, TableObject};
 use moontide_vm::{Event, Tag, TagSet};
 
 use super::layout::{
-    ARRAYS, Address, CAPACITY, ELEMENTS, END, EXTRA, Field, Group, KINDS, METATABLE, OVERFLOW, Place, Proofs,
-    STRING_LENGTH, TABLES,
+    Address, CAPACITY, ELEMENTS, END, EXTRA, Field, Group, KINDS, METATABLE, OVERFLOW, Place, Proofs, TABLES,
 };
-use super::paths::{LIKELY, RARE};
 use super::value::{BARE, Val};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
 use crate::runtime::helper;
 
-const NIL: TagSet = TagSet::of(Tag::Nil);
 const NOT_ARRAY: IndexUse = IndexUse::STRING_KEY.and(IndexUse::OTHER_KEY);
-const PAST_END: IndexUse = IndexUse::OUTSIDE.and(IndexUse::SPARSE);
+pub(super) const PAST_END: IndexUse = IndexUse::OUTSIDE.and(IndexUse::SPARSE);
 const ASKS_METATABLE: IndexUse = IndexUse::METATABLE.and(IndexUse::METAMETHOD);
 /// How often in each run of the code an access must happen to be worth a second form.
 const HOT_FREQUENCY: f64 = 8.0;
@@ -97,7 +94,7 @@ impl Lifter<'_> {
     }
 
     /// The receiver as a table, and the key as an integer if the site is about those.
-    fn index_operands(&mut self, object: Val, key: Val) -> Flow<Option<(Val, Option<NodeId>)>> {
+    pub(super) fn index_operands(&mut self, object: Val, key: Val) -> Flow<Option<(Val, Option<NodeId>)>> {
         let (uses, seen) = (self.feedback().index_uses(), self.feedback().seen());
         self.require_reached(!seen.is_empty() || uses != IndexUse::NONE)?;
         let may_be_other = uses.has(IndexUse::METAMETHOD) && !uses.has(IndexUse::METATABLE);
@@ -108,7 +105,7 @@ impl Lifter<'_> {
         let tags = if uses.has(IndexUse::FLOAT_KEY) && self.may_assume(Reason::Range) {
             TagSet::NUMBER
         } else {
-            TagSet::of(Tag::Int)
+            TagSet::INT
         };
         let is_integer = key.is(Tag::Int)
             || key.tags.overlaps(tags)
@@ -128,14 +125,14 @@ impl Lifter<'_> {
     }
 
     /// The one tag that the elements of every array at this site had, if a guard on kinds may rely on it.
-    fn uniform_kind(&self) -> Option<Tag> {
+    pub(super) fn uniform_kind(&self) -> Option<Tag> {
         let (kinds, uses) = (self.feedback().array_kinds(), self.feedback().index_uses());
         let kind = kinds.single().filter(|&kind| kind != Tag::Nil && self.may_assume(Reason::ArrayKind))?;
         (!uses.has(IndexUse::ZERO) || self.feedback().seen() == kinds).then_some(kind)
     }
 
     /// Guards that the element at `index` exists and has `kind`, and returns its place.
-    fn uniform_element(&mut self, table: Val, index: NodeId, kind: Tag) -> Flow<Place> {
+    pub(super) fn uniform_element(&mut self, table: Val, index: NodeId, kind: Tag) -> Flow<Place> {
         let is_uniform = self.has_only(table, kind);
         let proof = self.guard(is_uniform, Reason::ArrayKind)?;
         self.element_of_kind(table, index, kind, proof)
@@ -198,18 +195,15 @@ impl Lifter<'_> {
                 true => lifter.index_metamethod(Event::Index, &[table, key], general),
                 false => lifter.inherit_without_call(table, key),
             };
-            return self.either_tag((own, NIL), 0.5, inherit, |lifter, own| lifter.as_profiled(own));
+            return self.either_tag((own, TagSet::NIL), 0.5, inherit, |lifter, own| lifter.as_profiled(own));
         }
-        let own = if seen.contains(Tag::Nil) {
-            self.require_no_metatable(table).map(|()| own)?
-        } else {
-            self.as_profiled(own)?
-        };
+        // Only for nil would a metatable have a say.
         if seen.contains(Tag::Nil) {
-            self.as_profiled(own)
-        } else {
-            self.expect(own, TagSet::ANY.without(NIL), Reason::Type)
+            self.require_no_metatable(table)?;
+            return self.as_profiled(own);
         }
+        let own = self.as_profiled(own)?;
+        self.expect(own, TagSet::NOT_NIL, Reason::Type)
     }
 
     /// An element of arrays that have held both kinds of number. Many of them hold only floats, and a
@@ -261,240 +255,12 @@ impl Lifter<'_> {
             return inside(self, proof);
         }
         let is_sparse = uses.has(IndexUse::SPARSE);
-        let within = |lifter: &mut Self| Ok(lifter.b.arm()).and_then(|proof| inside(lifter, Some(proof)));
+        let within = |lifter: &mut Self| {
+            let proof = lifter.b.arm();
+            inside(lifter, Some(proof))
+        };
         self.choose(is_inside, if is_sparse { 0.5 } else { 0.9 }, within, |lifter| {
             lifter.load_outside_array(table, index, is_sparse)
         })
-    }
-
-    pub(super) fn set_index(&mut self, object: Val, key: Val, val: Val) -> Flow {
-        let uses = self.feedback().index_uses();
-        let general =
-            |lifter: &mut Self| lifter.operate(helper!(set_index), &[object, key, val], None, TagSet::EMPTY);
-        let (table, index) = match self.index_operands(object, key)? {
-            Some((table, Some(index)))
-                if !uses.has(IndexUse::SPARSE.and(IndexUse::METAMETHOD))
-                    && self.may_assume(Reason::Range) =>
-            {
-                (table, index)
-            }
-            Some((table, _)) if uses.has(IndexUse::METAMETHOD) => {
-                let own = self.raw_get(table, key)?;
-                let absent = |lifter: &mut Self, _| {
-                    lifter.index_metamethod(Event::NewIndex, &[table, key, val], general)
-                };
-                return self.either_tag((own, NIL), 0.5, absent, |lifter, _| general(lifter)).map(drop);
-            }
-            Some((table, _)) if self.refined(key).is(Tag::Str) => {
-                return self.overwrite(table, self.refined(key), val, general);
-            }
-            _ => return general(self).map(drop),
-        };
-        let val = self.as_profiled(val)?;
-        let kind = self.uniform_kind().filter(|&kind| val.is(kind));
-        if let (Some(kind), false) = (kind, uses.has(PAST_END)) {
-            let place = self.uniform_element(table, index, kind)?;
-            self.store_payload(&place, val);
-            self.barrier(table, val);
-            return Ok(());
-        }
-        if uses.has(IndexUse::METATABLE) {
-            self.require_no_metamethod(table, Event::NewIndex)
-        } else {
-            self.require_no_new_index(table)
-        }?;
-        self.store_element(table, index, val, kind, uses.has(PAST_END))
-    }
-
-    fn require_no_new_index(&mut self, table: Val) -> Flow {
-        if self.vm.assume_unused(&self.assumptions, Event::NewIndex) {
-            Ok(())
-        } else {
-            self.require_no_metatable(table)
-        }
-    }
-
-    /// Stores without metamethods. `kind` is the value's tag, if the array is expected to hold no
-    /// other; `may_grow` says whether the index may be past the end.
-    pub(super) fn store_element(
-        &mut self,
-        table: Val,
-        index: NodeId,
-        val: Val,
-        kind: Option<Tag>,
-        may_grow: bool,
-    ) -> Flow {
-        let nothing = |lifter: &mut Self, flow: Flow| flow.map(|()| lifter.nil());
-        let remove = |lifter: &mut Self, _| {
-            let flow = lifter.remove_element(table, index, may_grow);
-            nothing(lifter, flow)
-        };
-        let insert = |lifter: &mut Self, val| {
-            let flow = lifter.store_present(table, index, val, kind, may_grow);
-            nothing(lifter, flow)
-        };
-        self.either_tag(
-            (val, NIL),
-            if self.feedback().seen().contains(Tag::Nil) { 0.3 } else { RARE },
-            remove,
-            insert,
-        )
-        .map(drop)
-    }
-
-    fn store_present(
-        &mut self,
-        table: Val,
-        index: NodeId,
-        val: Val,
-        kind: Option<Tag>,
-        may_grow: bool,
-    ) -> Flow {
-        let (end, kinds, bit) = (self.load(table, END), self.load(table, KINDS), self.shl(1, val.tag));
-        let new_kinds = self.or(kinds, bit);
-        if kind.is_some() {
-            let stays_uniform = self.eq(new_kinds, bit);
-            self.guard(stays_uniform, Reason::ArrayKind)?;
-        }
-        let store = |lifter: &mut Self, sets_kinds: bool| {
-            let place = lifter.element_place(table, index, kind, !val.tags.is_within(BARE), Proofs::new());
-            lifter.store_value(&place, val);
-            if sets_kinds {
-                lifter.store(table, KINDS, if kind.is_some() { bit } else { new_kinds });
-            }
-            lifter.barrier(table, val);
-        };
-        if !may_grow {
-            let is_inside = self.lt_u(index, end);
-            self.guard(is_inside, Reason::Bounds)?;
-            // Checking the kinds, unlike updating them, can be done once for a whole loop.
-            let is_known_kind = val.tags.single().is_some()
-                && !self.feedback().index_uses().has(IndexUse::ZERO)
-                && self.may_assume(Reason::ArrayKind);
-            if is_known_kind {
-                let has_kind = self.has_bits(kinds, bit);
-                self.guard(has_kind, Reason::ArrayKind)?;
-            }
-            store(self, !is_known_kind);
-            return Ok(());
-        }
-        let capacity = self.load(table, CAPACITY);
-        let (is_adjacent, has_room) = (self.le_u(index, end), self.lt_u(index, capacity));
-        let fits = self.b.bool_and(is_adjacent, has_room);
-        let append = |lifter: &mut Self| {
-            let (is_new, next) = (lifter.eq(index, end), lifter.add(index, 1));
-            let new_end = lifter.select(is_new, next, end);
-            lifter.store(table, END, new_end);
-            store(lifter, true);
-            Ok(())
-        };
-        self.branch(fits, LIKELY, append, |lifter| lifter.store_by_helper(table, index, val))
-    }
-
-    fn store_by_helper(&mut self, table: Val, index: NodeId, val: Val) -> Flow {
-        // The helper changes nothing if it fails, so the state from before it still holds then.
-        let (state, [tag, bits]) = (self.checkpoint(), self.halves(val));
-        let (target, vm) = (self.word(helper!(set_in_array)), self.vm_address());
-        let is_stored = self.b.call(
-            CallKind::Cold,
-            (TABLES, ARRAYS),
-            target,
-            &[vm, table.word(), index, tag, bits],
-            1,
-            None,
-        )[0];
-        let is_stored = self.ne(is_stored, 0);
-        self.guard_with(is_stored, Reason::Range, state)?;
-        self.note_store(table);
-        Ok(())
-    }
-
-    /// Stores nil. Taking the last element shortens the array, and so leaves no hole.
-    pub(super) fn remove_element(&mut self, table: Val, index: NodeId, may_be_outside: bool) -> Flow {
-        let (end, nil) = (self.load(table, END), self.nil());
-        let is_inside = self.lt_u(index, end);
-        let remove = |lifter: &mut Self| {
-            let (next, kinds) = (lifter.add(index, 1), lifter.load(table, KINDS));
-            let (is_last, is_item) = (lifter.eq(next, end), lifter.ne(index, 0));
-            let shortens = lifter.b.bool_and(is_last, is_item);
-            let with_hole = lifter.or(kinds, usize::from(NIL.0));
-            let (new_end, new_kinds) =
-                (lifter.select(shortens, index, end), lifter.select(shortens, kinds, with_hole));
-            let place = lifter.element_place(table, index, None, false, Proofs::new());
-            lifter.store_value(&place, nil);
-            lifter.store(table, END, new_end);
-            lifter.store(table, KINDS, new_kinds);
-            lifter.note_store(table);
-            Ok(())
-        };
-        if may_be_outside {
-            return self.branch(is_inside, 0.9, remove, |lifter| lifter.store_by_helper(table, index, nil));
-        }
-        self.guard(is_inside, Reason::Bounds)?;
-        remove(self)
-    }
-
-    pub(super) fn length(&mut self, val: Val) -> Flow<Val> {
-        let (operands, others) = self.feedback().operands();
-        self.require_reached(!operands.is_empty())?;
-        let val = match operands.single().filter(|_| self.trusts_profile()) {
-            Some(tag) if val.tags.single().is_none() => self.expect_tag(val, tag)?,
-            _ => val,
-        };
-        if val.is(Tag::Str) {
-            return Ok(self.string_length(val));
-        }
-        let general =
-            |lifter: &mut Self| lifter.operate(helper!(length), &[val], None, lifter.feedback().seen());
-        let has_called = self
-            .scope
-            .proto
-            .receiver_shapes(self.scope.pc)
-            .all()
-            .is_none_or(|mut shapes| shapes.next().is_some());
-        if !val.is(Tag::Table) || has_called || !self.trusts_profile() {
-            return self.binary_metamethod(Event::Len, val, val, general);
-        }
-        if others.contains(Tag::Table) || self.vm.assume_unused(&self.assumptions, Event::Len) {
-            self.require_no_metamethod(val, Event::Len)?;
-        } else {
-            self.require_no_metatable(val)?;
-        }
-        self.raw_length(val)
-    }
-
-    pub(super) fn string_length(&mut self, string: Val) -> Val {
-        let known = self.as_constant(string).and_then(|string| string.as_str());
-        let length = match known {
-            Some(string) => self.word(string.len()),
-            None => self.load(string, STRING_LENGTH),
-        };
-        self.int_val(length)
-    }
-
-    /// `#table`, without metamethods. An array without holes ends where it says.
-    pub(super) fn raw_length(&mut self, table: Val) -> Flow<Val> {
-        let (end, kinds, overflow) =
-            (self.load(table, END), self.load(table, KINDS), self.load(table, OVERFLOW));
-        let (holes, has_storage) = (self.and(kinds, usize::from(NIL.0)), self.ne(end, 0));
-        let (is_dense, has_slots) =
-            (self.eq(holes, 0), self.ne(overflow, usize::from(TableObject::DICTIONARY)));
-        let zero_slot = self.b.bool_to_int(has_storage);
-        let length = self.sub(end, zero_slot);
-        if self.may_assume(Reason::Bounds) {
-            self.guard(is_dense, Reason::Bounds)?;
-            self.guard(has_slots, Reason::Bounds)?;
-            return Ok(self.int_val(length));
-        }
-        let is_plain = self.b.bool_and(is_dense, has_slots);
-        self.choose(
-            is_plain,
-            0.5,
-            |lifter| Ok(lifter.int_val(length)),
-            |lifter| {
-                let length = lifter.query(helper!(raw_length), TABLES, &[table.word()], 1)[0];
-                Ok(lifter.int_val(length))
-            },
-        )
     }
 }

@@ -1,16 +1,15 @@
-//! Calls and returns: finding the callee, and calling what is not inlined.
+//! Calls: finding the callee, and calling what is not inlined.
 
 use moontide_ir::{CallKind, Groups, NodeId, Width};
 use moontide_vm::bytecode::OPEN;
 use moontide_vm::object::ProtoObject;
 use moontide_vm::profile::{Target, ValueCount};
-use moontide_vm::tier::Packed;
+use moontide_vm::tier::{Packed, TAIL_CALLED};
 use moontide_vm::{Event, Intrinsic, Proto, Tag, TagSet};
 
 use super::convention::Incoming;
 use super::facts::Fact;
 use super::layout::{ARRAYS, Address, Field, Group, PROTO, TRANSFER};
-use super::paths::Path;
 use super::value::{List, Val, Vals};
 use super::{Ended, Flow, Lifter};
 use crate::history::History;
@@ -21,7 +20,7 @@ use crate::unit::StateLayout;
 /// Where compiled code finds a function's code.
 const ENTRY: Field = Field::new(Group::Machine, Width::I64, ProtoObject::ENTRY);
 /// More results than this for an open count are kept in a pack.
-const MAX_FIXED_RESULTS: u8 = 16;
+pub(super) const MAX_FIXED_RESULTS: u8 = 16;
 
 /// The results that a caller wants, and what it has seen of them.
 #[derive(Clone, Copy)]
@@ -252,7 +251,8 @@ impl Lifter<'_> {
         waiting: Waiting,
     ) -> Flow<List> {
         let caller = if waiting.state.is_some() { self.b.frame_address() } else { self.b.param(0) };
-        let arguments = [self.or(caller, usize::from(waiting.is_tail_call)), closure, tags, a, b, c];
+        let arguments =
+            [self.or(caller, if waiting.is_tail_call { TAIL_CALLED } else { 0 }), closure, tags, a, b, c];
         if waiting.state.is_none() {
             self.b.tail_call(target, arguments);
             return Err(Ended);
@@ -339,60 +339,6 @@ impl Lifter<'_> {
                 pack: None,
             },
             None => List { values: Vals::new(), pack: Some(self.pack_incoming(&incoming, 0, state)?) },
-        })
-    }
-
-    /// Ends the current function with these results.
-    pub(super) fn return_values(&mut self, values: List) -> Flow {
-        if self.scope.parent.is_some() {
-            // A pack that needs a guard must be made here, where there is a state to leave to.
-            let needs_pack = matches!(self.scope.want, Want::Open { .. })
-                && (values.pack.is_some() || values.values.len() > MAX_FIXED_RESULTS.into());
-            let values = if needs_pack {
-                List { values: Vals::new(), pack: Some(self.pack(&values)?) }
-            } else {
-                values
-            };
-            let path = self.suspend();
-            self.scope.returns.push((path, values));
-        } else if values.pack.is_some() {
-            let arguments = self.pass_list(&values);
-            let results =
-                self.call_helper(helper!(return_values), (ARRAYS | TRANSFER, TRANSFER), &arguments, 2);
-            self.b.ret(results[0], results[1]);
-        } else {
-            let (tags, [first]) = self.pass(&values.values);
-            self.b.ret(tags, first);
-        }
-        Err(Ended)
-    }
-
-    /// Joins paths that each bring the results of a call.
-    pub(super) fn join_lists(&mut self, mut arms: Vec<(Path, List)>, want: Want) -> Flow<List> {
-        if arms.len() <= 1 {
-            let (path, list) = arms.pop().ok_or(Ended)?;
-            self.resume(path);
-            return Ok(list);
-        }
-        let length = |list: &List| list.pack.is_none().then_some(list.values.len());
-        let count = match want {
-            Want::Fixed { count, .. } => Some(count.into()),
-            _ => length(&arms[0].1).filter(|&first| arms.iter().all(|(_, list)| length(list) == Some(first))),
-        };
-        let mut adjusted = Vec::new();
-        for (path, list) in arms {
-            self.resume(path);
-            let values = match count {
-                Some(count) => Ok(self.adjust(&list, count)),
-                None => self.pack(&list).map(|pack| Vals::from_slice(&[pack])),
-            };
-            adjusted.extend(values.ok().map(|values| (self.suspend(), values)));
-        }
-        let values = self.join(adjusted)?;
-        Ok(if count.is_some() {
-            List { values, pack: None }
-        } else {
-            List { values: Vals::new(), pack: Some(values[0]) }
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Comparisons, and the jumps that depend on them.
+//! Comparisons.
 
 use moontide_ir::{Groups, NodeId};
 use moontide_vm::bytecode::{CompareOp, Comparison, MAX_SHORT_STRING};
@@ -12,8 +12,6 @@ use super::{Flow, Lifter};
 use crate::reason::Reason;
 use crate::runtime::helper;
 
-const INT: TagSet = TagSet::of(Tag::Int);
-const STRING: TagSet = TagSet::of(Tag::Str);
 /// The types whose values may have `__eq`.
 const OBJECTS: TagSet = TagSet::of(Tag::Table).with(Tag::Userdata);
 
@@ -105,7 +103,7 @@ impl Lifter<'_> {
     /// `lhs < rhs` or `lhs <= rhs`, if no metamethod can be involved.
     fn plain_order(&mut self, op: CompareOp, lhs: Val, rhs: Val, seen: TagSet) -> Flow<Option<NodeId>> {
         let (lhs, rhs) = self.narrow_operands(lhs, rhs, seen)?;
-        if lhs.tags == STRING && rhs.tags == STRING {
+        if lhs.tags == TagSet::STRING && rhs.tags == TagSet::STRING {
             let order = self.query(helper!(compare_strings), Groups::NONE, &[lhs.word(), rhs.word()], 1)[0];
             return Ok(Some(if op == CompareOp::Lt { self.lt(order, 0) } else { self.le(order, 0) }));
         }
@@ -115,12 +113,11 @@ impl Lifter<'_> {
     /// Compares two numbers, unless that takes an integer too big for a float, which has happened here.
     pub(super) fn compare_numbers(&mut self, op: CompareOp, lhs: Val, rhs: Val) -> Flow<Option<NodeId>> {
         if lhs.is(Tag::Int) && rhs.is(Tag::Int) {
-            let compare = [(CompareOp::Lt, moontide_ir::Op::Lt), (CompareOp::Le, moontide_ir::Op::Le)]
-                .into_iter()
-                .find(|&(known, _)| known == op);
-            return Ok(Some(
-                self.b.pure(compare.map_or(moontide_ir::Op::Eq, |(_, op)| op), &[lhs.word(), rhs.word()]),
-            ));
+            return Ok(Some(match op {
+                CompareOp::Lt => self.lt(lhs.word(), rhs.word()),
+                CompareOp::Le => self.le(lhs.word(), rhs.word()),
+                _ => self.eq(lhs.word(), rhs.word()),
+            }));
         }
         let (a, b) = (self.float_of(lhs), self.float_of(rhs));
         // Rounding is monotonic, so it changes no comparison with a number that is small enough.
@@ -130,7 +127,7 @@ impl Lifter<'_> {
                 return Ok(None);
             }
             for val in [lhs, rhs].into_iter().filter(|val| val.may_be(Tag::Int)) {
-                let is_int = self.has_tag_in(val, INT);
+                let is_int = self.has_tag_in(val, TagSet::INT);
                 let int = self.select(is_int, val.word(), 0);
                 let shifted = self.add(int, EXACT_LIMIT as i64);
                 let is_exact = self.le_u(shifted, 2 * EXACT_LIMIT as i64);
@@ -175,7 +172,7 @@ impl Lifter<'_> {
                 .any(|(a, b)| a.may_be(Tag::Float) && b.tags.overlaps(TagSet::NUMBER))
         };
         if has_floats(lhs, rhs) && !seen.is_empty() && !seen.contains(Tag::Float) && self.trusts_profile() {
-            let others = TagSet::ANY.without(TagSet::of(Tag::Float));
+            let others = TagSet::ANY.without(TagSet::FLOAT);
             (lhs, rhs) = (self.expect(lhs, others, Reason::Type)?, self.expect(rhs, others, Reason::Type)?);
         }
         let ask = |lifter: &mut Self| {
@@ -203,12 +200,15 @@ impl Lifter<'_> {
         }
         // Only long strings can be equal without being the same.
         let answer = self.either_tag(
-            (lhs, STRING),
+            (lhs, TagSet::STRING),
             if seen.contains(Tag::Str) { 0.9 } else { RARE },
             |lifter, string| {
                 let length = lifter.load(string, STRING_LENGTH);
                 let is_long = lifter.lt(MAX_SHORT_STRING, length);
-                let slowly = |lifter: &mut Self| Ok(ask(lifter)).map(|holds| lifter.bool_val(holds));
+                let slowly = |lifter: &mut Self| {
+                    let holds = ask(lifter);
+                    Ok(lifter.bool_val(holds))
+                };
                 lifter.choose(is_long, RARE, slowly, |lifter| Ok(lifter.bool_val(is_identical)))
             },
             |lifter, _| Ok(lifter.bool_val(is_identical)),

@@ -12,7 +12,7 @@ use moontide_vm::{Tag, TagSet};
 use super::layout::{Address, EXTRA, Field, Group, OVERFLOW, Place, Proofs, TABLES};
 use super::paths::{LIKELY, RARE};
 use super::value::Val;
-use super::{Flow, Lifter};
+use super::{Ended, Flow, Lifter};
 use crate::reason::Reason;
 use crate::runtime::helper;
 
@@ -90,7 +90,7 @@ impl Lifter<'_> {
                     |lifter| {
                         let next = lifter.load_from(entry, NEXT, proof);
                         lifter.b.jump(chain, &[next]);
-                        Err(super::Ended)
+                        Err(Ended)
                     },
                 )
             };

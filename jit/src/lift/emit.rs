@@ -1,7 +1,7 @@
 //! Shorthands for making nodes whose operands may be plain numbers.
 
 use moontide_ir::{CallKind, Groups, NodeId, Nodes};
-use moontide_vm::Tag;
+use moontide_vm::{Tag, TagSet};
 
 use super::Lifter;
 use super::value::Val;
@@ -91,6 +91,6 @@ impl Lifter<'_> {
     /// [`Lifter::query`] for a helper that returns a Lua value.
     pub(super) fn query_value(&mut self, helper: usize, groups: Groups, arguments: &[NodeId]) -> Val {
         let results = self.query(helper, groups, arguments, 2);
-        self.tagged(moontide_vm::TagSet::ANY, results[0], results[1])
+        self.tagged(TagSet::ANY, results[0], results[1])
     }
 }

@@ -7,6 +7,7 @@ use moontide_vm::tier::{Packed, Transfer};
 use moontide_vm::{Tag, TagSet, Value};
 
 use super::convention::Incoming;
+use super::facts::Fact;
 use super::layout::{Group, Place, Proofs, TRANSFER};
 use super::loops::SAFEPOINT_WRITES;
 use super::paths::RARE;
@@ -126,17 +127,12 @@ impl Lifter<'_> {
         let may_pin_down = frame.is_only_call && self.may_assume(Reason::Entry);
         for reg in live {
             let (val, value) = (self.get(reg), frame.registers[usize::from(reg)]);
+            // Once that has been wrong, only the registers that the loop leaves alone keep their type.
+            let reason = if self.may_assume(Reason::Entry) { Reason::Entry } else { Reason::Type };
+            let keeps_type =
+                self.may_assume(reason) && (reason == Reason::Entry || !found.assigned.contains(reg));
             let val = match self.expected_tags(TagSet::of(value.tag())) {
-                Some(tags)
-                    if self.may_assume(Reason::Entry)
-                        || self.may_assume(Reason::Type) && !found.assigned.contains(reg) =>
-                {
-                    self.expect(
-                        val,
-                        tags,
-                        if self.may_assume(Reason::Entry) { Reason::Entry } else { Reason::Type },
-                    )?
-                }
+                Some(tags) if keeps_type => self.expect(val, tags, reason)?,
                 _ => val,
             };
             let is_fixed = may_pin_down && !found.assigned.contains(reg) && is_worth_knowing(value);
@@ -156,7 +152,7 @@ impl Lifter<'_> {
         let (val, constant) = (self.expect(val, TagSet::of(value.tag()), reason)?, self.constant(value));
         let is_same = self.eq(val.word(), constant.word());
         self.guard(is_same, reason)?;
-        self.learn(super::facts::Fact::Is(val, constant));
+        self.learn(Fact::Is(val, constant));
         Ok(constant)
     }
 }

@@ -4,6 +4,7 @@
 //! case at a polymorphic site, which keeps graphs small and lets inlining go on.
 
 use moontide_ir::NodeId;
+use moontide_vm::Tag;
 use moontide_vm::table::{Fields, ShapeId};
 use smallvec::SmallVec;
 
@@ -65,7 +66,7 @@ impl FactList {
         let is_about = |known: &Val, val: Val| {
             (known.tag, known.payload, known.tags) == (val.tag, val.payload, val.tags)
         };
-        if val.tags.single().is_some_and(|tag| tag < moontide_vm::Tag::FIRST_REFERENCE) {
+        if val.tags.single().is_some_and(|tag| tag < Tag::FIRST_REFERENCE) {
             return val;
         }
         let steps: SmallVec<[(&Val, &Val); 16]> = self

@@ -14,8 +14,6 @@ use super::{Flow, Lifter};
 use crate::reason::Reason;
 use crate::runtime::helper;
 
-const NIL: TagSet = TagSet::of(Tag::Nil);
-
 /// A table whose shape is known, and the test that showed it.
 #[derive(Clone, Copy)]
 pub(super) struct Shaped {
@@ -183,7 +181,7 @@ impl<'a> Lifter<'a> {
     pub(super) fn get_field(&mut self, object: Val) -> Flow<Val> {
         let (site, seen) = (self.site(), self.feedback().seen());
         let is_string = object.is(Tag::Str)
-            || site.other_receivers() == TagSet::of(Tag::Str)
+            || site.other_receivers() == TagSet::STRING
                 && site.shapes().all().is_some_and(|mut shapes| shapes.next().is_none());
         if is_string
             && self.trusts_profile()
@@ -208,7 +206,7 @@ impl<'a> Lifter<'a> {
                     && lifter.may_assume(Reason::Metatable)
                 {
                     let tags = lifter.expected_tags(seen).filter(|&tags| tags != TagSet::BOOLEAN);
-                    lifter.expect(own, tags.unwrap_or(TagSet::ANY.without(NIL)), Reason::Type)?
+                    lifter.expect(own, tags.unwrap_or(TagSet::NOT_NIL), Reason::Type)?
                 } else if matches!(
                     lifter.vm.inherited(meta, site.key, Some(&lifter.assumptions)),
                     Inherited::Nil
@@ -216,7 +214,8 @@ impl<'a> Lifter<'a> {
                     lifter.as_profiled(own)?
                 } else {
                     let inherit = |lifter: &mut Self, _| lifter.inherited_field(shaped.table, meta, site.key);
-                    lifter.either_tag((own, NIL), 0.5, inherit, |lifter, own| lifter.as_profiled(own))?
+                    lifter
+                        .either_tag((own, TagSet::NIL), 0.5, inherit, |lifter, own| lifter.as_profiled(own))?
                 };
                 Ok(Vals::from_slice(&[val]))
             },
@@ -235,7 +234,7 @@ impl<'a> Lifter<'a> {
                     true => Err(lifter.exit(Reason::Changed)),
                     false => lifter.get_field_generally(object),
                 };
-                self.either_tag((val, NIL), RARE, general, |lifter, val| lifter.as_profiled(val))
+                self.either_tag((val, TagSet::NIL), RARE, general, |lifter, val| lifter.as_profiled(val))
             }
             Inherited::Handler { function, holder } => {
                 let arguments = [holder.map_or(object, |holder| self.constant(holder)), self.constant(key)];

@@ -147,6 +147,13 @@ impl Lifter<'_> {
         }
     }
 
+    /// The object that a helper has made, unless it gave zero.
+    pub(super) fn made_object(&mut self, tag: Tag, address: NodeId, reason: Reason) -> Flow<Val> {
+        let exists = self.ne(address, 0);
+        let proof = self.guard(exists, reason)?;
+        Ok(Val { proof, ..self.with_tag(tag, address) })
+    }
+
     /// Declares a side effect, which the interpreter must not be made to repeat.
     pub(super) fn note_effect(&mut self) {
         self.state.checkpoint = None;

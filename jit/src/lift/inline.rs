@@ -3,11 +3,11 @@
 use std::hash::BuildHasher;
 
 use moontide_vm::Proto;
-use moontide_vm::bytecode::Instr;
 
 use super::calls::Waiting;
 use super::value::{List, Val};
 use super::{Flow, Lifter, Scope};
+use crate::history::History;
 use crate::reason::Reason;
 
 /// Functions up to this many instructions cost no more inlined than called.
@@ -39,20 +39,20 @@ impl Lifter<'_> {
 
     fn is_worth_inlining(&self, proto: Proto, args: &List) -> bool {
         let size = proto.code.len();
-        let has_loop =
-            proto.code.iter().any(|op| matches!(op.instr, Instr::Loop { .. } | Instr::ForLoop { .. }));
+        if size > HOT_SIZE as usize {
+            return false;
+        }
+        let structure = History::of(proto).structure(proto);
         let takes_closure = args.values.iter().any(|&arg| self.known_proto(arg).is_some());
-        let has_calls =
-            proto.code.iter().any(|op| matches!(op.instr, Instr::Call { .. } | Instr::TailCall { .. }));
         // In a tree of closures or of objects, each level would multiply the cases of the one above.
-        if has_calls && self.polymorphic_calls > 1 {
+        if structure.has_calls && self.polymorphic_calls > 1 {
             return false;
         }
         let activations =
             self.callers.iter().chain([&self.scope]).filter(|scope| scope.proto == proto).count();
         let limit = match activations {
             _ if self.lifted_instructions > BUDGET => TRIVIAL_SIZE,
-            0 if has_loop && !takes_closure => LOOPING_SIZE,
+            0 if !structure.loops.is_empty() && !takes_closure => LOOPING_SIZE,
             0 => HOT_SIZE as usize,
             1 => RECURSIVE_SIZE,
             2 => RECURSIVE_SIZE / 2,

@@ -1,19 +1,12 @@
 //! Which part of the lifter takes each instruction, and the simple ones themselves.
 
-use moontide_ir::NodeId;
+use moontide_vm::TagSet;
 use moontide_vm::bytecode::{Instr, OPEN, Operand, Reg};
 use moontide_vm::number::ArithOp;
-use moontide_vm::{Event, Tag, TagSet};
 
 use super::calls::{Return, Want};
-use super::layout::TRANSFER;
 use super::value::{List, Val, Vals};
 use super::{Flow, Lifter};
-use crate::reason::Reason;
-use crate::runtime::helper;
-
-/// What a to-be-closed register may hold without there being anything to close.
-const NOTHING_TO_CLOSE: TagSet = TagSet::FALSY.with(Tag::Cursor);
 
 impl Lifter<'_> {
     pub(super) fn lift_instruction(&mut self) -> Flow {
@@ -99,14 +92,14 @@ impl Lifter<'_> {
                 return self.jump_on_tag(self.get(src), TagSet::FALSY, !when, target, Some(dst));
             }
             Instr::JumpNil { src, when, .. } => {
-                return self.jump_on_tag(self.get(src), TagSet::of(Tag::Nil), when, target, None);
+                return self.jump_on_tag(self.get(src), TagSet::NIL, when, target, None);
             }
 
             Instr::ForPrep { base, .. } => return self.for_prep(base, target),
             Instr::ForLoop { base, .. } => return self.for_loop(base),
             Instr::ForInCall { base, results } => return self.for_in_call(base, results),
             Instr::ForInTest { base, .. } => {
-                self.jump_on_tag(self.get(base + 4), TagSet::of(Tag::Nil), true, target, None)?;
+                self.jump_on_tag(self.get(base + 4), TagSet::NIL, true, target, None)?;
                 (base + 2, self.get(base + 4))
             }
 
@@ -172,138 +165,5 @@ impl Lifter<'_> {
             (first..=Reg::MAX).zip(values).for_each(|(reg, val)| self.set(reg, val));
         }
         Ok(())
-    }
-
-    /// Jumps if whether `val` has one of `tags` is `when`, and then copies it to `copy`.
-    pub(super) fn jump_on_tag(
-        &mut self,
-        val: Val,
-        tags: TagSet,
-        when: bool,
-        target: usize,
-        copy: Option<Reg>,
-    ) -> Flow {
-        let jumps_on = if when { val.tags.intersection(tags) } else { val.tags.without(tags) };
-        let condition = self.has_tag_in(val, jumps_on);
-        self.jump_if(condition, target, |lifter, is_taken, guard| {
-            let tags = if is_taken { jumps_on } else { val.tags.without(jumps_on) };
-            let narrow =
-                if guard.is_some() { lifter.after_guard(val, tags, guard) } else { lifter.in_arm(val, tags) };
-            copy.filter(|_| is_taken).into_iter().for_each(|reg| lifter.set(reg, narrow));
-        })
-    }
-
-    /// Jumps if `condition` holds. A way that has never been taken becomes a guard, unless it leaves
-    /// a loop. `inform` is told the way taken, and the guard if there is one.
-    pub(super) fn jump_if(
-        &mut self,
-        condition: NodeId,
-        target: usize,
-        inform: impl Fn(&mut Self, bool, Option<NodeId>),
-    ) -> Flow {
-        let (taken, not_taken) = self.feedback().branch_counts();
-        if self.b.as_bool(condition).is_none() && (taken == 0 || not_taken == 0) && self.trusts_profile() {
-            self.require_reached(taken != 0 || not_taken != 0)?;
-            let is_taken = taken != 0;
-            if !self.leaves_loop(if is_taken { self.scope.pc + 1 } else { target }) {
-                let guard = if is_taken {
-                    self.guard(condition, Reason::Unreached)
-                } else {
-                    self.guard_not(condition, Reason::Unreached)
-                }?;
-                inform(self, is_taken, guard);
-                return if is_taken { self.goto(target) } else { Ok(()) };
-            }
-        }
-        let probability = (f64::from(taken) + 0.01) / (f64::from(taken) + f64::from(not_taken) + 0.02);
-        self.branch(
-            condition,
-            probability,
-            |lifter| {
-                inform(lifter, true, None);
-                lifter.goto(target)
-            },
-            |lifter| {
-                inform(lifter, false, None);
-                Ok(())
-            },
-        )
-    }
-
-    /// Whether going to `target` is how the innermost loop, which is not a counted one, ends.
-    fn leaves_loop(&self, target: usize) -> bool {
-        let pc = self.scope.pc;
-        let innermost = self.scope.structure.loops.iter().rfind(|found| found.contains(pc));
-        innermost.is_some_and(|found| !found.is_counted && !found.contains(target))
-    }
-
-    fn concat(&mut self, operands: &[Val]) -> Flow<Val> {
-        self.require_reached(!self.feedback().seen().is_empty())?;
-        if !self.trusts_profile() || !self.feedback().operands().0.is_empty() {
-            let general = |lifter: &mut Self| {
-                lifter.operate(helper!(concat), operands, Some(operands.len()), lifter.feedback().seen())
-            };
-            return match *operands {
-                [lhs, rhs] => self.binary_metamethod(Event::Concat, lhs, rhs, general),
-                _ => general(self),
-            };
-        }
-        self.join_text(operands, Reason::Type)
-    }
-
-    /// Joins strings and numbers. Anything else, or a lack of memory, leaves the code for `reason`.
-    pub(super) fn join_text(&mut self, operands: &[Val], reason: Reason) -> Flow<Val> {
-        self.pass_operands(operands);
-        let arguments = [self.vm_address(), self.word(operands.len())];
-        let joined = self.query(helper!(concat_text), TRANSFER, &arguments, 1)[0];
-        self.made_object(Tag::Str, joined, reason)
-    }
-
-    /// The object that a helper has made, unless it gave zero.
-    pub(super) fn made_object(&mut self, tag: Tag, address: NodeId, reason: Reason) -> Flow<Val> {
-        let exists = self.ne(address, 0);
-        let proof = self.guard(exists, reason)?;
-        Ok(Val { proof, ..self.with_tag(tag, address) })
-    }
-
-    fn check_closable(&mut self, val: Val) -> Flow {
-        let shape = val.is(Tag::Table).then(|| self.known_shape(val)).flatten();
-        if shape
-            .and_then(|(shape, _)| self.handler_of(shape, Event::Close))
-            .is_some_and(|handler| !handler.is_nil())
-        {
-            return Ok(());
-        }
-        let needs_handler = self.has_tag_in(val, val.tags.without(NOTHING_TO_CLOSE));
-        self.when(needs_handler, 0.5, |lifter| {
-            let has_handler = lifter.has_metamethod(val, Event::Close);
-            lifter.guard(has_handler, Reason::Error).map(drop)
-        })
-    }
-
-    fn close(&mut self, reg: Reg) -> Flow {
-        let (val, nil) = (self.get(reg), self.nil());
-        let needs_closing = self.has_tag_in(val, val.tags.without(NOTHING_TO_CLOSE));
-        if self.feedback().seen().is_empty() && self.may_assume(Reason::Unreached) {
-            self.guard_not(needs_closing, Reason::Unreached)?;
-            self.set(reg, nil);
-            return Ok(());
-        }
-        self.checkpoint();
-        self.set(reg, nil);
-        self.when(needs_closing, 0.5, |lifter| {
-            {
-                let general = |lifter: &mut Self| lifter.operate(helper!(close), &[val], None, TagSet::EMPTY);
-                // Guards here leave to the checkpoint, in which the register is not yet cleared.
-                lifter
-                    .by_handler(
-                        val,
-                        Event::Close,
-                        |lifter, handler| lifter.call_metamethod(handler, &[val, nil]),
-                        general,
-                    )
-                    .map(drop)
-            }
-        })
     }
 }

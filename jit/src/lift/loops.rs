@@ -8,8 +8,8 @@ use moontide_vm::Event;
 use moontide_vm::bytecode::{Instr, Reg};
 
 use super::facts::Fact;
-use super::for_loops::Direction;
 use super::layout::Group;
+use super::numeric_for::Direction;
 use super::paths::{Form, RARE};
 use super::{Ended, Flow, Lifter};
 use crate::reason::Reason;

@@ -8,10 +8,13 @@
 //! edge. They go into [`Findings`], and the lifter starts again.
 
 mod arithmetic;
+mod array_stores;
 mod arrays;
 mod calls;
 mod cells;
+mod closing;
 mod compare;
+mod concat;
 mod constructors;
 mod convention;
 mod dictionaries;
@@ -19,15 +22,19 @@ mod emit;
 mod entry;
 mod facts;
 mod fields;
-mod for_loops;
+mod generic_for;
 mod guards;
 mod inline;
 mod instructions;
 mod intrinsics;
+mod jumps;
 mod layout;
+mod length;
 mod loops;
 mod metamethods;
+mod numeric_for;
 mod paths;
+mod returns;
 mod structure;
 mod value;
 
@@ -53,7 +60,7 @@ use crate::policy::MAX_GUESSING_ATTEMPTS;
 use crate::unit::{Root, Source, Tables};
 
 /// A function or loop with more instructions than this stays interpreted.
-pub(crate) const MAX_INSTRUCTIONS: usize = 12_000;
+const MAX_INSTRUCTIONS: usize = 12_000;
 
 /// The interpreter frame that a loop is compiled for.
 #[derive(Clone, Copy)]
@@ -160,15 +167,15 @@ pub(crate) fn back_edge(proto: Proto, loop_index: usize) -> usize {
 
 /// The graph for a function, or for the loop that `frame` is at. `None` if it is too large.
 pub(crate) fn lift(vm: &mut Vm, jit: &Jit, root: Root, frame: Option<Frame<'_>>) -> Option<Lifted> {
-    let loops = &History::of(root.proto).structure(root.proto).loops;
+    let structure = History::of(root.proto).structure(root.proto);
+    let loops = &structure.loops;
     let range =
         root.loop_index.map_or(0..root.proto.code.len(), |index| loops[index].header..loops[index].last + 1);
     if range.len() > MAX_INSTRUCTIONS {
         return None;
     }
     let mut findings = Findings::default();
-    let mut makes_calls =
-        root.proto.code.iter().any(|op| matches!(op.instr, Instr::Call { .. } | Instr::TailCall { .. }));
+    let mut makes_calls = structure.has_calls;
     let mut has_settled_calls = false;
     loop {
         let mut lifter = Lifter::new(vm, jit, root, &mut findings);

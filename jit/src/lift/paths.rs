@@ -61,7 +61,7 @@ impl Form {
     pub fn types(self) -> impl Iterator<Item = Type> {
         let payload: &[Type] = match self.0 {
             tags if tags.is_within(BARE) => &[],
-            tags if tags == TagSet::of(Tag::Float) => &[Type::F64],
+            tags if tags == TagSet::FLOAT => &[Type::F64],
             TagSet::NUMBER => &[Type::I64, Type::F64],
             _ => &[Type::I64],
         };
@@ -337,7 +337,7 @@ impl Lifter<'_> {
             let tag = tags.single().map_or_else(&mut next, |tag| self.b.int(tag as i64));
             let payload = match tags {
                 _ if tags.is_within(BARE) => Payload::None,
-                _ if tags == TagSet::of(Tag::Float) => Payload::Float(next()),
+                _ if tags == TagSet::FLOAT => Payload::Float(next()),
                 TagSet::NUMBER => Payload::Number { int: next(), float: next() },
                 _ => Payload::Bits(next()),
             };

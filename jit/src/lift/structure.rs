@@ -24,6 +24,7 @@ impl Loop {
 
 pub(crate) struct Structure {
     pub liveness: Liveness,
+    pub has_calls: bool,
     /// By header, outermost first.
     pub loops: Vec<Loop>,
     /// By instruction, the innermost loop around it; for a back edge, the loop that it closes.
@@ -72,7 +73,9 @@ impl Structure {
         for (index, edges) in groups().enumerate() {
             edges.iter().for_each(|&(_, _, pc)| owners[pc] = Some(index as u32));
         }
-        Structure { liveness: Liveness::new(function), loops, owners }
+        let has_calls =
+            function.code.iter().any(|instr| matches!(instr, Instr::Call { .. } | Instr::TailCall { .. }));
+        Structure { liveness: Liveness::new(function), has_calls, loops, owners }
     }
 
     pub fn loop_of_back_edge(&self, pc: usize) -> usize {

@@ -1,10 +1,11 @@
 //! Lua values as the lifter knows them: a set of possible tags, and nodes for tag and payload.
 
-use moontide_ir::{Builder, NodeId};
+use moontide_ir::{Builder, NodeId, Type};
 use moontide_vm::{Tag, TagSet, Unpacked, Value};
 use smallvec::SmallVec;
 
 use super::Lifter;
+use super::emit::Word;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Payload {
@@ -49,7 +50,7 @@ pub(super) const BARE: TagSet = TagSet::BOOLEAN.with(Tag::Nil);
 
 impl Val {
     pub fn nil(b: &mut Builder) -> Val {
-        Val { tags: TagSet::of(Tag::Nil), tag: b.int(Tag::Nil as i64), payload: Payload::None, proof: None }
+        Val { tags: TagSet::NIL, tag: b.int(Tag::Nil as i64), payload: Payload::None, proof: None }
     }
 
     pub fn is(self, tag: Tag) -> bool {
@@ -92,7 +93,7 @@ impl Lifter<'_> {
         self.typed(tag, payload)
     }
 
-    pub(super) fn int_val(&mut self, int: impl super::emit::Word) -> Val {
+    pub(super) fn int_val(&mut self, int: impl Word) -> Val {
         let int = self.word(int);
         self.with_tag(Tag::Int, int)
     }
@@ -157,7 +158,7 @@ impl Lifter<'_> {
     /// The payload as a word, whatever the tag.
     pub(super) fn bits(&mut self, val: Val) -> NodeId {
         match val.payload {
-            Payload::None => self.b.undef(moontide_ir::Type::I64),
+            Payload::None => self.b.undef(Type::I64),
             Payload::Bits(word) => word,
             Payload::Float(float) => self.b.float_to_bits(float),
             Payload::Number { int, float } => {

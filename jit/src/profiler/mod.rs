@@ -144,8 +144,7 @@ impl Jit {
         ends: &mut Vec<usize>,
     ) {
         // SAFETY: the VM passes the record of a frame that is calling it.
-        let newest = unsafe { Record::at(record) };
-        for record in std::iter::successors(newest, |record| record.caller()).take(MAX_SAMPLED_FRAMES) {
+        for record in unsafe { Record::chain(record) }.take(MAX_SAMPLED_FRAMES) {
             let unit = self.unit(record.owner());
             recording.add_inlined(calls, &unit, Stopped::new(&unit, record).site.origin);
             ends.push(calls.len());

@@ -1,5 +1,6 @@
 //! Calling `__gc`.
 
+use super::{Collector, is_marked};
 use crate::error::{Result, Throw};
 use crate::heap::Header;
 use crate::names::Event;
@@ -7,6 +8,17 @@ use crate::object::Role;
 use crate::signals::Signal;
 use crate::value::Value;
 use crate::vm::Vm;
+
+impl Collector {
+    /// The objects whose `__gc` is now due, in the order of calling: the last to get one comes first.
+    pub(super) fn take_unmarked_finalizable(&mut self) -> Vec<Value> {
+        let mut dead: Vec<Value> =
+            self.finalizable.extract_if(self.old_finalizable.., |object| !is_marked(*object)).collect();
+        dead.reverse();
+        self.old_finalizable = self.finalizable.len();
+        dead
+    }
+}
 
 impl Vm {
     pub(crate) fn register_finalizer(&mut self, object: Value) {

@@ -76,14 +76,8 @@ impl Vm {
         marker.finish();
         marker.clear_weak_values();
 
-        let dead: Vec<Value> = marker.vm.gc.finalizable[marker.vm.gc.old_finalizable..]
-            .iter()
-            .rev()
-            .copied()
-            .filter(|&object| !is_marked(object))
-            .collect();
-        let first_young = marker.vm.gc.old_finalizable;
-        marker.vm.gc.finalizable.extract_if(first_young.., |object| !is_marked(*object)).for_each(drop);
+        // Objects with a finalizer come back to life for it, with all that they reach.
+        let dead = marker.vm.gc.take_unmarked_finalizable();
         dead.iter().for_each(|&object| marker.mark(object));
         marker.finish();
         marker.clear_weak_values();
@@ -92,7 +86,6 @@ impl Vm {
 
         self.gc.gray = gray;
         self.gc.gray.shrink_to(MAX_KEPT_GRAY);
-        self.gc.old_finalizable = self.gc.finalizable.len();
         self.gc.pending.extend(dead);
         self.forget_unmarked(full);
         if is_stressed {

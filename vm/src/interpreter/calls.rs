@@ -2,6 +2,7 @@
 
 use super::Step;
 use super::hooks::HookEvent;
+use super::limits::MAX_STACK_SLOTS;
 use crate::error::{Culprit, Result};
 use crate::host::{Call, Return};
 use crate::names::Event;
@@ -31,13 +32,19 @@ pub(crate) enum Continuation {
 }
 
 impl Continuation {
-    /// In place of a function: has the VM carry on an instruction in a frame of its own.
+    /// In place of a function: has the VM carry on an instruction in a frame of its own. Only `Not`
+    /// and `Concat` are called so, as cursors, which no script can hold.
     pub(super) fn as_callee(self) -> Value {
         Value::cursor(u64::from(self == Continuation::Concat))
+    }
+
+    fn from_callee(cursor: Value) -> Continuation {
+        if cursor.bits == 0 { Continuation::Not } else { Continuation::Concat }
     }
 }
 
 impl Vm {
+    /// Starts the call of whatever is in slot `func`, with the values above it.
     pub(super) fn begin_call(&mut self, func: usize, is_tail_call: bool) -> Result<Step> {
         if let Some(thread) = self.stack.values[func].as_thread()
             && self
@@ -65,7 +72,7 @@ impl Vm {
             self.stack.move_down(ended.first as usize, func);
             return Ok(Step::Deliver(func as u32));
         }
-        let continuation = if callee.bits == 0 { Continuation::Not } else { Continuation::Concat };
+        let continuation = Continuation::from_callee(callee);
         self.stack.frames.push(Frame { continuation, role: Role::Operation, ..Frame::host(func) });
         if continuation == Continuation::Not {
             Ok(Step::Call(func as u32 + 1))
@@ -110,7 +117,7 @@ impl Vm {
         if end > self.limits.stack_slots {
             self.limits.overflows += 1;
             // Only a message handler that deals with an overflow has a higher limit.
-            if self.limits.stack_slots > super::MAX_STACK_SLOTS {
+            if self.limits.stack_slots > MAX_STACK_SLOTS {
                 let message = self.intern("error in error handling");
                 return Err(self.throw(message));
             }
@@ -209,6 +216,7 @@ impl Vm {
         Ok(Step::Deliver(func))
     }
 
+    /// Gives the newest frame the results of its call, which start at `first`.
     #[inline]
     pub(super) fn deliver(&mut self, first: usize) -> Result<Step> {
         let frame = self.stack.frame();

@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use super::cursor::Cursor;
-use super::{Continuation, MAX_NATIVE_CALLS, Step};
+use super::limits::MAX_NATIVE_CALLS;
+use super::{Continuation, Step};
 use crate::error::{Result, Throw};
 use crate::object::{Frame, FrameKind, HostFunction, Intrinsic, Role, Stack, Status, Thread};
 use crate::value::Value;

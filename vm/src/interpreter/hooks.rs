@@ -144,7 +144,8 @@ impl Vm {
         }
         let last_pc = std::mem::replace(&mut self.hooks.last_pc, pc);
         // A generic `for` reports its own line next, as if its test were at the bottom.
-        if matches!(proto.code[pc].instr, Instr::Loop { offset } if matches!(proto.code[(pc + 1).wrapping_add_signed(offset as isize)].instr, Instr::ForInCall { .. }))
+        if let Instr::Loop { offset } = proto.code[pc].instr
+            && let Instr::ForInCall { .. } = proto.code[(pc + 1).wrapping_add_signed(offset as isize)].instr
         {
             return Ok(());
         }

@@ -1,6 +1,5 @@
 //! The two kinds of `for` loop.
 
-use crate::bytecode::{Function, Instr};
 use crate::error::Result;
 use crate::number::Number;
 use crate::object::Intrinsic;
@@ -19,16 +18,6 @@ pub fn int_loop_limit(limit: f64, step: i64) -> Option<i64> {
     } else {
         (step < 0).then_some(i64::MIN)
     }
-}
-
-/// How many registers are in use at the start of a function or of a loop's iteration.
-pub(super) fn live_registers(function: &Function, pc: usize) -> usize {
-    let in_scope = function.locals.iter().filter(|local| (local.start..local.end).contains(&(pc as u32)));
-    let implied = match pc.checked_sub(1).map(|previous| function.code[previous]) {
-        Some(Instr::ForPrep { base, .. }) => usize::from(base) + 4,
-        _ => function.params.into(),
-    };
-    in_scope.map(|local| usize::from(local.reg) + 1).fold(implied, usize::max)
 }
 
 impl Vm {

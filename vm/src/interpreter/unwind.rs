@@ -6,7 +6,7 @@
 use super::{Continuation, Step};
 use crate::error::{Result, Throw};
 use crate::names::Event;
-use crate::object::{Frame, FrameKind, Role};
+use crate::object::{Frame, FrameKind, MAX_FRAME_SLOTS, Role};
 use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
@@ -90,7 +90,10 @@ impl Vm {
                 }
             }
             // A handler that overflowed the stack and failed would only do so again, at great cost.
-            if handled.is_some() || self.limits.overflows != overflows || !self.has_stack_room(256) {
+            if handled.is_some()
+                || self.limits.overflows != overflows
+                || !self.has_stack_room(MAX_FRAME_SLOTS)
+            {
                 break;
             }
         }

@@ -3,6 +3,7 @@
 mod cell;
 mod function;
 mod proto;
+mod stack;
 mod string;
 mod thread;
 mod userdata;
@@ -11,8 +12,8 @@ pub use cell::{CellObject, VarCell};
 pub(crate) use function::HostBody;
 pub use function::{Closure, ClosureObject, HostFunction, HostObject, Intrinsic};
 pub use proto::{Op, Proto, ProtoObject, SharedCell, TableSite};
+pub(crate) use stack::{Frame, FrameKind, MAX_FRAME_SLOTS, Role, Stack};
 pub(crate) use string::Interner;
 pub use string::{Str, StrObject};
-pub(crate) use thread::{Frame, FrameKind, Role, Stack};
 pub use thread::{Status, Thread, ThreadObject};
 pub use userdata::{Members, Userdata, UserdataObject};

@@ -1,192 +1,12 @@
-//! Coroutines, and the stack of values and frames that each one owns.
+//! Coroutines as objects. The interpreter switches between them.
 
 use std::cell::{Cell, UnsafeCell};
-use std::ops::Range;
 
-use crate::bytecode::OPEN;
-use crate::heap::{Gc, Header};
-use crate::interpreter::{Continuation, Hook};
-use crate::object::{Closure, Op};
-use crate::profile::Feedback;
+use crate::heap::{Gc, Header, Heap};
+use crate::interpreter::Hook;
+use crate::object::Stack;
 use crate::value::Value;
 use crate::vm::Vm;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FrameKind {
-    Lua,
-    Host,
-    /// Stands for a run of compiled frames on the native stack: the segment numbered `extra`.
-    Compiled,
-}
-
-/// Why a frame exists. All but `Call` are the VM's own, which `debug` does not show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    Call,
-    /// Carries on an instruction that takes several calls.
-    Operation,
-    /// Rust code is waiting for the result or the error.
-    Host,
-    Hook,
-    Finalizer,
-}
-
-/// One active call.
-///
-/// ```text
-/// func          base - extra    base
-/// | function |  | varargs ... | registers or a host function's arguments ...
-/// ```
-#[derive(Clone, Copy)]
-pub struct Frame {
-    /// The next instruction of a Lua frame. Out of date while the interpreter runs that frame.
-    pub(crate) pc: *const Op,
-    /// The slot of the function, where its results will go.
-    pub(crate) func: u32,
-    pub(crate) base: u32,
-    /// Lua: the number of varargs. Host: how many values its continuation keeps. Compiled: the segment.
-    pub(crate) extra: u32,
-    pub(crate) kind: FrameKind,
-    /// How many results to leave for a calling Lua frame, or [`Frame::DELIVER`].
-    pub(crate) wanted: u8,
-    pub(crate) is_tail_call: bool,
-    pub(crate) continuation: Continuation,
-    pub(crate) role: Role,
-}
-
-impl Frame {
-    /// The results take the general way back, which works for any caller.
-    pub(crate) const DELIVER: u8 = OPEN;
-
-    #[inline(always)]
-    pub(crate) fn host(func: usize) -> Frame {
-        Frame::new(FrameKind::Host, func, func + 1)
-    }
-
-    #[inline(always)]
-    pub(crate) fn new(kind: FrameKind, func: usize, base: usize) -> Frame {
-        Frame {
-            pc: std::ptr::null(),
-            func: func as u32,
-            base: base as u32,
-            extra: 0,
-            kind,
-            wanted: Frame::DELIVER,
-            is_tail_call: false,
-            continuation: Continuation::Results,
-            role: Role::Call,
-        }
-    }
-
-    /// The profile of the call that this Lua frame waits in.
-    #[inline(always)]
-    pub(crate) fn call_feedback(&self) -> &Feedback {
-        assert!(self.kind == FrameKind::Lua);
-        // SAFETY: a Lua frame that has made a call is past that instruction, and keeps its code alive.
-        unsafe { &(*self.pc.sub(1)).feedback }
-    }
-
-    pub(crate) fn varargs(&self) -> Range<usize> {
-        (self.base - self.extra) as usize..self.base as usize
-    }
-}
-
-/// Values and the frames that divide them.
-///
-/// Invariant: every slot of `values` holds a valid value. The collector marks those in use and
-/// clears the rest, so a dead register is at worst stale, never dangling.
-#[derive(Default)]
-pub struct Stack {
-    pub(crate) values: Vec<Value>,
-    pub(crate) frames: Vec<Frame>,
-    /// The end of the values in use. A running Lua frame updates it only for open counts.
-    pub(crate) top: usize,
-}
-
-impl Stack {
-    #[inline(always)]
-    pub(crate) fn frame(&mut self) -> &mut Frame {
-        self.frames.last_mut().expect("a call is active")
-    }
-
-    /// The closure that a Lua frame runs.
-    #[inline]
-    pub(crate) fn closure(&self, frame: &Frame) -> Closure {
-        self.values[frame.func as usize].as_closure().expect("a Lua frame runs a closure")
-    }
-
-    #[inline(always)]
-    pub(crate) fn reserve(&mut self, end: usize) {
-        if end > self.values.len() {
-            self.grow(end);
-        }
-    }
-
-    /// The end of the slots that are in use, or are registers of a frame.
-    pub(crate) fn reach(&self) -> usize {
-        // A frame's window ends less than 256 slots after its base, so only the newest can matter.
-        (self.frames.iter().rev())
-            .take_while(|frame| frame.base as usize + 256 > self.top)
-            .filter(|frame| frame.kind == FrameKind::Lua)
-            .map(|frame| frame.base as usize + usize::from(self.closure(frame).proto.registers))
-            .fold(self.top, usize::max)
-    }
-
-    /// Leaves no slot to spare, so that the next call has to ask for one, and meets the limits.
-    #[cold]
-    fn grow(&mut self, end: usize) {
-        self.values.resize(end, Value::NIL);
-    }
-
-    #[inline(always)]
-    pub(crate) fn push(&mut self, value: Value) {
-        let slot = self.top;
-        self.reserve(slot + 1);
-        self.values[slot] = value;
-        self.top = slot + 1;
-    }
-
-    /// Makes room for one value at `slot`.
-    pub(crate) fn insert(&mut self, slot: usize, value: Value) {
-        let last = self.values[slot..self.top]
-            .iter_mut()
-            .fold(value, |carried, slot| std::mem::replace(slot, carried));
-        self.push(last);
-    }
-
-    /// Moves the values from `first` to the top down to `slot`.
-    #[inline(always)]
-    pub(crate) fn move_down(&mut self, first: usize, slot: usize) {
-        let count = self.top - first;
-        for index in 0..count {
-            self.values[slot + index] = self.values[first + index];
-        }
-        self.top = slot + count;
-    }
-
-    /// Parks this stack in `parked`, which is empty, and takes the contents of `next` instead.
-    ///
-    /// It moves a word at a time: the wide loads of `mem::swap` stall on lengths that were just stored.
-    #[inline(always)]
-    pub(crate) fn rotate(&mut self, parked: &mut Stack, next: &mut Stack) {
-        let [this, parked, next] =
-            [self, parked, next].map(|stack| std::ptr::from_mut(stack).cast::<*mut ()>());
-        for word in 0..size_of::<Stack>() / size_of::<usize>() {
-            // SAFETY: a stack is made of words without padding, and each of the three ends up whole in another's place.
-            unsafe {
-                let [running, empty, resumed] =
-                    [this, parked, next].map(|stack| stack.add(word).read_volatile());
-                parked.add(word).write(running);
-                this.add(word).write(resumed);
-                next.add(word).write(empty);
-            }
-        }
-    }
-
-    pub(crate) fn allocated_bytes(&self) -> usize {
-        self.values.capacity() * size_of::<Value>() + self.frames.capacity() * size_of::<Frame>()
-    }
-}
 
 /// What `coroutine.status` reports, but for "running" and "normal", which are both `Active`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -226,7 +46,7 @@ impl Thread {
         unsafe { &mut *self.get_ref().stack.get() }
     }
 
-    pub(crate) fn new(heap: &mut crate::heap::Heap, status: Status) -> Thread {
+    pub(crate) fn new(heap: &mut Heap, status: Status) -> Thread {
         let thread = ThreadObject {
             header: Header::default(),
             status: status.into(),

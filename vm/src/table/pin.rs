@@ -74,6 +74,7 @@ impl Vm {
         Some(entry)
     }
 
+    /// [`Vm::assume`], unless it is only the interpreter's caches that ask.
     pub(super) fn rely(&mut self, assumptions: Option<&Rc<Assumptions>>, watch: Watch) {
         if let Some(assumptions) = assumptions {
             self.assume(assumptions, watch);

@@ -1,7 +1,7 @@
 //! How values pass to and from compiled code.
 //!
-//! A compiled function takes six words: its caller's frame record (zero for the interpreter, plus
-//! one after a tail call), its closure, the packed tags of its arguments, and the first three
+//! A compiled function takes six words: its caller's frame record (zero for the interpreter) with
+//! [`TAIL_CALLED`], its closure, the packed tags of its arguments, and the first three
 //! payloads. It returns the packed tags of its results and the first payload. What does not fit
 //! goes through the VM's [`Transfer`] buffer.
 //!
@@ -11,6 +11,9 @@ use std::mem::offset_of;
 
 use crate::value::{Tag, Value};
 use crate::vm::Vm;
+
+/// Added to the caller's record when a tail call has removed frames in between. It is `true` as a word.
+pub const TAIL_CALLED: usize = 1;
 
 /// The results of compiled code.
 #[derive(Clone, Copy)]

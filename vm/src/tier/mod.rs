@@ -7,13 +7,15 @@
 //! their place.
 
 mod abi;
+mod saved;
 mod segment;
 
 use std::rc::Rc;
 
-pub use abi::{Packed, Transfer};
+pub use abi::{Packed, TAIL_CALLED, Transfer};
+pub use saved::SavedFrames;
+pub use segment::Resume;
 pub(crate) use segment::Segment;
-pub use segment::{Resume, SavedFrames};
 
 use crate::error::Result;
 use crate::interpreter::Step;
@@ -21,6 +23,7 @@ use crate::object::{Closure, Frame, FrameKind, Proto};
 use crate::os;
 use crate::value::{Tag, Value};
 use crate::vm::Vm;
+use crate::watch::Assumptions;
 
 /// A compiler of hot code. It decides what is hot by setting the countdowns of functions and loops.
 pub trait Tier {
@@ -103,6 +106,30 @@ impl Vm {
         self.tiering.trampoline = Some(trampoline);
         if std::mem::replace(&mut self.tiering.interpret_stub, stub) != stub {
             self.gc.protos.iter().filter(|proto| !proto.has_code()).for_each(|proto| proto.set_entry(stub));
+        }
+    }
+
+    /// Makes `entry` the code that calls of `proto` run, for as long as `assumptions` hold.
+    ///
+    /// # Safety
+    ///
+    /// `entry` follows the convention of [`Packed`], and stays mapped until it is replaced or
+    /// removed and no activation of it is left.
+    pub unsafe fn install_code(&mut self, proto: Proto, entry: usize, assumptions: Rc<Assumptions>) {
+        assert!(assumptions.hold());
+        self.remove_code(proto);
+        assumptions.function.set(Some(proto));
+        proto.assumptions.replace(Some(assumptions));
+        proto.set_entry(entry);
+        proto.countdown.set(0);
+    }
+
+    /// Sends future calls of `proto` to the interpreter.
+    pub(crate) fn remove_code(&mut self, proto: Proto) {
+        if let Some(assumptions) = proto.assumptions.take() {
+            assumptions.function.set(None);
+            proto.set_entry(self.tiering.interpret_stub);
+            proto.countdown.set(1);
         }
     }
 

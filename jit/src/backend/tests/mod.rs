@@ -135,9 +135,12 @@ impl Machine {
     }
 
     fn run(&self, code: &Code, arguments: &[u64]) -> Pair {
-        let arguments = std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+        type Enter = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, usize) -> Pair;
+        let [a, b, c, d, e, f] = std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
         // SAFETY: the code was compiled with these stubs, and each test passes what its graph expects.
-        unsafe { self.stubs.enter(code.entry(), arguments) }
+        unsafe {
+            std::mem::transmute::<usize, Enter>(self.stubs.enter_address())(a, b, c, d, e, f, code.entry())
+        }
     }
 
     fn stops(&self) -> Vec<Stop> {

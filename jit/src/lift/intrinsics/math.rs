@@ -11,8 +11,6 @@ use crate::lift::{Flow, Lifter};
 use crate::reason::Reason;
 use crate::runtime::helper;
 
-const INT: TagSet = TagSet::of(Tag::Int);
-
 impl Lifter<'_> {
     pub(super) fn unary_math(&mut self, function: Intrinsic, argument: Val) -> Flow<Option<Val>> {
         let number = or_call!(self.assume(argument, TagSet::NUMBER)?);
@@ -50,7 +48,8 @@ impl Lifter<'_> {
             let float = lifter.float_of(number);
             let rounded = match function {
                 Intrinsic::Abs => {
-                    return Ok(lifter.b.fabs(float)).map(|magnitude| lifter.float_val(magnitude));
+                    let magnitude = lifter.b.fabs(float);
+                    return Ok(lifter.float_val(magnitude));
                 }
                 Intrinsic::MathType => return Ok(lifter.name("float")),
                 Intrinsic::ToInteger => return lifter.exact_int(number),
@@ -59,7 +58,7 @@ impl Lifter<'_> {
             };
             lifter.integral_float_to_int(rounded)
         };
-        self.either_tag((number, INT), 0.5, on_int, on_float).map(Some)
+        self.either_tag((number, TagSet::INT), 0.5, on_int, on_float).map(Some)
     }
 
     fn name(&mut self, name: &str) -> Val {
@@ -75,14 +74,16 @@ impl Lifter<'_> {
             let is_better = or_call!(self.compare_numbers(CompareOp::Lt, lhs, rhs)?);
             best = match best.tags.single().filter(|_| best.tags == other.tags) {
                 Some(Tag::Int) => {
-                    Ok(self.select(is_better, other.word(), best.word())).map(|int| self.int_val(int))
+                    let int = self.select(is_better, other.word(), best.word());
+                    self.int_val(int)
                 }
                 Some(_) => {
                     let (new, old) = (self.float_of(other), self.float_of(best));
-                    Ok(self.b.select(is_better, new, old)).map(|float| self.float_val(float))
+                    let float = self.b.select(is_better, new, old);
+                    self.float_val(float)
                 }
-                None => self.choose(is_better, 0.5, |_| Ok(other), |_| Ok(best)),
-            }?;
+                None => self.choose(is_better, 0.5, |_| Ok(other), |_| Ok(best))?,
+            };
         }
         Ok(Some(best))
     }

@@ -2,6 +2,7 @@
 
 mod base;
 mod math;
+mod metatables;
 mod string;
 mod table;
 

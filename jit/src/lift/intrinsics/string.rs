@@ -48,14 +48,18 @@ impl Lifter<'_> {
         let offset = self.sub(position, 1);
         let is_inside = self.lt_u(offset, length);
         let load = |lifter: &mut Self, proof| {
-            Ok(lifter.byte_at(string, offset, proof)).map(|byte| lifter.int_val(byte))
+            let byte = lifter.byte_at(string, offset, proof);
+            Ok(lifter.int_val(byte))
         };
         let byte = match want {
             _ if is_simple => self.guard(is_inside, Reason::Bounds).and_then(|proof| load(self, proof)),
             Want::Fixed { .. } => self.choose(
                 is_inside,
                 LIKELY,
-                |lifter| Ok(lifter.b.arm()).and_then(|arm| load(lifter, Some(arm))),
+                |lifter| {
+                    let proof = lifter.b.arm();
+                    load(lifter, Some(proof))
+                },
                 |lifter| Ok(lifter.nil()),
             ),
             _ => return Ok(None),

@@ -4,16 +4,20 @@
 //! call. A value that it makes or reads is safe until it runs Lua code; to keep one across that,
 //! [`Vm::push`] it.
 
+mod display;
+mod stack;
+
 use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
 
+pub(crate) use display::write_number;
+
 use crate::error::{Result, Throw};
 use crate::interpreter::Continuation;
-use crate::names::Event;
-use crate::number::{self, Number};
+use crate::number::Number;
 use crate::object::{Str, Thread};
 use crate::table::Table;
-use crate::value::{Tag, Unpacked, Value};
+use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
 pub type HostFn = fn(&mut Call<'_>) -> Result<Return>;
@@ -250,124 +254,5 @@ impl<'vm> Call<'vm> {
         assert!((self.base..self.vm.stack.top).contains(&slot));
         self.vm.stack.frame().continuation = continuation;
         Ok(Return { first: slot as u32, is_call: true })
-    }
-}
-
-/// The stack, as host functions use it. Slots are absolute, and stay the same during a call.
-impl Vm {
-    /// The first free slot.
-    #[inline(always)]
-    pub fn top(&self) -> usize {
-        self.stack.top
-    }
-
-    /// Drops the values from `slot` on.
-    #[inline(always)]
-    pub fn truncate(&mut self, slot: usize) {
-        self.stack.top = self.stack.top.min(slot);
-    }
-
-    /// Pushes a value, and returns its slot. Before pushing very many, ask [`Vm::has_stack_room`].
-    #[inline(always)]
-    pub fn push(&mut self, value: impl Into<Value>) -> usize {
-        self.stack.push(value.into());
-        self.stack.top - 1
-    }
-
-    /// Pushes values, and returns the first one's slot.
-    #[inline(always)]
-    pub fn push_all(&mut self, values: &[Value]) -> usize {
-        let (first, end) = (self.stack.top, self.stack.top + values.len());
-        self.stack.reserve(end);
-        self.stack.top = end;
-        for (slot, &value) in self.stack.values[first..end].iter_mut().zip(values) {
-            *slot = value;
-        }
-        first
-    }
-
-    /// Whether `count` more values may be pushed.
-    #[inline]
-    pub fn has_stack_room(&self, count: usize) -> bool {
-        self.stack.top.saturating_add(count) <= self.limits.stack_slots
-    }
-
-    /// The value in `slot`, or nil if that is not below the top.
-    #[inline(always)]
-    pub fn slot(&self, slot: usize) -> Value {
-        if slot < self.stack.top { self.stack.values[slot] } else { Value::NIL }
-    }
-
-    /// The values from `slot` to the top.
-    #[inline(always)]
-    pub fn slots_from(&self, slot: usize) -> &[Value] {
-        &self.stack.values[slot..self.stack.top]
-    }
-
-    #[inline(always)]
-    pub fn set_slot(&mut self, slot: usize, value: impl Into<Value>) {
-        self.stack.values[slot] = value.into();
-    }
-
-    /// Calls `function` and gives its first result.
-    #[inline]
-    pub fn call_one(&mut self, function: Value, args: &[Value]) -> Result<Value> {
-        let slot = self.push(function);
-        self.push_all(args);
-        self.call(slot)?;
-        Ok(self.pop_result(slot))
-    }
-
-    #[inline(always)]
-    pub(crate) fn pop_result(&mut self, slot: usize) -> Value {
-        let result = self.slot(slot);
-        self.stack.top = slot;
-        result
-    }
-
-    /// `table[name] = value`, without metamethods, for a name of at most 40 bytes.
-    pub fn set_named(&mut self, table: Table, name: &str, value: impl Into<Value>) -> Result<()> {
-        let name = self.intern(name);
-        Ok(self.set_field(table, name, value)?)
-    }
-
-    /// `table[name]`, without metamethods, for a name of at most 40 bytes.
-    pub fn get_named(&mut self, table: Table, name: &str) -> Value {
-        let name = self.intern(name);
-        self.raw_get_str(table, name)
-    }
-
-    #[inline]
-    pub fn number_to_string(&mut self, number: Number) -> Str {
-        let mut text = std::mem::take(&mut self.scratch);
-        text.clear();
-        write_number(number, &mut text);
-        let string = self.intern(&text);
-        self.scratch = text;
-        string
-    }
-
-    /// What `tostring` gives. It may call `__tostring`.
-    pub fn to_display(&mut self, value: Value) -> Result<Str> {
-        let handler = self.metamethod(value, Event::ToString);
-        let shown = if handler.is_nil() { value } else { self.call_one(handler, &[value])? };
-        match shown.unpack() {
-            Unpacked::Str(string) => Ok(string),
-            Unpacked::Int(int) => Ok(self.number_to_string(Number::Int(int))),
-            Unpacked::Float(float) => Ok(self.number_to_string(Number::Float(float))),
-            _ if !handler.is_nil() => Err(self.error_at(1, "'__tostring' must return a string")),
-            Unpacked::Nil => Ok(self.intern("nil")),
-            Unpacked::Bool(value) => Ok(self.intern(if value { "true" } else { "false" })),
-            _ => Ok(self.new_string(format!("{}: {:#x}", self.type_name_of(value), value.bits))?),
-        }
-    }
-}
-
-/// Appends a number as `tostring` writes it.
-#[inline]
-pub fn write_number(number: Number, text: &mut Vec<u8>) {
-    match number {
-        Number::Int(int) => number::write_int(int, text),
-        Number::Float(float) => number::write_float(float, text),
     }
 }

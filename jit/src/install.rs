@@ -1,0 +1,120 @@
+//! The life of machine code: it is installed, *retired* when it is replaced or its assumptions break,
+//! and freed at the first full collection that finds no activation of it.
+
+use std::rc::Rc;
+
+use moontide_vm::tier::Trampoline;
+use moontide_vm::watch::Watch;
+use moontide_vm::{Value, Vm};
+
+use crate::explain::describe_change;
+use crate::lift::{self};
+use crate::log::Event;
+use crate::unit::{Root, Unit};
+use crate::worker::{Finished, Product};
+
+use crate::jit::Jit;
+use std::mem::transmute;
+impl Jit {
+    /// Returns the number that its frame records carry as their owner.
+    pub(crate) fn add_unit(&self, unit: Unit) -> u32 {
+        let mut units = self.units.borrow_mut();
+        let owner = self.free_owners.borrow_mut().pop().unwrap_or_else(|| {
+            units.push(None);
+            units.len() as u32 - 1
+        });
+        units[owner as usize] = Some(Rc::new(unit));
+        owner
+    }
+
+    fn remove_unit(&self, vm: &mut Vm, owner: usize) {
+        if let Some(unit) = self.units.borrow_mut()[owner].take() {
+            vm.heap.account_overhead(unit.installed_bytes(), 0);
+        }
+        self.free_owners.borrow_mut().push(owner as u32);
+    }
+
+    /// Puts the product of a compilation to use, unless its assumptions broke while it was being made.
+    pub(crate) fn install(&self, vm: &mut Vm, Finished { owner, duration, outcome }: Finished) {
+        let unit = self.unit(owner as usize);
+        self.stats.borrow_mut().compile_time += duration;
+        self.queued.set(self.queued.get() - 1);
+        if !unit.is_orphaned.get() {
+            unit.root.entrance().is_compiling.set(false);
+        }
+        let Product { code, sites, origins, report, forms } = match outcome {
+            Ok(product) if unit.assumptions.hold() => product,
+            Err(cause) if !unit.is_orphaned.get() => {
+                self.stats.borrow_mut().declined += 1;
+                self.refuse(unit.root, cause);
+                return self.remove_unit(vm, owner as usize);
+            }
+            _ => return self.remove_unit(vm, owner as usize),
+        };
+        let entry = code.entry();
+        self.note_compilation(&unit, code.range(), duration, report, forms);
+        unit.origins.get_or_init(|| origins);
+        unit.machine.get_or_init(|| (code, sites));
+        vm.heap.account_overhead(0, unit.installed_bytes());
+        if let Some(old) = unit.root.entrance().unit.replace(Some(Rc::clone(&unit))) {
+            self.retire_if_broken(&old);
+            old.is_retired.set(true);
+        }
+
+        let (stubs, Root { proto, loop_index }) =
+            (self.shared.stubs().expect("the code uses them"), unit.root);
+        // SAFETY: the back end follows the convention, and its `Pair` is two words like `Packed`. The stubs
+        // live as long as the VM's reference to this JIT.
+        unsafe { vm.set_stubs(transmute::<usize, Trampoline>(stubs.enter_address()), stubs.forwarder()) };
+        match loop_index {
+            // SAFETY: a unit is freed only once it is retired and has no activation.
+            None => unsafe { vm.install_code(proto, entry, Rc::clone(&unit.assumptions)) },
+            // The loop asks for its code when it next reports.
+            Some(index) => proto.code[lift::back_edge(proto, index)].feedback.set_countdown(1),
+        }
+    }
+
+    pub(crate) fn retire_all_broken(&self) {
+        self.units.borrow().iter().flatten().for_each(|unit| self.retire_if_broken(unit));
+    }
+
+    /// Counts and logs the end of installed code whose assumptions are broken.
+    pub(crate) fn retire_if_broken(&self, unit: &Unit) {
+        let Some(watch) = unit.assumptions.broken_by().filter(|_| unit.machine.get().is_some()) else {
+            return;
+        };
+        if !unit.is_retired.replace(true) {
+            let cause = describe_change(watch, &unit.tables);
+            tracing::info!(number = unit.number, subject = %unit.subject, cause, "invalidated");
+            self.stats.borrow_mut().invalidations += 1;
+            self.record(|| Event::Invalidated { number: unit.number, subject: unit.subject.clone(), cause });
+        }
+    }
+
+    /// After a full collection's marking: drops the code that refers to dead objects, and frees what is retired.
+    pub(crate) fn free_unused_code(&self, vm: &mut Vm, is_live: &dyn Fn(Value) -> bool) {
+        let may_free = !vm.has_saved_segments();
+        let units = self.units.borrow().clone();
+        for (owner, unit) in
+            units.iter().enumerate().filter_map(|(owner, unit)| Some((owner, unit.as_ref()?)))
+        {
+            self.retire_if_broken(unit);
+            let is_whole = || {
+                unit.tables.objects.iter().all(|&object| is_live(object))
+                    && unit.tables.shapes.iter().all(|&shape| vm.is_shape_live(shape))
+            };
+            if !unit.is_orphaned.get() && !is_whole() {
+                if is_live(unit.root.proto.into()) && unit.machine.get().is_none() {
+                    unit.root.entrance().is_compiling.set(false);
+                }
+                unit.is_orphaned.set(true);
+                unit.is_retired.set(true);
+                vm.break_assumptions(&unit.assumptions, Watch::Everything);
+            }
+            let is_running = unit.was_seen.replace(false) || unit.exiting.get() != 0;
+            if unit.is_retired.get() && unit.machine.get().is_some() && !is_running && may_free {
+                self.remove_unit(vm, owner);
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Telling what the JIT does: to the counters, the [log](crate::Log), `tracing` and `perf`.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use moontide_ir::Report;
+use moontide_vm::Vm;
+
+use crate::config::Detail;
+use crate::explain::Surprise;
+use crate::jit::Jit;
+use crate::log::{Compilation, Event, Forms, Origin, Position};
+use crate::unit::{Exit, Source, Unit};
+
+impl Jit {
+    /// Logs an event if events are kept, and returns its index.
+    pub(crate) fn record(&self, event: impl FnOnce() -> Event) -> Option<usize> {
+        (self.config().detail >= Detail::Events).then(|| {
+            let event = (self.attached.elapsed(), event());
+            let mut log = self.log.borrow_mut();
+            log.push(event);
+            log.len() - 1
+        })
+    }
+
+    pub(crate) fn note_compilation(
+        &self,
+        unit: &Unit,
+        code: Range<usize>,
+        duration: Duration,
+        report: Report,
+        forms: Option<Forms>,
+    ) {
+        let (number, code_size) = (unit.number, code.len());
+        tracing::info!(number, subject = %unit.subject, ?duration, code_size, "compiled");
+        if let Some(perf_map) = &self.perf_map {
+            // A profile with a missing name is no reason to stop the script.
+            let _ = perf_map.record(code, &format!("{} #{number}", unit.subject));
+        }
+        let mut stats = self.stats.borrow_mut();
+        stats.compilations += 1;
+        stats.split_budget_hits += u64::from(report.split_budget_hits);
+        for (&pass, &count) in &report.changes {
+            *stats.passes.entry(pass).or_default() += u64::from(count);
+        }
+        if unit.tables.sources.iter().any(|source| source.caller.is_some()) {
+            *stats.passes.entry("inline").or_default() += 1;
+        }
+        self.record(|| {
+            let origin =
+                |&Source { proto, pc, caller }| Origin { position: Position::new(proto, pc), caller };
+            let (subject, origins) = (unit.subject.clone(), unit.tables.sources.iter().map(origin).collect());
+            Event::Compiled(Box::new(Compilation {
+                number,
+                subject,
+                duration,
+                code_size,
+                report,
+                origins,
+                forms,
+            }))
+        });
+    }
+
+    /// Counts a wrong guess. The log has one event for each exit, however often it is taken.
+    pub(crate) fn note_exit(&self, vm: &mut Vm, unit: &Unit, exit: &Exit) {
+        let source = unit.tables.sources[exit.source as usize];
+        tracing::debug!(number = unit.number, at = %Position::new(source.proto, source.pc), reason = ?exit.reason, "deoptimized");
+        self.stats.borrow_mut().deopts += 1;
+        if let Some(index) = exit.logged_at.get() {
+            if let (_, Event::Deoptimized { count, .. }) = &mut self.log.borrow_mut()[index] {
+                *count += 1;
+            }
+            return;
+        }
+        if self.config().detail >= Detail::Events {
+            self.explain_exits(vm);
+            let (number, reason, position) =
+                (unit.number, exit.reason, Position::new(source.proto, source.pc));
+            let surprise = Surprise::new(&unit.tables, &unit.expectations, exit.source, reason);
+            let cause = surprise.outline();
+            exit.logged_at.set(self.record(|| Event::Deoptimized {
+                number,
+                position,
+                reason,
+                cause,
+                count: 1,
+            }));
+            self.unexplained.borrow_mut().extend(exit.logged_at.get().map(|index| (index, surprise)));
+        }
+    }
+
+    /// Words the logged exits anew, from what the interpreter has seen since.
+    pub(crate) fn explain_exits(&self, vm: &mut Vm) {
+        let mut unexplained = self.unexplained.borrow_mut();
+        // Only the newest may still be waiting for the interpreter.
+        let newest = unexplained.last().map(|&(index, _)| index);
+        unexplained.retain(|(index, surprise)| {
+            let Some(finding) = surprise.finding(vm) else { return Some(*index) == newest };
+            if let (_, Event::Deoptimized { cause, .. }) = &mut self.log.borrow_mut()[*index] {
+                *cause = finding;
+            }
+            false
+        });
+    }
+}

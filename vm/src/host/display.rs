@@ -1,0 +1,44 @@
+//! Values as text, the way `tostring` writes them.
+
+use crate::error::Result;
+use crate::names::Event;
+use crate::number::{self, Number};
+use crate::object::Str;
+use crate::value::{Unpacked, Value};
+use crate::vm::Vm;
+
+impl Vm {
+    #[inline]
+    pub fn number_to_string(&mut self, number: Number) -> Str {
+        let mut text = std::mem::take(&mut self.scratch);
+        text.clear();
+        write_number(number, &mut text);
+        let string = self.intern(&text);
+        self.scratch = text;
+        string
+    }
+
+    /// What `tostring` gives. It may call `__tostring`.
+    pub fn to_display(&mut self, value: Value) -> Result<Str> {
+        let handler = self.metamethod(value, Event::ToString);
+        let shown = if handler.is_nil() { value } else { self.call_one(handler, &[value])? };
+        match shown.unpack() {
+            Unpacked::Str(string) => Ok(string),
+            Unpacked::Int(int) => Ok(self.number_to_string(Number::Int(int))),
+            Unpacked::Float(float) => Ok(self.number_to_string(Number::Float(float))),
+            _ if !handler.is_nil() => Err(self.error_at(1, "'__tostring' must return a string")),
+            Unpacked::Nil => Ok(self.intern("nil")),
+            Unpacked::Bool(value) => Ok(self.intern(if value { "true" } else { "false" })),
+            _ => Ok(self.new_string(format!("{}: {:#x}", self.type_name_of(value), value.bits))?),
+        }
+    }
+}
+
+/// Appends a number as `tostring` writes it.
+#[inline]
+pub fn write_number(number: Number, text: &mut Vec<u8>) {
+    match number {
+        Number::Int(int) => number::write_int(int, text),
+        Number::Float(float) => number::write_float(float, text),
+    }
+}
