@@ -8,9 +8,9 @@ const HEADER: usize = 40;
 const BODY: usize = HEADER + 12;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    moontide_fuzz::run(&[b"\x1b", input.get(1..).unwrap_or_default()].concat(), &[]);
+    moontide_fuzz::run(&[b"\x1b", input.get(1..).unwrap_or_default()].concat());
     // No mutation would get past the checksum, so the body gets a new envelope.
     let body = input.get(BODY..).unwrap_or_default();
     let (length, checksum) = ((body.len() as u64).to_le_bytes(), crc32fast::hash(body).to_le_bytes());
-    moontide_fuzz::run(&[&SAMPLE[..HEADER], &length, &checksum, body].concat(), &[]);
+    moontide_fuzz::run(&[&SAMPLE[..HEADER], &length, &checksum, body].concat());
 });

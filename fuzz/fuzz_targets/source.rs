@@ -9,5 +9,5 @@ libfuzzer_sys::fuzz_target!(|source: &[u8]| {
     bytecode::verify(&chunk).unwrap();
     let stored = dump::dump(&chunk, chunk.functions.len() as u32 - 1, false);
     assert!(dump::undump(&stored, b"=fuzz").is_ok());
-    moontide_fuzz::run(source, &[]);
+    moontide_fuzz::run(source);
 });

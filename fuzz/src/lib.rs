@@ -1,11 +1,12 @@
 //! What the fuzz targets share: a VM that runs for a bounded time.
 
+use std::cell::RefCell;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use moontide_vm::stdlib::Library;
-use moontide_vm::{Signal, Signals, Vm};
+use moontide_vm::{Signal, Signals, Value, Vm};
 
 const TIME_LIMIT: Duration = Duration::from_millis(50);
 const MEMORY_LIMIT: usize = 16 << 20;
@@ -26,8 +27,7 @@ static WATCHDOG: LazyLock<Sender<Arc<Signals>>> = LazyLock::new(|| {
     sender
 });
 
-/// Runs a chunk with these arguments. Returns its error, unless that is for reaching a limit.
-pub fn run(chunk: &[u8], arguments: &[&[u8]]) -> Option<String> {
+fn new_vm() -> Box<Vm> {
     let mut vm = Vm::new(Some(0));
     for library in [Library::Base, Library::Coroutine, Library::String, Library::Table, Library::Math] {
         library.open(&mut vm).unwrap();
@@ -36,24 +36,51 @@ pub fn run(chunk: &[u8], arguments: &[&[u8]]) -> Option<String> {
         vm.set_named(vm.globals(), name, false).unwrap();
     }
     vm.set_memory_limit(Some(MEMORY_LIMIT));
-    let Ok(Ok(function)) = vm.load(chunk, b"=fuzz", b"bt", vm.globals().into()) else {
-        return Some("invalid".into());
-    };
+    vm
+}
+
+fn load(vm: &mut Vm, chunk: &[u8]) -> Option<Value> {
+    Some(vm.load(chunk, b"=fuzz", b"bt", vm.globals().into()).ok()?.ok()?.into())
+}
+
+/// Returns the function's error, unless that is for reaching a limit.
+fn call(vm: &mut Vm, function: Value, arguments: &[&[u8]]) -> Option<String> {
     let slot = vm.push(function);
     for argument in arguments {
         let string = vm.new_string(argument).unwrap();
         vm.push(string);
     }
     WATCHDOG.send(Arc::clone(vm.signals())).unwrap();
-    let error = vm.protected_call(slot, None).err().filter(|_| !vm.is_interrupted())?;
+    vm.signals().take(Signal::Timeout);
+    let outcome = vm.protected_call(slot, None);
+    vm.truncate(slot);
+    let error = outcome.err().filter(|_| !vm.is_interrupted())?;
     let message = String::from_utf8_lossy(error.as_str().map_or(&[], |message| message.as_bytes()));
     (message != "not enough memory").then(|| message.into_owned())
 }
 
-/// Runs a script on the two parts of `input`, before and after its first line break. The script
-/// catches the errors that bad input may cause, so any that it raises is a fault.
+/// Runs a chunk in a VM of its own, if it loads. Any error is fine.
+pub fn run(chunk: &[u8]) {
+    let mut vm = new_vm();
+    if let Some(function) = load(&mut vm, chunk) {
+        call(&mut vm, function, &[]);
+    }
+}
+
+/// Runs the target's one script on the two parts of `input`, before and after its first line break.
+/// The script catches the errors that bad input may cause, so any that it raises is a fault.
 pub fn check(script: &str, input: &[u8]) {
-    let mut parts = input.splitn(2, |&byte| byte == b'\n');
-    let arguments = [(); 2].map(|()| parts.next().unwrap_or_default());
-    assert_eq!(run(script.as_bytes(), &arguments), None);
+    // Making a VM would take most of the time, so all inputs share one. The script stays in slot zero.
+    thread_local!(static VM: RefCell<Option<Box<Vm>>> = const { RefCell::new(None) });
+    VM.with_borrow_mut(|vm| {
+        let vm = vm.get_or_insert_with(|| {
+            let mut vm = new_vm();
+            let function = load(&mut vm, script.as_bytes()).expect("the script is valid");
+            vm.push(function);
+            vm
+        });
+        let mut parts = input.splitn(2, |&byte| byte == b'\n');
+        let arguments = [(); 2].map(|()| parts.next().unwrap_or_default());
+        assert_eq!(call(vm, vm.slot(0), &arguments), None);
+    });
 }
