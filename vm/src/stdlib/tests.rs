@@ -92,6 +92,7 @@ fn growing_results_stop_at_the_memory_limit() {
         "local s, t = ('x'):rep(1 << 20), {} for i = 1, 1e5 do t[i] = s end warn(table.unpack(t))",
         "local s = ('x'):rep(1 << 20) for i = 1, 1e5 do package.searchers[i] = function() return s end end require 'x'",
         "string.find('', ('.'):rep(1 << 20))",
+        "local p = ('%f[a]'):rep(1e4) local function f() string.gsub('a', p, f) end f()",
         "dofile('/dev/zero')",
     ] {
         let error = error_of(source, |vm| vm.set_memory_limit(Some(8 << 20)));

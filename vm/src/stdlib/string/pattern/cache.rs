@@ -15,6 +15,8 @@ const RECENT: usize = 256;
 /// What an entry weighs besides the length of its text.
 const ENTRY_WEIGHT: usize = 16;
 const MAX_WEIGHT: usize = 16 << 10;
+/// A pattern that takes no more bytes than this is not counted against the memory limit.
+const MAX_UNCOUNTED_MEMORY: usize = 16 << 10;
 /// A pattern that takes more bytes is freed after each use.
 const MAX_CACHED_MEMORY: usize = 1 << 20;
 
@@ -61,9 +63,13 @@ impl Vm {
         let pattern = match cache.entries.find(hash, |entry| *entry.0 == *text && entry.1 == caret) {
             Some(entry) => Rc::clone(&entry.2),
             None => {
-                let pattern =
-                    Rc::new(self.within_allowance(|allowance| Pattern::new(text, caret, allowance))?);
-                if pattern.memory(text) > MAX_CACHED_MEMORY {
+                let mut pattern = self.within_allowance(|allowance| Pattern::new(text, caret, allowance))?;
+                let memory = pattern.memory(text);
+                if memory > MAX_UNCOUNTED_MEMORY {
+                    pattern.reservation = Some(self.heap.reserve(memory)?);
+                }
+                let pattern = Rc::new(pattern);
+                if memory > MAX_CACHED_MEMORY {
                     return Ok(pattern);
                 }
                 self.library.patterns.insert(hash, text, caret, Rc::clone(&pattern));

@@ -22,12 +22,12 @@ use optimize::{Lookahead, Start};
 use set::{ByteSet, Run};
 
 use crate::allowance::Allowance;
+use crate::heap::Reservation;
 
 const MAX_CAPTURES: usize = 32;
 /// How many items may be waiting to backtrack. This bounds the matcher's recursion.
 const MAX_DEPTH: usize = 200;
 
-#[derive(Debug)]
 pub(super) struct Pattern {
     items: Vec<Item>,
     start: Start,
@@ -38,6 +38,8 @@ pub(super) struct Pattern {
     unfinished: u32,
     /// A bit for each `()`.
     positions: u32,
+    /// Callbacks can nest searches deeply, so a large pattern counts against the memory limit.
+    reservation: Option<Reservation>,
 }
 
 #[derive(Debug)]
@@ -105,7 +107,7 @@ impl Pattern {
         let start = if anchored.is_some() { Start::Anchored(first) } else { optimize::start(&items, first) };
         let captures = (0..captures).map(|_| Default::default()).collect();
         let leading_run = optimize::leading_run(&items);
-        Self { items, start, leading_run, captures, unfinished, positions }
+        Self { items, start, leading_run, captures, unfinished, positions, reservation: None }
     }
 
     /// About how many bytes it takes, if it was compiled from `text`.

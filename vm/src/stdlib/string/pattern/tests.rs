@@ -17,7 +17,7 @@ fn unoptimized(text: &[u8]) -> Pattern {
     let parse::Parsed { items, captures, unfinished, positions } = parse::parse(text, UNLIMITED);
     let start = Start::Skip(Run::new(ByteSet::EMPTY));
     let captures = (0..captures).map(|_| Default::default()).collect();
-    Pattern { items, start, leading_run: None, captures, unfinished, positions }
+    Pattern { items, start, leading_run: None, captures, unfinished, positions, reservation: None }
 }
 
 #[test]
