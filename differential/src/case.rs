@@ -14,13 +14,13 @@ const REFERENCE_LIMIT: u32 = 1;
 const LIMIT: u32 = 4;
 
 #[derive(Clone, Copy)]
-pub struct Case<'a> {
+pub(crate) struct Case<'a> {
     pub program: &'a str,
     /// For the VM's hashing and stress schedules.
     pub seed: u64,
 }
 
-pub struct Failure {
+pub(crate) struct Failure {
     /// Absent if no variant fails when it is run alone.
     pub variant: Option<Variant>,
     pub symptom: String,
@@ -37,7 +37,7 @@ impl fmt::Display for Failure {
 
 impl Case<'_> {
     /// On success, the names of what happened in the plain modes.
-    pub fn check(self, variants: &[Variant]) -> Result<Vec<String>, Failure> {
+    pub(crate) fn check(self, variants: &[Variant]) -> Result<Vec<String>, Failure> {
         match self.compare(variants) {
             Ok(events) => Ok(events.lines().map(String::from).collect()),
             Err(symptom) => Err(variants
@@ -81,7 +81,7 @@ impl Case<'_> {
     }
 
     /// A smaller program that fails in the same way.
-    pub fn shrink(self, variant: Variant, symptom: &str) -> String {
+    pub(crate) fn shrink(self, variant: Variant, symptom: &str) -> String {
         // The start of a symptom tells a wrong result from a crash, and one panic from another.
         let kind = |symptom: &str| symptom.lines().next().unwrap_or_default().replace(char::is_numeric, "");
         shrink(self.program, |program| {

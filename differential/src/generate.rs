@@ -12,7 +12,7 @@ const MAX_REPEATS: usize = 900;
 const ENOUGH_LINES: usize = 90;
 
 /// The program for a seed. It has one statement to a line and is indented, which the shrinker relies on.
-pub fn generate(seed: u64) -> String {
+pub(crate) fn generate(seed: u64) -> String {
     let mut generator = Generator {
         seed,
         random: Random::from_words(&[seed]),

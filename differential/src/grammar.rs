@@ -28,7 +28,7 @@ const FILES: [&str; 3] = [
     include_str!("../grammar/expressions.txt"),
 ];
 
-pub struct Alternative {
+pub(crate) struct Alternative {
     /// Unique in the grammar.
     pub id: u64,
     pub weight: usize,
@@ -36,7 +36,7 @@ pub struct Alternative {
     pub lines: Vec<&'static str>,
 }
 
-pub static RULES: LazyLock<HashMap<&str, Vec<Alternative>>> = LazyLock::new(|| {
+pub(crate) static RULES: LazyLock<HashMap<&str, Vec<Alternative>>> = LazyLock::new(|| {
     let (mut rules, mut name) = (HashMap::<_, Vec<Alternative>>::new(), "");
     let lines = FILES.iter().flat_map(|file| file.lines());
     for (id, line) in (0..).zip(lines.filter(|line| !line.is_empty() && !line.starts_with('#'))) {
@@ -57,7 +57,7 @@ pub static RULES: LazyLock<HashMap<&str, Vec<Alternative>>> = LazyLock::new(|| {
 });
 
 /// Splits off the name that `text` starts with.
-pub fn split_name(text: &str) -> (&str, &str) {
+pub(crate) fn split_name(text: &str) -> (&str, &str) {
     text.split_at(text.find(|c: char| !c.is_ascii_lowercase() && c != '_').unwrap_or(text.len()))
 }
 

@@ -11,7 +11,7 @@ use std::process::ExitStatus;
 const PATIENCE_WITH_SLEEP: u32 = 200;
 
 /// What `work` returned, or how it died, with what it wrote to standard error. The process must have one thread.
-pub fn isolated(seconds: u32, work: impl FnOnce() -> String) -> Result<String, String> {
+pub(crate) fn isolated(seconds: u32, work: impl FnOnce() -> String) -> Result<String, String> {
     let (mut reader, mut writer) = pipe().expect("the system gives a pipe");
     // SAFETY: with no other threads, the child finds no lock held.
     let child = unsafe { libc::fork() };

@@ -7,7 +7,7 @@ use mlua_sys::*;
 use crate::transcript::{Printed, Transcript};
 
 /// The program's transcript, or `None` if it is not valid Lua.
-pub fn run(program: &str) -> Option<String> {
+pub(crate) fn run(program: &str) -> Option<String> {
     let mut transcript = Transcript::default();
     // SAFETY: the calls follow the C API's stack discipline, and the state is closed while the
     // transcript, which its `print` points to, still lives.

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 /// Applies every simplification after which `still_fails`, until none is left.
-pub fn shrink(program: &str, mut still_fails: impl FnMut(&str) -> bool) -> String {
+pub(crate) fn shrink(program: &str, mut still_fails: impl FnMut(&str) -> bool) -> String {
     let mut lines: Vec<String> = program.lines().map(String::from).collect();
     let kinds = [statement_edits, expression_edits];
     let mut kind = 0;

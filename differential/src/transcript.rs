@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 /// An argument of `print`.
-pub enum Printed<'a> {
+pub(crate) enum Printed<'a> {
     Integer(i64),
     Float(f64),
     String(&'a [u8]),
@@ -12,11 +12,11 @@ pub enum Printed<'a> {
 }
 
 #[derive(Default)]
-pub struct Transcript(pub String);
+pub(crate) struct Transcript(pub String);
 
 impl Transcript {
     /// Floats keep all their digits, and the sign of zero but not that of NaN.
-    pub fn add(&mut self, value: Printed<'_>) {
+    pub(crate) fn add(&mut self, value: Printed<'_>) {
         let written = match value {
             Printed::Integer(integer) => write!(self.0, "{integer} "),
             Printed::Float(float) => write!(self.0, "{float:?} "),
@@ -26,18 +26,18 @@ impl Transcript {
         written.expect("a string takes any text");
     }
 
-    pub fn end_line(&mut self) {
+    pub(crate) fn end_line(&mut self) {
         self.0.push('\n');
     }
 
-    pub fn add_error(&mut self, message: &[u8]) {
+    pub(crate) fn add_error(&mut self, message: &[u8]) {
         self.add(Printed::Word("uncaught"));
         self.add(Printed::String(message));
     }
 }
 
 /// Describes the first line that differs, if one does.
-pub fn difference(expected: &str, found: &str) -> Option<String> {
+pub(crate) fn difference(expected: &str, found: &str) -> Option<String> {
     let lines = |text| str::lines(text).chain(["(the end)"]);
     let (line, (expected, found)) =
         (1..).zip(lines(expected).zip(lines(found))).find(|(_, (a, b))| a != b)?;

@@ -12,7 +12,7 @@ use moontide_ir::{Options, Random};
 use crate::transcript::{Printed, Transcript};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Variant {
+pub(crate) struct Variant {
     mode: Mode,
     /// Compiles on another thread, as by default. Only such runs do not repeat exactly.
     is_threaded: bool,
@@ -31,7 +31,7 @@ const ON: Variant = Variant { mode: Mode::On, ..OFF };
 const EAGER: Variant = Variant { mode: Mode::Eager, ..OFF };
 
 impl Variant {
-    pub const PLAIN: [Variant; 3] = [OFF, ON, EAGER];
+    pub(crate) const PLAIN: [Variant; 3] = [OFF, ON, EAGER];
 
     fn stressed() -> Vec<Variant> {
         let stresses = [(true, false), (false, true), (true, true)].map(|(deopt, gc)| Stress {
@@ -52,12 +52,12 @@ impl Variant {
             .collect()
     }
 
-    pub fn all() -> Vec<Variant> {
+    pub(crate) fn all() -> Vec<Variant> {
         [Variant::PLAIN.into(), Variant::stressed(), Variant::with_a_pass_disabled()].concat()
     }
 
     /// The plain modes, and one more variant that depends on the seed.
-    pub fn sample(seed: u64) -> Vec<Variant> {
+    pub(crate) fn sample(seed: u64) -> Vec<Variant> {
         let mut random = Random::from_words(&[seed, 1]);
         let others = if random.chance(60) { Variant::stressed() } else { Variant::with_a_pass_disabled() };
         Variant::PLAIN.into_iter().chain([random.pick(&others)]).collect()
@@ -71,7 +71,7 @@ impl Variant {
     }
 
     /// The program's transcript, and what the JIT did.
-    pub fn run(self, program: &str, seed: u64) -> moontide::Result<(String, Stats)> {
+    pub(crate) fn run(self, program: &str, seed: u64) -> moontide::Result<(String, Stats)> {
         let lua =
             Lua::builder().libraries(StdLib::SAFE | StdLib::DEBUG).seed(seed).jit(self.config()).build()?;
         let transcript = Rc::new(RefCell::new(Transcript::default()));

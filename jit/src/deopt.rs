@@ -19,7 +19,7 @@ impl Record {
     /// # Safety
     ///
     /// `address` is zero or that of such a record, which stays stopped for as long as this is used.
-    pub unsafe fn at(address: usize) -> Option<Record> {
+    pub(crate) unsafe fn at(address: usize) -> Option<Record> {
         (address != 0).then_some(Record(address as *const u64))
     }
 
@@ -28,7 +28,7 @@ impl Record {
     /// # Safety
     ///
     /// As for [`Record::at`].
-    pub unsafe fn chain(address: usize) -> impl Iterator<Item = Record> {
+    pub(crate) unsafe fn chain(address: usize) -> impl Iterator<Item = Record> {
         // SAFETY: the caller's contract.
         std::iter::successors(unsafe { Record::at(address) }, |record| record.caller())
     }
@@ -38,12 +38,12 @@ impl Record {
         unsafe { *self.0.add(index as usize) }
     }
 
-    pub fn address(self) -> usize {
+    pub(crate) fn address(self) -> usize {
         self.0 as usize
     }
 
     /// The compiled frame that called this one.
-    pub fn caller(self) -> Option<Record> {
+    pub(crate) fn caller(self) -> Option<Record> {
         // SAFETY: a caller is stopped at its call for as long as the callee runs.
         unsafe { Record::at(self.word(CALLER_WORD) as usize & !TAIL_CALLED) }
     }
@@ -53,7 +53,7 @@ impl Record {
     }
 
     /// The index of its code in the JIT's table.
-    pub fn owner(self) -> usize {
+    pub(crate) fn owner(self) -> usize {
         split_site_word(self.word(SITE_WORD)).0 as usize
     }
 }
@@ -69,7 +69,7 @@ pub(crate) struct Stopped<'a> {
 }
 
 impl<'a> Stopped<'a> {
-    pub fn new(unit: &'a Unit, record: Record) -> Stopped<'a> {
+    pub(crate) fn new(unit: &'a Unit, record: Record) -> Stopped<'a> {
         let (_, sites) = unit.machine.get().expect("the code is running");
         let index = split_site_word(record.word(SITE_WORD)).1;
         Stopped {
@@ -92,7 +92,7 @@ impl<'a> Stopped<'a> {
     }
 
     /// Whether it stopped only because a call returned [`Packed::UNWIND`]. Its frames are saved already.
-    pub fn is_unwinding(&self) -> bool {
+    pub(crate) fn is_unwinding(&self) -> bool {
         self.layout.frames().next_back().is_some_and(|frame| {
             matches!(self.unit.tables.states[frame.site as usize], StateLayout::Results)
                 && Packed { tags: self.read(frame.values[0]), first: 0 }.is_unwinding()
@@ -125,7 +125,7 @@ impl<'a> Stopped<'a> {
 
     /// Adds its frames, inlined ones included, to `saved`. Results that the newest is waiting for
     /// are pushed on the VM's stack. Returns how to go on, if it stopped at an exit or a safepoint.
-    pub fn save(&mut self, vm: &mut Vm, saved: &mut SavedFrames) -> Resume {
+    pub(crate) fn save(&mut self, vm: &mut Vm, saved: &mut SavedFrames) -> Resume {
         self.allocate_objects(vm);
         let mut resume = Resume::Execute;
         for (depth, frame) in self.layout.frames().enumerate() {

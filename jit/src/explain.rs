@@ -24,7 +24,7 @@ pub(crate) struct Expectations {
 }
 
 impl Expectations {
-    pub fn new(root: Proto, tables: &Tables) -> Expectations {
+    pub(crate) fn new(root: Proto, tables: &Tables) -> Expectations {
         let observe = |source: &Source| Observation::of(source.proto, source.pc);
         Expectations {
             params: History::of(root).params.borrow().clone(),
@@ -43,14 +43,14 @@ pub(crate) struct Surprise {
 }
 
 impl Surprise {
-    pub fn new(tables: &Tables, expectations: &Expectations, source: u32, reason: Reason) -> Surprise {
+    pub(crate) fn new(tables: &Tables, expectations: &Expectations, source: u32, reason: Reason) -> Surprise {
         let Source { proto, pc, .. } = tables.sources[source as usize];
         let expected = expectations.instructions[source as usize].clone();
         Surprise { proto, pc, reason, expected, params: expectations.params.clone() }
     }
 
     /// What can be said from the instruction alone.
-    pub fn outline(&self) -> String {
+    pub(crate) fn outline(&self) -> String {
         let named = match self.reason {
             Reason::Type => self.value().map(|value| format!("{value} had another type than before")),
             Reason::Shape => self.object().map(|table| format!("{table} had other fields than before")),
@@ -71,7 +71,7 @@ impl Surprise {
     }
 
     /// What the profile has learned since the compilation, if it explains the exit.
-    pub fn finding(&self, vm: &mut Vm) -> Option<String> {
+    pub(crate) fn finding(&self, vm: &mut Vm) -> Option<String> {
         let now = Observation::of(self.proto, self.pc);
         match self.reason {
             Reason::Arguments => self.new_argument(),

@@ -25,7 +25,7 @@ pub(crate) struct Observation {
 }
 
 impl Observation {
-    pub fn of(proto: Proto, pc: usize) -> Observation {
+    pub(crate) fn of(proto: Proto, pc: usize) -> Observation {
         let (instr, feedback) = (proto.code[pc].instr, &proto.code[pc].feedback);
         let (shapes, targets) = (Some(Vec::new()), Some(Vec::new()));
         let mut observation =

@@ -32,7 +32,7 @@ pub(crate) struct Entrance {
 
 impl Entrance {
     /// The code, unless it has been invalidated.
-    pub fn code(&self) -> Option<usize> {
+    pub(crate) fn code(&self) -> Option<usize> {
         self.unit.borrow().as_ref().filter(|unit| unit.assumptions.hold()).and_then(|unit| unit.entry())
     }
 }
@@ -48,11 +48,11 @@ pub(crate) struct Mistakes {
 }
 
 impl Mistakes {
-    pub fn has(self, reason: Reason) -> bool {
+    pub(crate) fn has(self, reason: Reason) -> bool {
         self.reasons >> reason as u32 & 1 != 0
     }
 
-    pub fn loop_policy(self) -> LoopPolicy {
+    pub(crate) fn loop_policy(self) -> LoopPolicy {
         [LoopPolicy::Predicate, LoopPolicy::Version]
             .get(usize::from(self.hoistings))
             .copied()
@@ -79,34 +79,34 @@ pub(crate) struct History {
 
 impl History {
     /// Valid for as long as `proto` is.
-    pub fn of<'a>(proto: Proto) -> &'a History {
+    pub(crate) fn of<'a>(proto: Proto) -> &'a History {
         let state = proto.get_ref().tier_state.get_or_init(|| Box::new(History::default()));
         state.downcast_ref().expect("a VM has one tier")
     }
 
-    pub fn structure(&self, proto: Proto) -> &Structure {
+    pub(crate) fn structure(&self, proto: Proto) -> &Structure {
         self.structure.get_or_init(|| Structure::new(proto.function()))
     }
 
     /// The entrance of the loop with this index, or of the function.
-    pub fn entrance(&self, proto: Proto, index: Option<usize>) -> &Entrance {
+    pub(crate) fn entrance(&self, proto: Proto, index: Option<usize>) -> &Entrance {
         let new = || self.structure(proto).loops.iter().map(|_| Entrance::default()).collect();
         index.map_or(&self.start, |index| &self.loops.get_or_init(new)[index])
     }
 
-    pub fn see_arguments(&self, params: &[Value], varargs: usize) {
+    pub(crate) fn see_arguments(&self, params: &[Value], varargs: usize) {
         let mut seen = self.params.borrow_mut();
         seen.resize(params.len(), TagSet::EMPTY);
         seen.iter_mut().zip(params).for_each(|(seen, param)| *seen = seen.with(param.tag()));
         self.varargs.set(self.varargs.get().with(varargs));
     }
 
-    pub fn mistakes(&self, pc: usize) -> Mistakes {
+    pub(crate) fn mistakes(&self, pc: usize) -> Mistakes {
         self.mistakes.borrow().get(&(pc as u32)).copied().unwrap_or_default()
     }
 
     /// Records a wrong guess by code that was compiled when the instruction's record was `known`.
-    pub fn add_mistake(&self, pc: usize, reason: Reason, known: Mistakes) {
+    pub(crate) fn add_mistake(&self, pc: usize, reason: Reason, known: Mistakes) {
         let mut mistakes = self.mistakes.borrow_mut();
         let mistakes = mistakes.entry(pc as u32).or_default();
         mistakes.reasons |= 1 << reason as u32;

@@ -37,7 +37,7 @@ pub(crate) struct Thresholds {
 }
 
 impl Thresholds {
-    pub fn of(mode: Mode) -> Thresholds {
+    pub(crate) fn of(mode: Mode) -> Thresholds {
         match mode {
             Mode::Eager => Thresholds {
                 calls: 1,

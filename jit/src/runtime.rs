@@ -52,7 +52,7 @@ fn operate(vm: &mut Vm, record: usize, operation: impl FnOnce(&mut Vm) -> Result
     vm.finish_runtime(operation)
 }
 
-pub extern "C" fn get_field(vm: &mut Vm, record: usize, site: &FieldSite) -> Packed {
+pub(crate) extern "C" fn get_field(vm: &mut Vm, record: usize, site: &FieldSite) -> Packed {
     let [object] = operands(vm);
     if let Some(value) = object.as_table().and_then(|table| vm.load_known(table, site.key)) {
         return Packed::one(value);
@@ -66,7 +66,7 @@ pub extern "C" fn get_field(vm: &mut Vm, record: usize, site: &FieldSite) -> Pac
     })
 }
 
-pub extern "C" fn set_field(vm: &mut Vm, record: usize, site: &FieldSite) -> Packed {
+pub(crate) extern "C" fn set_field(vm: &mut Vm, record: usize, site: &FieldSite) -> Packed {
     let [object, value] = operands(vm);
     operate(vm, record, |vm| match vm.try_set_member(object, site.key.into(), value) {
         Some(outcome) => Ok(outcome),
@@ -75,12 +75,12 @@ pub extern "C" fn set_field(vm: &mut Vm, record: usize, site: &FieldSite) -> Pac
     })
 }
 
-pub extern "C" fn get_index(vm: &mut Vm, record: usize) -> Packed {
+pub(crate) extern "C" fn get_index(vm: &mut Vm, record: usize) -> Packed {
     let [object, key] = operands(vm);
     operate(vm, record, |vm| vm.try_index(object, key))
 }
 
-pub extern "C" fn set_index(vm: &mut Vm, record: usize) -> Packed {
+pub(crate) extern "C" fn set_index(vm: &mut Vm, record: usize) -> Packed {
     let [object, key, value] = operands(vm);
     operate(vm, record, |vm| match object.as_table().filter(|table| !table.has_metatable()) {
         Some(table) => vm.raw_set(table, key, value).map(|()| Outcome::Done(Value::NIL)),
@@ -88,12 +88,12 @@ pub extern "C" fn set_index(vm: &mut Vm, record: usize) -> Packed {
     })
 }
 
-pub extern "C" fn arith(vm: &mut Vm, record: usize, op: ArithOp) -> Packed {
+pub(crate) extern "C" fn arith(vm: &mut Vm, record: usize, op: ArithOp) -> Packed {
     let [lhs, rhs] = operands(vm);
     operate(vm, record, |vm| vm.try_arith(op, lhs, rhs))
 }
 
-pub extern "C" fn compare(vm: &mut Vm, record: usize, op: usize) -> Packed {
+pub(crate) extern "C" fn compare(vm: &mut Vm, record: usize, op: usize) -> Packed {
     let [lhs, rhs] = operands(vm);
     operate(vm, record, |vm| match op {
         _ if op == CompareOp::Eq as usize => Ok(vm.try_equals(lhs, rhs)),
@@ -101,17 +101,17 @@ pub extern "C" fn compare(vm: &mut Vm, record: usize, op: usize) -> Packed {
     })
 }
 
-pub extern "C" fn length(vm: &mut Vm, record: usize) -> Packed {
+pub(crate) extern "C" fn length(vm: &mut Vm, record: usize) -> Packed {
     let [value] = operands(vm);
     operate(vm, record, |vm| vm.try_length(value))
 }
 
-pub extern "C" fn concat(vm: &mut Vm, record: usize, count: usize) -> Packed {
+pub(crate) extern "C" fn concat(vm: &mut Vm, record: usize, count: usize) -> Packed {
     let operands = operand_list(vm, count);
     operate(vm, record, |vm| vm.try_concat(operands))
 }
 
-pub extern "C" fn set_cell(vm: &mut Vm, record: usize) -> Packed {
+pub(crate) extern "C" fn set_cell(vm: &mut Vm, record: usize) -> Packed {
     let [cell, value] = operands(vm);
     operate(vm, record, |vm| {
         cell.as_cell().into_iter().for_each(|cell| vm.set_cell(cell, value));
@@ -119,7 +119,7 @@ pub extern "C" fn set_cell(vm: &mut Vm, record: usize) -> Packed {
     })
 }
 
-pub extern "C" fn close(vm: &mut Vm, record: usize) -> Packed {
+pub(crate) extern "C" fn close(vm: &mut Vm, record: usize) -> Packed {
     let [register] = operands(vm);
     operate(vm, record, |vm| {
         Ok(to_close(register)
@@ -138,7 +138,7 @@ fn push_operands(vm: &mut Vm, count: usize, pack: Option<Table>) -> usize {
 }
 
 /// Calls the first operand with the others.
-pub extern "C" fn call(vm: &mut Vm, record: usize, count: usize, pack: Option<Table>) -> Packed {
+pub(crate) extern "C" fn call(vm: &mut Vm, record: usize, count: usize, pack: Option<Table>) -> Packed {
     let results = match (count, pack) {
         (2, None) => vm.try_call_host(record, operands::<2>(vm)),
         (3, None) => vm.try_call_host(record, operands::<3>(vm)),
@@ -155,7 +155,7 @@ fn call_any(vm: &mut Vm, record: usize, count: usize, pack: Option<Table>) -> Pa
 }
 
 /// The operands as results. No other frame is above the caller's.
-pub extern "C" fn return_values(vm: &mut Vm, count: usize, pack: Option<Table>) -> Packed {
+pub(crate) extern "C" fn return_values(vm: &mut Vm, count: usize, pack: Option<Table>) -> Packed {
     vm.use_scratch_stack(|vm| {
         let slot = push_operands(vm, count, pack);
         vm.pop_results(slot)
@@ -163,7 +163,7 @@ pub extern "C" fn return_values(vm: &mut Vm, count: usize, pack: Option<Table>) 
 }
 
 /// Stores the operands after the first in that table, from `first` on. Zero if memory ran out.
-pub extern "C" fn set_list(vm: &mut Vm, count: usize, pack: Option<Table>, first: usize) -> u64 {
+pub(crate) extern "C" fn set_list(vm: &mut Vm, count: usize, pack: Option<Table>, first: usize) -> u64 {
     vm.use_scratch_stack(|vm| {
         let slot = push_operands(vm, count, pack);
         vm.slot(slot)
@@ -174,7 +174,7 @@ pub extern "C" fn set_list(vm: &mut Vm, count: usize, pack: Option<Table>, first
 }
 
 /// An array of the operands and the elements of `pack`.
-pub extern "C" fn pack_operands(vm: &mut Vm, count: usize, pack: Option<Table>) -> Option<Table> {
+pub(crate) extern "C" fn pack_operands(vm: &mut Vm, count: usize, pack: Option<Table>) -> Option<Table> {
     vm.use_scratch_stack(|vm| {
         let slot = push_operands(vm, count, pack);
         vm.pack_slots(slot..vm.top()).ok()
@@ -183,7 +183,7 @@ pub extern "C" fn pack_operands(vm: &mut Vm, count: usize, pack: Option<Table>) 
 
 /// An array of packed values but the first `skip`. So many of them came in `registers`, at most three.
 /// A call has no more argument registers, so the last one holds `skip << 2 | registers`.
-pub extern "C" fn pack_values(
+pub(crate) extern "C" fn pack_values(
     vm: &mut Vm,
     tags: u64,
     a: u64,
@@ -199,63 +199,63 @@ pub extern "C" fn pack_values(
     })
 }
 
-pub extern "C" fn construct_table(vm: &mut Vm, proto: Proto, template: usize) -> Option<Table> {
+pub(crate) extern "C" fn construct_table(vm: &mut Vm, proto: Proto, template: usize) -> Option<Table> {
     vm.construct_table(proto, template).ok()
 }
 
-pub extern "C" fn raw_get(vm: &Vm, table: Table, tag: u64, bits: u64) -> Pair {
+pub(crate) extern "C" fn raw_get(vm: &Vm, table: Table, tag: u64, bits: u64) -> Pair {
     pair(vm.raw_get(table, value(tag, bits)))
 }
 
 /// `table[key]` through `__index` tables, or a cursor if it takes more than that.
-pub extern "C" fn index_without_call(vm: &Vm, table: Table, tag: u64, bits: u64) -> Pair {
+pub(crate) extern "C" fn index_without_call(vm: &Vm, table: Table, tag: u64, bits: u64) -> Pair {
     vm.index_without_call(table, value(tag, bits)).map_or(Pair(Tag::Cursor as u64, 0), pair)
 }
 
-pub extern "C" fn raw_get_string(vm: &Vm, table: Table, key: Str) -> Pair {
+pub(crate) extern "C" fn raw_get_string(vm: &Vm, table: Table, key: Str) -> Pair {
     pair(vm.raw_get_str(table, key))
 }
 
-pub extern "C" fn raw_get_int(table: Table, key: i64) -> Pair {
+pub(crate) extern "C" fn raw_get_int(table: Table, key: i64) -> Pair {
     pair(table.get_int(key))
 }
 
-pub extern "C" fn set_in_array(vm: &mut Vm, table: Table, key: i64, tag: u64, bits: u64) -> u64 {
+pub(crate) extern "C" fn set_in_array(vm: &mut Vm, table: Table, key: i64, tag: u64, bits: u64) -> u64 {
     vm.try_set_in_array(table, key, value(tag, bits)).into()
 }
 
-pub extern "C" fn grow_overflow(vm: &mut Vm, table: Table) {
+pub(crate) extern "C" fn grow_overflow(vm: &mut Vm, table: Table) {
     vm.grow_overflow(table);
 }
 
-pub extern "C" fn raw_length(table: Table) -> i64 {
+pub(crate) extern "C" fn raw_length(table: Table) -> i64 {
     table.raw_len()
 }
 
-pub extern "C" fn has_metamethod(vm: &Vm, tag: u64, bits: u64, event: usize) -> u64 {
+pub(crate) extern "C" fn has_metamethod(vm: &Vm, tag: u64, bits: u64, event: usize) -> u64 {
     (!vm.metamethod(value(tag, bits), Event::ALL[event]).is_nil()).into()
 }
 
-pub extern "C" fn raw_equals(lhs_tag: u64, lhs: u64, rhs_tag: u64, rhs: u64) -> u64 {
+pub(crate) extern "C" fn raw_equals(lhs_tag: u64, lhs: u64, rhs_tag: u64, rhs: u64) -> u64 {
     value(lhs_tag, lhs).raw_equals(value(rhs_tag, rhs)).into()
 }
 
-pub extern "C" fn compare_strings(lhs: Str, rhs: Str) -> i64 {
+pub(crate) extern "C" fn compare_strings(lhs: Str, rhs: Str) -> i64 {
     lhs.as_bytes().cmp(rhs.as_bytes()) as i64
 }
 
 /// The operands joined, if all are strings or numbers.
-pub extern "C" fn concat_text(vm: &mut Vm, count: usize) -> Option<Str> {
+pub(crate) extern "C" fn concat_text(vm: &mut Vm, count: usize) -> Option<Str> {
     vm.concat_text(operand_list(vm, count))?.ok()
 }
 
 /// `length` bytes from the zero-based `start`, which are within the string.
-pub extern "C" fn substring(vm: &mut Vm, string: Str, start: usize, length: usize) -> Option<Str> {
+pub(crate) extern "C" fn substring(vm: &mut Vm, string: Str, start: usize, length: usize) -> Option<Str> {
     vm.new_string(&string.as_bytes()[start..start + length]).ok()
 }
 
 /// Leaves the key and value at or after `position` as operands. Returns the next position, or zero at the end.
-pub extern "C" fn next_entry(vm: &mut Vm, table: Table, position: u64) -> u64 {
+pub(crate) extern "C" fn next_entry(vm: &mut Vm, table: Table, position: u64) -> u64 {
     vm.entry_at(table, position).map_or(0, |(key, value, position)| {
         vm.set_operands(&[key, value]);
         position
@@ -263,12 +263,12 @@ pub extern "C" fn next_entry(vm: &mut Vm, table: Table, position: u64) -> u64 {
 }
 
 /// Where a traversal goes on after a key, or zero if the table never had it.
-pub extern "C" fn position_after(vm: &Vm, table: Table, tag: u64, bits: u64) -> u64 {
+pub(crate) extern "C" fn position_after(vm: &Vm, table: Table, tag: u64, bits: u64) -> u64 {
     vm.position_after(table, value(tag, bits)).unwrap_or(0)
 }
 
 /// Replaces a loop's three operands by prepared ones. Returns whether there is an iteration.
-pub extern "C" fn prepare_loop(vm: &mut Vm, record: usize) -> Packed {
+pub(crate) extern "C" fn prepare_loop(vm: &mut Vm, record: usize) -> Packed {
     let operands = operands(vm);
     operate(vm, record, |vm| {
         let prepared = vm.prepare_loop(operands)?;
@@ -277,13 +277,13 @@ pub extern "C" fn prepare_loop(vm: &mut Vm, record: usize) -> Packed {
     })
 }
 
-pub extern "C" fn advance_collector(vm: &mut Vm, bytes: usize) {
+pub(crate) extern "C" fn advance_collector(vm: &mut Vm, bytes: usize) {
     vm.advance_collector(bytes);
 }
 
 macro_rules! float_functions {
     ($($name:ident($($argument:ident),*) = $body:expr;)*) => {$(
-        pub extern "C" fn $name($($argument: f64),*) -> f64 {
+        pub(crate) extern "C" fn $name($($argument: f64),*) -> f64 {
             $body
         }
     )*};

@@ -23,11 +23,11 @@ pub(crate) struct Root {
 }
 
 impl Root {
-    pub fn entrance<'a>(self) -> &'a Entrance {
+    pub(crate) fn entrance<'a>(self) -> &'a Entrance {
         History::of(self.proto).entrance(self.proto, self.loop_index)
     }
 
-    pub fn subject(self) -> Subject {
+    pub(crate) fn subject(self) -> Subject {
         let loops = &History::of(self.proto).structure(self.proto).loops;
         // A back edge carries the line of its loop's first or last token, which reads better than the body's.
         let pc = self
@@ -144,7 +144,7 @@ pub(crate) struct Unit {
 }
 
 impl Unit {
-    pub fn new(number: u32, root: Root, assumptions: Rc<Assumptions>, tables: Tables) -> Unit {
+    pub(crate) fn new(number: u32, root: Root, assumptions: Rc<Assumptions>, tables: Tables) -> Unit {
         Unit {
             number,
             root,
@@ -162,12 +162,12 @@ impl Unit {
         }
     }
 
-    pub fn contains(&self, address: usize) -> bool {
+    pub(crate) fn contains(&self, address: usize) -> bool {
         self.machine.get().is_some_and(|(code, _)| code.range().contains(&address))
     }
 
     /// About how much memory it takes once it has code: the pages of that, and the tables for leaving it.
-    pub fn installed_bytes(&self) -> usize {
+    pub(crate) fn installed_bytes(&self) -> usize {
         /// A partly used page, and the module that owns it.
         const PER_UNIT: usize = 8 << 10;
         /// The lifter's and the back end's lists of a state's values.
@@ -177,7 +177,7 @@ impl Unit {
         self.machine.get().map_or(0, |(code, _)| PER_UNIT + code.range().len() + tables)
     }
 
-    pub fn entry(&self) -> Option<usize> {
+    pub(crate) fn entry(&self) -> Option<usize> {
         self.machine.get().map(|(code, _)| code.entry())
     }
 }

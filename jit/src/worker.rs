@@ -47,7 +47,7 @@ pub(crate) struct Finished {
 }
 
 impl Shared {
-    pub fn new(config: Config, signals: Arc<Signals>) -> Shared {
+    pub(crate) fn new(config: Config, signals: Arc<Signals>) -> Shared {
         Shared {
             config,
             runtime: OnceLock::new(),
@@ -57,16 +57,16 @@ impl Shared {
         }
     }
 
-    pub fn stubs(&self) -> Result<&Stubs, backend::Error> {
+    pub(crate) fn stubs(&self) -> Result<&Stubs, backend::Error> {
         let runtime = || self.runtime.get().expect("it is set before the first job").clone();
         self.stubs.get_or_init(|| Stubs::new(runtime())).as_ref().map_err(Clone::clone)
     }
 
-    pub fn take_finished(&self) -> Vec<Finished> {
+    pub(crate) fn take_finished(&self) -> Vec<Finished> {
         std::mem::take(&mut self.finished.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub fn run(&self, job: Job) -> Finished {
+    pub(crate) fn run(&self, job: Job) -> Finished {
         let (started, owner, duration) = (Instant::now(), job.owner, job.duration);
         let outcome = contain_failure(|| self.compile(job))
             .and_then(|outcome| outcome.map_err(|error| error.to_string()));
@@ -114,7 +114,7 @@ impl Shared {
 
     /// Has the pool run `job`, and raise [`Signal::Tier`] when it is done. Gives the job back if
     /// the system refuses threads.
-    pub fn submit(self: &Arc<Self>, job: Job) -> Option<Job> {
+    pub(crate) fn submit(self: &Arc<Self>, job: Job) -> Option<Job> {
         static POOL: OnceLock<Sender<Task>> = OnceLock::new();
         POOL.get_or_init(start_pool).send((Arc::clone(self), job)).err().map(|refused| refused.0.1)
     }

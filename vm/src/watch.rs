@@ -109,7 +109,7 @@ pub(crate) struct Watchers(HashMap<Watch, Vec<Weak<Assumptions>>>);
 
 impl Watchers {
     /// Forgets dead objects, and code that is gone.
-    pub fn retain(&mut self, is_live: impl Fn(Value) -> bool) {
+    pub(crate) fn retain(&mut self, is_live: impl Fn(Value) -> bool) {
         self.0.retain(|watch, dependents| {
             dependents
                 .retain(|assumptions| assumptions.upgrade().is_some_and(|assumptions| assumptions.hold()));

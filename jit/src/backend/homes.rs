@@ -41,7 +41,7 @@ pub(super) fn recorded(graph: &Graph, mut value: NodeId) -> NodeId {
 }
 
 impl Homes {
-    pub fn plan(graph: &Graph, schedule: &Schedule) -> Homes {
+    pub(super) fn plan(graph: &Graph, schedule: &Schedule) -> Homes {
         let cfg = &schedule.cfg;
         let rarer = rarer_dominators(cfg);
         let mut by_block = vec![Vec::new(); cfg.blocks().len()];
@@ -68,11 +68,11 @@ impl Homes {
         Homes { of, at_top: by_block, words: free.into_iter().max().unwrap_or(HEADER_WORDS) }
     }
 
-    pub fn of(&self, value: NodeId) -> Option<Home> {
+    pub(super) fn of(&self, value: NodeId) -> Option<Home> {
         self.of[value]
     }
 
-    pub fn at_top(&self, block: BlockId) -> &[NodeId] {
+    pub(super) fn at_top(&self, block: BlockId) -> &[NodeId] {
         &self.at_top[block.index()]
     }
 }

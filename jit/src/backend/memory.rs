@@ -19,7 +19,7 @@ const CACHE_WAY: usize = 4096;
 
 /// Position-independent code that is not yet executable.
 #[derive(Clone)]
-pub struct MachineCode {
+pub(crate) struct MachineCode {
     pub(super) target: Target,
     pub(super) bytes: Vec<u8>,
     /// Calls of the C library, where the processor lacks an instruction for rounding.
@@ -28,13 +28,13 @@ pub struct MachineCode {
 
 impl MachineCode {
     /// The instructions, followed by their constants.
-    pub fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 }
 
 /// Executable code. Drop it only when no activation of it is on a stack.
-pub struct Code {
+pub(crate) struct Code {
     module: ManuallyDrop<JITModule>,
     range: Range<usize>,
 }
@@ -44,7 +44,7 @@ unsafe impl Sync for Code {}
 
 impl Code {
     /// Copies `code` into executable memory. Any thread may do this, and any may then run it.
-    pub fn install(code: &MachineCode) -> Result<Code, Error> {
+    pub(crate) fn install(code: &MachineCode) -> Result<Code, Error> {
         if code.target != Target::Host {
             return Err(Error::new("code for another target cannot be installed"));
         }
@@ -65,12 +65,12 @@ impl Code {
     }
 
     /// The address to call.
-    pub fn entry(&self) -> usize {
+    pub(crate) fn entry(&self) -> usize {
         self.range.start
     }
 
     /// The addresses that the code occupies.
-    pub fn range(&self) -> Range<usize> {
+    pub(crate) fn range(&self) -> Range<usize> {
         self.range.clone()
     }
 }

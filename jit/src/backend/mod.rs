@@ -37,18 +37,18 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, ModuleReloc};
 use moontide_ir::{Graph, NodeId, Schedule};
 
-pub use memory::{Code, MachineCode};
-pub use perf_map::PerfMap;
-pub use runtime::{Pair, Runtime, SizeClass};
-pub use sites::{
+pub(crate) use memory::{Code, MachineCode};
+pub(crate) use perf_map::PerfMap;
+pub(crate) use runtime::{Pair, Runtime, SizeClass};
+pub(crate) use sites::{
     CALLER_WORD, Field, Layout, Location, SITE_WORD, Site, SiteKind, SiteTable, VirtualObject,
     split_site_word,
 };
-pub use stubs::Stubs;
+pub(crate) use stubs::Stubs;
 pub use target::Target;
 
 /// A code generator. Reuse it: it keeps its buffers from one compilation to the next.
-pub struct Backend {
+pub(crate) struct Backend {
     target: Target,
     isa: OwnedTargetIsa,
     context: Context,
@@ -57,7 +57,7 @@ pub struct Backend {
 
 /// What to produce besides the code.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Request {
+pub(crate) struct Request {
     /// The upper half of every frame record's [`SITE_WORD`].
     pub owner: u32,
     /// Fill [`Compiled::source_map`].
@@ -67,7 +67,7 @@ pub struct Request {
 }
 
 /// The result of a compilation.
-pub struct Compiled {
+pub(crate) struct Compiled {
     /// The code, to be given to [`Code::install`].
     pub code: MachineCode,
     /// How to read its frame records.
@@ -89,11 +89,11 @@ pub struct Listing {
 
 /// Code could not be generated or installed: the host is unsupported, or a limit or memory ran out.
 #[derive(Clone, Debug)]
-pub struct Error(String);
+pub(crate) struct Error(String);
 
 impl Backend {
     /// A code generator for `target`.
-    pub fn new(target: Target) -> Result<Backend, Error> {
+    pub(crate) fn new(target: Target) -> Result<Backend, Error> {
         Ok(Backend {
             target,
             isa: target.isa()?,
@@ -103,7 +103,7 @@ impl Backend {
     }
 
     /// Generates code for a fully optimized graph.
-    pub fn compile(
+    pub(crate) fn compile(
         &mut self,
         graph: &Graph,
         schedule: &Schedule,

@@ -7,11 +7,11 @@ use std::path::Path;
 
 /// An open symbol map. Several may append to one file.
 #[derive(Debug)]
-pub struct PerfMap(File);
+pub(crate) struct PerfMap(File);
 
 impl PerfMap {
     /// Opens the map that `perf` looks for when it reports on this process.
-    pub fn for_this_process() -> io::Result<PerfMap> {
+    pub(crate) fn for_this_process() -> io::Result<PerfMap> {
         PerfMap::open(Path::new(&format!("/tmp/perf-{}.map", std::process::id())))
     }
 
@@ -20,7 +20,7 @@ impl PerfMap {
     }
 
     /// Names a range of code.
-    pub fn record(&self, code: Range<usize>, name: &str) -> io::Result<()> {
+    pub(crate) fn record(&self, code: Range<usize>, name: &str) -> io::Result<()> {
         // One write per line, so that the lines of different threads do not interleave.
         let line = format!("{:x} {:x} {}\n", code.start, code.len(), name.replace('\n', " "));
         (&self.0).write_all(line.as_bytes())

@@ -3,13 +3,13 @@
 /// The two results of compiled code, as C functions return them.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pair(pub u64, pub u64);
+pub(crate) struct Pair(pub u64, pub u64);
 
 /// The addresses and masks that generated code embeds. All functions use the C convention.
 ///
 /// They are constants in the code, so code belongs to one virtual machine and to its thread.
 #[derive(Clone, Debug)]
-pub struct Runtime {
+pub(crate) struct Runtime {
     /// The first argument of every function below.
     pub context: usize,
     /// `fn(context, record: *const u64) -> Pair`: finishes an activation that left its code.
@@ -36,7 +36,7 @@ pub struct Runtime {
 
 /// A run of free cells that generated code allocates from.
 #[derive(Clone, Copy, Debug)]
-pub struct SizeClass {
+pub(crate) struct SizeClass {
     /// The size of a cell in bytes.
     pub cell_size: u32,
     /// The address of two words, `cursor` and `limit`. A cell fits if `cursor + cell_size <= limit`.

@@ -14,26 +14,26 @@
 use moontide_ir::Width;
 
 /// The word of a frame record that links to the caller's.
-pub const CALLER_WORD: u32 = 0;
+pub(crate) const CALLER_WORD: u32 = 0;
 /// The word of a frame record that [`split_site_word`] decodes.
-pub const SITE_WORD: u32 = 1;
+pub(crate) const SITE_WORD: u32 = 1;
 pub(super) const HEADER_WORDS: u32 = 2;
 
 /// The owner and the site index in a record's [`SITE_WORD`].
-pub fn split_site_word(word: u64) -> (u32, u32) {
+pub(crate) fn split_site_word(word: u64) -> (u32, u32) {
     ((word >> 32) as u32, word as u32)
 }
 
 /// Every place where one compiled function can stop.
 #[derive(Debug, Default)]
-pub struct SiteTable {
+pub(crate) struct SiteTable {
     pub(super) sites: Vec<Site>,
     pub(super) layouts: Vec<Layout>,
 }
 
 /// A place where compiled code can stop.
 #[derive(Clone, Copy, Debug)]
-pub struct Site {
+pub(crate) struct Site {
     /// Why it stops.
     pub kind: SiteKind,
     /// The `origin` of the node.
@@ -43,7 +43,7 @@ pub struct Site {
 
 /// The operation at a site.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SiteKind {
+pub(crate) enum SiteKind {
     /// A failed `Guard`, or a `Deopt`.
     Exit {
         /// The node's reason.
@@ -57,7 +57,7 @@ pub enum SiteKind {
 
 /// Where the values of a chain of frame states are.
 #[derive(Debug, Default)]
-pub struct Layout {
+pub(crate) struct Layout {
     /// Each state's `site`, and where its values end in `values`. Outermost first.
     pub(super) frames: Vec<(u32, u32)>,
     pub(super) values: Vec<Location>,
@@ -66,7 +66,7 @@ pub struct Layout {
 
 /// One frame state of a chain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Frame<'a> {
+pub(crate) struct Frame<'a> {
     /// The state's `site`.
     pub site: u32,
     /// Its values, in order.
@@ -75,7 +75,7 @@ pub struct Frame<'a> {
 
 /// Where a value is. Floats are given by their bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Location {
+pub(crate) enum Location {
     /// Known when the code was compiled.
     Constant(u64),
     /// In this word of the frame record.
@@ -91,7 +91,7 @@ pub enum Location {
 
 /// An object that escape analysis removed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct VirtualObject {
+pub(crate) struct VirtualObject {
     /// Its size in bytes.
     pub size: u32,
     /// What has been stored in it. Fields may refer to any object of the layout, in cycles too.
@@ -100,7 +100,7 @@ pub struct VirtualObject {
 
 /// A field of a [`VirtualObject`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Field {
+pub(crate) struct Field {
     /// Bytes from the start of the object.
     pub offset: i32,
     /// How much of the value is stored.
@@ -111,19 +111,19 @@ pub struct Field {
 
 impl SiteTable {
     /// All sites, by index.
-    pub fn sites(&self) -> &[Site] {
+    pub(crate) fn sites(&self) -> &[Site] {
         &self.sites
     }
 
     /// The frame states at the site with this index.
-    pub fn layout(&self, site: u32) -> &Layout {
+    pub(crate) fn layout(&self, site: u32) -> &Layout {
         &self.layouts[self.sites[site as usize].layout as usize]
     }
 }
 
 impl Layout {
     /// The chain of frame states, outermost first.
-    pub fn frames(&self) -> impl DoubleEndedIterator<Item = Frame<'_>> + ExactSizeIterator {
+    pub(crate) fn frames(&self) -> impl DoubleEndedIterator<Item = Frame<'_>> + ExactSizeIterator {
         self.frames.iter().enumerate().map(|(depth, &(site, end))| {
             let start = depth.checked_sub(1).map_or(0, |outer| self.frames[outer].1);
             Frame { site, values: &self.values[start as usize..end as usize] }
@@ -131,7 +131,7 @@ impl Layout {
     }
 
     /// The objects that [`Location::Object`] refers to.
-    pub fn objects(&self) -> &[VirtualObject] {
+    pub(crate) fn objects(&self) -> &[VirtualObject] {
         &self.objects
     }
 }

@@ -40,7 +40,7 @@ const ENTER: usize = SLOW_PATHS.len();
 const FORWARD: usize = ENTER + 1;
 
 /// The stubs of one virtual machine. They must outlive all code that was compiled with them.
-pub struct Stubs {
+pub(crate) struct Stubs {
     runtime: Runtime,
     mailbox: Box<[AtomicU64; ARGUMENTS + 1]>,
     code: Code,
@@ -50,7 +50,7 @@ pub struct Stubs {
 
 impl Stubs {
     /// Compiles and installs the stubs.
-    pub fn new(runtime: Runtime) -> Result<Stubs, Error> {
+    pub(crate) fn new(runtime: Runtime) -> Result<Stubs, Error> {
         let mailbox = Box::new([const { AtomicU64::new(0) }; ARGUMENTS + 1]);
         let mut backend = Backend::new(Target::Host)?;
         let c = backend.isa.default_call_conv();
@@ -79,12 +79,12 @@ impl Stubs {
     }
 
     /// A C function that calls compiled code. It takes the six arguments, and then the target.
-    pub fn enter_address(&self) -> usize {
+    pub(crate) fn enter_address(&self) -> usize {
         self.address(ENTER)
     }
 
     /// An entry with the convention of compiled code that passes its arguments to [`Runtime::forward`].
-    pub fn forwarder(&self) -> usize {
+    pub(crate) fn forwarder(&self) -> usize {
         self.address(FORWARD)
     }
 

@@ -40,7 +40,7 @@ pub(super) enum Want {
 
 impl Want {
     /// What the call at `pc` wants.
-    pub fn at(proto: Proto, pc: usize, count: u8) -> Want {
+    pub(super) fn at(proto: Proto, pc: usize, count: u8) -> Want {
         let seen = proto.code[pc].feedback.seen();
         if count == OPEN {
             Want::Open { counts: proto.call_site(pc).results(), seen }

@@ -20,7 +20,7 @@ pub(super) struct Incoming {
 }
 
 impl Incoming {
-    pub fn new(tags: NodeId, payloads: &[NodeId]) -> Incoming {
+    pub(super) fn new(tags: NodeId, payloads: &[NodeId]) -> Incoming {
         Incoming { tags, payloads: payloads.into(), mask: 0, expected: 0, proof: None }
     }
 
@@ -33,18 +33,18 @@ impl Incoming {
         (self.mask >> (8 * index) & 1 != 0).then_some(self.expected >> (8 * index) & 0xff)
     }
 
-    pub fn expect_tag(&mut self, index: usize, tag: Tag) {
+    pub(super) fn expect_tag(&mut self, index: usize, tag: Tag) {
         if index < Packed::TAGS {
             self.expect_byte(index, tag as u64);
         }
     }
 
     /// `count` is below [`Packed::MANY`].
-    pub fn expect_count(&mut self, count: usize) {
+    pub(super) fn expect_count(&mut self, count: usize) {
         self.expect_byte(Packed::TAGS, count as u64);
     }
 
-    pub fn has_expectations(&self) -> bool {
+    pub(super) fn has_expectations(&self) -> bool {
         self.mask != 0
     }
 }

@@ -51,7 +51,7 @@ impl FactList {
     }
 
     /// What holds after two paths join.
-    pub fn join(&mut self, mut a: Facts, mut b: Facts) -> Facts {
+    pub(super) fn join(&mut self, mut a: Facts, mut b: Facts) -> Facts {
         let mut shapes_changed = false;
         while let (true, Some(newer)) = (a != b, a.max(b).0) {
             let (fact, earlier) = self.0[newer as usize];
@@ -62,7 +62,7 @@ impl FactList {
     }
 
     /// The most that is known about `val`.
-    pub fn refine(&self, facts: Facts, mut val: Val) -> Val {
+    pub(super) fn refine(&self, facts: Facts, mut val: Val) -> Val {
         let is_about = |known: &Val, val: Val| {
             (known.tag, known.payload, known.tags) == (val.tag, val.payload, val.tags)
         };

@@ -35,11 +35,11 @@ pub(super) enum Group {
 }
 
 impl Group {
-    pub const fn class(self, id: u32) -> Alias {
+    pub(super) const fn class(self, id: u32) -> Alias {
         Alias { group: self as u8, id }
     }
 
-    pub const fn set(groups: &[Group]) -> Groups {
+    pub(super) const fn set(groups: &[Group]) -> Groups {
         match groups {
             [] => Groups::NONE,
             [first, rest @ ..] => Groups::of(*first as u8).union(Group::set(rest)),
@@ -62,7 +62,7 @@ pub(super) struct Field {
 
 impl Field {
     /// A field that is an alias class of its own.
-    pub const fn new(group: Group, width: Width, offset: usize) -> Field {
+    pub(super) const fn new(group: Group, width: Width, offset: usize) -> Field {
         Field { alias: group.class(offset as u32), width, offset }
     }
 }
@@ -104,7 +104,7 @@ pub(super) struct Place {
 
 impl Place {
     /// The value whose tag and payload are at these offsets from `base`.
-    pub fn at(
+    pub(super) fn at(
         base: NodeId,
         (tag, payload): (usize, usize),
         classes: (Alias, Alias),

@@ -32,7 +32,7 @@ pub(super) struct State {
 }
 
 impl State {
-    pub fn new(registers: Vec<Val>) -> State {
+    pub(super) fn new(registers: Vec<Val>) -> State {
         State {
             registers,
             open: None,
@@ -58,7 +58,7 @@ pub(super) type OtherCase<'c, L, T> = &'c mut dyn FnMut(&mut L) -> Flow<T>;
 pub(super) struct Form(pub TagSet);
 
 impl Form {
-    pub fn types(self) -> impl Iterator<Item = Type> {
+    pub(super) fn types(self) -> impl Iterator<Item = Type> {
         let payload: &[Type] = match self.0 {
             tags if tags.is_within(BARE) => &[],
             tags if tags == TagSet::FLOAT => &[Type::F64],

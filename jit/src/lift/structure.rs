@@ -17,7 +17,7 @@ pub(crate) struct Loop {
 }
 
 impl Loop {
-    pub fn contains(&self, pc: usize) -> bool {
+    pub(crate) fn contains(&self, pc: usize) -> bool {
         (self.header..=self.last).contains(&pc)
     }
 }
@@ -32,7 +32,7 @@ pub(crate) struct Structure {
 }
 
 impl Structure {
-    pub fn new(function: &Function) -> Structure {
+    pub(crate) fn new(function: &Function) -> Structure {
         let mut back_edges: Vec<(usize, bool, usize)> = (function.code.iter().enumerate())
             .filter(|(_, instr)| matches!(instr, Instr::Loop { .. } | Instr::ForLoop { .. }))
             .filter_map(|(pc, instr)| Some((instr.jump_target(pc)?, matches!(instr, Instr::Loop { .. }), pc)))
@@ -78,23 +78,23 @@ impl Structure {
         Structure { liveness: Liveness::new(function), has_calls, loops, owners }
     }
 
-    pub fn loop_of_back_edge(&self, pc: usize) -> usize {
+    pub(crate) fn loop_of_back_edge(&self, pc: usize) -> usize {
         self.owners[pc].expect("a back edge is in its loop") as usize
     }
 
     /// The loops around this one, innermost first.
-    pub fn enclosing_loops(&self, index: usize) -> impl Iterator<Item = usize> {
+    pub(crate) fn enclosing_loops(&self, index: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(self.loops[index].parent, |&outer| self.loops[outer].parent)
     }
 
     /// The indices of the loops that start at `pc`, outermost first.
-    pub fn loops_at(&self, pc: usize) -> std::ops::Range<usize> {
+    pub(crate) fn loops_at(&self, pc: usize) -> std::ops::Range<usize> {
         self.loops.partition_point(|found| found.header < pc)
             ..self.loops.partition_point(|found| found.header <= pc)
     }
 
     /// Whether a forward jump lands inside a loop that it does not start in, past that loop's head.
-    pub fn enters_loop_sideways(&self, from: usize, to: usize) -> bool {
+    pub(crate) fn enters_loop_sideways(&self, from: usize, to: usize) -> bool {
         let later = self.loops.partition_point(|found| found.header <= from);
         self.loops[later..].iter().take_while(|found| found.header < to).any(|found| found.contains(to))
     }

@@ -40,7 +40,7 @@ pub(super) struct List {
 }
 
 impl List {
-    pub fn of(values: &[Val]) -> List {
+    pub(super) fn of(values: &[Val]) -> List {
         List { values: values.into(), pack: None }
     }
 }
@@ -49,24 +49,24 @@ impl List {
 pub(super) const BARE: TagSet = TagSet::BOOLEAN.with(Tag::Nil);
 
 impl Val {
-    pub fn nil(b: &mut Builder) -> Val {
+    pub(super) fn nil(b: &mut Builder) -> Val {
         Val { tags: TagSet::NIL, tag: b.int(Tag::Nil as i64), payload: Payload::None, proof: None }
     }
 
-    pub fn is(self, tag: Tag) -> bool {
+    pub(super) fn is(self, tag: Tag) -> bool {
         self.tags == TagSet::of(tag)
     }
 
-    pub fn may_be(self, tag: Tag) -> bool {
+    pub(super) fn may_be(self, tag: Tag) -> bool {
         self.tags.contains(tag)
     }
 
-    pub fn is_number(self) -> bool {
+    pub(super) fn is_number(self) -> bool {
         self.tags.is_within(TagSet::NUMBER)
     }
 
     /// The payload of an integer or a reference.
-    pub fn word(self) -> NodeId {
+    pub(super) fn word(self) -> NodeId {
         match self.payload {
             Payload::Bits(word) | Payload::Number { int: word, .. } => word,
             Payload::None | Payload::Float(_) => unreachable!("the value is {:?}", self.tags),

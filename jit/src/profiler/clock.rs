@@ -34,7 +34,7 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    pub fn start(signals: Arc<Signals>) -> io::Result<Clock> {
+    pub(super) fn start(signals: Arc<Signals>) -> io::Result<Clock> {
         // SAFETY: all zeros is a valid `sigaction`, and the handler uses only atomics.
         let thread = unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
@@ -56,7 +56,7 @@ impl Clock {
     }
 
     /// The machine instruction that the last tick interrupted.
-    pub fn interrupted_address(&self) -> usize {
+    pub(super) fn interrupted_address(&self) -> usize {
         self.tick.address.load(Ordering::Relaxed)
     }
 }

@@ -87,7 +87,7 @@ struct Recording {
 type Calls = Vec<(CallSite, Option<u32>)>;
 
 impl Profiler {
-    pub fn start(signals: Arc<Signals>) -> std::io::Result<Profiler> {
+    pub(crate) fn start(signals: Arc<Signals>) -> std::io::Result<Profiler> {
         Ok(Profiler {
             clock: Clock::start(signals)?,
             last_time: Cell::new(thread_time()),
@@ -96,7 +96,7 @@ impl Profiler {
         })
     }
 
-    pub fn profile(&self) -> Profile {
+    pub(crate) fn profile(&self) -> Profile {
         self.recording.borrow().profile.clone()
     }
 }

@@ -154,6 +154,22 @@ impl Instr {
         }
     }
 
+    /// The register that takes the result of a metamethod.
+    pub fn destination(self) -> Option<Reg> {
+        match self {
+            Instr::GetUpField { dst, .. }
+            | Instr::GetField { dst, .. }
+            | Instr::GetMethod { dst, .. }
+            | Instr::GetIndex { dst, .. }
+            | Instr::GetItem { dst, .. }
+            | Instr::Neg { dst, .. }
+            | Instr::BNot { dst, .. }
+            | Instr::Len { dst, .. }
+            | Instr::Concat { first: dst, .. } => Some(dst),
+            _ => self.binary().map(|(_, dst, _, _)| dst),
+        }
+    }
+
     /// The register whose value this instruction indexes.
     pub fn indexed_register(self) -> Option<Reg> {
         match self {

@@ -37,7 +37,7 @@ pub(super) struct Marker<'vm> {
 }
 
 impl<'vm> Marker<'vm> {
-    pub fn new(vm: &'vm mut Vm, gray: Vec<Value>, is_full: bool) -> Marker<'vm> {
+    pub(super) fn new(vm: &'vm mut Vm, gray: Vec<Value>, is_full: bool) -> Marker<'vm> {
         let shapes_seen = vec![false; if is_full { vm.shapes.id_limit() } else { 0 }];
         Marker {
             vm,
@@ -52,12 +52,12 @@ impl<'vm> Marker<'vm> {
     }
 
     /// The emptied stack, and whether any weak entry was removed.
-    pub fn into_outcome(self) -> (Vec<Value>, bool) {
+    pub(super) fn into_outcome(self) -> (Vec<Value>, bool) {
         (self.gray, self.cleared_entries)
     }
 
     #[inline(always)]
-    pub fn mark(&mut self, value: Value) {
+    pub(super) fn mark(&mut self, value: Value) {
         let Some(header) = value.header() else { return };
         if Heap::mark(header.address(), size_class(value)) {
             if value.tag == Tag::Str {
@@ -68,7 +68,7 @@ impl<'vm> Marker<'vm> {
         }
     }
 
-    pub fn mark_roots(&mut self, compiled_roots: &[Value]) {
+    pub(super) fn mark_roots(&mut self, compiled_roots: &[Value]) {
         self.gray.append(&mut self.vm.heap.recorded.remembered);
         let mut roots = std::mem::take(&mut self.vm.heap.recorded.promoted);
         roots.extend(self.vm.roots(self.is_full || self.vm.gc.collections == 0));
@@ -85,7 +85,7 @@ impl<'vm> Marker<'vm> {
     }
 
     /// Marks all that the marked objects reach.
-    pub fn finish(&mut self) {
+    pub(super) fn finish(&mut self) {
         while let Some(object) = self.gray.pop() {
             if let Some(header) = object.header() {
                 header.set(Header::OLD | Header::SCANNED);
@@ -237,13 +237,13 @@ impl<'vm> Marker<'vm> {
         }
     }
 
-    pub fn clear_weak_values(&mut self) {
+    pub(super) fn clear_weak_values(&mut self) {
         for table in std::mem::take(&mut self.weak_values) {
             self.cleared_entries |= self.vm.clear_values(table, |value| !is_marked(value));
         }
     }
 
-    pub fn clear_weak_keys(&mut self) {
+    pub(super) fn clear_weak_keys(&mut self) {
         let entries = self.weak_keys.iter().filter_map(|table| table.dict()).flat_map(|dict| dict.entries());
         for entry in entries.filter(|entry| !is_marked(entry.key())) {
             entry.kill();

@@ -54,9 +54,9 @@ pub(crate) struct Pacing {
 }
 
 impl Pacing {
-    pub const FIRST_THRESHOLD: usize = MIN_NURSERY;
+    pub(crate) const FIRST_THRESHOLD: usize = MIN_NURSERY;
 
-    pub fn is_stressed(&self) -> bool {
+    pub(crate) fn is_stressed(&self) -> bool {
         self.stress.is_some()
     }
 }

@@ -38,7 +38,7 @@ pub(super) struct LargeSpace {
 }
 
 impl LargeSpace {
-    pub fn allocate(&mut self, size: usize) -> Option<*mut u8> {
+    pub(super) fn allocate(&mut self, size: usize) -> Option<*mut u8> {
         // SAFETY: the layout is not empty.
         let start = unsafe { alloc::alloc(layout(size)?) };
         let index = u32::try_from(self.objects.len()).ok()?;
@@ -51,7 +51,7 @@ impl LargeSpace {
     /// # Safety
     ///
     /// `object` is a live object of this space, and is not used again after a success.
-    pub unsafe fn resize(&mut self, object: *mut u8, size: usize) -> Option<*mut u8> {
+    pub(super) unsafe fn resize(&mut self, object: *mut u8, size: usize) -> Option<*mut u8> {
         let old = prefix(object as usize);
         let Prefix { size: old_size, index, marked } = *old;
         // SAFETY: the allocation starts at the prefix and has this layout.
@@ -77,7 +77,7 @@ impl LargeSpace {
     /// # Safety
     ///
     /// `address` is that of a live object of this space, which is not used again.
-    pub unsafe fn free(&mut self, address: usize) {
+    pub(super) unsafe fn free(&mut self, address: usize) {
         let prefix = prefix(address);
         self.objects[prefix.index as usize] = 0;
         self.bytes -= prefix.size;
@@ -86,7 +86,7 @@ impl LargeSpace {
         unsafe { alloc::dealloc((&raw mut *prefix).cast(), layout) };
     }
 
-    pub fn unmark_all(&mut self) {
+    pub(super) fn unmark_all(&mut self) {
         self.objects
             .iter()
             .filter(|&&address| address != 0)
@@ -94,7 +94,7 @@ impl LargeSpace {
         self.old = 0;
     }
 
-    pub fn release_unmarked(&mut self) {
+    pub(super) fn release_unmarked(&mut self) {
         for index in self.old..self.objects.len() {
             match self.objects[index] {
                 0 => {}

@@ -141,7 +141,7 @@ pub(super) struct SmallSpace {
 }
 
 impl SmallSpace {
-    pub fn new() -> SmallSpace {
+    pub(super) fn new() -> SmallSpace {
         SmallSpace {
             runs: [Run::default(); CLASSES],
             classes: std::array::from_fn(|_| Class::default()),
@@ -151,12 +151,12 @@ impl SmallSpace {
     }
 
     /// The address of the run that cells for `size` bytes come from.
-    pub fn run_address(&mut self, size: usize) -> usize {
+    pub(super) fn run_address(&mut self, size: usize) -> usize {
         &raw mut self.runs[class_of(size)] as usize
     }
 
     #[inline(always)]
-    pub fn bump(&mut self, size: usize) -> Option<*mut u8> {
+    pub(super) fn bump(&mut self, size: usize) -> Option<*mut u8> {
         let run = &mut self.runs[class_of(size)];
         let cell = run.cursor;
         (cell != run.limit).then(|| {
@@ -166,7 +166,7 @@ impl SmallSpace {
     }
 
     /// Starts the next run for `size`, and returns its length in bytes.
-    pub fn refill(&mut self, size: usize) -> usize {
+    pub(super) fn refill(&mut self, size: usize) -> usize {
         let index = class_of(size);
         let used_up = self.runs[index].limit;
         let current = self.classes[index].active.last();
@@ -190,12 +190,12 @@ impl SmallSpace {
     }
 
     /// Bytes of the current runs that have not been handed out.
-    pub fn unused_bytes(&self) -> usize {
+    pub(super) fn unused_bytes(&self) -> usize {
         self.runs.iter().map(|run| run.limit - run.cursor).sum()
     }
 
     /// Forgets all marks, ahead of a full collection.
-    pub fn unmark_all(&mut self) {
+    pub(super) fn unmark_all(&mut self) {
         for Class { available, active, full } in &mut self.classes {
             active.extend(available.drain(..).chain(full.drain(..)).map(|block| (block, 0)));
             for (block, marked_before) in active {
@@ -207,7 +207,7 @@ impl SmallSpace {
     }
 
     /// Overwrites the cells that are about to be freed.
-    pub fn fill_unmarked(&mut self, byte: u8) {
+    pub(super) fn fill_unmarked(&mut self, byte: u8) {
         for &(block, _) in self.classes.iter().flat_map(|class| &class.active) {
             let next = |run: &Run| block.free_run(run.limit - block.start());
             for run in std::iter::successors(block.free_run(FIRST_CELL), next) {
@@ -218,7 +218,7 @@ impl SmallSpace {
     }
 
     /// Frees every unmarked cell, and returns the size of the marked ones.
-    pub fn release_unmarked(&mut self) -> usize {
+    pub(super) fn release_unmarked(&mut self) -> usize {
         self.runs.fill(Run::default());
         for class in &mut self.classes {
             for (block, marked_before) in class.active.drain(..) {

@@ -36,7 +36,7 @@ impl Vm {
 
 /// Appends a number as `tostring` writes it.
 #[inline]
-pub fn write_number(number: Number, text: &mut Vec<u8>) {
+pub(crate) fn write_number(number: Number, text: &mut Vec<u8>) {
     match number {
         Number::Int(int) => number::write_int(int, text),
         Number::Float(float) => number::write_float(float, text),

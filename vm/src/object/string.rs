@@ -128,12 +128,12 @@ pub(crate) struct Interner {
 }
 
 impl Interner {
-    pub fn new(seed: u32) -> Interner {
+    pub(crate) fn new(seed: u32) -> Interner {
         Interner { old: HashTable::new(), young: HashTable::with_capacity(400), seed }
     }
 
     #[inline]
-    pub fn intern(&mut self, heap: &mut Heap, bytes: &[u8]) -> Str {
+    pub(crate) fn intern(&mut self, heap: &mut Heap, bytes: &[u8]) -> Str {
         assert!(bytes.len() <= MAX_SHORT_STRING);
         let hash = hash_bytes(self.seed, bytes);
         let find = |strings: &HashTable<Str>| {
@@ -149,15 +149,15 @@ impl Interner {
     }
 
     /// The string of one byte, which [`Names`](crate::Names) keeps in place of this set.
-    pub fn single_byte(&self, heap: &mut Heap, byte: u8) -> Str {
+    pub(crate) fn single_byte(&self, heap: &mut Heap, byte: u8) -> Str {
         Str::short(heap, &[byte], hash_bytes(self.seed, &[byte]))
     }
 
-    pub fn allocated_bytes(&self) -> usize {
+    pub(crate) fn allocated_bytes(&self) -> usize {
         self.old.allocation_size() + self.young.allocation_size()
     }
 
-    pub fn forget_unmarked(&mut self, full: bool) {
+    pub(crate) fn forget_unmarked(&mut self, full: bool) {
         let is_marked = |string: Str| Heap::is_marked(string.address(), StrObject::BYTES);
         if full {
             self.old.retain(|string| is_marked(*string));

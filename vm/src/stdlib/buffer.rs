@@ -24,13 +24,13 @@ pub(super) struct Buffer {
 impl Buffer {
     /// Takes the VM's spare buffer, so a nested call starts one of its own.
     #[inline]
-    pub fn take(vm: &mut Vm) -> Self {
+    pub(super) fn take(vm: &mut Vm) -> Self {
         vm.scratch.clear();
         Self { bytes: std::mem::take(&mut vm.scratch), reservation: None }
     }
 
     #[inline]
-    pub fn reserve(&mut self, vm: &Vm, additional: usize) -> Result<(), OutOfMemory> {
+    pub(super) fn reserve(&mut self, vm: &Vm, additional: usize) -> Result<(), OutOfMemory> {
         if self.bytes.capacity() - self.bytes.len() >= additional {
             Ok(())
         } else {
@@ -51,13 +51,13 @@ impl Buffer {
     }
 
     #[inline]
-    pub fn add(&mut self, vm: &Vm, bytes: &[u8]) -> Result<(), OutOfMemory> {
+    pub(super) fn add(&mut self, vm: &Vm, bytes: &[u8]) -> Result<(), OutOfMemory> {
         self.reserve(vm, bytes.len())?;
         crate::bytes::append(&mut self.bytes, bytes);
         Ok(())
     }
 
-    pub fn add_number(&mut self, vm: &Vm, number: Number) -> Result<(), OutOfMemory> {
+    pub(super) fn add_number(&mut self, vm: &Vm, number: Number) -> Result<(), OutOfMemory> {
         self.reserve(vm, NUMBER_ROOM)?;
         write_number(number, &mut self.bytes);
         Ok(())
@@ -65,7 +65,7 @@ impl Buffer {
 
     /// Adds a string or a number, and says whether `value` was one.
     #[inline]
-    pub fn add_value(&mut self, vm: &Vm, value: Value) -> Result<bool, OutOfMemory> {
+    pub(super) fn add_value(&mut self, vm: &Vm, value: Value) -> Result<bool, OutOfMemory> {
         match (value.as_str(), value.as_number()) {
             (Some(string), _) => self.add(vm, string.as_bytes())?,
             (_, Some(number)) => self.add_number(vm, number)?,
@@ -75,14 +75,14 @@ impl Buffer {
     }
 
     #[inline]
-    pub fn finish(self, vm: &mut Vm) -> Result<Str, OutOfMemory> {
+    pub(super) fn finish(self, vm: &mut Vm) -> Result<Str, OutOfMemory> {
         let string = vm.new_string(&self.bytes);
         self.give_back(vm);
         string
     }
 
     #[inline]
-    pub fn give_back(self, vm: &mut Vm) {
+    pub(super) fn give_back(self, vm: &mut Vm) {
         if self.bytes.capacity() <= MAX_KEPT {
             vm.scratch = self.bytes;
         }

@@ -44,7 +44,7 @@ pub(crate) struct Lookup {
 }
 
 impl Lookup {
-    pub const EMPTY: Lookup =
+    pub(crate) const EMPTY: Lookup =
         Lookup { shape: ShapeId::NONE, epoch: 0, own: Own::Unknown, fallback: Fallback::Unknown };
 
     #[inline(always)]
@@ -90,16 +90,16 @@ pub(crate) struct Lookups {
 }
 
 impl Lookups {
-    pub fn new() -> Lookups {
+    pub(crate) fn new() -> Lookups {
         Lookups { epoch: 1, entries: vec![(0, Lookup::EMPTY); FIRST_CAPACITY], misses: 0 }
     }
 
-    pub fn expire(&mut self) {
+    pub(crate) fn expire(&mut self) {
         self.epoch = self.epoch.wrapping_add(1);
     }
 
     /// Forgets everything, for shape ids are about to be reused.
-    pub fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.expire();
         self.entries.fill((0, Lookup::EMPTY));
     }

@@ -151,7 +151,7 @@ impl Index<ShapeId> for Shapes {
 }
 
 impl Shapes {
-    pub fn new() -> Shapes {
+    pub(crate) fn new() -> Shapes {
         let mut shapes = Shapes {
             shapes: Vec::new(),
             is_free: Vec::new(),
@@ -170,7 +170,7 @@ impl Shapes {
     }
 
     /// One more than the highest id.
-    pub fn id_limit(&self) -> usize {
+    pub(crate) fn id_limit(&self) -> usize {
         self.shapes.len()
     }
 
@@ -225,7 +225,7 @@ impl Shapes {
 
     /// The shape like `id`, which is neither pinned nor sealed, but for its metatable.
     #[inline]
-    pub fn with_meta(&mut self, id: ShapeId, meta: Meta) -> ShapeId {
+    pub(crate) fn with_meta(&mut self, id: ShapeId, meta: Meta) -> ShapeId {
         match self[id].last_meta {
             _ if self[id].meta == meta => id,
             (last, to) if last == meta && to != ShapeId::NONE => to,
@@ -240,7 +240,7 @@ impl Shapes {
     }
 
     #[inline]
-    pub fn sealed(&mut self, id: ShapeId) -> ShapeId {
+    pub(crate) fn sealed(&mut self, id: ShapeId) -> ShapeId {
         if self[id].sealed == ShapeId::NONE {
             self.get_mut(id).sealed = if self[id].is_sealed() { id } else { self.follow(id, Step::Seal) };
         }
@@ -252,12 +252,12 @@ impl Shapes {
         self.shapes.iter_mut().filter(|shape| shape.meta == old).for_each(|shape| shape.meta = Meta::Opaque);
     }
 
-    pub fn is_live(&self, id: ShapeId) -> bool {
+    pub(crate) fn is_live(&self, id: ShapeId) -> bool {
         !self.is_free[id.0 as usize]
     }
 
     /// Frees the shapes that no table can have again.
-    pub fn free_dead(&mut self, is_live: impl Fn(Value) -> bool) {
+    pub(crate) fn free_dead(&mut self, is_live: impl Fn(Value) -> bool) {
         for (index, (shape, is_free)) in self.shapes.iter_mut().zip(&mut self.is_free).enumerate() {
             shape.last_meta = (Meta::None, ShapeId::NONE);
             if !*is_free && !shape.referents().all(&is_live) {

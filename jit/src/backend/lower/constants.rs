@@ -37,13 +37,13 @@ pub(super) struct Constants {
 }
 
 impl Constants {
-    pub fn new(isa: &dyn TargetIsa) -> Constants {
+    pub(super) fn new(isa: &dyn TargetIsa) -> Constants {
         let reach = if isa.triple().architecture == Architecture::X86_64 { 1 << 30 } else { 255 };
         Constants { kept: Vec::new(), reach }
     }
 
     /// Nothing is kept across a call, which would save it to the stack.
-    pub fn forget(&mut self) {
+    pub(super) fn forget(&mut self) {
         self.kept.clear();
     }
 }

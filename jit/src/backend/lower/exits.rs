@@ -57,7 +57,7 @@ pub(super) struct Exits {
 }
 
 impl Exits {
-    pub fn new() -> Exits {
+    pub(super) fn new() -> Exits {
         let root = Prefix { parent: ROOT, value: HEADER, words: 0, exits: u32::MAX, block: None };
         Exits { pending: Vec::new(), trie: vec![root], children: HashMap::new(), unwritten: Vec::new() }
     }

@@ -52,7 +52,7 @@ pub(super) struct Values {
 }
 
 impl Values {
-    pub fn new(graph: &Graph, cfg: &Cfg) -> Values {
+    pub(super) fn new(graph: &Graph, cfg: &Cfg) -> Values {
         let has_call =
             |&block: &BlockId| cfg.controls(block).iter().any(|&node| heat::is_hot_site(graph, cfg, node));
         Values {
@@ -68,17 +68,17 @@ impl Values {
         }
     }
 
-    pub fn start_epoch(&mut self) {
+    pub(super) fn start_epoch(&mut self) {
         self.epochs += 1;
         self.point.epoch = self.epochs;
     }
 
-    pub fn set_entry(&mut self, id: LoopId, jump: Inst) {
+    pub(super) fn set_entry(&mut self, id: LoopId, jump: Inst) {
         self.entries[id.index()] = Some(jump);
     }
 
     /// The value as it was first computed, unless it is made at its uses.
-    pub fn original(&self, node: NodeId) -> Option<Value> {
+    pub(super) fn original(&self, node: NodeId) -> Option<Value> {
         self.copies[node].original
     }
 }
