@@ -10,7 +10,7 @@ macro_rules! reasons {
 
         impl Reason {
             /// Whether the compiler guessed wrong, so that compiling again may help.
-            pub fn is_mistake(self) -> bool {
+            pub(crate) fn is_mistake(self) -> bool {
                 match self { $(Reason::$reason => $is_mistake,)* }
             }
         }

@@ -74,7 +74,7 @@ impl Vm {
 
     /// Raises `message`, after the position of the function at `level` of the stack.
     #[cold]
-    pub fn error_at(&mut self, level: usize, message: impl AsRef<[u8]>) -> Throw {
+    pub(crate) fn error_at(&mut self, level: usize, message: impl AsRef<[u8]>) -> Throw {
         let position = self.position_prefix(level);
         self.join_strings(&[&position, message.as_ref()])
             .map_or(Throw::OutOfMemory, |message| self.throw(message))

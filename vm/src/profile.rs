@@ -49,7 +49,7 @@ impl Feedback {
     }
 
     #[inline(always)]
-    pub fn see(&self, tag: Tag) {
+    pub(crate) fn see(&self, tag: Tag) {
         self.seen.set(self.seen.get().with(tag));
     }
 

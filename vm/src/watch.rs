@@ -66,7 +66,7 @@ impl Stability {
 
     /// A mutable variable is never watched, so writing it needs no check.
     #[inline(always)]
-    pub fn is_mutable(self) -> bool {
+    pub(crate) fn is_mutable(self) -> bool {
         self == Stability::MUTABLE
     }
 

@@ -32,7 +32,7 @@ pub struct Probability(u16);
 
 impl Probability {
     const SCALE: u16 = 10_000;
-    pub const EVEN: Self = Self(Self::SCALE / 2);
+    pub(crate) const EVEN: Self = Self(Self::SCALE / 2);
 
     /// Clamps `p` so that neither arm is impossible.
     pub fn new(p: f64) -> Self {

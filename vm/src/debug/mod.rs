@@ -121,17 +121,17 @@ impl Vm {
     }
 
     /// The call at `level` of a coroutine's stack, where 0 is the newest.
-    pub fn activation(&mut self, thread: Thread, level: usize) -> Option<Activation> {
+    pub(crate) fn activation(&mut self, thread: Thread, level: usize) -> Option<Activation> {
         self.activations(thread, level.saturating_add(1), true).get(level).copied()
     }
 
     /// The instruction that is running, unless a host function is.
-    pub fn running_instruction(&mut self) -> Option<(Proto, usize)> {
+    pub(crate) fn running_instruction(&mut self) -> Option<(Proto, usize)> {
         self.activations(self.thread, 1, false).first()?.position
     }
 
     /// "file:line: " for the call at `level`, or nothing if it has no line.
-    pub fn position_prefix(&mut self, level: usize) -> Vec<u8> {
+    pub(crate) fn position_prefix(&mut self, level: usize) -> Vec<u8> {
         let activation = self.activations(self.thread, level.saturating_add(1), false).get(level).copied();
         match activation.and_then(|activation| activation.position.zip(activation.line())) {
             Some(((proto, _), line)) => {
@@ -153,7 +153,7 @@ impl Vm {
     }
 
     /// The first value that a hook reports for this call, numbered like a local, and how many there are.
-    pub fn transferred(&self, activation: &Activation) -> (usize, usize) {
+    pub(crate) fn transferred(&self, activation: &Activation) -> (usize, usize) {
         if activation.is_hooked { self.hooks.transfer } else { (0, 0) }
     }
 
@@ -198,7 +198,7 @@ impl Vm {
 
     /// Changes a call's local `n`, and returns its name. A host function's slots are refused, for
     /// they keep alive what its Rust code is using.
-    pub fn set_local(&mut self, activation: &Activation, n: i64, value: Value) -> Option<Vec<u8>> {
+    pub(crate) fn set_local(&mut self, activation: &Activation, n: i64, value: Value) -> Option<Vec<u8>> {
         let (name, slot) = self.find_local(activation, n).filter(|_| activation.position.is_some())?;
         let register = &mut self.stack_at(activation.location).values[slot];
         match register.as_cell() {

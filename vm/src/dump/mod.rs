@@ -43,7 +43,7 @@ mod kind {
 type Loaded<T> = Result<T, &'static str>;
 
 /// Whether `load` should treat these bytes as a binary chunk.
-pub fn is_dump(bytes: &[u8]) -> bool {
+pub(crate) fn is_dump(bytes: &[u8]) -> bool {
     bytes.first() == HEADER[0].0.first()
 }
 

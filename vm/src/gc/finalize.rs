@@ -38,7 +38,7 @@ impl Vm {
     }
 
     /// Whether a finalizer is running, during which scripts may not control the collector.
-    pub fn is_finalizing(&self) -> bool {
+    pub(crate) fn is_finalizing(&self) -> bool {
         self.gc.is_finalizing
     }
 

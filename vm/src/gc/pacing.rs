@@ -78,11 +78,11 @@ impl Default for Pacing {
 }
 
 impl Vm {
-    pub fn gc_parameters(&self) -> GcParameters {
+    pub(crate) fn gc_parameters(&self) -> GcParameters {
         self.gc.pacing.parameters
     }
 
-    pub fn set_gc_parameters(&mut self, parameters: GcParameters) {
+    pub(crate) fn set_gc_parameters(&mut self, parameters: GcParameters) {
         self.gc.pacing.parameters = parameters;
         self.set_threshold();
     }

@@ -105,7 +105,7 @@ impl Heap {
     }
 
     /// [`Heap::check_room`] for memory that stays in use while more is allocated.
-    pub fn reserve(&self, bytes: usize) -> Result<Reservation, OutOfMemory> {
+    pub(crate) fn reserve(&self, bytes: usize) -> Result<Reservation, OutOfMemory> {
         self.check_room(bytes)?;
         let total = Rc::clone(&self.budget.working_bytes);
         total.set(total.get() + bytes);
@@ -113,7 +113,7 @@ impl Heap {
     }
 
     /// Counts memory that an object holds outside the heap, when it changes from `old` to `new` bytes.
-    pub fn account(&mut self, old: usize, new: usize) {
+    pub(crate) fn account(&mut self, old: usize, new: usize) {
         self.budget.external_bytes = self.budget.external_bytes + new - old;
         self.check_budget();
     }

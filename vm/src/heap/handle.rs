@@ -61,7 +61,7 @@ impl<T> Gc<T> {
     ///
     /// `address` is that of a live `T` in the heap.
     #[inline(always)]
-    pub unsafe fn from_address(address: usize) -> Gc<T> {
+    pub(crate) unsafe fn from_address(address: usize) -> Gc<T> {
         // SAFETY: objects are not at address zero. Saying so spares each `Option<Gc>` a second test.
         unsafe {
             std::hint::assert_unchecked(address != 0);

@@ -61,7 +61,7 @@ impl<'vm> Call<'vm> {
     }
 
     #[inline(always)]
-    pub fn arg_count(&self) -> usize {
+    pub(crate) fn arg_count(&self) -> usize {
         self.count
     }
 
@@ -174,7 +174,7 @@ impl<'vm> Call<'vm> {
     }
 
     #[inline]
-    pub fn set_upvalue(&mut self, index: usize, value: impl Into<Value>) {
+    pub(crate) fn set_upvalue(&mut self, index: usize, value: impl Into<Value>) {
         if let Some(host) = self.vm.stack.values[self.base - 1].as_host() {
             let value = value.into();
             host.upvalues()[index].set(value);
@@ -200,7 +200,7 @@ impl<'vm> Call<'vm> {
 
     /// Raises the error for argument `n` not being an `expected`.
     #[cold]
-    pub fn bad_type(&mut self, n: usize, expected: &str) -> Throw {
+    pub(crate) fn bad_type(&mut self, n: usize, expected: &str) -> Throw {
         let found = match self.arg(n) {
             _ if n > self.count => "no value".to_owned(),
             value if value.tag == Tag::LightUserdata => "light userdata".to_owned(),
@@ -218,7 +218,7 @@ impl<'vm> Call<'vm> {
 
     /// Returns these values.
     #[inline(always)]
-    pub fn ret_all(&mut self, values: &[Value]) -> Result<Return> {
+    pub(crate) fn ret_all(&mut self, values: &[Value]) -> Result<Return> {
         let first = self.vm.push_all(values);
         self.ret_from(first)
     }
@@ -232,7 +232,7 @@ impl<'vm> Call<'vm> {
 
     /// Returns no value.
     #[inline(always)]
-    pub fn ret_none(&mut self) -> Result<Return> {
+    pub(crate) fn ret_none(&mut self) -> Result<Return> {
         self.ret_all(&[])
     }
 
@@ -245,7 +245,7 @@ impl<'vm> Call<'vm> {
 
     /// Returns what the function at `slot` does for the arguments above it. That call may yield.
     #[inline]
-    pub fn ret_call(&mut self, slot: usize) -> Result<Return> {
+    pub(crate) fn ret_call(&mut self, slot: usize) -> Result<Return> {
         self.continue_after(slot, Continuation::Results)
     }
 

@@ -55,13 +55,13 @@ impl Vm {
     }
 
     #[inline(always)]
-    pub fn set_slot(&mut self, slot: usize, value: impl Into<Value>) {
+    pub(crate) fn set_slot(&mut self, slot: usize, value: impl Into<Value>) {
         self.stack.values[slot] = value.into();
     }
 
     /// Calls `function` and gives its first result.
     #[inline]
-    pub fn call_one(&mut self, function: Value, args: &[Value]) -> Result<Value> {
+    pub(crate) fn call_one(&mut self, function: Value, args: &[Value]) -> Result<Value> {
         let slot = self.push(function);
         self.push_all(args);
         self.call(slot)?;

@@ -24,16 +24,16 @@ pub(crate) struct Resumer {
 }
 
 impl Vm {
-    pub fn running_thread(&self) -> Thread {
+    pub(crate) fn running_thread(&self) -> Thread {
         self.thread
     }
 
-    pub fn main_thread(&self) -> Thread {
+    pub(crate) fn main_thread(&self) -> Thread {
         self.main_thread
     }
 
     /// Whether `thread` could yield now.
-    pub fn is_yieldable(&self, thread: Thread) -> bool {
+    pub(crate) fn is_yieldable(&self, thread: Thread) -> bool {
         thread != self.main_thread && (thread != self.thread || self.limits.unyieldable == 0)
     }
 
@@ -235,7 +235,7 @@ impl Vm {
     /// Suspends the running coroutine. The running host function's arguments go to the resumer,
     /// and that function returns what the coroutine is next resumed with.
     #[inline]
-    pub fn yield_arguments(&mut self) -> Throw {
+    pub(crate) fn yield_arguments(&mut self) -> Throw {
         match self.limits.unyieldable {
             0 => Throw::Yield,
             _ if self.thread == self.main_thread => {

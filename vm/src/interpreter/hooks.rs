@@ -51,11 +51,11 @@ impl Vm {
         self.hooks.is_live
     }
 
-    pub fn hook(&self, thread: Thread) -> Option<Hook> {
+    pub(crate) fn hook(&self, thread: Thread) -> Option<Hook> {
         thread.hook.get()
     }
 
-    pub fn set_hook(&mut self, thread: Thread, hook: Option<Hook>) {
+    pub(crate) fn set_hook(&mut self, thread: Thread, hook: Option<Hook>) {
         thread.hook.set(hook);
         self.heap.remember(thread.into());
         self.hooks.instructions = 0;

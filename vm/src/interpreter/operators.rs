@@ -132,14 +132,14 @@ impl Vm {
     }
 
     /// `lhs == rhs`. It may call a metamethod.
-    pub fn equals(&mut self, lhs: Value, rhs: Value) -> Result<bool> {
+    pub(crate) fn equals(&mut self, lhs: Value, rhs: Value) -> Result<bool> {
         let outcome = self.try_equals(lhs, rhs);
         Ok(self.complete(outcome)?.is_truthy())
     }
 
     /// `lhs < rhs`. It may call a metamethod.
     #[inline]
-    pub fn less_than(&mut self, lhs: Value, rhs: Value) -> Result<bool> {
+    pub(crate) fn less_than(&mut self, lhs: Value, rhs: Value) -> Result<bool> {
         let outcome = self.try_less(lhs, rhs, false)?;
         Ok(self.complete(outcome)?.is_truthy())
     }

@@ -15,7 +15,7 @@ impl Vm {
 
     /// Whether [`Vm::check_interrupt`] would raise an error.
     #[inline]
-    pub fn should_stop(&self) -> bool {
+    pub(crate) fn should_stop(&self) -> bool {
         self.signals.any() && (self.is_interrupted() || self.signals.is_raised(Signal::Break))
     }
 

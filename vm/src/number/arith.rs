@@ -122,7 +122,7 @@ pub fn float_pow(a: f64, b: f64) -> f64 {
 
 /// `value << count`: logical, and to the right for a negative count.
 #[inline]
-pub fn shift_left(value: i64, count: i64) -> i64 {
+fn shift_left(value: i64, count: i64) -> i64 {
     match count {
         0..64 => value << count,
         -63..0 => (value as u64 >> -count) as i64,
@@ -132,7 +132,7 @@ pub fn shift_left(value: i64, count: i64) -> i64 {
 
 /// `value >> count`: logical, and to the left for a negative count.
 #[inline]
-pub fn shift_right(value: i64, count: i64) -> i64 {
+fn shift_right(value: i64, count: i64) -> i64 {
     shift_left(value, count.wrapping_neg())
 }
 

@@ -6,12 +6,12 @@ const DIGITS_END: u64 = 10u64.pow(PRECISION as u32);
 
 /// Appends `int` in decimal.
 #[inline]
-pub fn write_int(int: i64, out: &mut Vec<u8>) {
+pub(crate) fn write_int(int: i64, out: &mut Vec<u8>) {
     crate::bytes::append(out, itoa::Buffer::new().format(int).as_bytes());
 }
 
 /// Appends `float` as `%.14g`, with `.0` added to what would look like an integer.
-pub fn write_float(float: f64, out: &mut Vec<u8>) {
+pub(crate) fn write_float(float: f64, out: &mut Vec<u8>) {
     if float.is_sign_negative() {
         out.push(b'-');
     }

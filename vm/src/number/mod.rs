@@ -6,11 +6,8 @@ mod arith;
 mod format;
 mod parse;
 
-pub use arith::{
-    ArithError, ArithOp, arith, float_mod, float_pow, floor_div, floor_mod, shift_left, shift_right,
-};
-pub(crate) use format::{leading_digits, scaled, write_exponent};
-pub use format::{write_float, write_int};
+pub use arith::{ArithError, ArithOp, arith, float_mod, float_pow, floor_div, floor_mod};
+pub(crate) use format::{leading_digits, scaled, write_exponent, write_float, write_int};
 pub use parse::parse;
 pub(crate) use parse::{is_space, parse_in_base};
 
@@ -56,27 +53,27 @@ pub fn float_to_int(float: f64) -> Option<i64> {
 
 /// `int < float`, exactly.
 #[inline]
-pub fn int_lt_float(int: i64, float: f64) -> bool {
+pub(crate) fn int_lt_float(int: i64, float: f64) -> bool {
     let rounded = int as f64;
     if rounded == float { float == TWO_POW_63 || int < float as i64 } else { rounded < float }
 }
 
 /// `int <= float`, exactly.
 #[inline]
-pub fn int_le_float(int: i64, float: f64) -> bool {
+pub(crate) fn int_le_float(int: i64, float: f64) -> bool {
     let rounded = int as f64;
     if rounded == float { int <= float as i64 } else { rounded < float }
 }
 
 /// `float < int`, exactly.
 #[inline]
-pub fn float_lt_int(float: f64, int: i64) -> bool {
+pub(crate) fn float_lt_int(float: f64, int: i64) -> bool {
     !float.is_nan() && !int_le_float(int, float)
 }
 
 /// `float <= int`, exactly.
 #[inline]
-pub fn float_le_int(float: f64, int: i64) -> bool {
+pub(crate) fn float_le_int(float: f64, int: i64) -> bool {
     !float.is_nan() && !int_lt_float(int, float)
 }
 

@@ -51,7 +51,7 @@ pub enum Intrinsic {
 
 impl Intrinsic {
     #[inline(always)]
-    pub fn switches_coroutines(self) -> bool {
+    pub(crate) fn switches_coroutines(self) -> bool {
         matches!(self, Intrinsic::Resume | Intrinsic::ResumeWrapped | Intrinsic::Yield)
     }
 }
@@ -126,7 +126,7 @@ impl Vm {
     }
 
     /// A host function with up to 255 values that it can reach through [`Call::upvalue`].
-    pub fn new_function_with(&mut self, function: HostFn, upvalues: &[Value]) -> HostFunction {
+    pub(crate) fn new_function_with(&mut self, function: HostFn, upvalues: &[Value]) -> HostFunction {
         assert!(upvalues.len() <= 255);
         let host = self
             .heap

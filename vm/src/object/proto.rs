@@ -168,7 +168,7 @@ impl FieldKeys {
 
 impl Vm {
     /// Makes a closure of the chunk's entry function, with `env` as its first upvalue.
-    pub fn instantiate(&mut self, chunk: Chunk, env: Value) -> Result<Closure, OutOfMemory> {
+    pub(crate) fn instantiate(&mut self, chunk: Chunk, env: Value) -> Result<Closure, OutOfMemory> {
         let chunk_bytes = chunk.memory();
         self.heap.check_room(chunk_bytes)?;
         let (chunk, charge) = (Rc::new(chunk), self.heap.place_owner(Header::default(), chunk_bytes));

@@ -200,7 +200,7 @@ impl Vm {
 
     /// The concatenation of `parts`, copied once.
     #[inline]
-    pub fn join_strings(&mut self, parts: &[&[u8]]) -> Result<Str, OutOfMemory> {
+    pub(crate) fn join_strings(&mut self, parts: &[&[u8]]) -> Result<Str, OutOfMemory> {
         let len: usize = parts.iter().map(|part| part.len()).sum();
         if len <= MAX_SHORT_STRING {
             let (mut joined, mut end) = ([0; MAX_SHORT_STRING], 0);

@@ -141,7 +141,7 @@ pub struct Permissions {
 }
 
 /// The registry's table under `name`, made on first use.
-pub fn registry_table(vm: &mut Vm, name: &str) -> Result<Table> {
+pub(crate) fn registry_table(vm: &mut Vm, name: &str) -> Result<Table> {
     if let Some(table) = vm.get_named(vm.registry(), name).as_table() {
         return Ok(table);
     }

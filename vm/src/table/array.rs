@@ -38,7 +38,7 @@ impl Table {
 
     /// One more than the highest key that the array may have a value for.
     #[inline(always)]
-    pub fn array_end(self) -> usize {
+    pub(crate) fn array_end(self) -> usize {
         self.end.get() as usize
     }
 
@@ -110,7 +110,7 @@ impl Table {
 
     /// Copies the elements at `source` to start at `destination`, if both are within the array's
     /// end and neither includes key zero. Returns whether it did.
-    pub fn copy_elements_within(self, source: Range<usize>, destination: usize) -> bool {
+    pub(crate) fn copy_elements_within(self, source: Range<usize>, destination: usize) -> bool {
         let fits = source.start.min(destination) >= 1
             && source.start <= source.end
             && source.end.max(destination.saturating_add(source.len())) <= self.array_end();
@@ -190,7 +190,7 @@ impl Table {
 impl Vm {
     /// `table[key] = value`, without metamethods.
     #[inline(always)]
-    pub fn set_int(&mut self, table: Table, key: i64, value: Value) -> Result<(), OutOfMemory> {
+    pub(crate) fn set_int(&mut self, table: Table, key: i64, value: Value) -> Result<(), OutOfMemory> {
         if table.try_set_element(key, value) {
             self.heap.barrier(table, value);
             return Ok(());
@@ -240,7 +240,7 @@ impl Vm {
 
     /// Makes room in the array for the keys below `capacity`.
     #[inline(always)]
-    pub fn reserve_array(&mut self, table: Table, capacity: usize) -> Result<(), OutOfMemory> {
+    pub(crate) fn reserve_array(&mut self, table: Table, capacity: usize) -> Result<(), OutOfMemory> {
         if capacity > table.capacity.get() as usize { self.grow_array(table, capacity) } else { Ok(()) }
     }
 

@@ -188,7 +188,7 @@ impl Dict {
     }
 
     #[inline(always)]
-    pub fn find_short<'a>(self, key: Str) -> Option<&'a Entry> {
+    pub(crate) fn find_short<'a>(self, key: Str) -> Option<&'a Entry> {
         self.search(key.short_hash(), |entry| {
             entry.key_bits == key.address() as u64 && entry.key_tag.get() == Tag::Str
         })

@@ -97,7 +97,7 @@ impl Vm {
 
     /// A field of the value's metatable, or nil.
     #[inline]
-    pub fn metafield(&self, value: Value, name: Str) -> Value {
+    pub(crate) fn metafield(&self, value: Value, name: Str) -> Value {
         let metatable = match value.unpack() {
             Unpacked::Table(table) => match table.metatable_link() {
                 Some((index, true)) => return (name == self.names[Event::Index]).then_some(index).into(),

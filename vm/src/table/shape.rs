@@ -52,7 +52,7 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub const fn size_for(count: usize) -> usize {
+    pub(crate) const fn size_for(count: usize) -> usize {
         count.next_multiple_of(Slot::GROUP) + count * 8
     }
 }
@@ -89,13 +89,13 @@ impl Shape {
     }
 
     #[inline(always)]
-    pub fn inline_count(&self) -> usize {
+    pub(crate) fn inline_count(&self) -> usize {
         if let Fields::Slots { inline, .. } = self.fields { inline.into() } else { 0 }
     }
 
     /// How many keys are inline, and how many in the overflow buffer.
     #[inline(always)]
-    pub fn slot_counts(&self) -> (usize, usize) {
+    pub(crate) fn slot_counts(&self) -> (usize, usize) {
         (self.inline_count(), self.keys().len() - self.inline_count())
     }
 
