@@ -61,7 +61,7 @@ function cases.compiled_code(kept)
   end
 end
 
-for name, case in pairs(... and {[...] = cases[...]} or cases) do
+for name, case in pairs(... and {[...] = assert(cases[...], "no such case")} or cases) do
   local ok, message = pcall(case, {})
   -- This comes first: the memory must be there at once, not only after the next collection.
   assert(#string.rep("x", 1 << 20) == 1 << 20, name)
