@@ -17,6 +17,10 @@ pub(crate) fn run(program: &str) -> Option<String> {
         lua_pushlightuserdata(state, (&raw mut transcript).cast());
         lua_pushcclosure(state, print, 1);
         lua_setglobal(state, c"print".as_ptr());
+        lua_getglobal(state, c"math".as_ptr());
+        lua_getfield(state, -1, c"fmod".as_ptr());
+        lua_pushcclosure(state, fmod_from_the_left, 1);
+        lua_setfield(state, -2, c"fmod".as_ptr());
         let is_valid =
             luaL_loadbuffer(state, program.as_ptr().cast(), program.len(), c"=case".as_ptr()) == LUA_OK;
         if is_valid && lua_pcall(state, 0, 0, 0) != LUA_OK {
@@ -36,6 +40,15 @@ unsafe fn bytes_at<'a>(state: *mut lua_State, index: c_int) -> &'a [u8] {
     unsafe {
         let start = lua_tolstring(state, index, &mut length);
         if start.is_null() { &[] } else { std::slice::from_raw_parts(start.cast(), length) }
+    }
+}
+
+/// PUC Lua leaves it to the C compiler which of two bad arguments `math.fmod` blames.
+unsafe extern "C-unwind" fn fmod_from_the_left(state: *mut lua_State) -> c_int {
+    // SAFETY: `run` made the upvalue, and an error jumps over nothing that needs dropping.
+    unsafe {
+        luaL_checknumber(state, 1);
+        lua_tocfunction(state, lua_upvalueindex(1)).expect("the upvalue is the library's function")(state)
     }
 }
 

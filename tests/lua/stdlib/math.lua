@@ -10,6 +10,7 @@ assert(math.floor(max) == max and math.type(math.floor(2 ^ 63)) == "float" and m
 gives("3|0.0|" .. min, math.abs(-3), math.abs(-0.0), math.abs(min))
 gives("-1|1|0|-1.5|1.0", math.fmod(-7, 3), math.fmod(7, -3), math.fmod(min, -1), math.fmod(-5.5, 2), math.fmod("7", 2))
 fails("bad argument #2 to 'math.fmod' (zero)", math.fmod, 1, 0)
+fails("bad argument #1 to 'math.fmod' (number expected, got nil)", math.fmod, nil, {})
 gives("-3|-0.25", math.modf(-3.25))
 gives("inf|0.0", math.modf(math.huge))
 gives("5|0.0", math.modf(5))
