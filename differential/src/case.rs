@@ -9,9 +9,12 @@ use crate::shrink::shrink;
 use crate::transcript::difference;
 use crate::variant::Variant;
 
-/// Limits on processor time, in seconds. A run takes milliseconds, but far more in an emulator.
-const REFERENCE_LIMIT: u32 = 1;
-const LIMIT: u32 = 4;
+/// Seconds of processor time for each variant. Most programs take milliseconds, but about one in
+/// ten thousand takes seconds even in PUC Lua, and far more in an emulator.
+const LIMIT: u32 = 60;
+/// Shrinking makes many programs that never end, so it waits less for the reference and the variant.
+const SHRINK_REFERENCE_LIMIT: u32 = 1;
+const SHRINK_LIMIT: u32 = 4;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Case<'a> {
@@ -38,20 +41,20 @@ impl fmt::Display for Failure {
 impl Case<'_> {
     /// On success, the names of what happened in the plain modes.
     pub(crate) fn check(self, variants: &[Variant]) -> Result<Vec<String>, Failure> {
-        match self.compare(variants) {
+        match self.compare(variants, LIMIT) {
             Ok(events) => Ok(events.lines().map(String::from).collect()),
             Err(symptom) => Err(variants
                 .iter()
                 .find_map(|&variant| {
-                    Some(Failure { variant: Some(variant), symptom: self.compare(&[variant]).err()? })
+                    Some(Failure { variant: Some(variant), symptom: self.compare(&[variant], LIMIT).err()? })
                 })
                 .unwrap_or(Failure { variant: None, symptom })),
         }
     }
 
-    fn compare(self, variants: &[Variant]) -> Result<String, String> {
+    fn compare(self, variants: &[Variant], seconds_each: u32) -> Result<String, String> {
         const FAILED: &str = "failed: ";
-        let report = isolated(LIMIT * variants.len() as u32, || {
+        let report = isolated(seconds_each * variants.len() as u32, || {
             self.compare_here(variants).unwrap_or_else(|symptom| format!("{FAILED}{symptom}"))
         })?;
         report.strip_prefix(FAILED).map_or(Ok(report.clone()), |symptom| Err(symptom.into()))
@@ -85,10 +88,10 @@ impl Case<'_> {
         // The start of a symptom tells a wrong result from a crash, and one panic from another.
         let kind = |symptom: &str| symptom.lines().next().unwrap_or_default().replace(char::is_numeric, "");
         shrink(self.program, |program| {
-            isolated(REFERENCE_LIMIT, || puc::run(program).is_some().to_string())
+            isolated(SHRINK_REFERENCE_LIMIT, || puc::run(program).is_some().to_string())
                 .is_ok_and(|valid| valid == "true")
                 && Case { program, ..self }
-                    .compare(&[variant])
+                    .compare(&[variant], SHRINK_LIMIT)
                     .is_err_and(|other| kind(&other) == kind(symptom))
         })
     }
