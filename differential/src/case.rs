@@ -53,11 +53,7 @@ impl Case<'_> {
     }
 
     fn compare(self, variants: &[Variant], seconds_each: u32) -> Result<String, String> {
-        const FAILED: &str = "failed: ";
-        let report = isolated(seconds_each * variants.len() as u32, || {
-            self.compare_here(variants).unwrap_or_else(|symptom| format!("{FAILED}{symptom}"))
-        })?;
-        report.strip_prefix(FAILED).map_or(Ok(report.clone()), |symptom| Err(symptom.into()))
+        isolated(seconds_each * variants.len() as u32, || self.compare_here(variants))
     }
 
     fn compare_here(self, variants: &[Variant]) -> Result<String, String> {
@@ -88,8 +84,7 @@ impl Case<'_> {
         // The start of a symptom tells a wrong result from a crash, and one panic from another.
         let kind = |symptom: &str| symptom.lines().next().unwrap_or_default().replace(char::is_numeric, "");
         shrink(self.program, |program| {
-            isolated(SHRINK_REFERENCE_LIMIT, || puc::run(program).is_some().to_string())
-                .is_ok_and(|valid| valid == "true")
+            isolated(SHRINK_REFERENCE_LIMIT, || puc::run(program).ok_or_else(String::new)).is_ok()
                 && Case { program, ..self }
                     .compare(&[variant], SHRINK_LIMIT)
                     .is_err_and(|other| kind(&other) == kind(symptom))

@@ -10,8 +10,16 @@ use std::process::ExitStatus;
 /// is stopped after this many times as long.
 const PATIENCE_WITH_SLEEP: u32 = 200;
 
+/// The child's exit codes. They carry the verdict, because its text is mixed with whatever it wrote to standard error.
+const PASSED: i32 = 0;
+const DIED: i32 = 1;
+const FAILED: i32 = 2;
+
 /// What `work` returned, or how it died, with what it wrote to standard error. The process must have one thread.
-pub(crate) fn isolated(seconds: u32, work: impl FnOnce() -> String) -> Result<String, String> {
+pub(crate) fn isolated(
+    seconds: u32,
+    work: impl FnOnce() -> Result<String, String>,
+) -> Result<String, String> {
     let (mut reader, mut writer) = pipe().expect("the system gives a pipe");
     // SAFETY: with no other threads, the child finds no lock held.
     let child = unsafe { libc::fork() };
@@ -25,10 +33,14 @@ pub(crate) fn isolated(seconds: u32, work: impl FnOnce() -> String) -> Result<St
             libc::alarm(seconds * PATIENCE_WITH_SLEEP);
             libc::dup2(writer.as_raw_fd(), libc::STDERR_FILENO);
         }
-        let is_done =
-            catch_unwind(AssertUnwindSafe(work)).is_ok_and(|text| writer.write_all(text.as_bytes()).is_ok());
+        let (code, text) = match catch_unwind(AssertUnwindSafe(work)) {
+            Ok(Ok(text)) => (PASSED, text),
+            Ok(Err(text)) => (FAILED, text),
+            Err(_) => (DIED, String::new()),
+        };
+        let code = writer.write_all(text.as_bytes()).map_or(DIED, |()| code);
         // SAFETY: the child must not return into the parent's work, nor flush its buffers.
-        unsafe { libc::_exit((!is_done).into()) }
+        unsafe { libc::_exit(code) }
     }
     drop(writer);
     let (mut bytes, mut status) = (Vec::new(), 0);
@@ -36,9 +48,10 @@ pub(crate) fn isolated(seconds: u32, work: impl FnOnce() -> String) -> Result<St
     // SAFETY: `status` is valid for writing.
     unsafe { libc::waitpid(child, &mut status, 0) };
     let (status, text) = (ExitStatus::from_raw(status), String::from_utf8_lossy(&bytes).into_owned());
-    match status.signal() {
-        _ if status.success() => Ok(text),
-        Some(libc::SIGXCPU | libc::SIGALRM) => Err("does not end".into()),
+    match (status.code(), status.signal()) {
+        (Some(PASSED), _) => Ok(text),
+        (Some(FAILED), _) => Err(text.trim_start().into()),
+        (_, Some(libc::SIGXCPU | libc::SIGALRM)) => Err("does not end".into()),
         _ => Err(text.trim().lines().take(2).chain([&*status.to_string()]).collect::<Vec<_>>().join("\n  ")),
     }
 }
