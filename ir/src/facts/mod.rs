@@ -38,7 +38,7 @@ pub(crate) struct Facts<'a> {
     scopes: Vec<(BlockId, usize, usize)>,
     loop_phis: foldhash::HashMap<NodeId, Range>,
     steps: u32,
-    /// The guards, arms and joins that the last answer rests on.
+    /// The guards, arms and joins that the last answer rests on. All of them dominate the current point.
     pub provers: Nodes,
 }
 
@@ -252,7 +252,10 @@ impl<'a> Facts<'a> {
                     Op::Merge => any_of(values),
                     _ => self.loop_phis.get(&node).copied().unwrap_or(Range::FULL),
                 };
-                self.provers.push(*join);
+                // A join on just one of the paths to this one is no place to wait for. This one stands for it.
+                let mut inner: Nodes = self.provers.drain(logged..).collect();
+                inner.retain(|&mut prover| !graph.op(prover).is_join() || self.cfg.dominates(prover, *join));
+                self.provers.extend(inner.into_iter().chain([*join]));
                 range
             }
             (op, &[a, b, ..]) if op.signature().is_some() => {

@@ -196,3 +196,58 @@ fn a_counter_that_cannot_wrap_stays_above_its_start() {
     check_unchanged(CONDITIONS, &counter_from_one("le i, p1", body));
     check_unchanged(CONDITIONS, &counter_from_one("le next, p1", body));
 }
+
+#[test]
+fn a_range_that_comes_through_two_merges_rests_on_the_later_one() {
+    check(
+        CONDITIONS,
+        "graph
+         b0:
+           s = state
+           outer = lt p1, 0
+           branch outer, b1, b5
+         b1:
+           inner = lt p2, 0
+           branch inner, b2, b3
+         b2:
+           jump b4
+         b3:
+           jump b4
+         b4: merge b2, b3
+           i = phi.i64 1, 2
+           store.i64 2:0[p4 + 0], i
+           jump b6
+         b5:
+           jump b6
+         b6: merge b4, b5
+           j = phi.i64 i, 3
+           inside = lt_u j, 4
+           g = guard inside, s
+           x = load.i64 1:0[p3 + j*8 + 0], g
+           return x, 0",
+        expect![[r#"
+            graph
+            b0:
+              v1 = lt p1, 0
+              branch v1, b1, b5
+            b1:
+              v2 = lt p2, 0
+              branch v2, b2, b3
+            b2:
+              jump b4
+            b3:
+              jump b4
+            b4: merge b2, b3
+              v3 = phi.i64 1, 2
+              m4 = store.i64 m0, 2:0[p4 + 0], v3
+              jump b6
+            b5:
+              jump b6
+            b6: merge b4, b5
+              v5 = phi.i64 v3, 3
+              m6 = phi.mem m4, m0
+              v7 = load.i64 m6, 1:0[p3 + v5*8 + 0], b6
+              return v7, 0
+        "#]],
+    );
+}
