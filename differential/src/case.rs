@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::isolate::isolated;
+use crate::isolate::{ENDLESS, isolated};
 use crate::puc;
 use crate::shrink::shrink;
 use crate::transcript::difference;
@@ -50,6 +50,11 @@ impl Case<'_> {
                 })
                 .unwrap_or(Failure { variant: None, symptom })),
         }
+    }
+
+    /// Whether PUC Lua fails to end, so that there is nothing to compare with.
+    pub(crate) fn outlasts_reference(self) -> bool {
+        isolated(LIMIT, || Ok(puc::run(self.program).unwrap_or_default())).is_err_and(|why| why == ENDLESS)
     }
 
     fn compare(self, variants: &[Variant], seconds_each: u32) -> Result<String, String> {

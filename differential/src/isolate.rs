@@ -10,6 +10,8 @@ use std::process::ExitStatus;
 /// is stopped after this many times as long.
 const PATIENCE_WITH_SLEEP: u32 = 200;
 
+pub(crate) const ENDLESS: &str = "does not end";
+
 /// The child's exit codes. They carry the verdict, because its text is mixed with whatever it wrote to standard error.
 const PASSED: i32 = 0;
 const DIED: i32 = 1;
@@ -51,7 +53,7 @@ pub(crate) fn isolated(
     match (status.code(), status.signal()) {
         (Some(PASSED), _) => Ok(text),
         (Some(FAILED), _) => Err(text.trim_start().into()),
-        (_, Some(libc::SIGXCPU | libc::SIGALRM)) => Err("does not end".into()),
+        (_, Some(libc::SIGXCPU | libc::SIGALRM)) => Err(ENDLESS.into()),
         _ => Err(text.trim().lines().take(2).chain([&*status.to_string()]).collect::<Vec<_>>().join("\n  ")),
     }
 }

@@ -94,10 +94,15 @@ fn run(seeds: std::ops::Range<u64>, max_failures: u64, variants: &Variants) -> R
     const PROGRESS_INTERVAL: u64 = 1000;
     let (mut passed, mut failed, mut shares) = (0, 0, BTreeMap::<String, u64>::new());
     for seed in seeds {
-        match (Case { program: &generate(seed), seed }).check(&variants.for_seed(seed)) {
+        let case = Case { program: &generate(seed), seed };
+        match case.check(&variants.for_seed(seed)) {
             Ok(events) => {
                 passed += 1;
                 events.into_iter().for_each(|event| *shares.entry(event).or_default() += 1);
+            }
+            Err(_) if case.outlasts_reference() => {
+                println!("seed {seed} is not counted: PUC Lua does not end in time");
+                continue;
             }
             Err(failure) => {
                 failed += 1;
