@@ -52,9 +52,13 @@ impl Case<'_> {
         }
     }
 
-    /// Whether PUC Lua fails to end, so that there is nothing to compare with.
-    pub(crate) fn outlasts_reference(self) -> bool {
-        isolated(LIMIT, || Ok(puc::run(self.program).unwrap_or_default())).is_err_and(|why| why == ENDLESS)
+    /// Whether the failure is only that PUC Lua does not end, so that there is nothing to compare with.
+    pub(crate) fn is_too_slow_to_judge(self, failure: &Failure) -> bool {
+        failure.symptom == ENDLESS && isolated(LIMIT, || self.expected()).is_err_and(|why| why == ENDLESS)
+    }
+
+    fn expected(self) -> Result<String, String> {
+        puc::run(self.program).ok_or_else(|| "the program is not valid Lua".into())
     }
 
     fn compare(self, variants: &[Variant], seconds_each: u32) -> Result<String, String> {
@@ -62,7 +66,7 @@ impl Case<'_> {
     }
 
     fn compare_here(self, variants: &[Variant]) -> Result<String, String> {
-        let expected = puc::run(self.program).ok_or("the program is not valid Lua")?;
+        let expected = self.expected()?;
         let mut events = BTreeSet::new();
         for &variant in variants {
             let (found, stats) = variant.run(self.program, self.seed).map_err(|error| error.to_string())?;
@@ -89,10 +93,9 @@ impl Case<'_> {
         // The start of a symptom tells a wrong result from a crash, and one panic from another.
         let kind = |symptom: &str| symptom.lines().next().unwrap_or_default().replace(char::is_numeric, "");
         shrink(self.program, |program| {
-            isolated(SHRINK_REFERENCE_LIMIT, || puc::run(program).ok_or_else(String::new)).is_ok()
-                && Case { program, ..self }
-                    .compare(&[variant], SHRINK_LIMIT)
-                    .is_err_and(|other| kind(&other) == kind(symptom))
+            let smaller = Case { program, ..self };
+            isolated(SHRINK_REFERENCE_LIMIT, || smaller.expected()).is_ok()
+                && smaller.compare(&[variant], SHRINK_LIMIT).is_err_and(|other| kind(&other) == kind(symptom))
         })
     }
 }

@@ -100,7 +100,7 @@ fn run(seeds: std::ops::Range<u64>, max_failures: u64, variants: &Variants) -> R
                 passed += 1;
                 events.into_iter().for_each(|event| *shares.entry(event).or_default() += 1);
             }
-            Err(_) if case.outlasts_reference() => {
+            Err(failure) if case.is_too_slow_to_judge(&failure) => {
                 println!("seed {seed} is not counted: PUC Lua does not end in time");
                 continue;
             }

@@ -1,5 +1,5 @@
--- The bounds check of `b[i]` goes, because `i` is small whether or not the rotated loop is entered. The load must then
--- wait for the place where both paths meet, and not for the loop, which is on only one of them.
+-- The bounds check of `list[i]` goes, because `i` is small whether or not the rotated loop is entered. The load must
+-- then wait for the place where both paths meet, and not for the loop, which is on only one of them.
 
 local N <const> = 24
 local max = math.max
