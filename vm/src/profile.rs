@@ -298,7 +298,7 @@ pub struct CallSite {
 impl CallSite {
     #[inline(always)]
     pub(crate) fn see(&self, heap: &mut Heap, caller: Proto, target: Target) {
-        self.calls.set(self.calls.get().wrapping_add(1));
+        self.calls.set(self.calls.get().saturating_add(1));
         if self.last.get() != target.object().bits() || target == Target::Other {
             self.see_new(heap, caller, target);
         }

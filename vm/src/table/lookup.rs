@@ -38,7 +38,7 @@ enum Fallback {
 #[derive(Clone, Copy)]
 pub(crate) struct Lookup {
     shape: ShapeId,
-    epoch: u32,
+    epoch: u64,
     own: Own,
     fallback: Fallback,
 }
@@ -54,7 +54,7 @@ impl Lookup {
     }
 
     #[inline(always)]
-    fn load(&self, table: Table, key: Str, epoch: u32) -> Option<Value> {
+    fn load(&self, table: Table, key: Str, epoch: u64) -> Option<Value> {
         if table.shape() != self.shape {
             return None;
         }
@@ -83,7 +83,9 @@ const MAX_CAPACITY: usize = 4096;
 
 /// The VM's table of lookups, by shape and key.
 pub(crate) struct Lookups {
-    epoch: u32,
+    /// An old value must never come back, or a cache would use entries that have been freed. At a
+    /// billion a second, 64 bits last for centuries.
+    epoch: u64,
     /// Beside each lookup is its key's address, plus one for a store.
     entries: Vec<(usize, Lookup)>,
     misses: usize,
@@ -95,7 +97,7 @@ impl Lookups {
     }
 
     pub(crate) fn expire(&mut self) {
-        self.epoch = self.epoch.wrapping_add(1);
+        self.epoch += 1;
     }
 
     /// Forgets everything, for shape ids are about to be reused.
@@ -250,5 +252,20 @@ impl Vm {
             }
         }
         self.store_cached(site, table, value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cache_stays_expired_after_four_billion_epochs() {
+        let mut vm = Vm::new(Some(0));
+        let (table, site) = (vm.globals(), FieldSite::new(vm.intern("name")));
+        assert!(vm.load_and_cache(&site, table).is_some());
+        vm.lookups.epoch += u64::from(u32::MAX);
+        vm.lookups.expire();
+        assert!(vm.load_cached(&site, table).is_none());
     }
 }
