@@ -13,4 +13,5 @@ mod report;
 mod scripts;
 mod speculation;
 mod support;
+mod system_memory;
 mod vectors;

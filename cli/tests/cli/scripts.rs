@@ -95,6 +95,16 @@ fn edge_cases_under_gc_stress() {
 }
 
 #[test]
+fn the_language_under_gc_stress() {
+    check_tests("tests/lua/language", &["--jit=eager", "--jit-stress=gc", "--seed=1"]);
+}
+
+#[test]
+fn the_library_under_gc_stress() {
+    check_tests("tests/lua/stdlib", &["--jit=on", "--jit-stress=gc", "--seed=1"]);
+}
+
+#[test]
 fn edge_cases_and_regressions_under_both_stresses() {
     check_tests("tests/lua/edge", &["--jit=eager", "--jit-stress=deopt,gc", "--seed=1"]);
     check_tests("tests/lua/regressions", &["--jit=eager", "--jit-stress=deopt,gc", "--seed=1"]);

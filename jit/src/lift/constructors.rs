@@ -29,7 +29,7 @@ impl Lifter<'_> {
 
     /// The stores of [`moontide_vm::Table`]'s own construction, which the optimizer can then see through.
     fn build_table(&mut self, plan: TablePlan) -> Val {
-        let (table, shape) = (self.allocate(Tag::Table, plan.size(), 0), self.shape_id(plan.shape));
+        let (table, shape) = (self.allocate(Tag::Table, plan.size(), plan.flags), self.shape_id(plan.shape));
         let inside = |lifter: &mut Self, count, offset: usize| {
             if count == 0 { lifter.word(0) } else { lifter.add(table.word(), offset) }
         };

@@ -171,7 +171,7 @@ pub enum Constant {
 pub struct Template {
     /// The distinct short-string keys in source order, as constant indices.
     pub keys: SmallVec<[u32; 4]>,
-    /// The positional items, without a final open call or `...`.
+    /// The positional items. A final open call or `...` counts as one.
     pub items: u32,
 }
 

@@ -118,7 +118,7 @@ fn every_way_out_closes() {
 fn constructors_announce_their_keys_and_store_in_batches() {
     let function =
         main_function(&format!("return {{x = 1, y = 2, x = 3, [1] = 4, {} ...}}", "0,".repeat(60)));
-    assert_eq!((&function.templates[0].keys[..], function.templates[0].items), (&[0, 1][..], 60));
+    assert_eq!((&function.templates[0].keys[..], function.templates[0].items), (&[0, 1][..], 61));
     let batches = function.code.iter().filter_map(|instr| match *instr {
         Instr::SetList { count, first, .. } => Some((count, first)),
         _ => None,

@@ -34,6 +34,19 @@ pub(super) struct Marker<'vm> {
     waiting: HashMap<u64, SmallVec<[Value; 1]>>,
     is_full: bool,
     cleared_entries: bool,
+    oversized: Vec<Table>,
+}
+
+/// What marking has found out, besides the marks.
+pub(super) struct Findings {
+    /// The emptied stack of gray objects.
+    pub gray: Vec<Value>,
+    /// Whether any weak entry was removed.
+    pub cleared_entries: bool,
+    /// After a full collection: whether any table has each shape.
+    pub shapes_seen: Vec<bool>,
+    /// After a full collection: the tables whose arrays should shrink.
+    pub oversized: Vec<Table>,
 }
 
 impl<'vm> Marker<'vm> {
@@ -48,12 +61,13 @@ impl<'vm> Marker<'vm> {
             waiting: HashMap::new(),
             is_full,
             cleared_entries: false,
+            oversized: Vec::new(),
         }
     }
 
-    /// The emptied stack, and whether any weak entry was removed.
-    pub(super) fn into_outcome(self) -> (Vec<Value>, bool) {
-        (self.gray, self.cleared_entries)
+    pub(super) fn into_findings(self) -> Findings {
+        let Marker { gray, cleared_entries, shapes_seen, oversized, .. } = self;
+        Findings { gray, cleared_entries, shapes_seen, oversized }
     }
 
     #[inline(always)]
@@ -150,6 +164,9 @@ impl<'vm> Marker<'vm> {
     #[inline(always)]
     fn scan_table(&mut self, table: Table) {
         table.for_each_buffer(|buffer, size| _ = Heap::mark(buffer, size));
+        if self.is_full && table.is_mostly_unused() {
+            self.oversized.push(table);
+        }
         if let Some(seen) = self.shapes_seen.get_mut(table.shape().0 as usize)
             && !std::mem::replace(seen, true)
         {

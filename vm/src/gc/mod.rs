@@ -13,8 +13,8 @@ mod verify;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use mark::Marker;
 pub(crate) use mark::is_marked;
+use mark::{Findings, Marker};
 pub(crate) use pacing::Pacing;
 pub use pacing::{GcMode, GcParameters};
 pub use roots::{Roots, Ticket};
@@ -31,7 +31,7 @@ const MAX_KEPT_GRAY: usize = 64 << 10;
 
 #[derive(Default)]
 pub(crate) struct Collector {
-    pub collections: u32,
+    pub collections: u64,
     pub pacing: Pacing,
     pub host_roots: Rc<Roots>,
     /// Every prototype and every coroutine. Those before the count beside each are marked.
@@ -82,17 +82,18 @@ impl Vm {
         marker.finish();
         marker.clear_weak_values();
         marker.clear_weak_keys();
-        let (gray, cleared_entries) = marker.into_outcome();
+        let Findings { gray, cleared_entries, shapes_seen, oversized } = marker.into_findings();
 
         self.gc.gray = gray;
         self.gc.gray.shrink_to(MAX_KEPT_GRAY);
         self.gc.pending.extend(dead);
-        self.forget_unmarked(full);
+        self.forget_unmarked(full, &shapes_seen);
         if is_stressed {
             self.verify_heap(&compiled_roots, Moment::AfterMarking);
         }
         self.heap.release_unmarked(is_stressed);
-        self.gc.collections = self.gc.collections.wrapping_add(1);
+        oversized.iter().for_each(|&table| self.shrink_array(table));
+        self.gc.collections += 1;
         let overhead = self.interner.allocated_bytes();
         self.heap.account_overhead(std::mem::replace(&mut self.gc.counted_overhead, overhead), overhead);
         self.refill_pin_allowance();
@@ -101,14 +102,14 @@ impl Vm {
         if !self.gc.pending.is_empty() {
             self.signals.raise(Signal::Finalize);
         }
-        if cleared_entries {
-            // Compiled code may have kept such an entry in a register.
+        if cleared_entries || !oversized.is_empty() {
+            // Compiled code may have kept such an entry, or the address of such an array, in a register.
             self.leave_compiled_code();
         }
     }
 
     /// Removes dead objects from everything that refers to them weakly.
-    fn forget_unmarked(&mut self, full: bool) {
+    fn forget_unmarked(&mut self, full: bool, shapes_seen: &[bool]) {
         self.interner.forget_unmarked(full);
         for thread in self.gc.threads.extract_if(self.gc.old_threads.., |thread| !is_marked((*thread).into()))
         {
@@ -120,15 +121,15 @@ impl Vm {
         dead.into_iter().for_each(|proto| self.remove_code(proto));
         self.gc.old_protos = self.gc.protos.len();
         if full {
-            self.forget_in_caches();
+            self.forget_in_caches(shapes_seen);
         }
         if let Some(tier) = self.tiering.tier.clone() {
             tier.collected(self, full, &is_marked);
         }
     }
 
-    fn forget_in_caches(&mut self) {
-        self.shapes.free_dead(is_marked);
+    fn forget_in_caches(&mut self, shapes_seen: &[bool]) {
+        self.shapes.free_dead(is_marked, shapes_seen);
         self.lookups.clear();
         self.watchers.retain(is_marked);
         for index in 0..self.gc.protos.len() {

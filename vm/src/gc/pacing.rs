@@ -89,7 +89,7 @@ impl Vm {
 
     /// Makes allocation fail with "not enough memory" once this many bytes are live.
     pub fn set_memory_limit(&mut self, bytes: Option<usize>) {
-        self.heap.budget.limit = bytes.unwrap_or(usize::MAX);
+        self.heap.budget.chosen_limit = bytes.unwrap_or(usize::MAX);
         self.set_threshold();
     }
 
@@ -129,7 +129,7 @@ impl Vm {
             let work = size.saturating_sub(pacing.survivors + self.gc.pending.len() * TYPICAL_OBJECT)
                 + root_bytes
                 + self.tiering.frames_scanned * TYPICAL_FRAME;
-            let ceiling = (size + 8 * MIN_NURSERY).min(MAX_NURSERY);
+            let ceiling = (size.min(2 * pacing.live) + 8 * MIN_NURSERY).min(MAX_NURSERY);
             pacing.nursery = match work {
                 work if work > allocated / 16 => (pacing.nursery * 2).min(ceiling),
                 work if work < allocated / 128 => (pacing.nursery - pacing.nursery / 8).max(MIN_NURSERY),
@@ -138,15 +138,16 @@ impl Vm {
             pacing.allocated_since_full += allocated;
         }
         pacing.survivors = size;
-        self.set_threshold();
         if was_full {
             let needed_again = (2 * self.growth_allowance()).max(MIN_SPARE_BLOCKS);
-            let tolerated = self.heap.budget.limit / 8;
+            let tolerated = self.heap.budget.limit() / 8;
             self.heap.shrink_to(needed_again.min(tolerated));
             if size_before.saturating_sub(size) > tolerated {
                 os::trim_allocator();
             }
+            self.heap.reconsider_system_limit();
         }
+        self.set_threshold();
         // Small allocations cannot fail, so a script could catch each error and grow on. From the
         // ceiling on, every safepoint collects and fails, until the script lets go.
         if size > self.heap.budget.ceiling().saturating_add(MIN_NURSERY) {
@@ -154,16 +155,20 @@ impl Vm {
         }
     }
 
+    /// How much may be allocated between two collections.
+    fn allocation_period(&self) -> usize {
+        match self.gc.pacing.parameters.mode {
+            GcMode::Generational => self.gc.pacing.nursery,
+            GcMode::Incremental => self.growth_allowance().max(MIN_NURSERY / 16),
+        }
+    }
+
     fn set_threshold(&mut self) {
         let pacing = &self.gc.pacing;
-        let room = match pacing.parameters.mode {
-            _ if !pacing.parameters.is_running => usize::MAX,
-            GcMode::Generational => pacing.nursery,
-            GcMode::Incremental => self.growth_allowance().max(MIN_NURSERY / 16),
-        };
+        let room = if pacing.parameters.is_running { self.allocation_period() } else { usize::MAX };
         // Garbage takes at most half of what the limit leaves, so that it cannot crowd out a big request.
         let (left, limit) =
-            (self.heap.budget.room().saturating_sub(pacing.survivors), self.heap.budget.limit);
+            (self.heap.budget.room().saturating_sub(pacing.survivors), self.heap.budget.limit());
         let room = room.min((left / 2).max(limit / 64).max(MIN_NURSERY / 8));
         self.heap.budget.threshold = pacing.survivors + room.min(self.room_under_stress().unwrap_or(room));
     }
@@ -179,7 +184,7 @@ impl Vm {
 
     /// Runs the collection that allocation has asked for, and enforces the memory limit.
     pub(crate) fn collect_as_due(&mut self) -> Result<()> {
-        let is_wanted = self.gc.pacing.parameters.is_running || self.heap.budget.limit != usize::MAX;
+        let is_wanted = self.gc.pacing.parameters.is_running || self.heap.budget.limit() != usize::MAX;
         if !is_wanted && !self.signals.is_raised(Signal::CollectAll) {
             self.signals.take(Signal::Collect);
             return Ok(());
@@ -202,19 +207,22 @@ impl Vm {
         }
     }
 
-    /// `collectgarbage("step")`, which says whether it collected. A collection cannot be split, so
-    /// steps add up until they are worth one: stepping at every frame must not trace the heap each time.
+    /// `collectgarbage("step")`, which says whether it has finished a cycle. A collection cannot be
+    /// split, so steps add up until they are worth a full one: stepping at every frame must not trace
+    /// the heap each time. A step also runs what would be due had the collector not been stopped.
     pub(crate) fn step_collector(&mut self, bytes: usize) -> Result<bool> {
+        let is_overdue = self.heap.bytes() >= self.gc.pacing.survivors + self.allocation_period();
         let pacing = &mut self.gc.pacing;
-        if bytes == 0 && pacing.parameters.mode == GcMode::Generational {
-            return self.collect_garbage(false).map(|()| true);
-        }
+        // As in PUC Lua, a generational step without a size is a whole collection, of either kind.
+        let is_whole = bytes == 0 && pacing.parameters.mode == GcMode::Generational;
         pacing.stepped = pacing.stepped.saturating_add(if bytes == 0 { BASIC_STEP } else { bytes });
-        let is_due = pacing.stepped >= self.heap.bytes() / TRACED_PER_STEPPED;
-        if is_due {
-            self.collect_garbage(true)?;
+        let is_paid_for = pacing.stepped >= pacing.survivors / TRACED_PER_STEPPED;
+        if !(is_paid_for || is_whole || is_overdue) {
+            return Ok(false);
         }
-        Ok(is_due)
+        let is_full = is_paid_for || self.is_full_collection_due();
+        self.collect_garbage(is_full)?;
+        Ok(is_full || is_whole)
     }
 
     /// Counts `bytes` as allocated and already dead, so that a loop whose allocations the JIT has

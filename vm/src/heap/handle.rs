@@ -23,6 +23,12 @@ impl Header {
     pub(crate) const METATABLE: u8 = 16;
     /// The string names an event, and has never been a key.
     pub(crate) const UNUSED_EVENT: u8 = 32;
+    /// The table's array has shrunk. It shares its bit with a flag that only strings have.
+    pub(crate) const SHRUNK: u8 = 32;
+    /// The table was made from a list of values, as by `{1, nil, 3}` or `table.pack`.
+    pub const LISTED: u8 = 64;
+    /// A store into the table's array has skipped a key.
+    pub(crate) const SKIPPED: u8 = 128;
 
     /// What the stress mode fills freed cells with. No object has these flags.
     pub(crate) const POISON: u8 = 0xdb;

@@ -8,6 +8,7 @@ mod budget;
 mod handle;
 mod large;
 mod pool;
+mod sanitizer;
 mod small;
 
 use std::sync::Arc;
@@ -171,8 +172,8 @@ impl Heap {
             unsafe { (owner.drop)(owner.address) };
         }
         self.old_owners = self.owners.len();
-        if poison {
-            self.small.fill_unmarked(Header::POISON);
+        if poison || sanitizer::IS_ON {
+            self.small.poison_unmarked(Header::POISON);
         }
         self.recorded.forget_store_counts();
         self.budget.small_bytes = self.small.release_unmarked();

@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use memmap2::MmapMut;
 
+use super::sanitizer;
+
 /// Blocks are also aligned to this, so a cell's address leads to its block.
 pub(super) const BLOCK_SIZE: usize = 32 << 10;
 const FIRST_CHUNK_SIZE: usize = 1 << 20;
 const CHUNK_SIZE: usize = 4 << 20;
 
-/// Deals in the addresses of blocks. They stay mapped until the pool is dropped.
+/// Deals in the addresses of blocks. They stay mapped for as long as any block of their chunk is taken.
 pub(super) struct BlockPool {
     /// Empty blocks that have been used. The last is the likeliest to be in the processor's cache.
     resident: Vec<usize>,
@@ -67,13 +69,37 @@ impl BlockPool {
     pub(super) fn shrink_to(&mut self, kept_bytes: usize) {
         let surplus = self.resident.len().saturating_sub(kept_bytes / BLOCK_SIZE);
         let mut blocks: Vec<usize> = self.resident.drain(..surplus).collect();
+        if blocks.is_empty() {
+            return;
+        }
         blocks.sort_unstable();
         for neighbours in blocks.chunk_by(|block, next| block + BLOCK_SIZE == *next) {
             let run = neighbours[0]..neighbours[0] + neighbours.len() * BLOCK_SIZE;
             // SAFETY: the blocks are in this pool's chunks, and are empty.
             unsafe { discard_pages(run.clone()) };
+            sanitizer::allow(run.clone());
             self.untouched.push(run);
         }
+        self.unmap_untouched_chunks();
+    }
+
+    /// Gives back the addresses too, which a system that does not overcommit counts as memory.
+    fn unmap_untouched_chunks(&mut self) {
+        self.untouched.sort_unstable_by_key(|run| run.start);
+        // Chunks are one block longer than their blocks, so no run spans two of them.
+        self.untouched.dedup_by(|next, run| (run.end == next.start).then(|| run.end = next.end).is_some());
+        let whole: Vec<usize> =
+            self.untouched.extract_if(.., |run| run.len() == CHUNK_SIZE).map(|run| run.start).collect();
+        self.chunks.retain_mut(|chunk| {
+            whole.binary_search(&blocks_in(chunk.as_mut_ptr(), CHUNK_SIZE).start).is_err()
+        });
+    }
+}
+
+impl Drop for BlockPool {
+    fn drop(&mut self) {
+        // Whoever gets these addresses next may use them.
+        self.resident.iter().for_each(|&block| sanitizer::allow(block..block + BLOCK_SIZE));
     }
 }
 

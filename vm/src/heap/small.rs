@@ -7,6 +7,7 @@
 use std::ptr::NonNull;
 
 use super::pool::{BLOCK_SIZE, BlockPool};
+use super::sanitizer;
 
 pub(crate) const MAX_SIZE: usize = 8192;
 const GRANULE: usize = 16;
@@ -170,13 +171,18 @@ impl SmallSpace {
         let index = class_of(size);
         let used_up = self.runs[index].limit;
         let current = self.classes[index].active.last();
-        let run =
+        let mut run =
             current.and_then(|(block, _)| block.free_run(used_up - block.start())).unwrap_or_else(|| {
                 let block =
                     self.classes[index].available.pop().unwrap_or_else(|| self.empty_block(cell_size(size)));
                 self.classes[index].active.push((block, block.header().marked_bytes));
                 block.free_run(FIRST_CELL).expect("an available block has room")
             });
+        if sanitizer::IS_ON {
+            // The rest of the run stays forbidden until each of its cells is allocated.
+            run.limit = run.cursor + cell_size(size);
+            sanitizer::allow(run.cursor..run.limit);
+        }
         self.runs[index] = run;
         run.limit - run.cursor
     }
@@ -207,12 +213,14 @@ impl SmallSpace {
     }
 
     /// Overwrites the cells that are about to be freed.
-    pub(super) fn fill_unmarked(&mut self, byte: u8) {
+    pub(super) fn poison_unmarked(&mut self, byte: u8) {
         for &(block, _) in self.classes.iter().flat_map(|class| &class.active) {
             let next = |run: &Run| block.free_run(run.limit - block.start());
             for run in std::iter::successors(block.free_run(FIRST_CELL), next) {
+                sanitizer::allow(run.cursor..run.limit);
                 // SAFETY: the run is within its block, and holds no live object.
                 unsafe { (run.cursor as *mut u8).write_bytes(byte, run.limit - run.cursor) };
+                sanitizer::forbid(run.cursor..run.limit);
             }
         }
     }

@@ -46,7 +46,7 @@ pub struct TableSite {
     /// The latest layout, unless the array needs a buffer of its own.
     pub(crate) plan: Cell<Option<TablePlan>>,
     /// The newest table, valid while the count of collections is the one beside it.
-    pub(crate) last: Cell<Option<(Table, u32)>>,
+    pub(crate) last: Cell<Option<(Table, u64)>>,
 }
 
 #[repr(C)]

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::{Place, Table};
-use crate::heap::{MAX_SMALL_SIZE, OutOfMemory, cell_size};
+use crate::heap::{Header, MAX_SMALL_SIZE, OutOfMemory, cell_size};
 use crate::value::{Tag, TagSet, Value};
 use crate::vm::Vm;
 
@@ -14,6 +14,9 @@ const ELEMENT_SIZE: usize = size_of::<u64>() + size_of::<Tag>();
 const MAX_CAPACITY: usize = 1 << 31;
 /// Keys below this always go in the array.
 const ALWAYS_DENSE: usize = 32;
+/// Arrays of up to this capacity are not worth shrinking. It is also more than any constructor
+/// learns to allocate ahead, so larger ones grow at the same keys in every tier.
+const SMALL_CAPACITY: usize = 64;
 
 #[inline(always)]
 pub(super) fn size_for(capacity: usize) -> usize {
@@ -67,7 +70,7 @@ impl Table {
         self.kinds()
     }
 
-    fn used_tags<'a>(self) -> &'a [Tag] {
+    pub(super) fn used_tags<'a>(self) -> &'a [Tag] {
         if self.end.get() == 0 {
             return &[];
         }
@@ -87,7 +90,10 @@ impl Table {
             return true;
         }
         if index >= end {
-            self.extend_to(index);
+            if index > end {
+                self.header.set(Header::SKIPPED);
+                self.extend_to(index);
+            }
             self.end.set(index as u32 + 1);
         }
         self.element_place(index).set(value);
@@ -125,38 +131,26 @@ impl Table {
         fits
     }
 
-    /// A border, as `#` gives it without metamethods.
+    /// Whether the array is large, and at least three quarters of it lie past its end. For this the
+    /// end moves back over removed elements, unless that could change what `#` gives.
     #[inline(always)]
-    pub fn raw_len(self) -> i64 {
-        let last = self.array_end().saturating_sub(1);
-        if self.dict().is_none() && (last == 0 || !self.element_place(last).get().is_nil()) {
-            return last as i64;
+    pub(crate) fn is_mostly_unused(self) -> bool {
+        let capacity = self.capacity.get() as usize;
+        if capacity <= SMALL_CAPACITY {
+            return false;
         }
-        self.search_border(last as i64)
+        if self.kinds().contains(Tag::Nil) && !self.header.has(Header::LISTED) {
+            self.trim_removed_elements();
+        }
+        self.array_end() <= capacity / 4
     }
 
-    fn search_border(self, last: i64) -> i64 {
-        let is_set = |key: i64| key == 0 || !self.get_int(key).is_nil();
-        let (mut set, mut unset) = if is_set(last) {
-            let (mut set, mut probe) = (last, last + 1);
-            while is_set(probe) {
-                if probe == i64::MAX {
-                    // Only a table built to defeat doubling gets here.
-                    return (last..).find(|&key| !is_set(key + 1)).unwrap_or(probe);
-                }
-                (set, probe) = (probe, probe.saturating_mul(2));
-            }
-            (set, probe)
-        } else if is_set(last - 1) {
-            return last - 1;
-        } else {
-            (0, last)
-        };
-        while unset - set > 1 {
-            let middle = set + (unset - set) / 2;
-            *(if is_set(middle) { &mut set } else { &mut unset }) = middle;
+    fn trim_removed_elements(self) {
+        let items = &self.used_tags()[1..];
+        let count = items.iter().rposition(|&tag| tag != Tag::Nil).map_or(0, |last| last + 1);
+        if count < self.capacity.get() as usize / 4 && !items[..count].contains(&Tag::Nil) {
+            self.end.set(count as u32 + 1);
         }
-        set
     }
 
     /// Whether storing at `key`, which is past the capacity, should grow the array.
@@ -202,7 +196,10 @@ impl Vm {
         let is_new = || table.dict().is_none_or(|dict| dict.find(key.into()).is_none());
         let is_near = key as usize <= table.array_end().max(ALWAYS_DENSE);
         if !value.is_nil() && is_near && is_new() && table.should_grow_for(key) {
-            self.reserve_array(table, (key as usize + 1).max(2 * table.capacity.get() as usize).max(5))?;
+            if key as usize > SMALL_CAPACITY {
+                table.header.clear(Header::LISTED);
+            }
+            self.reserve_array(table, ((key as usize).next_power_of_two().max(4) + 1).min(MAX_CAPACITY))?;
             return self.set_int(table, key, value);
         }
         self.set_in_dict(table, key.into(), value)
@@ -223,7 +220,9 @@ impl Vm {
         if values.is_empty() {
             return Ok(());
         }
-        self.reserve_array(table, end)?;
+        // A collection in the middle of a long constructor may have taken back the room that it asked for.
+        let has_lost_room = table.header.has(Header::SHRUNK) && end > table.capacity.get() as usize;
+        self.reserve_array(table, if has_lost_room { 2 * end } else { end })?;
         table.extend_to(first);
         let mut kinds = table.kinds();
         for (index, &value) in (first..).zip(&self.stack.values[values]) {
@@ -241,10 +240,18 @@ impl Vm {
     /// Makes room in the array for the keys below `capacity`.
     #[inline(always)]
     pub(crate) fn reserve_array(&mut self, table: Table, capacity: usize) -> Result<(), OutOfMemory> {
-        if capacity > table.capacity.get() as usize { self.grow_array(table, capacity) } else { Ok(()) }
+        if capacity > table.capacity.get() as usize { self.resize_array(table, capacity) } else { Ok(()) }
     }
 
-    fn grow_array(&mut self, table: Table, capacity: usize) -> Result<(), OutOfMemory> {
+    /// Gives back the memory of an array for which [`Table::is_mostly_unused`] holds.
+    pub(crate) fn shrink_array(&mut self, table: Table) {
+        table.header.set(Header::SHRUNK);
+        // Without room for the smaller buffer, the larger one stays.
+        let _ = self.resize_array(table, 2 * table.array_end());
+    }
+
+    /// `capacity` is at least the array's end.
+    fn resize_array(&mut self, table: Table, capacity: usize) -> Result<(), OutOfMemory> {
         if capacity > MAX_CAPACITY {
             return Err(OutOfMemory);
         }
@@ -254,7 +261,7 @@ impl Vm {
             (table.elements.get(), table.capacity.get() as usize, table.array_end());
         // SAFETY: each buffer has `end` payloads at its start, and room for `end` tags after its capacity.
         let elements = unsafe {
-            if size_for(old_capacity) > MAX_SMALL_SIZE {
+            if size_for(old_capacity) > MAX_SMALL_SIZE && capacity > old_capacity {
                 let new = self
                     .heap
                     .grow_large(old.cast(), size_for(old_capacity), size_for(capacity))?
@@ -269,6 +276,7 @@ impl Vm {
                     new.copy_from_nonoverlapping(old, end);
                     new.add(capacity).cast::<Tag>().copy_from_nonoverlapping(table.tags(), end);
                 }
+                self.heap.discard(old.cast(), size_for(old_capacity));
                 new
             }
         };

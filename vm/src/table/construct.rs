@@ -23,12 +23,15 @@ pub struct TablePlan {
     pub inline: usize,
     pub overflow: usize,
     pub capacity: usize,
+    /// The flags that its header starts with.
+    pub flags: u8,
 }
 
 impl TablePlan {
     #[inline(always)]
     pub fn new(shape: ShapeId, inline: usize, overflow: usize, items: usize) -> TablePlan {
-        let mut plan = TablePlan { shape, inline, overflow, capacity: 0 };
+        let flags = if items == 0 { 0 } else { Header::LISTED };
+        let mut plan = TablePlan { shape, inline, overflow, capacity: 0, flags };
         if (1..=MAX_INLINE_ITEMS).contains(&items) {
             let size = cell_size(plan.elements_offset() + array::size_for(items + 1));
             plan.capacity = array::capacity_of(size - plan.elements_offset());
@@ -61,7 +64,7 @@ impl Table {
     #[inline(always)]
     fn build(heap: &mut Heap, plan: TablePlan) -> Table {
         let object = TableObject {
-            header: Header::default(),
+            header: Header::with(plan.flags),
             overflow: Cell::new(plan.overflow as u8),
             kinds: Cell::new(TagSet::EMPTY),
             shape: Cell::new(plan.shape),
@@ -137,6 +140,9 @@ impl Vm {
         };
         let mut plan =
             TablePlan::new(shape, self.shapes[shape].inline_count(), site.extra_fields.get().into(), items);
+        if template.items == 0 {
+            plan.flags &= !Header::LISTED;
+        }
         if site.extra_items.get() == 0 {
             // `next` takes any key below the capacity, and must refuse 3 for `{10, 20}`.
             plan.capacity = plan.capacity.min(items + 1);

@@ -19,6 +19,9 @@ use crate::watch::{Stability, Watch};
 
 const WORD: usize = size_of::<u64>();
 const MAX_CAPACITY: usize = 1 << 30;
+/// A pinned table keeps entries for absent names, so that they can be cached and watched. It may
+/// have this many more of them than it has fields.
+const MAX_ABSENT_NAMES: usize = 512;
 
 #[repr(C)]
 pub struct Entry {
@@ -76,6 +79,8 @@ struct DictHeader {
     seed: u32,
     has_int_keys: Cell<bool>,
     is_pinned: Cell<bool>,
+    /// It is full, and may not grow for the sake of an absent name.
+    refuses_absent_names: Cell<bool>,
 }
 
 /// A table's dictionary, valid until the next key is added to that table.
@@ -231,6 +236,11 @@ impl Dict {
         self.entries().len() == self.capacity()
     }
 
+    fn has_too_many_absent_names(self) -> bool {
+        let absent = self.entries().iter().filter(|entry| entry.value().is_nil()).count();
+        absent > self.entries().len() - absent + MAX_ABSENT_NAMES
+    }
+
     /// Adds a key that is absent.
     #[inline(always)]
     fn append<'a>(self, key: Value, value: Value, stability: Stability) -> &'a Entry {
@@ -285,6 +295,7 @@ impl Vm {
             seed: self.seed as u32,
             has_int_keys: false.into(),
             is_pinned: false.into(),
+            refuses_absent_names: false.into(),
         };
         // SAFETY: the buffer was allocated for this capacity.
         unsafe {
@@ -404,8 +415,19 @@ impl Vm {
             self.drop_dict_if_empty(table, dict);
             return Ok(());
         }
+        if dict.is_pinned() && dict.has_too_many_absent_names() {
+            self.stop_watching_absent_names(table, dict);
+        }
         self.rebuild(table, dict, Entry::is_needed)?;
         self.set_in_dict(table, key, value)
+    }
+
+    fn stop_watching_absent_names(&mut self, table: Table, dict: Dict) {
+        for entry in dict.entries().iter().filter(|entry| entry.value().is_nil()) {
+            if let Some(name) = entry.key().as_str() {
+                self.make_mutable(&entry.stability, Watch::Field(table, name));
+            }
+        }
     }
 
     /// An array that was filled out of order ends up like any other.
@@ -418,8 +440,8 @@ impl Vm {
         }
     }
 
-    /// The entry for `key` in a pinned table, added as nil if need be. Nothing is dropped to make
-    /// room, for a traversal may be under way.
+    /// The entry for `key` in a pinned table, added as nil if need be and if there is room.
+    /// Nothing is dropped to make room, for a traversal may be under way.
     pub fn pinned_entry<'a>(&mut self, table: Table, key: Str) -> Option<&'a Entry> {
         let mut dict = table.dict().filter(|dict| dict.is_pinned())?;
         if let Some(entry) = dict.find_short(key) {
@@ -427,7 +449,10 @@ impl Vm {
         }
         if dict.is_full() {
             // A dead key has lost its hash, so it could not be found again.
-            if dict.entries().iter().any(|entry| entry.key_tag.get() == Tag::DeadKey) {
+            let has_dead_keys = || dict.entries().iter().any(|entry| entry.key_tag.get() == Tag::DeadKey);
+            let refuses = &dict.header().refuses_absent_names;
+            refuses.set(refuses.get() || has_dead_keys() || dict.has_too_many_absent_names());
+            if refuses.get() {
                 return None;
             }
             dict = self.rebuild(table, dict, |_| true).ok()?;

@@ -203,7 +203,7 @@ impl Vm {
             && let Some(index) = self.delegation_target(table)
             && !std::mem::replace(&mut self.shapes.get_mut(index.shape()).delegation_failed, true)
         {
-            self.shapes.distrust(Meta::Delegate(index));
+            self.shapes.distrust(index);
             self.fire(Watch::Delegate(index));
         }
     }

@@ -11,6 +11,7 @@
 //! traversal survives both.
 
 mod array;
+mod border;
 mod construct;
 mod dict;
 mod lookup;

@@ -1,7 +1,8 @@
 //! Shapes: which keys a table has where, and how its metatable behaves.
 //!
 //! Only keys that a program spells out make shapes, and a shape lasts as long as its keys and its
-//! metatable do. So it does not matter whether any table has it when the collector runs.
+//! metatable do, whether or not any table has it when the collector runs. The exception is an
+//! *obsolete* shape, which no new table can get: it goes with the last table that has it.
 
 use std::ops::Index;
 
@@ -77,6 +78,8 @@ pub struct Shape {
     pub meta: Meta,
     /// For a pinned table: a metatable `{__index = table}` has been changed, so none is trusted again.
     pub(super) delegation_failed: bool,
+    /// It, or a shape that it extends, stood for a [`Meta::Delegate`] that has since been changed.
+    is_obsolete: bool,
     /// The newest result of [`Shapes::with_meta`] and of [`Shapes::sealed`].
     last_meta: (Meta, ShapeId),
     sealed: ShapeId,
@@ -137,6 +140,8 @@ pub(crate) struct Shapes {
     is_free: Vec<bool>,
     free: Vec<ShapeId>,
     transitions: HashMap<(ShapeId, Step), ShapeId>,
+    /// The shapes that have been given [`Meta::Delegate`], by its table.
+    delegating: HashMap<Table, Vec<ShapeId>>,
     /// How many more tables may be pinned. It refills as the program runs.
     pub(super) pin_allowance: u32,
 }
@@ -157,6 +162,7 @@ impl Shapes {
             is_free: Vec::new(),
             free: Vec::new(),
             transitions: HashMap::new(),
+            delegating: HashMap::new(),
             pin_allowance: super::pin::MAX_ALLOWANCE,
         };
         for fields in [
@@ -183,6 +189,7 @@ impl Shapes {
             fields,
             meta,
             delegation_failed: false,
+            is_obsolete: false,
             last_meta: (Meta::None, ShapeId::NONE),
             sealed: ShapeId::NONE,
         };
@@ -211,12 +218,27 @@ impl Shapes {
             _ => unreachable!("only slots are added to or sealed"),
         }
         let to = self.add(fields, meta);
+        self.get_mut(to).is_obsolete = self[from].is_obsolete;
         self.transitions.insert((from, step), to);
-        // Taking the metatable away again, or swapping it, must not lengthen a chain of shapes for ever.
-        if matches!(step, Step::SetMeta(_)) {
-            self.transitions.insert((to, Step::SetMeta(Meta::None)), from);
+        if let Meta::Delegate(index) = meta {
+            self.delegating.entry(index).or_default().push(to);
         }
         to
+    }
+
+    /// The shape with the fields of `id` and no metatable. It is reached from the empty shape: one
+    /// that extended `id` would outlive that metatable, and there would be one for every metatable.
+    fn without_meta(&mut self, id: ShapeId) -> ShapeId {
+        let step = Step::SetMeta(Meta::None);
+        if let Some(&bare) = self.transitions.get(&(id, step)) {
+            return bare;
+        }
+        let Fields::Slots { keys, inline, .. } = self[id].fields.clone() else { return ShapeId::DICTIONARY };
+        let bare = keys.iter().enumerate().fold(ShapeId::EMPTY, |shape, (index, &key)| {
+            self.follow(shape, if index < inline.into() { Step::AddInline(key) } else { Step::Add(key) })
+        });
+        self.transitions.insert((id, step), bare);
+        bare
     }
 
     fn can_follow(&self, from: ShapeId, step: Step) -> bool {
@@ -230,8 +252,7 @@ impl Shapes {
             _ if self[id].meta == meta => id,
             (last, to) if last == meta && to != ShapeId::NONE => to,
             _ => {
-                let bare =
-                    if self[id].meta == Meta::None { id } else { self.follow(id, Step::SetMeta(Meta::None)) };
+                let bare = if self[id].meta == Meta::None { id } else { self.without_meta(id) };
                 let to = if meta == Meta::None { bare } else { self.follow(bare, Step::SetMeta(meta)) };
                 self.get_mut(id).last_meta = (meta, to);
                 to
@@ -247,20 +268,23 @@ impl Shapes {
         self[id].sealed
     }
 
-    /// Makes every shape with the metatable `old` claim nothing about it.
-    pub(super) fn distrust(&mut self, old: Meta) {
-        self.shapes.iter_mut().filter(|shape| shape.meta == old).for_each(|shape| shape.meta = Meta::Opaque);
+    /// Makes every shape with `Meta::Delegate(index)` claim nothing about its metatable.
+    pub(super) fn distrust(&mut self, index: Table) {
+        for id in self.delegating.remove(&index).into_iter().flatten() {
+            let shape = self.get_mut(id);
+            (shape.meta, shape.is_obsolete) = (Meta::Opaque, true);
+        }
     }
 
     pub(crate) fn is_live(&self, id: ShapeId) -> bool {
         !self.is_free[id.0 as usize]
     }
 
-    /// Frees the shapes that no table can have again.
-    pub(crate) fn free_dead(&mut self, is_live: impl Fn(Value) -> bool) {
+    /// Frees the shapes that no table can have again. `in_use` says which ones some table has now.
+    pub(crate) fn free_dead(&mut self, is_live: impl Fn(Value) -> bool, in_use: &[bool]) {
         for (index, (shape, is_free)) in self.shapes.iter_mut().zip(&mut self.is_free).enumerate() {
             shape.last_meta = (Meta::None, ShapeId::NONE);
-            if !*is_free && !shape.referents().all(&is_live) {
+            if !*is_free && (shape.is_obsolete && !in_use[index] || !shape.referents().all(&is_live)) {
                 (shape.fields, shape.meta, *is_free) = (Fields::Dictionary, Meta::None, true);
                 self.free.push(ShapeId(index as u32));
             }
@@ -269,6 +293,10 @@ impl Shapes {
         self.transitions.retain(|&(from, step), to| {
             let meta = if let Step::SetMeta(meta) = step { meta.table() } else { None };
             !is_free[from.0 as usize] && !is_free[to.0 as usize] && is_live(meta.into())
+        });
+        self.delegating.retain(|_, shapes| {
+            shapes.retain(|id| !is_free[id.0 as usize]);
+            !shapes.is_empty()
         });
     }
 }
@@ -309,5 +337,41 @@ impl Vm {
             shape = self.shapes.follow(shape, Step::AddInline(key));
         }
         shape
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::names::Event;
+
+    /// How many shapes outlive 200 objects that each have a class of their own and meet with `fate`.
+    fn shapes_left(fate: fn(&mut Vm, Table, Table)) -> usize {
+        let mut vm = Vm::new(Some(0));
+        let key = vm.names[Event::Name];
+        for _ in 0..200 {
+            let (object, class) = (vm.new_table(), vm.new_table());
+            let metatable = vm.new_delegating_table(class);
+            vm.set_metatable(object, Some(metatable));
+            vm.set_field(object, key, 1).unwrap();
+            fate(&mut vm, object, metatable);
+        }
+        vm.collect(true);
+        vm.shapes.shapes.len() - vm.shapes.free.len()
+    }
+
+    #[test]
+    fn changed_metatables_leave_no_shapes_behind() {
+        let left = shapes_left(|vm, object, metatable| {
+            vm.set_field(metatable, vm.names[Event::Call], true).unwrap();
+            vm.set_field(object, vm.names[Event::Len], 2).unwrap();
+        });
+        assert!(left < 20, "{left}");
+    }
+
+    #[test]
+    fn removed_metatables_leave_no_shapes_behind() {
+        let left = shapes_left(|vm, object, _| vm.set_metatable(object, None));
+        assert!(left < 20, "{left}");
     }
 }

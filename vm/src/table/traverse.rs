@@ -2,6 +2,7 @@
 //! of insertion. A loop keeps its *position*, and so need not look its last key up.
 
 use crate::error::Result;
+use crate::heap::Header;
 use crate::value::{Unpacked, Value};
 use crate::vm::Vm;
 
@@ -54,7 +55,11 @@ impl Vm {
             (Unpacked::Int(key), _) if (key as u64) < table.capacity.get().into() => {
                 return Some(key as u64 + 1);
             }
-            (_, Some(dict)) => dict.index_of(key)?,
+            (_, Some(dict)) if let Some(index) = dict.index_of(key) => index,
+            // The traversal may have cleared the array, which has then shrunk past this key.
+            (Unpacked::Int(1..), _) if table.header.has(Header::SHRUNK) => {
+                return Some(table.capacity.get().into());
+            }
             (Unpacked::Str(key), None) => {
                 self.shapes[table.shape()].keys().iter().position(|&known| known == key)?
             }

@@ -89,7 +89,7 @@ impl Generator<'_> {
         let items = self.tree.list(items);
         let open = items.last().copied().filter(|&last| self.tree[last].expr.is_open());
         let single = &items[..items.len() - usize::from(open.is_some())];
-        let template = self.template(single);
+        let template = self.template(items);
         if items.is_empty() {
             return self.emit(Instr::NewTable { dst, template }, line);
         }

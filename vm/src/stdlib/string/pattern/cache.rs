@@ -24,7 +24,7 @@ const MAX_CACHED_MEMORY: usize = 1 << 20;
 #[derive(Clone, Copy, PartialEq)]
 struct Identity {
     address: usize,
-    collections: u32,
+    collections: u64,
     caret: Caret,
 }
 
