@@ -4,11 +4,11 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Instant;
 
+use moontide_platform::timer::Alarm;
 use moontide_vm::{Signal, Signals};
 
 use crate::error::Result;
 use crate::lua::Lua;
-use crate::timer::Alarm;
 
 /// Stops a VM's script from any thread. It may outlive the VM.
 #[derive(Clone)]

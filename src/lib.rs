@@ -56,7 +56,6 @@ mod sharing;
 mod stack;
 #[allow(unsafe_code)]
 mod text;
-mod timer;
 mod userdata;
 mod value;
 

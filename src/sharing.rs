@@ -88,8 +88,12 @@ impl Shared {
     #[inline(always)]
     pub(crate) fn lend<T>(&self, vm: &mut Vm, body: impl FnOnce() -> T) -> T {
         debug_assert!(Rc::ptr_eq(vm.host_roots(), &self.roots) && self.baton.get().is_none());
+        let nesting = vm.nesting();
         self.baton.set(Some(vm.into()));
         let outcome = body();
+        if self.step(|vm| vm.nesting() != nesting) == Some(true) {
+            abort_on_interleaved_calls();
+        }
         self.baton.set(None);
         outcome
     }
@@ -133,4 +137,12 @@ impl Shared {
             Some(_) => Error::new(ErrorKind::Busy, "the Lua VM cannot be used from here"),
         }
     }
+}
+
+/// A callback has switched to a fiber that called the same VM, and now returns while that call is
+/// suspended. The VM's frames are in the wrong order for either call to go on, or even to fail.
+#[cold]
+fn abort_on_interleaved_calls() -> ! {
+    eprintln!("moontide: a callback returned while a later call of its VM was suspended on another fiber");
+    std::process::abort()
 }

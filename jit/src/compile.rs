@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use moontide_platform::stack::NativeStack;
 use moontide_vm::{Signal, Vm};
 
 use crate::config::{Detail, Mode};
@@ -19,6 +20,14 @@ use crate::jit::Jit;
 impl Jit {
     /// Lifts a function, or the loop that `frame` is at, and has it compiled.
     pub(crate) fn compile(&self, vm: &mut Vm, root: Root, frame: Option<Frame<'_>>) {
+        // The script may have used up most of its own stack. If there is no other, it stays
+        // interpreted until it reports again.
+        if let Some(stack) = NativeStack::take() {
+            stack.run(|| self.start_compilation(vm, root, frame));
+        }
+    }
+
+    fn start_compilation(&self, vm: &mut Vm, root: Root, frame: Option<Frame<'_>>) {
         let (started, entrance) = (Instant::now(), root.entrance());
         self.shared.runtime.get_or_init(|| self.describe_runtime(vm));
         if let Some(old) = entrance.unit.borrow().as_ref() {

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use moontide_ir::{Graph, Observer, Report, Schedule, Stage, optimize};
+use moontide_platform::Listener;
+use moontide_platform::pool::{self, Task};
 use moontide_vm::{Signal, Signals};
 
 use crate::backend::{self, Backend, Code, Compiled, Request, Runtime, SiteTable, Stubs, Target};
@@ -18,7 +20,10 @@ pub(crate) struct Shared {
     pub config: Config,
     pub runtime: OnceLock<Runtime>,
     stubs: OnceLock<Result<Stubs, backend::Error>>,
-    finished: Mutex<Vec<Finished>>,
+    /// The two ends of a channel. The pool takes no lock to deliver, so it cannot wait for one that
+    /// a `fork` has left locked.
+    deliveries: Sender<Finished>,
+    finished: Mutex<Receiver<Finished>>,
     signals: Arc<Signals>,
 }
 
@@ -48,11 +53,13 @@ pub(crate) struct Finished {
 
 impl Shared {
     pub(crate) fn new(config: Config, signals: Arc<Signals>) -> Shared {
+        let (deliveries, finished) = channel();
         Shared {
             config,
             runtime: OnceLock::new(),
             stubs: OnceLock::new(),
-            finished: Mutex::default(),
+            deliveries,
+            finished: Mutex::new(finished),
             signals,
         }
     }
@@ -63,10 +70,15 @@ impl Shared {
     }
 
     pub(crate) fn take_finished(&self) -> Vec<Finished> {
-        std::mem::take(&mut self.finished.lock().unwrap_or_else(PoisonError::into_inner))
+        self.finished.lock().unwrap_or_else(PoisonError::into_inner).try_iter().collect()
     }
 
+    /// Does `job` on the calling thread.
     pub(crate) fn run(&self, job: Job) -> Finished {
+        pool::run_here(|| self.finish(job))
+    }
+
+    fn finish(&self, job: Job) -> Finished {
         let (started, owner, duration) = (Instant::now(), job.owner, job.duration);
         let outcome = contain_failure(|| self.compile(job))
             .and_then(|outcome| outcome.map_err(|error| error.to_string()));
@@ -115,46 +127,31 @@ impl Shared {
     /// Has the pool run `job`, and raise [`Signal::Tier`] when it is done. Gives the job back if
     /// the system refuses threads.
     pub(crate) fn submit(self: &Arc<Self>, job: Job) -> Option<Job> {
-        static POOL: OnceLock<Sender<Task>> = OnceLock::new();
-        POOL.get_or_init(start_pool).send((Arc::clone(self), job)).err().map(|refused| refused.0.1)
+        pool::submit(Submitted { shared: Arc::clone(self), job }).err().map(|refused| refused.job)
     }
-}
-
-type Task = (Arc<Shared>, Job);
-
-fn cores() -> usize {
-    static CORES: OnceLock<usize> = OnceLock::new();
-    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
 /// Whether compiling can go on without slowing a script down.
 pub(crate) fn has_spare_core() -> bool {
-    cores() > 1
+    pool::cores() > 1
 }
 
-fn start_pool() -> Sender<Task> {
-    const MAX_THREADS: usize = 4;
-    let (sender, receiver) = channel();
-    let receiver = Arc::new(Mutex::new(receiver));
-    for _ in 0..(cores() / 2).clamp(1, MAX_THREADS) {
-        let receiver = Arc::clone(&receiver);
-        // If no thread starts, the receiver is dropped and sending fails.
-        let _ = std::thread::Builder::new()
-            .name("moontide-jit".into())
-            .stack_size(16 << 20)
-            .spawn(move || serve(&receiver));
-    }
-    sender
+struct Submitted {
+    shared: Arc<Shared>,
+    job: Job,
 }
 
-fn serve(tasks: &Mutex<Receiver<Task>>) {
-    let next = || tasks.lock().unwrap_or_else(PoisonError::into_inner).recv();
-    while let Ok((shared, job)) = next() {
+impl Task for Submitted {
+    fn run(self: Box<Self>) {
+        let Submitted { shared, job } = *self;
         // Nobody waits for the jobs of a VM that is gone.
         if Arc::strong_count(&shared.signals) > 1 {
-            let finished = shared.run(job);
-            shared.finished.lock().unwrap_or_else(PoisonError::into_inner).push(finished);
+            shared.deliveries.send(shared.finish(job)).expect("`shared` holds the receiver");
             shared.signals.raise(Signal::Tier);
         }
+    }
+
+    fn listener(&self) -> &dyn Listener {
+        &*self.shared.signals
     }
 }

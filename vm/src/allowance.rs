@@ -12,13 +12,16 @@ pub(crate) type Allowance<'a> = &'a dyn Fn(usize) -> bool;
 pub(crate) const UNLIMITED: Allowance<'static> = &|_| true;
 
 impl Vm {
-    /// The result of `work`, unless it was refused memory or was interrupted.
+    /// The result of `work`, unless it was refused memory or was interrupted. It has the native
+    /// stack to recurse as deeply as source may nest.
     pub(crate) fn within_allowance<T>(&mut self, work: impl FnOnce(Allowance<'_>) -> T) -> Result<T> {
         let is_spent = Cell::new(false);
-        let result = work(&|bytes| {
-            is_spent.set(is_spent.get() || self.should_stop() || self.heap.check_room(bytes).is_err());
-            !is_spent.get()
-        });
+        let result = self.with_native_room(|vm| {
+            Ok(work(&|bytes| {
+                is_spent.set(is_spent.get() || vm.should_stop() || vm.heap.check_room(bytes).is_err());
+                !is_spent.get()
+            }))
+        })?;
         if is_spent.get() {
             self.check_interrupt()?;
             return Err(Throw::OutOfMemory);

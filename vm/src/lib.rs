@@ -25,7 +25,6 @@ mod names;
 pub mod number;
 #[expect(unsafe_code)]
 pub mod object;
-#[expect(unsafe_code)]
 mod os;
 pub mod profile;
 pub mod sampling;

@@ -3,6 +3,8 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 
+use moontide_platform::{Listener, Notice};
+
 /// Why the running code should stop at a safepoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
@@ -27,6 +29,8 @@ pub enum Signal {
     Flush = 256,
     /// Show the stack to the [`Sampler`](crate::sampling::Sampler).
     Sample = 512,
+    /// The process is the child of a `fork`, and lacks a helper thread that this VM is waiting for.
+    Forked = 1024,
 }
 
 /// The pending signals of one VM.
@@ -78,5 +82,15 @@ impl Signals {
 
     pub fn stack_limit_address(&self) -> usize {
         self.stack_limit.as_ptr() as usize
+    }
+}
+
+impl Listener for Signals {
+    fn notify(&self, notice: Notice) {
+        self.raise(match notice {
+            Notice::Alarm => Signal::Timeout,
+            Notice::Tick => Signal::Sample,
+            Notice::Forked => Signal::Forked,
+        });
     }
 }

@@ -5,14 +5,14 @@
 //! functions inlined around it, and the stack supplies their callers. Each sample weighs the
 //! processor time since the one before, so waiting counts for nothing.
 
-mod clock;
-
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
+use moontide_platform::clock::thread_time;
+use moontide_platform::ticker::Ticker;
 use moontide_vm::bytecode::Chunk;
 use moontide_vm::sampling::{MAX_SAMPLED_FRAMES, SampledFrame, Sampler};
 use moontide_vm::{HostFunction, Proto, Signals, Vm};
@@ -21,7 +21,6 @@ use crate::deopt::{Record, Stopped};
 use crate::jit::Jit;
 use crate::log::{FunctionName, text};
 use crate::unit::Unit;
-use clock::{Clock, thread_time};
 
 /// What the VM's thread was doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -68,7 +67,7 @@ pub struct Profile {
 }
 
 pub(crate) struct Profiler {
-    clock: Clock,
+    ticker: Ticker,
     last_time: Cell<Duration>,
     /// Whether the pending tick came while this thread was compiling.
     pub was_compiling: Cell<bool>,
@@ -89,7 +88,7 @@ type Calls = Vec<(CallSite, Option<u32>)>;
 impl Profiler {
     pub(crate) fn start(signals: Arc<Signals>) -> std::io::Result<Profiler> {
         Ok(Profiler {
-            clock: Clock::start(signals)?,
+            ticker: Ticker::start(signals)?,
             last_time: Cell::new(thread_time()),
             was_compiling: Cell::new(false),
             recording: RefCell::default(),
@@ -182,7 +181,7 @@ impl Sampler for Jit {
             Some(SampledFrame::Compiled(_)) => Activity::Compiled,
             Some(SampledFrame::Host(_)) | None => Activity::Library,
         };
-        if let Some((unit, origin)) = self.locate(profiler.clock.interrupted_address()) {
+        if let Some((unit, origin)) = self.locate(profiler.ticker.interrupted_address()) {
             // The code has moved on since the tick. If it is still on the stack, that frame and all
             // newer ones give way. If it has returned, a library function that was called next does.
             let own_end = ends.iter().copied().find(|&end| end > 0 && calls[end - 1].1 == Some(unit.number));

@@ -1,26 +1,45 @@
 //! How deep calls may go, on the Lua stack and on the native one.
+//!
+//! Lua code never runs on the host's native stack, whose size cannot be known. A call from the host
+//! switches to a [`NativeStack`]. A nested call stays there if it finds enough room. If it does not,
+//! or if it comes from a fiber that a callback has switched to, it takes a further stack.
+//!
+//! ```text
+//! high │ compiled frames, and anything else │ anything else │ RESERVE │ guard │ low
+//!                          compiled_stack_end ┘               └ no nested call starts below
+//! ```
 
-use crate::error::Result;
-use crate::os;
+use std::ops::Range;
+
+use moontide_platform::stack::{self, NativeStack};
+
+use crate::error::{Result, Throw};
 use crate::vm::Vm;
 
 /// The size of one coroutine's stack.
 pub(super) const MAX_STACK_SLOTS: usize = 1_000_000;
 /// How deep Rust code and Lua code may call each other, resumes included.
 pub(super) const MAX_NATIVE_CALLS: u32 = 200;
-/// The native stack that one more such call may use, the compiler's recursion included.
-const NATIVE_CALL_RESERVE: usize = 192 << 10;
-/// Compiled frames leave this much of the native stack to those calls.
-const COMPILED_RESERVE: usize = 768 << 10;
-/// And they take no more than this, which keeps deep recursion within the Lua stack's limit.
+/// The native stack that each such call starts with, at least. It covers all recursion that has a
+/// fixed limit, such as the parser's and the pattern matcher's, even in an unoptimized build.
+const RESERVE: usize = 1 << 20;
+/// What compiled frames may take of a VM's first native stack. This keeps deep recursion within the
+/// Lua stack's limit.
 const MAX_COMPILED_STACK: usize = 4 << 20;
+/// What they may take of each further one, of which there can be one for every nested call.
+const MAX_FURTHER_COMPILED_STACK: usize = 256 << 10;
+/// How much of the first stack does not count as deep recursion.
+const SHALLOW_STACK: usize = 32 << 10;
+
+const _: () = assert!(RESERVE <= stack::MIN_SIZE / 2);
 
 pub(crate) struct Limits {
     pub stack_slots: usize,
     pub(super) native_calls: u32,
     /// Native calls since the running coroutine was resumed. It can yield only if there are none.
     pub(super) unyieldable: u32,
-    native_stack_end: usize,
+    /// The native addresses from which a nested call needs no other stack. Empty between calls.
+    roomy_addresses: Range<usize>,
     /// The lowest native address that compiled frames may have.
     pub compiled_stack_end: usize,
     /// Below this native address, compiled code is taken to be in a deep recursion.
@@ -37,7 +56,7 @@ impl Default for Limits {
             stack_slots: MAX_STACK_SLOTS,
             native_calls: 0,
             unyieldable: 1,
-            native_stack_end: 0,
+            roomy_addresses: 0..0,
             compiled_stack_end: 0,
             shallow_stack_end: 0,
             searched_frames: usize::MAX,
@@ -47,33 +66,73 @@ impl Default for Limits {
 }
 
 impl Vm {
+    /// How many calls between Rust code and Lua code, and how many resumes, are in progress.
+    #[inline(always)]
+    pub fn nesting(&self) -> u32 {
+        self.limits.native_calls
+    }
+
     /// Runs `body` as one more level of native recursion.
     #[inline(always)]
     pub(super) fn nested<T>(&mut self, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
-        let here = os::stack_pointer();
-        if self.limits.native_calls == 0 {
-            self.measure_native_stack(here);
-        }
-        if self.limits.native_calls >= MAX_NATIVE_CALLS
-            || here < self.limits.native_stack_end + NATIVE_CALL_RESERVE
-        {
+        if self.limits.native_calls >= MAX_NATIVE_CALLS {
             return Err(self.runtime_error("C stack overflow"));
         }
         self.limits.native_calls += 1;
-        let outcome = body(self);
+        let outcome = self.with_native_room(body);
         self.limits.native_calls -= 1;
         outcome
     }
 
-    #[inline]
-    fn measure_native_stack(&mut self, here: usize) {
-        const SHALLOW: usize = 32 << 10;
-        self.limits.shallow_stack_end = here.saturating_sub(SHALLOW);
-        let end = os::stack_end();
-        let compiled_end = (end + COMPILED_RESERVE).max(here.saturating_sub(MAX_COMPILED_STACK) & !0xffff);
-        if (end, compiled_end) != (self.limits.native_stack_end, self.limits.compiled_stack_end) {
-            (self.limits.native_stack_end, self.limits.compiled_stack_end) = (end, compiled_end);
-            self.signals.rearm(compiled_end);
+    /// Runs `body` with at least [`RESERVE`] bytes of native stack.
+    #[inline(always)]
+    pub(crate) fn with_native_room<T>(&mut self, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+        if self.limits.roomy_addresses.is_empty() {
+            self.on_first_stack(body)
+        } else if self.limits.roomy_addresses.contains(&stack::pointer()) {
+            body(self)
+        } else {
+            self.on_further_stack(body)
+        }
+    }
+
+    #[inline(always)]
+    fn on_first_stack<T>(&mut self, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+        let stack = NativeStack::take().ok_or(Throw::OutOfMemory)?;
+        self.limits.shallow_stack_end = stack.bounds().end - SHALLOW_STACK;
+        self.set_native_limits(stack.bounds(), MAX_COMPILED_STACK);
+        let outcome = stack.run(|| body(self));
+        // The other limits stay, since the next call will most likely get the same stack.
+        self.limits.roomy_addresses = 0..0;
+        outcome
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn on_further_stack<T>(&mut self, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+        let stack = NativeStack::take().ok_or(Throw::OutOfMemory)?;
+        let Limits { compiled_stack_end, shallow_stack_end, .. } = self.limits;
+        let roomy_addresses = self.limits.roomy_addresses.clone();
+        self.limits.shallow_stack_end = usize::MAX;
+        self.set_native_limits(stack.bounds(), MAX_FURTHER_COMPILED_STACK);
+        let outcome = stack.run(|| body(self));
+        (self.limits.roomy_addresses, self.limits.shallow_stack_end) = (roomy_addresses, shallow_stack_end);
+        self.set_compiled_stack_end(compiled_stack_end);
+        outcome
+    }
+
+    /// Prepares for running on `stack`, of which compiled frames may take `compiled_bytes`.
+    #[inline(always)]
+    fn set_native_limits(&mut self, stack: Range<usize>, compiled_bytes: usize) {
+        self.limits.roomy_addresses = stack.start + RESERVE..stack.end;
+        self.set_compiled_stack_end(stack.end - compiled_bytes.min(stack.end - stack.start - RESERVE));
+    }
+
+    #[inline(always)]
+    fn set_compiled_stack_end(&mut self, end: usize) {
+        if self.limits.compiled_stack_end != end {
+            self.limits.compiled_stack_end = end;
+            self.signals.rearm(end);
         }
     }
 }

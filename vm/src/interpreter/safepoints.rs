@@ -46,6 +46,9 @@ impl Vm {
     /// The part of [`Vm::poll`] that runs no Lua code.
     pub(crate) fn poll_quietly(&mut self) -> Result<()> {
         self.sample_if_due(false);
+        if self.signals.is_raised(Signal::Forked) && moontide_platform::fork::restart_threads() {
+            self.signals.take(Signal::Forked);
+        }
         if self.signals.take(Signal::Flush) {
             self.library.flush_stdout();
         }

@@ -12,6 +12,8 @@ mod segment;
 
 use std::rc::Rc;
 
+use moontide_platform::stack;
+
 pub use abi::{Packed, TAIL_CALLED, Transfer};
 pub use saved::SavedFrames;
 pub use segment::Resume;
@@ -20,7 +22,6 @@ pub(crate) use segment::Segment;
 use crate::error::Result;
 use crate::interpreter::Step;
 use crate::object::{Closure, Frame, FrameKind, Proto};
-use crate::os;
 use crate::value::{Tag, Value};
 use crate::vm::Vm;
 use crate::watch::Assumptions;
@@ -141,7 +142,7 @@ impl Vm {
     #[inline(always)]
     fn can_enter_compiled_code(&self) -> bool {
         // Saved frames are put on the stack whatever its limit; only the interpreter enforces that.
-        os::stack_pointer() > self.limits.compiled_stack_end + ENTRY_MARGIN
+        stack::pointer() > self.limits.compiled_stack_end + ENTRY_MARGIN
             && self.stack.values.len() <= self.limits.stack_slots
             && !self.hooks_are_live()
     }
@@ -196,7 +197,7 @@ impl Vm {
     /// Whether compiled code may take so many values off the stack and keep them. Deep in a
     /// recursion it may not, for only the stack's limit bounds what all the levels hold together.
     pub fn may_pack(&self, count: usize) -> bool {
-        count < Packed::MANY || os::stack_pointer() > self.limits.shallow_stack_end
+        count < Packed::MANY || stack::pointer() > self.limits.shallow_stack_end
     }
 
     /// An array of exactly these stack values: how compiled code holds varargs of unknown number.
