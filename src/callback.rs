@@ -22,12 +22,12 @@ fn invoke<A: FromLuaMulti, R: IntoLuaMulti>(
     let (first, end) = (call.arg_slot(1), call.top());
     let body = || {
         let mut values = Values { lua, next: first, end };
-        let arguments = A::from_values(&mut values).map_err(|mut error| {
+        let arguments = values.convert::<A>().map_err(|mut error| {
             // The last value that was read is the one that did not convert.
             error.0.argument = Some((values.next - first).max(1));
             error
         })?;
-        function(lua, arguments)?.push_all(Stack(lua))
+        Stack(lua).push_all(function(lua, arguments)?)
     };
     match lua.shared.lend(call, || contain(body)) {
         Ok(()) => call.ret_from(end),

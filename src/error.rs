@@ -76,7 +76,18 @@ impl Error {
     /// The error for a [`FromLua`](crate::FromLua) that was given the wrong type.
     #[cold]
     pub fn conversion(expected: &str, found: &str) -> Error {
-        Error::new(ErrorKind::Conversion, format!("{expected} expected, got {found}"))
+        Error::misfit(format_args!("{expected} expected, got {found}"))
+    }
+
+    /// The error for a value that does not fit what it is converted to.
+    #[cold]
+    pub(crate) fn misfit(message: impl Display) -> Error {
+        Error::new(ErrorKind::Conversion, message.to_string())
+    }
+
+    #[cold]
+    pub(crate) fn out_of_memory() -> Error {
+        Error::new(ErrorKind::Memory, "not enough memory")
     }
 
     /// Wraps a Rust error, for [`Error::downcast_ref`] to recover. A script catches it as a

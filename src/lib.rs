@@ -59,6 +59,8 @@ mod text;
 mod userdata;
 mod value;
 
+#[cfg(feature = "serde")]
+pub use self::serde::SerializeOptions;
 pub use builder::{Builder, StdLib};
 pub use chunk::{Chunk, ChunkMode};
 pub use convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti, MultiValue, Variadic};

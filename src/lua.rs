@@ -6,7 +6,7 @@ use std::rc::Rc;
 use moontide_vm::Vm;
 
 use crate::builder::Builder;
-use crate::convert::{FromLuaMulti, IntoLua, IntoLuaMulti};
+use crate::convert::{FromLuaMulti, IntoLua, IntoLuaMulti, Writing};
 use crate::error::Result;
 use crate::handles::{Function, LuaString, Root, Table, Thread};
 use crate::panics::{Contained, contain};
@@ -71,14 +71,13 @@ impl Lua {
         self.make(|vm| Ok(vm.new_table()))
     }
 
-    /// A table of these keys and values.
+    /// A table of these keys and values. As in a constructor, a nil value makes no entry.
     pub fn create_table_from<K: IntoLua, V: IntoLua>(
         &self,
         entries: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Table> {
         let table = self.create_table()?;
-        entries.into_iter().try_for_each(|(key, value)| table.raw_set(key, value))?;
-        Ok(table)
+        self.fill(table, entries)
     }
 
     /// A table with these values at 1, 2 and so on.
@@ -86,8 +85,21 @@ impl Lua {
         let values = values.into_iter();
         let expected = values.size_hint().0;
         let table: Table = self.make(|vm| Ok(vm.new_array(expected)?))?;
-        (1i64..).zip(values).try_for_each(|(key, value)| table.raw_set(key, value))?;
-        Ok(table)
+        self.fill(table, (1i64..).zip(values))
+    }
+
+    fn fill(
+        &self,
+        table: Table,
+        entries: impl IntoIterator<Item = (impl IntoLua, impl IntoLua)>,
+    ) -> Result<Table> {
+        Writing::run(self, |writing| {
+            for (key, value) in entries {
+                table.raw_set(key, value)?;
+                writing.count()?;
+            }
+            Ok(table)
+        })
     }
 
     /// A string with a copy of any bytes.

@@ -14,6 +14,7 @@ use std::rc::Rc;
 
 use moontide_vm::{Roots, Value, Vm};
 
+use crate::convert::Meters;
 use crate::error::{Error, ErrorKind, Result};
 
 pub(crate) struct Shared {
@@ -24,6 +25,7 @@ pub(crate) struct Shared {
     /// Whether the last finalizers have been started.
     has_closed: Cell<bool>,
     pub roots: Rc<Roots>,
+    pub meters: Meters,
 }
 
 /// Keeps the VM's memory in place.
@@ -41,7 +43,14 @@ impl Shared {
     pub(crate) fn new(vm: Box<Vm>) -> Shared {
         let roots = Rc::clone(vm.host_roots());
         let vm = Some(NonNull::from(Box::leak(vm)));
-        Shared { baton: vm.into(), allocation: vm.into(), leases: 1.into(), has_closed: false.into(), roots }
+        Shared {
+            baton: vm.into(),
+            allocation: vm.into(),
+            leases: 1.into(),
+            has_closed: false.into(),
+            roots,
+            meters: Meters::default(),
+        }
     }
 
     /// Gives the VM to `body`, which must run no host code unless the caller holds a lease.

@@ -5,8 +5,8 @@
 
 use moontide_vm::{self as vm, Vm};
 
-use crate::convert::{FromLuaMulti, IntoLuaMulti};
-use crate::error::{Error, ErrorKind, Result};
+use crate::convert::{FromLuaMulti, IntoLua, IntoLuaMulti};
+use crate::error::{Error, Result};
 use crate::failure;
 use crate::lua::Lua;
 
@@ -41,9 +41,19 @@ impl Stack<'_> {
     }
 
     #[inline(always)]
+    pub(crate) fn push_one<T: IntoLua>(self, value: T) -> Result<()> {
+        T::__push_to_lua(value, self)
+    }
+
+    #[inline(always)]
+    pub(crate) fn push_all<T: IntoLuaMulti>(self, values: T) -> Result<()> {
+        T::__push_all_to_lua(values, self)
+    }
+
+    #[inline(always)]
     pub(crate) fn push_bytes(self, bytes: &[u8]) -> Result<()> {
         let pushed = self.0.with_vm(|vm| vm.new_string(bytes).map(|string| _ = vm.push(string)))?;
-        pushed.map_err(|_| Error::new(ErrorKind::Memory, "not enough memory"))
+        pushed.map_err(|_| Error::out_of_memory())
     }
 
     pub(crate) fn check_room(self, count: usize) -> Result<()> {
@@ -70,6 +80,11 @@ impl<'a> Values<'a> {
         self.next += 1;
         let value = if slot < self.end { self.lua.shared.slot(slot)? } else { vm::Value::NIL };
         Ok(Raw::new(self.lua, value))
+    }
+
+    #[inline(always)]
+    pub(crate) fn convert<T: FromLuaMulti>(&mut self) -> Result<T> {
+        T::__read_all_from_lua(self)
     }
 
     #[inline(always)]
@@ -102,7 +117,7 @@ impl Lua {
     ) -> Result<R> {
         let _lease = self.shared.lease()?;
         let restore = Restore { lua: self, base: self.shared.top()? };
-        inputs.push_all(Stack(self))?;
+        Stack(self).push_all(inputs)?;
         let (next, end) = self.with_vm(
             #[inline(always)]
             |vm| {
@@ -116,7 +131,7 @@ impl Lua {
                 outcome.map_err(|caught| failure::receive(vm, caught))
             },
         )??;
-        R::from_values(&mut Values { lua: self, next, end })
+        Values { lua: self, next, end }.convert()
     }
 
     /// [`Lua::operate`] for one output and no inputs.

@@ -1,6 +1,6 @@
 //! Bytes as text.
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 #[inline(always)]
 pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
@@ -13,5 +13,5 @@ pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
 }
 
 fn validate(bytes: &[u8]) -> Result<&str> {
-    str::from_utf8(bytes).map_err(|_| Error::new(ErrorKind::Conversion, "string is not valid UTF-8"))
+    str::from_utf8(bytes).map_err(|_| Error::misfit("string is not valid UTF-8"))
 }

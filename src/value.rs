@@ -48,6 +48,10 @@ macro_rules! accessors {
 }
 
 impl Value {
+    /// The light userdata of address zero. It stands for an absent value where nil cannot, as in a
+    /// table, and converts to `None`.
+    pub const NULL: Value = Value::LightUserData(LightUserData(0));
+
     /// What `type` answers.
     pub fn type_name(&self) -> &'static str {
         match self {
@@ -65,6 +69,11 @@ impl Value {
     /// Whether this is `nil`.
     pub fn is_nil(&self) -> bool {
         matches!(self, Value::Nil)
+    }
+
+    /// Whether this is [`Value::NULL`].
+    pub fn is_null(&self) -> bool {
+        *self == Value::NULL
     }
 
     accessors! {
@@ -114,6 +123,6 @@ impl Raw<'_> {
 
     #[inline(always)]
     pub(crate) fn convert<T: FromLua>(self) -> Result<T> {
-        T::from_raw(self)
+        T::__read_from_lua(self)
     }
 }

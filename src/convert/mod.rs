@@ -1,12 +1,25 @@
 //! Conversions between Rust values and Lua values.
+//!
+//! Each trait has a hidden shortcut that works on the VM's stack. These take no `self` and have
+//! reserved names, so that importing a trait changes the meaning of no call in the host's code.
 
 mod collections;
+mod limits;
 mod multi;
 mod single;
+mod survey;
 
+pub(crate) use limits::{Meters, Reading, Writing, map_bytes};
+#[cfg(feature = "serde")]
+pub(crate) use limits::{on_own_stack, too_deep};
 pub(crate) use multi::IfAny;
 pub use multi::{MultiValue, Variadic};
 pub(crate) use single::from_lua;
+#[cfg(feature = "serde")]
+pub(crate) use single::narrow_float;
+pub(crate) use survey::Survey;
+#[cfg(feature = "serde")]
+pub(crate) use survey::describe_key;
 
 use crate::error::Result;
 use crate::lua::Lua;
@@ -16,7 +29,8 @@ use crate::value::Value;
 /// A Rust value that becomes one Lua value.
 ///
 /// `None` becomes nil, vectors and maps become tables, and a [`UserData`](crate::UserData) a
-/// userdata. An integer outside the range of `i64` becomes a float.
+/// userdata. What Lua cannot hold is an error: an integer outside the range of `i64`, a nil at the
+/// end of a list or as a map's value, and two keys that are equal in Lua.
 pub trait IntoLua: Sized {
     /// Makes the Lua value.
     fn into_lua(self, lua: &Lua) -> Result<Value>;
@@ -24,8 +38,8 @@ pub trait IntoLua: Sized {
     /// A shortcut that makes no handle.
     #[doc(hidden)]
     #[inline]
-    fn push(self, stack: Stack<'_>) -> Result<()> {
-        self.into_lua(stack.0)?.push_to(stack)
+    fn __push_to_lua(value: Self, stack: Stack<'_>) -> Result<()> {
+        Writing::run(stack.0, |_| value.into_lua(stack.0))?.push_to(stack)
     }
 }
 
@@ -33,6 +47,10 @@ pub trait IntoLua: Sized {
 ///
 /// Numbers and strings convert to each other as for the standard library's arguments, and `bool`
 /// takes any value by its truth. An integer type refuses a fraction or a value out of its range.
+///
+/// A collection takes all of a table or fails. A list refuses keys other than 1, 2 and so on, and
+/// reads a hole as nil. A map refuses two keys that are equal in Rust. A set takes the keys whose
+/// values are `true` from a table of booleans, and else the values of a list.
 pub trait FromLua: Sized {
     /// Makes the Rust value.
     fn from_lua(value: Value, lua: &Lua) -> Result<Self>;
@@ -40,8 +58,16 @@ pub trait FromLua: Sized {
     /// A shortcut that makes no handle.
     #[doc(hidden)]
     #[inline]
-    fn from_raw(raw: Raw<'_>) -> Result<Self> {
-        Self::from_lua(raw.into_value(), raw.lua)
+    fn __read_from_lua(raw: Raw<'_>) -> Result<Self> {
+        let value = raw.into_value();
+        if value.as_table().is_none() {
+            return Self::from_lua(value, raw.lua);
+        }
+        // The host's `from_lua` may come back here for each of the table's fields, and box the results.
+        Reading::table(raw.lua, |reading| {
+            reading.count(size_of::<Self>())?;
+            Self::from_lua(value, raw.lua)
+        })
     }
 }
 
@@ -55,8 +81,8 @@ pub trait IntoLuaMulti: Sized {
     /// A shortcut that makes no list.
     #[doc(hidden)]
     #[inline]
-    fn push_all(self, stack: Stack<'_>) -> Result<()> {
-        self.into_lua_multi(stack.0)?.push_all(stack)
+    fn __push_all_to_lua(values: Self, stack: Stack<'_>) -> Result<()> {
+        stack.push_all(values.into_lua_multi(stack.0)?)
     }
 }
 
@@ -69,8 +95,8 @@ pub trait FromLuaMulti: Sized {
     /// A shortcut that makes no list.
     #[doc(hidden)]
     #[inline]
-    fn from_values(values: &mut Values<'_>) -> Result<Self> {
-        Self::from_lua_multi(MultiValue::from_values(values)?, values.lua)
+    fn __read_all_from_lua(values: &mut Values<'_>) -> Result<Self> {
+        Self::from_lua_multi(values.convert()?, values.lua)
     }
 }
 

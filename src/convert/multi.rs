@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
+use super::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti, Reading};
 use crate::error::Result;
 use crate::lua::Lua;
 use crate::stack::{Stack, Values};
@@ -89,8 +89,7 @@ macro_rules! into_lua_multi {
             }
 
             #[inline(always)]
-            fn push_all(self, $stack: Stack<'_>) -> Result<()> {
-                let $value = self;
+            fn __push_all_to_lua($value: Self, $stack: Stack<'_>) -> Result<()> {
                 $push
             }
         }
@@ -106,7 +105,7 @@ macro_rules! from_lua_multi {
             }
 
             #[inline(always)]
-            fn from_values($values: &mut Values<'_>) -> Result<Self> {
+            fn __read_all_from_lua($values: &mut Values<'_>) -> Result<Self> {
                 $read
             }
         }
@@ -116,27 +115,28 @@ macro_rules! from_lua_multi {
 into_lua_multi!([] () => |(), _| Ok(()));
 from_lua_multi!([] () => |_| Ok(()));
 
-into_lua_multi!([T: IntoLua] T => |value, stack| value.push(stack));
+into_lua_multi!([T: IntoLua] T => |value, stack| stack.push_one(value));
 from_lua_multi!([T: FromLua] T => |values| values.take()?.convert());
 
 into_lua_multi!([T: IntoLua] Variadic<T> => |values, stack| {
     stack.check_room(values.len())?;
-    values.into_iter().try_for_each(|value| value.push(stack))
+    values.into_iter().try_for_each(|value| stack.push_one(value))
 });
 from_lua_multi!([T: FromLua] Variadic<T> => |values| {
-    (0..values.remaining()).map(|_| values.take()?.convert()).collect()
+    // The values may all be one long string.
+    Reading::run(values.lua, |_| (0..values.remaining()).map(|_| values.take()?.convert()).collect())
 });
 
 into_lua_multi!([T: IntoLuaMulti, E: IntoLua] Result<T, E> => |outcome, stack| match outcome {
-    Ok(values) => values.push_all(stack),
-    Err(problem) => (Value::Nil, problem).push_all(stack),
+    Ok(values) => stack.push_all(values),
+    Err(problem) => stack.push_all((Value::Nil, problem)),
 });
 
 /// `None` if there are no values at all.
 pub(crate) struct IfAny<T>(pub Option<T>);
 
 from_lua_multi!([T: FromLuaMulti] IfAny<T> => |values| {
-    (values.remaining() > 0).then(|| T::from_values(values)).transpose().map(IfAny)
+    (values.remaining() > 0).then(|| values.convert()).transpose().map(IfAny)
 });
 
 /// Each shorter tuple too. The last member may itself be a list.
@@ -150,11 +150,11 @@ macro_rules! tuples {
     };
     (@one $($name:ident $Type:ident)*) => {
         into_lua_multi!([$($Type: IntoLua,)* Z: IntoLuaMulti] ($($Type,)* Z,) => |($($name,)* last,), stack| {
-            $($name.push(stack)?;)*
-            last.push_all(stack)
+            $(stack.push_one($name)?;)*
+            stack.push_all(last)
         });
         from_lua_multi!([$($Type: FromLua,)* Z: FromLuaMulti] ($($Type,)* Z,) => |values| {
-            Ok(($(values.take()?.convert::<$Type>()?,)* Z::from_values(values)?,))
+            Ok(($(values.take()?.convert::<$Type>()?,)* values.convert::<Z>()?,))
         });
     };
 }

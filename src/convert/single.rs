@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use moontide_vm::{self as vm, Tag};
 
-use super::{FromLua, IntoLua};
-use crate::error::{Error, ErrorKind, Result};
+use super::{FromLua, IntoLua, Reading};
+use crate::error::{Error, Result};
 use crate::handles::{Function, LuaString, Root, Table, Thread};
 use crate::lua::Lua;
 use crate::stack::{Raw, Stack};
@@ -25,8 +25,7 @@ macro_rules! into_lua {
             }
 
             #[inline(always)]
-            fn push(self, $stack: Stack<'_>) -> Result<()> {
-                let $value = self;
+            fn __push_to_lua($value: Self, $stack: Stack<'_>) -> Result<()> {
                 $push
             }
         }
@@ -42,7 +41,7 @@ macro_rules! from_lua {
             }
 
             #[inline(always)]
-            fn from_raw($raw: Raw<'_>) -> Result<Self> {
+            fn __read_from_lua($raw: Raw<'_>) -> Result<Self> {
                 $read
             }
         }
@@ -61,25 +60,25 @@ from_lua!(bool => |raw| Ok(raw.value.is_truthy()));
 
 into_lua!(i8, i16, i32, u8, u16, u32 => |int, stack| stack.push(i64::from(int)));
 into_lua!(isize, i128, u64, usize, u128 => |int, stack| {
-    stack.push(i64::try_from(int).map_or(vm::Value::from(int as f64), Into::into))
+    stack.push(i64::try_from(int).map_err(|_| out_of_range("a Lua integer"))?)
 });
 from_lua!(i64 => |raw| raw.value.as_int().map_or_else(|| coerce_to_int(raw), Ok));
-from_lua!(i128 => |raw| i64::from_raw(raw).map(i128::from));
+from_lua!(i128 => |raw| raw.convert::<i64>().map(i128::from));
 from_lua!(i8, i16, i32, isize, u8, u16, u32, u64, usize, u128 => |raw| {
-    Self::try_from(i64::from_raw(raw)?).map_err(|_| out_of_range(std::any::type_name::<Self>()))
+    Self::try_from(raw.convert::<i64>()?).map_err(|_| out_of_range(std::any::type_name::<Self>()))
 });
 
 into_lua!(f32 => |float, stack| stack.push(f64::from(float)));
 from_lua!(f64 => |raw| raw.value.to_float().ok_or_else(|| raw.mismatch("number")));
-from_lua!(f32 => |raw| f64::from_raw(raw).map(|float| float as f32));
+from_lua!(f32 => |raw| narrow_float(raw.convert()?));
 
 into_lua!(&str, String, &String, Box<str>, Cow<'_, str> => |text, stack| stack.push_bytes(text.as_bytes()));
 into_lua!(&OsStr, OsString, &Path, PathBuf => |text, stack| stack.push_bytes(OsStr::new(&text).as_bytes()));
 into_lua!(char => |letter, stack| stack.push_bytes(letter.encode_utf8(&mut [0; 4]).as_bytes()));
-from_lua!(String, Box<str> => |raw| Ok(utf8(coerce_to_string(raw)?.as_bytes())?.into()));
-from_lua!(OsString => |raw| Ok(OsString::from_vec(coerce_to_string(raw)?.as_bytes().to_vec())));
-from_lua!(PathBuf => |raw| OsString::from_raw(raw).map(PathBuf::from));
-from_lua!(char => |raw| String::from_raw(raw)?.parse().map_err(|_| raw.mismatch("one character")));
+from_lua!(String, Box<str> => |raw| copy_string(raw, |bytes| Ok(utf8(bytes)?.into())));
+from_lua!(OsString => |raw| copy_string(raw, |bytes| Ok(OsString::from_vec(bytes.to_vec()))));
+from_lua!(PathBuf => |raw| raw.convert::<OsString>().map(PathBuf::from));
+from_lua!(char => |raw| utf8(coerce_to_string(raw)?.as_bytes())?.parse().map_err(|_| raw.mismatch("one character")));
 
 into_lua!(LightUserData => |light, stack| stack.push(vm::Value::light_userdata(light.0)));
 from_lua!(LightUserData => |raw| match raw.value.tag() {
@@ -106,12 +105,28 @@ fn root_if(raw: Raw<'_>, fits: bool, expected: &str) -> Result<Root> {
 #[cold]
 fn coerce_to_int(raw: Raw<'_>) -> Result<i64> {
     let number = raw.value.to_number().ok_or_else(|| raw.mismatch("number"))?;
-    number.to_int().ok_or_else(|| Error::new(ErrorKind::Conversion, "number has no integer representation"))
+    number.to_int().ok_or_else(|| Error::misfit("number has no integer representation"))
+}
+
+/// Rounds to the nearest `f32`, unless that would make a finite number infinite.
+#[inline]
+pub(crate) fn narrow_float(float: f64) -> Result<f32> {
+    let narrow = float as f32;
+    if narrow.is_infinite() && float.is_finite() { Err(out_of_range("f32")) } else { Ok(narrow) }
 }
 
 #[cold]
 fn out_of_range(target: &str) -> Error {
-    Error::new(ErrorKind::Conversion, format!("number is out of range for {target}"))
+    Error::misfit(format!("number is out of range for {target}"))
+}
+
+#[inline(always)]
+fn copy_string<T>(raw: Raw<'_>, copy: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    let string = coerce_to_string(raw)?;
+    let (length, copied) = (string.as_bytes().len(), copy(string.as_bytes())?);
+    // Last, because it may collect the string.
+    Reading::count_copy(raw.lua, length)?;
+    Ok(copied)
 }
 
 #[inline(always)]
@@ -131,9 +146,12 @@ impl<T: IntoLua> IntoLua for Option<T> {
     }
 
     #[inline]
-    fn push(self, stack: Stack<'_>) -> Result<()> {
-        self.map_or_else(|| stack.push(vm::Value::NIL), |value| value.push(stack))
+    fn __push_to_lua(option: Self, stack: Stack<'_>) -> Result<()> {
+        option.map_or_else(|| stack.push(vm::Value::NIL), |value| stack.push_one(value))
     }
 }
 
-from_lua!([T: FromLua] Option<T> => |raw| if raw.value.is_nil() { Ok(None) } else { raw.convert().map(Some) });
+from_lua!([T: FromLua] Option<T> => |raw| {
+    let is_null = raw.value.tag() == Tag::LightUserdata && raw.value.bits() == 0;
+    if raw.value.is_nil() || is_null { Ok(None) } else { raw.convert().map(Some) }
+});

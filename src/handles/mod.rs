@@ -11,6 +11,7 @@ use std::rc::Rc;
 pub use function::Function;
 use moontide_vm as vm;
 pub use string::{BorrowedBytes, BorrowedStr, LuaString};
+pub(crate) use table::FIRST_POSITION;
 pub use table::{Pairs, Sequence, Table};
 pub use thread::{Thread, ThreadStatus};
 

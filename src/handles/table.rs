@@ -11,7 +11,7 @@ use crate::stack::Raw;
 use crate::value::Value;
 
 /// Where the VM's traversals start.
-const FIRST_POSITION: u64 = 1;
+pub(crate) const FIRST_POSITION: u64 = 1;
 
 /// A table. Methods use metamethods as Lua code does, unless their names start with `raw_`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -80,6 +80,13 @@ impl Table {
     #[inline]
     pub fn raw_get<V: FromLua>(&self, key: impl IntoLua) -> Result<V> {
         self.0.lua.operate(key, |vm, slot| Ok(vm.push(vm.raw_get(self.raw(), vm.slot(slot)))))
+    }
+
+    /// [`Table::raw_get`] for a place in a list.
+    #[inline]
+    pub(crate) fn element<V: FromLua>(&self, index: usize) -> Result<V> {
+        let lua = &self.0.lua;
+        Raw::new(lua, lua.with_vm(|_| self.raw().get_int(index as i64))?).convert()
     }
 
     /// `rawset(table, key, value)`.

@@ -1,34 +1,37 @@
 //! Lua values to Rust values.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 
-use serde::de::value::{MapAccessDeserializer, MapDeserializer, SeqDeserializer};
-use serde::de::{self, DeserializeOwned, IntoDeserializer, Unexpected, Visitor};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Unexpected, Visitor};
 
-use super::{deeper, refusal};
-use crate::error::{Error, Result};
-use crate::handles::Table;
+use super::deeper;
+use super::markers::is_list;
+use crate::convert::{FromLua, Reading, Survey, describe_key, map_bytes, narrow_float, on_own_stack};
+use crate::error::{Error, ErrorKind, Result};
+use crate::handles::{Pairs, Table};
+use crate::lua::Lua;
 use crate::value::Value;
 
-/// A table that several others share is read once for each, so a few dozen can stand for more
-/// values than any memory holds. One conversion reads a value per byte of the VM, and this many more.
-const SPARE_VALUES: usize = 1 << 20;
-
-pub(super) fn from_value<T: DeserializeOwned>(value: Value) -> Result<T> {
-    let size = value.as_table().map_or(Ok(0), |table| table.0.lua.with_vm(|vm| vm.heap.bytes()))?;
-    let walk = Walk { budget: (size + SPARE_VALUES).into(), failed_at: RefCell::default() };
-    T::deserialize(Deserializer { value, place: None, depth: 0, walk: &walk }).map_err(|error| {
-        match walk.failed_at.take() {
-            Some(path) if !path.is_empty() => {
-                refusal(format_args!("{}: {error}", path.trim_start_matches('.')))
+pub(super) fn from_value<T: DeserializeOwned>(lua: &Lua, value: Value) -> Result<T> {
+    // This refuses a value of another VM, whose markers and limits are not this one's.
+    let value = Value::from_lua(value, lua)?;
+    Reading::run(lua, |reading| {
+        let walk = Walk { lua, reading, failed_at: RefCell::default() };
+        let root = Deserializer { value, place: None, depth: 0, walk: &walk };
+        // From the start, because serde may recurse through a buffer of its own at any level.
+        on_own_stack(lua, || T::deserialize(root)).map_err(|error| match walk.failed_at.take() {
+            Some(path) if error.kind() == ErrorKind::Conversion => {
+                Error::misfit(format_args!("{path}: {error}"))
             }
             _ => error,
-        }
+        })
     })
 }
 
-struct Walk {
-    budget: Cell<usize>,
+struct Walk<'a> {
+    lua: &'a Lua,
+    reading: Reading<'a>,
     /// The path to the innermost value that has failed, if the failure is still being passed on.
     failed_at: RefCell<Option<String>>,
 }
@@ -38,20 +41,20 @@ struct Place<'a>(Value, Option<&'a Place<'a>>);
 
 impl Place<'_> {
     fn path(&self) -> String {
-        let outer = self.1.map(Place::path).unwrap_or_default();
-        match &self.0 {
-            Value::String(name) => format!("{outer}.{}", name.to_string_lossy()),
-            Value::Integer(index) => format!("{outer}[{index}]"),
-            key => format!("{outer}[{}]", key.type_name()),
-        }
+        let steps = std::iter::successors(Some(self), |place| place.1).map(|Place(key, outer)| {
+            let dot = if outer.is_some() && key.as_string().is_some() { "." } else { "" };
+            format!("{dot}{}", describe_key(key))
+        });
+        steps.collect::<Vec<_>>().into_iter().rev().collect()
     }
 }
 
 struct Deserializer<'a> {
     value: Value,
     place: Option<Place<'a>>,
+    /// How many tables are around the value.
     depth: u32,
-    walk: &'a Walk,
+    walk: &'a Walk<'a>,
 }
 
 impl Deserializer<'_> {
@@ -66,73 +69,152 @@ impl Deserializer<'_> {
         outcome
     }
 
-    fn entries(&self, table: &Table) -> Result<Vec<(Value, Value)>> {
-        deeper(self.depth)?;
-        let entries: Vec<_> = table.pairs().collect::<Result<_>>()?;
-        self.spend(entries.len())?;
-        Ok(entries)
-    }
-
-    fn spend(&self, count: usize) -> Result<()> {
-        let left = self.walk.budget.get().checked_sub(count);
-        self.walk.budget.set(left.ok_or_else(|| refusal("shared tables stand for too many values"))?);
-        Ok(())
-    }
-
     fn child(&self, key: Value, value: Value) -> Deserializer<'_> {
         let place = Some(Place(key, self.place.as_ref()));
         Deserializer { value, place, depth: self.depth + 1, walk: self.walk }
     }
 
-    fn map(&self, entries: Vec<(Value, Value)>) -> impl de::MapAccess<'static, Error = Error> {
-        let pair =
-            |(key, value): (Value, Value)| (self.child(key.clone(), key.clone()), self.child(key, value));
-        MapDeserializer::new(entries.into_iter().map(pair))
+    /// Has `read` go through the value if that is a table, and else lets `visitor` take or refuse it.
+    fn table<V: Visitor<'static>>(
+        &self,
+        visitor: V,
+        read: impl FnOnce(&Table, &Survey, V) -> Result<V::Value>,
+    ) -> Result<V::Value> {
+        self.located(match &self.value {
+            Value::Table(table) => Reading::table(self.walk.lua, |_| {
+                deeper(self.depth)?;
+                read(table, &Survey::of(table)?, visitor)
+            }),
+            _ => self.scalar(visitor),
+        })
     }
 
-    /// Reads the keys from 1 to `length`, where a hole is nil.
-    fn list<V: Visitor<'static>>(&self, table: &Table, length: usize, visitor: V) -> Result<V::Value> {
-        deeper(self.depth)?;
-        self.spend(length)?;
-        let values = (1..=length).map(|key| table.raw_get(key)).collect::<Result<Vec<Value>>>()?;
-        let children = (1..).zip(values).map(|(key, value)| self.child(Value::Integer(key), value));
-        de::Deserializer::deserialize_any(SeqDeserializer::new(children), visitor)
-    }
-
-    fn any<V: Visitor<'static>>(&self, visitor: V) -> Result<V::Value> {
+    fn scalar<V: Visitor<'static>>(&self, visitor: V) -> Result<V::Value> {
         match &self.value {
-            Value::Nil => visitor.visit_unit(),
+            absent if absent.is_nil() || absent.is_null() => visitor.visit_unit(),
             Value::Boolean(value) => visitor.visit_bool(*value),
             Value::Integer(value) => visitor.visit_i64(*value),
             Value::Number(value) => visitor.visit_f64(*value),
             Value::String(string) => {
                 let bytes = string.try_bytes()?;
-                self.spend(bytes.len() / size_of::<Value>())?;
+                self.walk.reading.count(bytes.len())?;
                 match str::from_utf8(&bytes) {
                     Ok(text) => visitor.visit_str(text),
                     Err(_) => visitor.visit_bytes(&bytes),
                 }
             }
-            Value::Table(table) => match self.entries(table)? {
-                entries if is_sequence(&entries) => self.list(table, entries.len(), visitor),
-                entries => visitor.visit_map(self.map(entries)),
-            },
             other => Err(de::Error::invalid_type(Unexpected::Other(other.type_name()), &visitor)),
         }
     }
+
+    /// Reads the keys from 1 to the greatest, but at least `shortest` of them. A hole is nil.
+    fn list<V: Visitor<'static>>(
+        &self,
+        table: &Table,
+        survey: &Survey,
+        shortest: usize,
+        visitor: V,
+    ) -> Result<V::Value> {
+        if survey.last_index == 0 && survey.entries > 0 {
+            return Err(de::Error::invalid_type(Unexpected::Map, &visitor));
+        }
+        let length = survey.list_length()?.max(shortest);
+        let mut elements = Elements { owner: self, table, length, taken: 0 };
+        let list = visitor.visit_seq(&mut elements)?;
+        if elements.taken < length {
+            return Err(Error::conversion(&format!("{} values", elements.taken), &length.to_string()));
+        }
+        Ok(list)
+    }
+
+    fn entries<'a>(&'a self, table: &'a Table, survey: &Survey, layout: Layout) -> Entries<'a> {
+        Entries { owner: self, pairs: table.pairs(), entry: None, count: survey.entries, taken: 0, layout }
+    }
+
+    fn list_or_map<V: Visitor<'static>>(&self, layout: Layout, visitor: V) -> Result<V::Value> {
+        self.table(visitor, |table, survey, visitor| {
+            if is_list(table, survey)? {
+                self.list(table, survey, 0, visitor)
+            } else {
+                visitor.visit_map(self.entries(table, survey, layout))
+            }
+        })
+    }
 }
 
-/// Whether there are keys, and they are exactly those from 1 to their number.
-fn is_sequence(entries: &[(Value, Value)]) -> bool {
-    let keys = 1..=entries.len() as i64;
-    !keys.is_empty() && entries.iter().all(|(key, _)| key.as_integer().is_some_and(|key| keys.contains(&key)))
+struct Elements<'a> {
+    owner: &'a Deserializer<'a>,
+    table: &'a Table,
+    length: usize,
+    taken: usize,
 }
 
-impl IntoDeserializer<'static, Error> for Deserializer<'_> {
-    type Deserializer = Self;
+impl de::SeqAccess<'static> for Elements<'_> {
+    type Error = Error;
 
-    fn into_deserializer(self) -> Self {
-        self
+    fn next_element_seed<T: DeserializeSeed<'static>>(&mut self, seed: T) -> Result<Option<T::Value>> {
+        if self.taken == self.length {
+            return Ok(None);
+        }
+        // The visitor may have made room for all of them already.
+        let slots = if self.taken == 0 { self.length } else { 0 };
+        self.owner.walk.reading.count(slots.saturating_mul(size_of::<T::Value>()))?;
+        self.taken += 1;
+        let (key, value) = (Value::Integer(self.taken as i64), self.table.element(self.taken)?);
+        seed.deserialize(self.owner.child(key, value)).map(Some)
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.length - self.taken)
+    }
+}
+
+/// How a table's entries are stored in Rust, which decides how much memory they are taken to need.
+#[derive(Clone, Copy)]
+enum Layout {
+    Struct,
+    Map,
+}
+
+struct Entries<'a> {
+    owner: &'a Deserializer<'a>,
+    pairs: Pairs<'a, Value, Value>,
+    /// The entry whose key has been read, and whose value comes next.
+    entry: Option<(Value, Value)>,
+    count: usize,
+    taken: usize,
+    layout: Layout,
+}
+
+impl Entries<'_> {
+    /// Reads a key or a value.
+    fn read<T: DeserializeSeed<'static>>(&self, seed: T, key: Value, value: Value) -> Result<T::Value> {
+        self.owner.walk.reading.count(match self.layout {
+            Layout::Struct => size_of::<T::Value>(),
+            Layout::Map if self.taken == 0 => map_bytes(self.count, size_of::<T::Value>()),
+            Layout::Map => 0,
+        })?;
+        seed.deserialize(self.owner.child(key, value))
+    }
+}
+
+impl de::MapAccess<'static> for Entries<'_> {
+    type Error = Error;
+
+    fn next_key_seed<T: DeserializeSeed<'static>>(&mut self, seed: T) -> Result<Option<T::Value>> {
+        self.entry = self.pairs.next().transpose()?;
+        self.entry.as_ref().map(|(key, _)| self.read(seed, key.clone(), key.clone())).transpose()
+    }
+
+    fn next_value_seed<T: DeserializeSeed<'static>>(&mut self, seed: T) -> Result<T::Value> {
+        let (key, value) = self.entry.take().expect("a visitor asks for a key before its value");
+        let outcome = self.read(seed, key, value);
+        self.taken += 1;
+        outcome
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.count.saturating_sub(self.taken))
     }
 }
 
@@ -152,11 +234,33 @@ impl de::Deserializer<'static> for Deserializer<'_> {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'static>>(self, visitor: V) -> Result<V::Value> {
-        self.located(self.any(visitor))
+        self.list_or_map(Layout::Map, visitor)
+    }
+
+    fn deserialize_f32<V: Visitor<'static>>(self, visitor: V) -> Result<V::Value> {
+        match self.value.as_number() {
+            Some(float) => self.located(narrow_float(float).and_then(|float| visitor.visit_f32(float))),
+            None => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_bytes<V: Visitor<'static>>(self, visitor: V) -> Result<V::Value> {
+        let Value::String(string) = &self.value else { return self.deserialize_any(visitor) };
+        let bytes = string.try_bytes()?;
+        self.walk.reading.count(bytes.len())?;
+        self.located(visitor.visit_bytes(&bytes))
+    }
+
+    fn deserialize_byte_buf<V: Visitor<'static>>(self, visitor: V) -> Result<V::Value> {
+        self.deserialize_bytes(visitor)
     }
 
     fn deserialize_option<V: Visitor<'static>>(self, visitor: V) -> Result<V::Value> {
-        if self.value.is_nil() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.value.is_nil() || self.value.is_null() {
+            return visitor.visit_none();
+        }
+        // A type can recurse through options and newtypes alone, without ever entering a table.
+        Reading::run(self.walk.lua, |_| visitor.visit_some(self))
     }
 
     fn deserialize_newtype_struct<V: Visitor<'static>>(
@@ -164,21 +268,15 @@ impl de::Deserializer<'static> for Deserializer<'_> {
         _: &'static str,
         visitor: V,
     ) -> Result<V::Value> {
-        visitor.visit_newtype_struct(self)
+        Reading::run(self.walk.lua, |_| visitor.visit_newtype_struct(self))
     }
 
     fn deserialize_seq<V: Visitor<'static>>(self, visitor: V) -> Result<V::Value> {
-        let length = self.value.as_table().map_or(0, Table::raw_len);
-        self.deserialize_tuple(length, visitor)
+        self.deserialize_tuple(0, visitor)
     }
 
     fn deserialize_tuple<V: Visitor<'static>>(self, length: usize, visitor: V) -> Result<V::Value> {
-        match &self.value {
-            Value::Table(table) if table.raw_len() > 0 || length > 0 || table.is_empty()? => {
-                self.located(self.list(table, length.max(table.raw_len()), visitor))
-            }
-            _ => self.deserialize_any(visitor),
-        }
+        self.table(visitor, |table, survey, visitor| self.list(table, survey, length, visitor))
     }
 
     fn deserialize_tuple_struct<V: Visitor<'static>>(
@@ -191,8 +289,18 @@ impl de::Deserializer<'static> for Deserializer<'_> {
     }
 
     fn deserialize_map<V: Visitor<'static>>(self, visitor: V) -> Result<V::Value> {
-        let Value::Table(table) = &self.value else { return self.deserialize_any(visitor) };
-        self.located(self.entries(table).and_then(|entries| visitor.visit_map(self.map(entries))))
+        self.table(visitor, |table, survey, visitor| {
+            visitor.visit_map(self.entries(table, survey, Layout::Map))
+        })
+    }
+
+    fn deserialize_struct<V: Visitor<'static>>(
+        self,
+        _: &'static str,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
+        self.list_or_map(Layout::Struct, visitor)
     }
 
     fn deserialize_enum<V: Visitor<'static>>(
@@ -201,15 +309,15 @@ impl de::Deserializer<'static> for Deserializer<'_> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
-        self.located(match &self.value {
-            Value::String(name) => {
-                name.to_str().and_then(|name| visitor.visit_enum((*name).into_deserializer()))
-            }
-            Value::Table(table) => self.entries(table).and_then(|entries| match entries.len() {
-                1 => visitor.visit_enum(MapAccessDeserializer::new(self.map(entries))),
-                _ => Err(refusal("a variant with contents is a table of exactly one key")),
-            }),
-            _ => self.any(visitor),
+        if let Value::String(name) = &self.value {
+            return self.located(name.to_str().and_then(|name| {
+                self.walk.reading.count(name.len())?;
+                visitor.visit_enum((*name).into_deserializer())
+            }));
+        }
+        self.table(visitor, |table, survey, visitor| match survey.entries {
+            1 => visitor.visit_enum(MapAccessDeserializer::new(self.entries(table, survey, Layout::Struct))),
+            _ => Err(Error::misfit("a variant with contents is a table of exactly one key")),
         })
     }
 
@@ -224,6 +332,6 @@ impl de::Deserializer<'static> for Deserializer<'_> {
 
     serde::forward_to_deserialize_any! {
         <V: Visitor<'static>>
-        bool f32 f64 char str string bytes byte_buf unit unit_struct struct identifier
+        bool f64 char str string unit unit_struct identifier
     }
 }

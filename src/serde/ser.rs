@@ -2,48 +2,93 @@
 
 use serde::ser::{self, Serialize};
 
-use super::deeper;
-use crate::convert::IntoLua;
+use super::markers::{Marker, looks_like_list};
+use super::{SerializeOptions, deeper};
+use crate::convert::{IntoLua, Survey, Writing};
 use crate::error::{Error, Result};
 use crate::handles::Table;
 use crate::lua::Lua;
 use crate::value::Value;
 
+pub(super) fn to_value(
+    lua: &Lua,
+    value: &(impl Serialize + ?Sized),
+    options: SerializeOptions,
+) -> Result<Value> {
+    Serializer { lua, options, depth: 0 }.convert(value)
+}
+
 #[derive(Clone, Copy)]
-pub(super) struct Serializer<'a> {
-    pub lua: &'a Lua,
-    pub depth: u32,
+struct Serializer<'a> {
+    lua: &'a Lua,
+    options: SerializeOptions,
+    /// How many tables are around the value.
+    depth: u32,
 }
 
 /// A table that is being filled.
-pub(super) struct Compound<'a> {
+struct Compound<'a> {
     inner: Serializer<'a>,
     table: Table,
     /// The last key, or for a list its length.
     key: Value,
+    /// How many entries a map or a struct should have by now.
+    entries: usize,
     variant: Option<&'static str>,
 }
 
 impl<'a> Serializer<'a> {
+    /// Every step of the recursion passes through here.
+    fn convert(self, value: &(impl Serialize + ?Sized)) -> Result<Value> {
+        Writing::run(self.lua, |writing| {
+            let converted = value.serialize(self)?;
+            writing.count().map(|()| converted)
+        })
+    }
+
     fn compound(self, variant: Option<&'static str>) -> Result<Compound<'a>> {
-        let inner = Serializer { depth: deeper(self.depth)?, ..self };
-        Ok(Compound { inner, table: self.lua.create_table()?, key: Value::Integer(0), variant })
+        let depth = if variant.is_some() { deeper(self.depth)? } else { self.depth };
+        let inner = Serializer { depth: deeper(depth)?, ..self };
+        Ok(Compound { inner, table: self.lua.create_table()?, key: Value::Integer(0), entries: 0, variant })
     }
 }
 
 impl Compound<'_> {
     fn element(&mut self, value: &(impl Serialize + ?Sized)) -> Result<()> {
         self.key = Value::Integer(self.key.as_integer().unwrap_or(0) + 1);
-        self.table.raw_set(&self.key, value.serialize(self.inner)?)
+        self.table.raw_set(&self.key, self.inner.convert(value)?)
     }
 
     fn field(&mut self, name: &str, value: &(impl Serialize + ?Sized)) -> Result<()> {
-        self.table.set(name, value.serialize(self.inner)?)
+        let value = self.entry_value(value)?;
+        self.table.set(name, value)
     }
 
-    fn finish(self) -> Result<Value> {
+    fn entry_value(&mut self, value: &(impl Serialize + ?Sized)) -> Result<Value> {
+        let value = self.inner.convert(value)?;
+        self.entries += usize::from(!value.is_nil());
+        Ok(value)
+    }
+
+    fn finish_list(self) -> Result<Value> {
+        self.finish(Some(Marker::Array))
+    }
+
+    fn finish_map(self) -> Result<Value> {
+        let survey = Survey::of(&self.table)?;
+        if survey.entries < self.entries {
+            return Err(Error::misfit("two keys of the map are equal in Lua"));
+        }
+        self.finish(looks_like_list(&survey).then_some(Marker::Map))
+    }
+
+    fn finish(self, marker: Option<Marker>) -> Result<Value> {
+        let Serializer { lua, options, .. } = self.inner;
+        if let Some(marker) = marker.filter(|_| options.marks_tables) {
+            self.table.set_metatable(Some(marker.metatable(lua)?))?;
+        }
         match self.variant {
-            Some(name) => self.inner.lua.create_table_from([(name, self.table)]).map(Value::Table),
+            Some(name) => lua.create_table_from([(name, self.table)]).map(Value::Table),
             None => Ok(Value::Table(self.table)),
         }
     }
@@ -79,19 +124,23 @@ impl<'a> ser::Serializer for Serializer<'a> {
     }
 
     fn serialize_none(self) -> Result<Value> {
-        Ok(Value::Nil)
+        Ok(if self.options.none_is_null { Value::NULL } else { Value::Nil })
     }
 
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Result<Value> {
-        value.serialize(self)
+        let contents = self.convert(value)?;
+        if contents.is_null() && self.options.none_is_null {
+            return Err(Error::misfit("`Some` of a null value would be read back as `None`"));
+        }
+        Ok(contents)
     }
 
     fn serialize_unit(self) -> Result<Value> {
-        Ok(Value::Nil)
+        Ok(if self.options.unit_is_null { Value::NULL } else { Value::Nil })
     }
 
     fn serialize_unit_struct(self, _: &'static str) -> Result<Value> {
-        Ok(Value::Nil)
+        self.serialize_unit()
     }
 
     fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Result<Value> {
@@ -99,7 +148,7 @@ impl<'a> ser::Serializer for Serializer<'a> {
     }
 
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Result<Value> {
-        value.serialize(self)
+        self.convert(value)
     }
 
     fn serialize_newtype_variant<T: Serialize + ?Sized>(
@@ -111,7 +160,7 @@ impl<'a> ser::Serializer for Serializer<'a> {
     ) -> Result<Value> {
         let mut wrapper = self.compound(None)?;
         wrapper.field(variant, value)?;
-        wrapper.finish()
+        wrapper.finish(None)
     }
 
     fn serialize_seq(self, _: Option<usize>) -> Result<Compound<'a>> {
@@ -156,7 +205,7 @@ impl<'a> ser::Serializer for Serializer<'a> {
 }
 
 macro_rules! compounds {
-    ($($trait:ident: $method:ident($($name:ident)?) => $add:ident;)*) => {$(
+    ($($trait:ident: $method:ident($($name:ident)?) => $add:ident, $finish:ident;)*) => {$(
         impl ser::$trait for Compound<'_> {
             type Ok = Value;
             type Error = Error;
@@ -166,19 +215,19 @@ macro_rules! compounds {
             }
 
             fn end(self) -> Result<Value> {
-                self.finish()
+                self.$finish()
             }
         }
     )*};
 }
 
 compounds! {
-    SerializeSeq: serialize_element() => element;
-    SerializeTuple: serialize_element() => element;
-    SerializeTupleStruct: serialize_field() => element;
-    SerializeTupleVariant: serialize_field() => element;
-    SerializeStruct: serialize_field(name) => field;
-    SerializeStructVariant: serialize_field(name) => field;
+    SerializeSeq: serialize_element() => element, finish_list;
+    SerializeTuple: serialize_element() => element, finish_list;
+    SerializeTupleStruct: serialize_field() => element, finish_list;
+    SerializeTupleVariant: serialize_field() => element, finish_list;
+    SerializeStruct: serialize_field(name) => field, finish_map;
+    SerializeStructVariant: serialize_field(name) => field, finish_map;
 }
 
 impl ser::SerializeMap for Compound<'_> {
@@ -186,15 +235,19 @@ impl ser::SerializeMap for Compound<'_> {
     type Error = Error;
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<()> {
-        self.key = key.serialize(self.inner)?;
+        self.key = self.inner.convert(key)?;
+        if self.key.as_number().is_some_and(f64::is_nan) {
+            return Err(Error::misfit("a key of the map is NaN"));
+        }
         Ok(())
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
-        self.table.raw_set(&self.key, value.serialize(self.inner)?)
+        let value = self.entry_value(value)?;
+        self.table.raw_set(&self.key, value)
     }
 
     fn end(self) -> Result<Value> {
-        self.finish()
+        self.finish_map()
     }
 }

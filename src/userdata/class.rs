@@ -21,25 +21,38 @@ pub(super) struct Class {
     writable: Table,
 }
 
+/// The class of each type, and how many were there before it.
 #[derive(Default)]
-struct Classes(RefCell<HashMap<TypeId, Rc<Class>>>);
+struct Classes(RefCell<HashMap<TypeId, (Rc<Class>, usize)>>);
+
+/// A class whose members are being declared. If that ends in an error or a panic, this removes the
+/// class, and also those made for its constants, since theirs may be values of the unfinished one.
+struct Registration<'a> {
+    classes: &'a Classes,
+    ordinal: usize,
+}
+
+impl Drop for Registration<'_> {
+    fn drop(&mut self) {
+        self.classes.0.borrow_mut().retain(|_, (_, ordinal)| *ordinal < self.ordinal);
+    }
+}
 
 impl Class {
     pub(super) fn of<T: UserData>(lua: &Lua) -> Result<Rc<Class>> {
         let known = lua.with_vm(|vm| vm.state::<Classes>())?;
-        if let Some(class) = known.0.borrow().get(&TypeId::of::<T>()) {
+        if let Some((class, _)) = known.0.borrow().get(&TypeId::of::<T>()) {
             return Ok(Rc::clone(class));
         }
         let class = Rc::new(Class::empty(lua, short_name::<T>())?);
         // Entered first, because a constant may be of the type itself.
-        known.0.borrow_mut().insert(TypeId::of::<T>(), Rc::clone(&class));
+        let registration = Registration { classes: &known, ordinal: known.0.borrow().len() };
+        known.0.borrow_mut().insert(TypeId::of::<T>(), (Rc::clone(&class), registration.ordinal));
         let mut declarations = Declarations::<T> { lua, class: &class, outcome: Ok(()), of: PhantomData };
         T::add_fields(&mut declarations);
         T::add_methods(&mut declarations);
-        if let Err(error) = declarations.outcome {
-            known.0.borrow_mut().remove(&TypeId::of::<T>());
-            return Err(error);
-        }
+        declarations.outcome?;
+        std::mem::forget(registration);
         Ok(class)
     }
 

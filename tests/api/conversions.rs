@@ -28,6 +28,8 @@ fn usual_types_survive_a_round_trip() {
     round_trip(LightUserData(0x1000));
     round_trip(None::<i8>);
     round_trip([Some(1), Some(2)]);
+    round_trip(vec![None, None, Some(3)]);
+    round_trip(BTreeSet::from([1, 2]));
     round_trip(vec![vec!["a".to_owned()], vec![]]);
     round_trip(HashMap::from([("a".to_owned(), 1), ("b".to_owned(), 2)]));
     round_trip(BTreeMap::from([(0, true), (9, false)]));
@@ -41,9 +43,83 @@ fn numbers_coerce_but_never_lose_their_value() -> Result<()> {
     for code in ["1.5", "256", "-1", "'x'", "nil"] {
         assert_eq!(kind(lua.load(code).eval::<u8>()), ErrorKind::Conversion, "{code}");
     }
-    assert_eq!(u64::MAX.into_lua(&lua)?, Value::Number(2f64.powi(64)));
+    assert_eq!(kind(u64::MAX.into_lua(&lua)), ErrorKind::Conversion);
+    assert_eq!(kind(lua.load("2^63").eval::<i64>()), ErrorKind::Conversion);
+    assert_eq!(kind(lua.load("1e39").eval::<f32>()), ErrorKind::Conversion);
+    assert_eq!(eval::<(f32, f32)>(&lua, "0.1, math.huge"), (0.1, f32::INFINITY));
     assert_eq!(kind(lua.load("{1, 2, 3}").eval::<[i64; 2]>()), ErrorKind::Conversion);
     Ok(())
+}
+
+#[track_caller]
+fn refusal<T: FromLua + Debug>(code: &str) -> String {
+    let error = Lua::new().load(code).eval::<T>().unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Conversion);
+    error.to_string()
+}
+
+#[test]
+fn a_set_is_a_list_of_members_or_a_table_of_booleans() {
+    let lua = Lua::new();
+    for code in ["{'root', 'admin', 'root'}", "{root = true, admin = true, guest = false}"] {
+        assert_eq!(eval::<HashSet<String>>(&lua, code), HashSet::from(["root".into(), "admin".into()]));
+    }
+    assert_eq!(eval::<BTreeSet<i64>>(&lua, "{7, 5}"), BTreeSet::from([5, 7]));
+    assert_eq!(eval::<BTreeSet<i64>>(&lua, "{}"), BTreeSet::new());
+    for code in ["{'root', admin = true}", "{root = 1}"] {
+        assert_eq!(
+            refusal::<BTreeSet<String>>(code),
+            "list or table of booleans expected, got another table"
+        );
+    }
+}
+
+#[test]
+fn a_collection_takes_the_whole_table_or_fails() {
+    assert_eq!(refusal::<Vec<i64>>("{1, 2, x = 4}"), "list expected, got a table with the key x");
+    assert_eq!(refusal::<[i64; 1]>("{[0] = 0, 1}"), "list expected, got a table with the key [0]");
+    assert_eq!(refusal::<Box<[i64]>>("{1, nil, 3}"), "number expected, got nil");
+    let collision = "two keys of the table are equal in Rust";
+    assert_eq!(refusal::<HashMap<String, i64>>("{[1] = 1, ['1'] = 2}"), collision);
+    assert_eq!(refusal::<BTreeMap<i64, i64>>("{[16] = 1, ['0x10'] = 2}"), collision);
+    assert_eq!(refusal::<BTreeSet<String>>("{[1] = true, ['1'] = true}"), collision);
+}
+
+#[test]
+fn a_table_takes_the_whole_collection_or_fails() -> Result<()> {
+    let lua = Lua::new();
+    assert_eq!(kind(vec![Some(1), None].into_lua(&lua)), ErrorKind::Conversion);
+    assert_eq!(kind(HashMap::from([("a", None::<i64>)]).into_lua(&lua)), ErrorKind::Conversion);
+    let with_null = vec![Value::Integer(1), Value::NULL].into_lua(&lua)?;
+    assert_eq!(Vec::<Option<i64>>::from_lua(with_null, &lua)?, [Some(1), None]);
+    assert_eq!(lua.create_sequence_from([Some(1), None])?.raw_len(), 1);
+    Ok(())
+}
+
+#[test]
+fn importing_the_traits_hides_no_method() {
+    #[expect(unused_imports, reason = "being in scope is what is tested")]
+    use moontide::{FromLuaMulti, IntoLuaMulti};
+
+    trait Own: Sized {
+        fn push_all(&self) -> bool {
+            true
+        }
+        fn from_raw() -> bool {
+            true
+        }
+        fn from_values() -> bool {
+            true
+        }
+    }
+    impl Own for i64 {}
+
+    let (mut list, mut text, mut path) = (vec![1], String::from("a"), PathBuf::from("a"));
+    list.push(2);
+    text.push('b');
+    path.push("b");
+    assert_eq!((list, &*text, path), (vec![1, 2], "ab", "a/b".into()));
+    assert!(1i64.push_all() && i64::from_raw() && i64::from_values());
 }
 
 #[test]

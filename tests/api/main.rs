@@ -1,11 +1,14 @@
 //! The embedding API, used as a host program would.
 
 mod calls;
+mod conversion_limits;
 mod conversions;
 mod errors;
 mod jit;
 mod lifetimes;
 mod limits;
+#[cfg(feature = "serde")]
+mod round_trip;
 #[cfg(feature = "serde")]
 mod serde;
 mod userdata;

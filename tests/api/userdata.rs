@@ -109,3 +109,33 @@ fn a_value_is_dropped_after_its_userdata_and_its_last_borrow() -> Result<()> {
     assert_eq!(Rc::strong_count(&token), 1);
     Ok(())
 }
+
+#[test]
+fn a_panic_among_the_declarations_registers_nothing() -> Result<()> {
+    thread_local!(static PANICS: std::cell::Cell<bool> = const { std::cell::Cell::new(true) });
+
+    struct Outer;
+    impl UserData for Outer {
+        fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
+            fields.add_field("inner", Inner);
+        }
+
+        fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {
+            assert!(!PANICS.replace(false), "only the first time");
+            methods.add_method("answer", |_, _, ()| Ok(42));
+        }
+    }
+
+    struct Inner;
+    impl UserData for Inner {
+        fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
+            fields.add_field("outer", Outer);
+        }
+    }
+
+    let lua = Lua::new();
+    lua.globals().set("new", lua.create_function(|_, ()| Ok(Outer))?)?;
+    assert_eq!(fail(&lua, "new()").kind(), ErrorKind::Panic);
+    assert_eq!(eval::<(i64, i64)>(&lua, "new():answer(), new().inner.outer:answer()"), (42, 42));
+    Ok(())
+}
