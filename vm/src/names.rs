@@ -99,7 +99,7 @@ impl Names {
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = Str> {
-        self.events.into_iter().chain(self.types).chain(self.bytes).chain([self.out_of_memory])
+        self.events.iter().chain(&self.types).chain(&self.bytes).chain([&self.out_of_memory]).copied()
     }
 }
 

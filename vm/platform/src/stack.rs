@@ -7,6 +7,7 @@
 //! unmaps them when it ends. Work that is suspended with its fiber keeps its stack meanwhile.
 
 use std::cell::{Cell, RefCell};
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::ptr;
 
@@ -20,14 +21,33 @@ pub const MIN_SIZE: usize = 2 << 20;
 const USUAL_SIZES: Range<usize> = 8 << 20..256 << 20;
 /// The inaccessible bytes below a stack: a whole number of pages on every system.
 const GUARD_SIZE: usize = 64 << 10;
-/// How many stacks a thread keeps besides `LAST_USED`.
+/// How many idle stacks a thread keeps besides its first.
 const MAX_SPARES: usize = 3;
 
 thread_local! {
-    /// The stack that was given back last. Most threads never need another.
-    static LAST_USED: Cell<Option<Box<Mapping>>> = const { Cell::new(None) };
-    static SPARES: RefCell<Vec<Mapping>> = const { RefCell::new(Vec::new()) };
-    static USUAL_SIZE: usize = thread_stack_size().clamp(USUAL_SIZES.start, USUAL_SIZES.end).next_multiple_of(GUARD_SIZE);
+    /// Most threads never need more than their first stack. These two are all that taking it
+    /// involves, and they have no destructors, which would cost a test at every use.
+    static FIRST: Cell<Span> = const { Cell::new(Span { start: 0, end: 0 }) };
+    static IS_FIRST_IDLE: Cell<bool> = const { Cell::new(false) };
+
+    static KEPT: RefCell<Kept> = const { RefCell::new(Kept { first: None, spares: Vec::new() }) };
+    static USUAL_SIZE: usize =
+        thread_stack_size().clamp(USUAL_SIZES.start, USUAL_SIZES.end).next_multiple_of(GUARD_SIZE);
+}
+
+/// The stacks that a thread owns.
+struct Kept {
+    first: Option<Mapping>,
+    spares: Vec<Mapping>,
+}
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        // `exit` destroys thread-local values on whichever stack it is called.
+        if !IS_FIRST_IDLE.replace(false) {
+            std::mem::forget(self.first.take());
+        }
+    }
 }
 
 /// An address in the current native frame.
@@ -37,59 +57,82 @@ pub fn pointer() -> usize {
     probe.as_ptr() as usize
 }
 
-/// A stack that nothing is running on.
-pub struct NativeStack(Box<Mapping>);
+/// A stack that nothing is running on. Dropping it gives it back to the thread.
+pub struct NativeStack {
+    span: Span,
+    /// `None` for the thread's first stack, which the thread goes on owning.
+    mapping: Option<Box<Mapping>>,
+    not_send: PhantomData<*const ()>,
+}
 
 impl NativeStack {
     /// Gives `None` if the system refuses the address space.
-    #[inline]
+    #[inline(always)]
     pub fn take() -> Option<NativeStack> {
-        // A thread that is ending may have none of its thread-local values left.
-        LAST_USED.try_with(Cell::take).ok().flatten().or_else(take_another).map(NativeStack)
+        let (span, mapping) = if IS_FIRST_IDLE.replace(false) {
+            (FIRST.get(), None)
+        } else {
+            let mapping = take_another()?;
+            (mapping.span, Some(mapping))
+        };
+        Some(NativeStack { span, mapping, not_send: PhantomData })
     }
 
     /// The addresses that may be used. The stack grows down from their end.
-    #[inline]
-    pub fn bounds(&self) -> Range<usize> {
-        self.0.start + GUARD_SIZE..self.0.end
-    }
-
-    /// Runs `work` on this stack, and gives the stack back. A panic goes on in the caller.
     #[inline(always)]
-    pub fn run<T>(mut self, work: impl FnOnce() -> T) -> T {
-        let outcome = corosensei::on_stack(&mut *self.0, work);
-        self.give_back();
-        outcome
+    pub fn bounds(&self) -> Range<usize> {
+        self.span.start + GUARD_SIZE..self.span.end
     }
 
-    #[inline]
-    fn give_back(self) {
-        if let Ok(Some(displaced)) = LAST_USED.try_with(|last| last.replace(Some(self.0))) {
-            keep_as_spare(*displaced);
+    /// Runs `work` on this stack. A panic goes on in the caller.
+    #[inline(always)]
+    pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        corosensei::on_stack(self.span, work)
+    }
+}
+
+impl Drop for NativeStack {
+    #[inline(always)]
+    fn drop(&mut self) {
+        match self.mapping.take() {
+            None => IS_FIRST_IDLE.set(true),
+            Some(mapping) => keep(mapping),
         }
     }
 }
 
 #[cold]
 fn take_another() -> Option<Box<Mapping>> {
-    let spare = SPARES.try_with(|spares| spares.borrow_mut().pop()).ok().flatten();
+    let spare = KEPT.try_with(|kept| kept.borrow_mut().spares.pop()).ok().flatten();
     let map = || Mapping::new(USUAL_SIZE.with(|size| *size)).or_else(|| Mapping::new(MIN_SIZE));
     spare.or_else(map).map(Box::new)
 }
 
+/// Unmaps the stack instead if the thread has enough, or is ending.
 #[cold]
-fn keep_as_spare(mapping: Mapping) {
-    let _ = SPARES.try_with(|spares| {
-        if spares.borrow().len() < MAX_SPARES {
-            spares.borrow_mut().push(mapping);
+#[expect(clippy::boxed_local, reason = "the common path should not have to unbox it")]
+fn keep(mapping: Box<Mapping>) {
+    let _ = KEPT.try_with(|kept| {
+        let kept = &mut *kept.borrow_mut();
+        if kept.first.is_none() {
+            FIRST.set(kept.first.insert(*mapping).span);
+            IS_FIRST_IDLE.set(true);
+        } else if kept.spares.len() < MAX_SPARES {
+            kept.spares.push(*mapping);
         }
     });
 }
 
-/// The memory of a stack, guard included.
-struct Mapping {
+/// The addresses of a stack, guard included.
+#[derive(Clone, Copy)]
+struct Span {
     start: usize,
     end: usize,
+}
+
+/// The memory of a stack.
+struct Mapping {
+    span: Span,
     /// Without it, Valgrind takes a switch for a huge frame.
     _registration: ValgrindStackRegistration,
 }
@@ -110,7 +153,7 @@ impl Mapping {
             return None;
         }
         let (start, _registration) = (memory as usize, ValgrindStackRegistration::new(memory.cast(), length));
-        let mapping = Mapping { start, end: start + length, _registration };
+        let mapping = Mapping { span: Span { start, end: start + length }, _registration };
         // SAFETY: the range is the start of the new mapping.
         (unsafe { libc::mprotect(memory, GUARD_SIZE, libc::PROT_NONE) } == 0).then_some(mapping)
     }
@@ -118,13 +161,14 @@ impl Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: the range is ours, and running on it takes a borrow of `self`.
-        unsafe { libc::munmap(self.start as *mut libc::c_void, self.end - self.start) };
+        // SAFETY: the range is ours, and a mapping is not dropped while a `NativeStack` stands for it.
+        unsafe { libc::munmap(self.span.start as *mut libc::c_void, self.span.end - self.span.start) };
     }
 }
 
-// SAFETY: it is page-aligned, begins with a guard, and has at least `MIN_SIZE` bytes above that.
-unsafe impl corosensei::stack::Stack for Mapping {
+// SAFETY: only `NativeStack::run` uses one as a stack, while it has its mapping to itself. That is
+// page-aligned, begins with a guard, and has at least `MIN_SIZE` bytes above it.
+unsafe impl corosensei::stack::Stack for Span {
     #[inline]
     fn base(&self) -> StackPointer {
         // SAFETY: the end of a mapping is above its start.
@@ -180,7 +224,7 @@ mod tests {
     #[test]
     fn a_thread_keeps_only_a_few() {
         nest(10 * MAX_SPARES);
-        assert_eq!(SPARES.with_borrow(Vec::len), MAX_SPARES);
+        assert_eq!(KEPT.with_borrow(|kept| kept.spares.len()), MAX_SPARES);
     }
 
     #[test]

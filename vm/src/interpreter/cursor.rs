@@ -21,7 +21,7 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn load(vm: &mut Vm) -> Cursor {
         let values = vm.stack.values.as_mut_ptr();
         let frame = newest_frame(vm);
@@ -35,33 +35,33 @@ impl Cursor {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn start(closure: Closure, registers: *mut Value) -> Cursor {
         Cursor { op: closure.proto.code.as_ptr().wrapping_sub(1), registers, closure, proto: closure.proto }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn current<'a>(self) -> &'a Op {
         // SAFETY: see the type. A frame that has just started advances first.
         unsafe { &*self.op }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn pc(self) -> *const Op {
         self.op.wrapping_add(1)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn advance(&mut self) {
         self.jump(1);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn jump(&mut self, offset: i32) {
         self.op = self.op.wrapping_offset(offset as isize);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn branch(&mut self, feedback: &Feedback, is_taken: bool, offset: i32) {
         // Separate arms keep this a branch: as a conditional move it would stall the next fetch.
         if is_taken {
@@ -73,83 +73,83 @@ impl Cursor {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn at(self, reg: Reg, offset: usize) -> *mut Value {
         self.registers.wrapping_add(usize::from(reg) + offset)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn get_at(self, reg: Reg, offset: usize) -> Value {
         // SAFETY: see the type.
         unsafe { *self.at(reg, offset) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn set_at(self, reg: Reg, offset: usize, value: impl Into<Value>) {
         // SAFETY: see the type.
         unsafe { *self.at(reg, offset) = value.into() }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn get(self, reg: Reg) -> Value {
         self.get_at(reg, 0)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn set(self, reg: Reg, value: impl Into<Value>) {
         self.set_at(reg, 0, value);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn set_seen(self, reg: Reg, value: Value, feedback: &Feedback) {
         feedback.see(value.tag);
         self.set(reg, value);
     }
 
     /// The registers from `reg` on, for use before the stack next changes.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn window<'a>(self, reg: Reg, count: usize) -> &'a mut [Value] {
         // SAFETY: see the type.
         unsafe { std::slice::from_raw_parts_mut(self.at(reg, 0), count) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn constant(self, k: impl Into<u32>) -> Value {
         // SAFETY: see the type.
         unsafe { *self.proto.constants.get_unchecked(k.into() as usize) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn upvalue(self, index: u8) -> VarCell {
         // SAFETY: see the type.
         unsafe { self.closure.cells().get_unchecked(usize::from(index)).get() }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn field_site<'a>(self, op: &Op) -> &'a FieldSite {
         // SAFETY: the prototype gave each field access a site.
         unsafe { self.proto.get_ref().field_sites.get_unchecked(op.feedback.site()) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn call_site<'a>(self, op: &Op) -> &'a CallSite {
         // SAFETY: the prototype gave each call a site.
         unsafe { self.proto.get_ref().call_sites.get_unchecked(op.feedback.site()) }
     }
 
     /// The stack slot of a register.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn slot(self, vm: &Vm, reg: Reg) -> usize {
         (self.at(reg, 0) as usize - vm.stack.values.as_ptr() as usize) / size_of::<Value>()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn count(self, vm: &Vm, first: Reg, skip: usize, count: u8) -> usize {
         if count == OPEN { vm.stack.top - self.slot(vm, first) - skip } else { count.into() }
     }
 
     /// Copies `count` values to the `wanted` slots from `to` on, which is not above them. Returns the first one's tag.
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn adjust(from: *const Value, count: usize, to: *mut Value, wanted: usize) -> Tag {
         // SAFETY: the callers name registers, or slots below the stack's top. Reading the halves
         // apart keeps this from becoming wide moves, which stall after the narrow stores that made them.
@@ -169,13 +169,13 @@ impl Cursor {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn save(self, vm: &mut Vm) {
         newest_frame(vm).pc = self.pc();
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(unoptimized), inline(always))]
 pub(super) fn newest_frame(vm: &mut Vm) -> &mut Frame {
     // SAFETY: the dispatch loop always has a frame to run.
     unsafe { vm.stack.frames.last_mut().unwrap_unchecked() }

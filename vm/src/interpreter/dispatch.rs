@@ -17,7 +17,7 @@ use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
 /// Arithmetic on two numbers that raises no error. Each case stores for itself, so that its tag is a constant.
-#[inline(always)]
+#[cfg_attr(not(unoptimized), inline(always))]
 fn arith(at: Cursor, op: ArithOp, dst: Reg, lhs: Value, rhs: Value, feedback: &Feedback) -> Option<()> {
     if let (Some(a), Some(b)) = (lhs.as_int(), rhs.as_int()) {
         if matches!(op, ArithOp::Div | ArithOp::Pow) {
@@ -36,7 +36,7 @@ fn arith(at: Cursor, op: ArithOp, dst: Reg, lhs: Value, rhs: Value, feedback: &F
 }
 
 /// `lhs < rhs`, or `lhs <= rhs` if `or_equal`, for two numbers or two strings.
-#[inline(always)]
+#[cfg_attr(not(unoptimized), inline(always))]
 fn less(lhs: Value, rhs: Value, or_equal: bool, feedback: &Feedback) -> Option<bool> {
     if let (Some(a), Some(b)) = (lhs.as_int(), rhs.as_int()) {
         feedback.see(Tag::Int);

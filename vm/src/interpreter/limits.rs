@@ -19,7 +19,7 @@ use crate::vm::Vm;
 /// The size of one coroutine's stack.
 pub(super) const MAX_STACK_SLOTS: usize = 1_000_000;
 /// How deep Rust code and Lua code may call each other, resumes included.
-pub(super) const MAX_NATIVE_CALLS: u32 = 200;
+pub(super) const MAX_NATIVE_CALLS: usize = 200;
 /// The native stack that each such call starts with, at least. It covers all recursion that has a
 /// fixed limit, such as the parser's and the pattern matcher's, even in an unoptimized build.
 const RESERVE: usize = 1 << 20;
@@ -35,7 +35,7 @@ const _: () = assert!(RESERVE <= stack::MIN_SIZE / 2);
 
 pub(crate) struct Limits {
     pub stack_slots: usize,
-    pub(super) native_calls: u32,
+    pub(super) native_calls: usize,
     /// Native calls since the running coroutine was resumed. It can yield only if there are none.
     pub(super) unyieldable: u32,
     /// The native addresses from which a nested call needs no other stack. Empty between calls.
@@ -68,7 +68,7 @@ impl Default for Limits {
 impl Vm {
     /// How many calls between Rust code and Lua code, and how many resumes, are in progress.
     #[inline(always)]
-    pub fn nesting(&self) -> u32 {
+    pub fn nesting(&self) -> usize {
         self.limits.native_calls
     }
 
@@ -101,10 +101,16 @@ impl Vm {
         let stack = NativeStack::take().ok_or(Throw::OutOfMemory)?;
         self.limits.shallow_stack_end = stack.bounds().end - SHALLOW_STACK;
         self.set_native_limits(stack.bounds(), MAX_COMPILED_STACK);
-        let outcome = stack.run(|| body(self));
+        // A `Result` would be written in parts and copied whole, which stalls the processor for
+        // longer than all the rest of the switch takes. An `Option` is copied in parts.
+        let mut throw = Throw::Error;
+        let outcome = stack.run(
+            #[inline(always)]
+            || body(self).map_err(|thrown| throw = thrown).ok(),
+        );
         // The other limits stay, since the next call will most likely get the same stack.
         self.limits.roomy_addresses = 0..0;
-        outcome
+        outcome.ok_or(throw)
     }
 
     #[cold]

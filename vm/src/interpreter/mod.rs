@@ -116,17 +116,23 @@ impl Vm {
     pub fn call(&mut self, slot: usize) -> Result<()> {
         assert!(slot < self.stack.top);
         let floor = self.stack.frames.len();
-        self.run_unyieldable(slot, |vm| {
-            // Compiled code that returns needs no trampoline.
-            let step = match vm.stack.values[slot].as_closure() {
-                Some(closure) if vm.can_call_compiled(closure) => vm.call_compiled(closure, slot, false),
-                _ => Ok(Step::Call(slot as u32)),
-            };
-            match step {
-                Ok(Step::Deliver(first)) if vm.stack.frames.len() == floor => Ok(first as usize),
-                step => step.or_else(|throw| vm.recover(throw, floor)).and_then(|step| vm.run(step, floor)),
-            }
-        })
+        self.run_unyieldable(
+            slot,
+            #[inline(always)]
+            move |vm| {
+                // Compiled code that returns needs no trampoline.
+                let step = match vm.stack.values[slot].as_closure() {
+                    Some(closure) if vm.can_call_compiled(closure) => vm.call_compiled(closure, slot, false),
+                    _ => Ok(Step::Call(slot as u32)),
+                };
+                match step {
+                    Ok(Step::Deliver(first)) if vm.stack.frames.len() == floor => Ok(first as usize),
+                    step => {
+                        step.or_else(|throw| vm.recover(throw, floor)).and_then(|step| vm.run(step, floor))
+                    }
+                }
+            },
+        )
     }
 
     /// Moves the results whose slot `run` returns to `slot`.
