@@ -3,6 +3,7 @@
 //! `.ci/install` also runs this file against unoptimized crates, whose frames are the largest.
 
 use std::cell::{Cell, RefCell};
+use std::process::{Command, Output};
 use std::rc::Rc;
 use std::thread;
 
@@ -70,6 +71,9 @@ fn use_a_vm() {
     assert!(lua.jit_stats().compilations > 0);
     lua.load(DEMANDING).exec().unwrap();
     lua.load(format!("return {}{}", "{".repeat(190), "}".repeat(190))).exec().unwrap();
+    // The host's own allocations and collections stay on its stack.
+    (0..50_000).for_each(|_| drop(lua.create_table().unwrap()));
+    lua.gc_collect().unwrap();
     drop(lua);
     assert_eq!(levels.get(), 200);
 }
@@ -149,25 +153,31 @@ fn a_callback_has_as_much_stack_as_its_thread() {
     thread::Builder::new().stack_size(64 << 20).spawn(run).unwrap().join().unwrap();
 }
 
-/// A fiber with a VM of its own, whose script suspends it by calling `pause`.
-fn fiber_running(code: &'static str) -> Coroutine<(), i64, moontide::Result<i64>> {
+/// A fiber that will run `code`, which suspends it by calling `pause`.
+fn fiber_running(lua: &Rc<Lua>, code: &'static str) -> Coroutine<(), i64, moontide::Result<i64>> {
+    let lua = Rc::clone(lua);
     Coroutine::with_stack(fiber_stack(), move |yielder: &Yielder<(), i64>, ()| {
-        let (lua, yielder) = (eager_vm(), std::ptr::from_ref(yielder));
+        let yielder = std::ptr::from_ref(yielder);
         let pause = lua.create_function(move |_, value: i64| {
-            // SAFETY: the VM is dropped before the fiber ends.
+            // SAFETY: only `code` has this function, and that runs on this fiber.
             unsafe { &*yielder }.suspend(value);
             Ok(())
         })?;
-        lua.globals().set("pause", pause)?;
-        lua.load(code).eval()
+        lua.load(format!("local pause = ... {code}")).into_function()?.call(pause)
     })
+}
+
+/// Runs one of the ignored tests in a process of its own, under a `ulimit` option.
+fn run_alone(test: &str, limit: &str) -> Output {
+    let script = format!("ulimit {limit} && exec \"$0\" --ignored --nocapture --exact {test}");
+    Command::new("sh").arg("-c").arg(script).arg(std::env::current_exe().unwrap()).output().unwrap()
 }
 
 #[test]
 fn fibers_may_switch_away_inside_callbacks() {
     let code =
         "local function sum(n) if n == 0 then return 0 end pause(n) return n + sum(n - 1) end return sum(30)";
-    let mut fibers: Vec<_> = (0..10).map(|_| fiber_running(code)).collect();
+    let mut fibers: Vec<_> = (0..10).map(|_| fiber_running(&Rc::new(eager_vm()), code)).collect();
     for n in (1..=30).rev() {
         fibers.iter_mut().for_each(|fiber| assert_eq!(fiber.resume(()).as_yield(), Some(n)));
     }
@@ -176,6 +186,51 @@ fn fibers_may_switch_away_inside_callbacks() {
     for mut fiber in fibers {
         assert!(matches!(fiber.resume(()), CoroutineResult::Return(Ok(465))));
     }
+}
+
+#[test]
+fn fibers_may_share_a_vm_if_their_calls_nest() {
+    let lua = Rc::new(eager_vm());
+    let mut fibers = [(); 3].map(|()| fiber_running(&lua, "pause(1) return 2"));
+    fibers.iter_mut().for_each(|fiber| assert_eq!(fiber.resume(()).as_yield(), Some(1)));
+    lua.load(RECURSION).exec().unwrap();
+    for mut fiber in fibers.into_iter().rev() {
+        assert!(matches!(fiber.resume(()), CoroutineResult::Return(Ok(2))));
+    }
+}
+
+#[test]
+fn calls_that_do_not_nest_abort_with_a_reason() {
+    let output = run_alone("end_the_older_call_first", "-c 0");
+    assert!(!output.status.success());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("suspended on another fiber"), "{output:?}");
+}
+
+#[test]
+#[ignore = "`calls_that_do_not_nest_abort_with_a_reason` runs it"]
+fn end_the_older_call_first() {
+    let lua = Rc::new(Lua::new());
+    let mut fibers = [(); 2].map(|()| fiber_running(&lua, "pause(1) return 2"));
+    [0, 1, 0].into_iter().for_each(|index| drop(fibers[index].resume(())));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn running_out_of_address_space_is_an_error() {
+    let output = run_alone("suspend_calls_until_no_stack_is_left", "-v 1000000");
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+}
+
+#[test]
+#[ignore = "`running_out_of_address_space_is_an_error` runs it"]
+fn suspend_calls_until_no_stack_is_left() {
+    use_a_vm();
+    let mut fibers: Vec<_> =
+        (0..200).map(|_| fiber_running(&Rc::new(Lua::new()), "pause(1) return 2")).collect();
+    let failure = fibers.iter_mut().find_map(|fiber| fiber.resume(()).as_return());
+    assert_eq!(failure.unwrap().unwrap_err().kind(), ErrorKind::Memory);
+    drop(fibers);
+    use_a_vm();
 }
 
 #[test]

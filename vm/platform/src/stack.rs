@@ -110,7 +110,6 @@ fn take_another() -> Option<Box<Mapping>> {
 
 /// Unmaps the stack instead if the thread has enough, or is ending.
 #[cold]
-#[expect(clippy::boxed_local, reason = "the common path should not have to unbox it")]
 fn keep(mapping: Box<Mapping>) {
     let _ = KEPT.try_with(|kept| {
         let kept = &mut *kept.borrow_mut();
