@@ -105,9 +105,9 @@ impl Builder {
         Builder { ignores_environment, ..self }
     }
 
-    /// Whether standard output is written in large blocks when it is not a terminal. That is
-    /// faster, but the host must then [flush](Lua::flush_output) before it prints. By default it
-    /// is written line by line.
+    /// Whether `io.write` leaves whole lines in the C library's buffer for standard output, as it
+    /// does in PUC Lua. That is faster, but the host must then [flush](Lua::flush_output) before it
+    /// prints. By default they are written at once. `print` always writes its line at once.
     pub fn buffer_output(self, buffers_output: bool) -> Builder {
         Builder { buffers_output, ..self }
     }

@@ -4,6 +4,8 @@
 
 mod arguments;
 mod explore;
+#[allow(unsafe_code)]
+mod inherited;
 mod opt;
 mod options;
 mod profile;
@@ -48,7 +50,7 @@ impl Tool {
 }
 
 fn main() -> ExitCode {
-    signals::end_on_closed_pipe();
+    inherited::restore_sigpipe();
     run(std::env::args_os().collect()).unwrap_or_else(|failure| {
         eprintln!("moontide: {failure}");
         ExitCode::FAILURE

@@ -1,6 +1,5 @@
 //! A VM set up as the options say, and what has to happen when it ends.
 
-use std::io::IsTerminal;
 use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 use std::rc::Rc;
@@ -46,13 +45,17 @@ impl Session {
             .jit(records.configure(config))
             .build()?;
         let on_exit = Rc::clone(&records);
-        // The script has chosen the status.
-        lua.set_exit_handler(move |lua| _ = conclude(lua, &on_exit));
+        lua.set_exit_handler(move |lua| {
+            let timed_out = signals::has_timed_out();
+            conclude(lua, &on_exit);
+            // The script has chosen the status, but a timeout may have cut its finalizers short.
+            if timed_out {
+                eprintln!("moontide: timed out");
+                std::process::exit(signals::TIMED_OUT.into());
+            }
+        });
 
         signals::direct_to(lua.interrupt_handle());
-        if !std::io::stdout().is_terminal() {
-            signals::flush_regularly();
-        }
         if let Some(limit) = options.timeout {
             signals::set_timeout(limit);
         }

@@ -1,11 +1,10 @@
-//! What reaches the script from outside: a closed pipe, Ctrl-C, the alarm of `--timeout`, and the
-//! regular request to flush its output.
+//! What reaches the script from outside: Ctrl-C, and the alarm of `--timeout`.
 //!
 //! The handlers do not restart system calls, so a script that waits for input notices them too.
 
 use std::ffi::c_int;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use moontide::InterruptHandle;
@@ -15,17 +14,16 @@ pub(crate) const TIMED_OUT: u8 = 124;
 
 /// The alarm repeats, in case a wait began just after it rang.
 const ALARM_INTERVAL: Duration = Duration::from_millis(100);
-/// After so many alarms the script is taken to be stuck in a wait that ignores them.
-const LAST_ALARM: u32 = 20;
+/// So long after its timeout, the script is taken to be stuck in a wait that ignores alarms.
+const GRACE: Duration = Duration::from_secs(2);
+/// By this alarm, flushing the files of a stuck script has got stuck too.
+const LAST_ALARM: u32 = 30;
 /// Some systems refuse an alarm that is more than three years away.
 const LATEST_ALARM: Duration = Duration::from_secs(99_000_000);
 
-const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
-/// The flushing thread only sleeps and sets a flag.
-const FLUSHER_STACK: usize = 64 << 10;
-
 static TARGET: OnceLock<InterruptHandle> = OnceLock::new();
 static ALARMS: AtomicU32 = AtomicU32::new(0);
+static IS_CANCELLED: AtomicBool = AtomicBool::new(false);
 
 /// What a signal does.
 #[derive(Clone, Copy)]
@@ -48,11 +46,6 @@ fn set_action(signal: c_int, action: Action) {
     }
 }
 
-/// Rust ignores SIGPIPE. With the default, `moontide script.lua | head` ends quietly.
-pub(crate) fn end_on_closed_pipe() {
-    set_action(libc::SIGPIPE, Action::Default);
-}
-
 /// Chooses the VM that Ctrl-C and the alarm go to. A process has only one.
 pub(crate) fn direct_to(handle: InterruptHandle) {
     TARGET.get_or_init(|| handle);
@@ -62,16 +55,6 @@ fn with_target(act: impl FnOnce(&InterruptHandle)) {
     if let Some(target) = TARGET.get() {
         act(target);
     }
-}
-
-/// Output to a pipe or a file is buffered for speed. This makes sure that its reader still gets each line soon.
-pub(crate) fn flush_regularly() {
-    let tick = || loop {
-        std::thread::sleep(FLUSH_INTERVAL);
-        with_target(InterruptHandle::request_flush);
-    };
-    // Without the thread the output only comes later.
-    let _ = std::thread::Builder::new().stack_size(FLUSHER_STACK).spawn(tick);
 }
 
 /// While `run` runs, the first Ctrl-C raises a Lua error, and a second one ends the process.
@@ -93,18 +76,32 @@ pub(crate) fn set_timeout(limit: Duration) {
     extern "C" fn on_alarm(_: c_int) {
         with_target(InterruptHandle::time_out);
         if ALARMS.fetch_add(1, Ordering::Relaxed) == LAST_ALARM {
-            let message = "moontide: timed out\n";
-            // SAFETY: both calls are async-signal-safe, and the buffer is the message's.
-            unsafe {
-                libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
-                libc::_exit(TIMED_OUT.into());
-            }
+            abandon_script();
         }
     }
 
+    // A signal handler may not flush files, so a thread does. Without it the last alarm still ends the process.
+    let _ = std::thread::Builder::new().name("moontide-watchdog".into()).spawn(move || {
+        std::thread::sleep(limit.saturating_add(GRACE));
+        if !IS_CANCELLED.load(Ordering::Relaxed) {
+            // SAFETY: a null pointer stands for all files, each of which is locked for its turn.
+            unsafe { libc::fflush(std::ptr::null_mut()) };
+            abandon_script();
+        }
+    });
     set_action(libc::SIGALRM, Action::Call(on_alarm));
     // Zero would cancel the timer.
     set_alarm(limit.clamp(Duration::from_micros(1), LATEST_ALARM));
+}
+
+/// Ends the process at once. A signal handler may call this.
+fn abandon_script() -> ! {
+    let message = "moontide: timed out\n";
+    // SAFETY: both calls are async-signal-safe, and the buffer is the message's.
+    unsafe {
+        libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
+        libc::_exit(TIMED_OUT.into())
+    }
 }
 
 pub(crate) fn has_timed_out() -> bool {
@@ -113,6 +110,7 @@ pub(crate) fn has_timed_out() -> bool {
 
 /// The script is over, so the reports may take their time.
 pub(crate) fn cancel_timeout() {
+    IS_CANCELLED.store(true, Ordering::Relaxed);
     set_alarm(Duration::ZERO);
 }
 

@@ -130,7 +130,6 @@ fn running_out_of_memory_is_a_lua_error() {
     }
 }
 
-/// This also shows that output reaches a pipe while the script is still busy.
 #[test]
 fn the_first_ctrl_c_is_an_error_and_the_second_ends_the_process() {
     for mode in MODES {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod explore;
+mod files;
 mod limits;
 mod lua_command;
 mod opt;

@@ -57,6 +57,28 @@ gives("600|closed file", count, io.type(handle))
 fails("file is already closed", iterator)
 gives("x|\nx", io.lines(name, 1, 2)())
 
+-- Counts and numerals that straddle buffers.
+local text = table.concat(lines, "\n")
+file = assert(io.open(name))
+for _, size in ipairs { 1, 4095, 0, 1, 4096, 4097, 300000, 5 } do
+  local position = file:seek()
+  assert(file:read(size) == text:sub(position + 1, position + size))
+end
+file:close()
+file = assert(io.open(name, "w+"))
+for i = 1, 5000 do file:write(i, " ", i + 0.5, "\n") end
+file:seek("set")
+for i = 1, 5000 do gives(i .. "|" .. i + 0.5, file:read("n", "n")) end
+file:close()
+
+-- The end of a file is not final.
+save("first")
+file = assert(io.open(name))
+gives("first|nil", file:read("a", "l"))
+assert(io.open(name, "a")):write("second"):close()
+gives("second", file:read("l"))
+file:close()
+
 io.output(name)
 io.write("via default"):close()
 fails("default output file is closed", io.write, "x")

@@ -1,6 +1,7 @@
 //! The basic functions, manual §6.1.
 
 use super::buffer::Buffer;
+use super::io::Stream;
 use super::{collector, export, load};
 use crate::interpreter::Continuation;
 use crate::{Call, Event, HostFn, Intrinsic, Result, Return, Table, Tag, Throw, Value, Vm, number};
@@ -134,18 +135,20 @@ fn ipairs_step(call: &mut Call<'_>) -> Result<Return> {
     if value.is_nil() { call.ret(value) } else { call.ret_all(&[index.into(), value]) }
 }
 
-/// As in PUC Lua, a failure to write goes unreported.
+/// As in PUC Lua, each line is flushed, and a failure to write goes unreported.
 fn print(call: &mut Call<'_>) -> Result<Return> {
+    let stdout = Stream::stdout();
     for n in 1..=call.arg_count() {
         call.check_interrupt()?;
         let value = call.arg(n);
         let text = call.to_display(value)?;
+        let lock = stdout.lock();
         if n > 1 {
-            let _ = call.library.streams.write_stdout(b"\t");
+            let _ = lock.write(b"\t");
         }
-        let _ = call.library.streams.write_stdout(text.as_bytes());
+        let _ = lock.write(text.as_bytes());
     }
-    let _ = call.library.streams.write_stdout(b"\n");
+    let _ = stdout.lock().write(b"\n").and_then(|()| stdout.flush());
     call.ret_none()
 }
 

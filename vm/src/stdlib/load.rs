@@ -21,7 +21,10 @@ fn load_permitted(vm: &mut Vm, chunk: &[u8], name: &[u8], mode: &[u8], env: Valu
 
 /// Loads the file at `path`, or standard input, without a byte-order mark or a first line that starts with `#`.
 pub fn load_file(vm: &mut Vm, path: Option<&[u8]>, mode: &[u8], env: Value) -> Result<Loaded> {
-    let contents = match source::read_file(vm, path)? {
+    let slot = vm.push(env);
+    let contents = source::read_file(vm, path)?;
+    vm.truncate(slot);
+    let contents = match contents {
         Ok(contents) => contents,
         Err(message) => return Ok(Err(message)),
     };

@@ -94,7 +94,7 @@ pub type ExitHandler = Box<dyn FnOnce(&mut Vm)>;
 pub(crate) struct State {
     patterns: string::PatternCache,
     generator: math::Generator,
-    streams: io::Streams,
+    files: io::OpenFiles,
     /// The default input and output. These are roots.
     pub(crate) default_files: [Value; 2],
     exit_handler: Option<ExitHandler>,
@@ -106,26 +106,32 @@ impl State {
         State {
             patterns: Default::default(),
             generator,
-            streams: Default::default(),
+            files: Default::default(),
             default_files: [Value::NIL; 2],
             exit_handler: None,
         }
     }
 
     pub(crate) fn flush_stdout(&self) {
-        self.streams.flush_stdout();
+        let _ = io::Stream::stdout().flush();
     }
 }
 
+/// Writes to standard error, after what `io.stderr` has buffered. There is nowhere to report a failure.
+pub(crate) fn write_stderr(text: &[u8]) {
+    let stderr = io::Stream::stderr();
+    let _ = stderr.lock().write(text).and_then(|()| stderr.flush());
+}
+
 impl Vm {
-    /// Writes out what `print` and the `io` library have buffered, as dropping the VM does.
+    /// Writes out what the `io` library has buffered, as dropping the VM does.
     pub fn flush_output(&self) {
-        self.library.streams.flush_all();
+        self.library.files.flush();
     }
 
     /// Writes standard output line by line, whatever it leads to.
     pub fn buffer_output_by_line(&mut self) {
-        self.library.streams.buffer_stdout_by_line();
+        self.library.files.flushes_lines = true;
     }
 
     pub fn set_exit_handler(&mut self, handler: Option<ExitHandler>) {

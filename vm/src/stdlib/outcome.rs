@@ -1,10 +1,10 @@
 //! How `io` and `os` pass names to the system, and report what came of a call.
 
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 
 use crate::{Call, Result, Return, Value};
 
@@ -13,10 +13,9 @@ pub(super) fn os_str(bytes: &[u8]) -> &OsStr {
     OsStr::from_bytes(&bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())])
 }
 
-pub(super) fn shell(command: &[u8]) -> Command {
-    let mut shell = Command::new("/bin/sh");
-    shell.arg0("sh").arg("-c").arg(os_str(command));
-    shell
+/// [`os_str`], for the C library.
+pub(super) fn c_string(bytes: &[u8]) -> CString {
+    CString::new(os_str(bytes).as_bytes()).expect("it was cut at its first zero")
 }
 
 /// The system's words for an error, without the number that `Display` adds.

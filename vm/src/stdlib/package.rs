@@ -8,6 +8,7 @@ use std::{env, fs};
 use memchr::memmem;
 
 use super::buffer::Buffer;
+use super::io::with_descriptor;
 use super::outcome::os_str;
 use super::{load_file, new_library, registry_table};
 use crate::{Call, HostFn, Result, Return, Str, Table, Tag, Throw, Value, Vm};
@@ -69,11 +70,12 @@ fn with_default(path: &[u8], default: &[u8]) -> Vec<u8> {
 fn require(call: &mut Call<'_>) -> Result<Return> {
     let name = call.string(1)?;
     let loaded = registry_table(call, "_LOADED")?;
+    // A metamethod or a loader may take the table out of the registry.
+    call.push(loaded);
     let module = call.index(loaded, name)?;
     if module.is_truthy() {
         return call.ret(module);
     }
-    call.push(loaded);
     let (loader, origin) = find_loader(call, name)?;
     call.push(origin);
     let module = call.call_one(loader, &[name.into(), origin])?;
@@ -188,13 +190,14 @@ fn searchpath(call: &mut Call<'_>) -> Result<Return> {
     }
 }
 
+/// This may collect garbage, but only after it has copied its arguments.
 fn search(vm: &mut Vm, name: &[u8], path: &[u8], separator: &[u8], directory: &[u8]) -> Result<Found> {
     let name = replace(vm, name, separator, directory)?;
     let files = replace(vm, path, b"?", &name)?;
     let mut tried = Buffer::take(vm);
     for file in files.split(|&byte| byte == b';') {
         vm.check_interrupt()?;
-        if fs::File::open(os_str(file)).is_ok() {
+        if with_descriptor(vm, || fs::File::open(os_str(file)))?.is_ok() {
             return Ok(Ok(file.to_vec()));
         }
         let separator: &[u8] = if tried.is_empty() { b"" } else { b"\n\t" };

@@ -1,12 +1,13 @@
-//! The few C library calls that `std` does not wrap. This is the library's only `unsafe` code.
+//! The few C library calls that `std` does not wrap. Those on files are in `io/stream.rs`.
 
 use std::ffi::{CStr, CString, OsString};
-use std::fs::File;
 use std::io;
-use std::mem::{self, ManuallyDrop};
-use std::os::fd::{FromRawFd, RawFd};
+use std::mem;
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 
 /// A date in its parts. Its zone's name is null, or was set by the C library, which keeps it alive.
 pub(super) struct Date(libc::tm);
@@ -82,7 +83,7 @@ pub(super) fn cpu_seconds() -> f64 {
 }
 
 /// Creates an empty file with a fresh name, which only its owner can open.
-pub(super) fn temporary_file() -> io::Result<(File, PathBuf)> {
+pub(super) fn temporary_file() -> io::Result<PathBuf> {
     const TEMPLATE: &CStr = c"/tmp/lua_XXXXXX";
     let mut name = CString::from(TEMPLATE).into_bytes_with_nul();
     // SAFETY: `name` ends in a zero, and is writable.
@@ -92,20 +93,17 @@ pub(super) fn temporary_file() -> io::Result<(File, PathBuf)> {
     }
     name.pop();
     // SAFETY: the descriptor is open and has no other owner.
-    Ok((unsafe { File::from_raw_fd(descriptor) }, OsString::from_vec(name).into()))
+    drop(unsafe { OwnedFd::from_raw_fd(descriptor) });
+    Ok(OsString::from_vec(name).into())
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Standard {
-    Input,
-    Output,
-    Error,
-}
-
-/// A standard descriptor, free of the buffers and locks that `std` puts around it.
-pub(super) fn standard_file(which: Standard) -> ManuallyDrop<File> {
-    // SAFETY: descriptors 0 to 2 are open for the life of a Rust process, and this never closes them.
-    ManuallyDrop::new(unsafe { File::from_raw_fd(which as RawFd) })
+/// Runs a shell command and waits for it. Meanwhile Ctrl-C goes to that command alone.
+pub(super) fn run_command(command: &CStr) -> io::Result<ExitStatus> {
+    // SAFETY: the string ends in a zero.
+    match unsafe { libc::system(command.as_ptr()) } {
+        -1 => Err(io::Error::last_os_error()),
+        status => Ok(ExitStatus::from_raw(status)),
+    }
 }
 
 // SAFETY: these are C's signatures, and a reference is a valid pointer.

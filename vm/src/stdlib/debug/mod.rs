@@ -2,10 +2,8 @@
 
 mod info;
 
-use std::io::Write;
-
 use super::io::source;
-use super::{new_library, registry_table};
+use super::{new_library, registry_table, write_stderr};
 use crate::{
     Activation, Call, Closure, Hook, HookMask, Result, Return, Table, Tag, Thread, Unpacked, Value, Vm,
     bytecode,
@@ -227,10 +225,8 @@ fn traceback(call: &mut Call<'_>) -> Result<Return> {
 
 /// `debug.debug`: runs lines from standard input until one says `cont`.
 fn console(call: &mut Call<'_>) -> Result<Return> {
-    // There is nowhere to report that standard error is closed.
-    let show = |text: &[u8]| drop(std::io::stderr().write_all(text));
     loop {
-        show(b"lua_debug> ");
+        write_stderr(b"lua_debug> ");
         let Some(line) = source::read_line(call)?.filter(|line| line.as_bytes() != b"cont\n") else {
             return call.ret_none();
         };
@@ -246,6 +242,6 @@ fn console(call: &mut Call<'_>) -> Result<Return> {
             }
             Err(message) => message,
         };
-        show(&[&message[..], b"\n"].concat());
+        write_stderr(&[&message[..], b"\n"].concat());
     }
 }

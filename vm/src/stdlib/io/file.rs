@@ -1,21 +1,21 @@
 //! File handles and their methods.
 
-use std::cell::RefMut;
+use std::cell::{Ref, RefCell};
 use std::io::{self, SeekFrom};
 
 use smallvec::SmallVec;
 
 use super::read::{Format, ReadError};
-use super::stream::{Buffering, Stream};
-use super::streams::Handle;
+use super::stream::{Buffering, Closed, Stream};
 use crate::host::write_number;
+use crate::number::Number;
 use crate::stdlib::new_library;
 use crate::stdlib::outcome::{error_text, ret_failure, ret_outcome, ret_status};
-use crate::stdlib::sys::Standard;
 use crate::{Call, Event, Result, Return, Table, Value, Vm};
 
 pub(super) const TYPE_NAME: &str = "FILE*";
 const MAX_LINES_FORMATS: usize = 250;
+const DEFAULT_BUFFER_SIZE: i64 = libc::BUFSIZ as i64;
 
 pub(super) fn new_metatable(vm: &mut Vm) -> Result<Table> {
     let methods = new_library(
@@ -40,16 +40,16 @@ pub(super) fn new_metatable(vm: &mut Vm) -> Result<Table> {
     Ok(metatable)
 }
 
-/// A file's userdata and its stream. No Lua code may run while the stream is borrowed.
-pub(super) struct File {
+/// A file's userdata and the stream in it. Like any value, it is valid until Lua code runs.
+pub(super) struct File<'a> {
     pub value: Value,
-    handle: Handle,
+    stream: &'a RefCell<Stream>,
 }
 
-impl File {
+impl File<'_> {
     #[inline]
     pub(super) fn of(value: Value) -> Option<Self> {
-        Some(Self { value, handle: value.as_userdata()?.data::<Handle>()?.borrow().clone() })
+        Some(Self { value, stream: value.as_userdata()?.data()? })
     }
 
     /// `value`, which errors call the first argument.
@@ -72,29 +72,31 @@ impl File {
     }
 
     #[inline]
-    fn stream(&self) -> RefMut<'_, Stream> {
-        self.handle.borrow_mut()
+    fn stream(&self) -> Ref<'_, Stream> {
+        self.stream.borrow()
     }
 }
 
 /// Runs `body` on the open file in the first argument.
 #[inline]
-fn method(call: &mut Call<'_>, body: impl FnOnce(&mut Call<'_>, File) -> Result<Return>) -> Result<Return> {
+fn method(
+    call: &mut Call<'_>,
+    body: impl FnOnce(&mut Call<'_>, File<'_>) -> Result<Return>,
+) -> Result<Return> {
     let file = File::open(call, call.arg(1))?;
     body(call, file)
 }
 
-pub(super) fn close(call: &mut Call<'_>, file: File) -> Result<Return> {
-    if file.stream().standard().is_some() {
-        let message = call.intern("cannot close standard file");
-        return call.ret_all(&[Value::NIL, message.into()]);
-    }
-    if file.stream().is_process() {
-        call.library.streams.flush_stdout();
-    }
-    match file.stream().close() {
-        Ok(Some(status)) => ret_status(call, status),
-        closed => ret_outcome(call, closed.map(|_| true), None),
+pub(super) fn close(call: &mut Call<'_>, file: File<'_>) -> Result<Return> {
+    let outcome = file.stream.borrow_mut().close();
+    match outcome {
+        Ok(Closed::File) => call.ret(true),
+        Ok(Closed::Process(status)) => ret_status(call, status),
+        Ok(Closed::Refused) => {
+            let message = call.intern("cannot close standard file");
+            call.ret_all(&[Value::NIL, message.into()])
+        }
+        Err(error) => ret_failure(call, &error, None),
     }
 }
 
@@ -110,64 +112,69 @@ fn tostring(call: &mut Call<'_>) -> Result<Return> {
     call.ret_bytes(format!("file ({state})"))
 }
 
-pub(super) fn flush(call: &mut Call<'_>, file: File) -> Result<Return> {
+pub(super) fn flush(call: &mut Call<'_>, file: File<'_>) -> Result<Return> {
     ret_outcome(call, file.stream().flush().map(|()| true), None)
 }
 
-fn seek(call: &mut Call<'_>, file: File) -> Result<Return> {
+fn seek(call: &mut Call<'_>, file: File<'_>) -> Result<Return> {
     let start: fn(i64) -> SeekFrom = |offset| SeekFrom::Start(offset as u64);
     let origin =
         call.option(2, Some("cur"), &[("set", start), ("cur", SeekFrom::Current), ("end", SeekFrom::End)])?;
     let target = origin(call.optional(3, 0, Call::int)?);
-    ret_outcome(call, file.stream().seek(target).map(|position| position as i64), None)
+    ret_outcome(call, file.stream().seek(target), None)
 }
 
-fn setvbuf(call: &mut Call<'_>, file: File) -> Result<Return> {
+fn setvbuf(call: &mut Call<'_>, file: File<'_>) -> Result<Return> {
     let modes = [("no", Buffering::None), ("line", Buffering::Line), ("full", Buffering::Full)];
     let buffering = call.option(2, None, &modes)?;
-    // The size is only a hint.
-    call.optional(3, 0, Call::int)?;
-    ret_outcome(call, file.stream().set_buffering(buffering).map(|()| true), None)
+    let size = call.optional(3, DEFAULT_BUFFER_SIZE, Call::int)?;
+    if file.stream().is_stdout() {
+        call.library.files.flushes_lines = false;
+    }
+    ret_outcome(call, file.stream().set_buffering(buffering, size as usize).map(|()| true), None)
 }
 
 /// Writes the arguments from `first` on.
-pub(super) fn write(call: &mut Call<'_>, file: File, first: usize) -> Result<Return> {
-    let mut stream = file.stream();
-    if stream.standard() == Some(Standard::Error) {
-        call.library.streams.flush_stdout();
-    }
-    let mut outcome = Ok(());
+pub(super) fn write(call: &mut Call<'_>, file: File<'_>, first: usize) -> Result<Return> {
+    let stream = file.stream();
+    let flushes_lines = call.library.files.flushes_lines && stream.is_stdout();
+    let (lock, mut outcome, mut must_flush) = (stream.lock(), Ok(()), false);
     for index in first..=call.arg_count() {
         call.check_interrupt()?;
-        outcome = outcome.and(match call.arg(index).as_number() {
-            Some(number) => stream.write_with(|output| {
-                write_number(number, output);
-                // Unlike `tostring`, this does not mark a whole float as one.
-                if call.arg(index).as_float().is_some() && output.ends_with(b".0") {
-                    output.truncate(output.len() - 2);
-                }
-            }),
-            None => stream.write_bytes(call.bytes(index)?),
-        });
+        let text = match call.arg(index).as_number() {
+            Some(number) => numeral(number, &mut call.scratch),
+            None => call.bytes(index)?,
+        };
+        must_flush |= flushes_lines && text.contains(&b'\n');
+        outcome = outcome.and_then(|()| lock.write(text));
+    }
+    if must_flush {
+        outcome = outcome.and_then(|()| stream.flush());
     }
     ret_outcome(call, outcome.map(|()| file.value), None)
+}
+
+/// Unlike `tostring`, `write` does not mark a whole float as one.
+#[inline]
+fn numeral(number: Number, text: &mut Vec<u8>) -> &[u8] {
+    text.clear();
+    write_number(number, text);
+    text.strip_suffix(b".0").unwrap_or(text)
 }
 
 /// Pushes a value for each of `count` formats, up to the first nil.
 #[inline]
 fn push_reads(
     call: &mut Call<'_>,
-    file: &File,
+    file: &File<'_>,
     count: usize,
     format: impl Fn(&mut Call<'_>, usize) -> Result<Format>,
 ) -> Result<io::Result<()>> {
-    let mut stream = file.stream();
-    if stream.buffered().is_empty() && (stream.standard() == Some(Standard::Input) || stream.is_process()) {
-        call.library.streams.flush_stdout();
-    }
+    let stream = file.stream();
+    let mut reader = stream.reader();
     for index in 0..count.max(1) {
         let format = if count == 0 { Format::DEFAULT } else { format(call, index)? };
-        let value = match format.read(call, &mut stream) {
+        let value = match format.read(call, &mut reader) {
             Ok(value) => value,
             Err(ReadError::Lua(throw)) => return Err(throw),
             Err(ReadError::System(error)) => return Ok(Err(error)),
@@ -181,7 +188,7 @@ fn push_reads(
 }
 
 /// Reads by the formats in the arguments from `first` on.
-pub(super) fn read(call: &mut Call<'_>, file: File, first: usize) -> Result<Return> {
+pub(super) fn read(call: &mut Call<'_>, file: File<'_>, first: usize) -> Result<Return> {
     let (results, count) = (call.top(), call.arg_count() + 1 - first);
     match push_reads(call, &file, count, |call, index| {
         Format::parse(call, call.arg(first + index), first + index)
@@ -198,7 +205,7 @@ const FIRST_FORMAT: usize = 2;
 
 /// Returns an iterator over the formats from the second argument on. If it is to close the file at
 /// the end, the file is also the loop's closing value.
-pub(super) fn ret_lines(call: &mut Call<'_>, file: File, closes_at_end: bool) -> Result<Return> {
+pub(super) fn ret_lines(call: &mut Call<'_>, file: File<'_>, closes_at_end: bool) -> Result<Return> {
     let formats = call.args().get(1..).unwrap_or_default();
     if formats.len() > MAX_LINES_FORMATS {
         return Err(call.bad_arg(MAX_LINES_FORMATS + 2, "too many arguments"));

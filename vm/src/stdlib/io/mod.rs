@@ -1,35 +1,32 @@
 //! The `io` library (manual §6.8): opening files, and the default input and output.
 
 mod file;
+mod open_files;
 mod read;
 pub(super) mod source;
+#[allow(unsafe_code)]
 mod stream;
-mod streams;
 
-use std::fs::{self, OpenOptions};
 use std::io;
-use std::process::Stdio;
 
 use file::File;
-use stream::Stream;
-use streams::Handle;
-pub(super) use streams::Streams;
+pub(super) use open_files::{OpenFiles, with_descriptor};
+pub(super) use stream::Stream;
 
 use super::new_library;
-use super::outcome::{error_text, os_str, ret_failure, shell};
-use super::sys::{self, Standard};
-use crate::{Call, Result, Return, Table, Tag, Value, Vm};
+use super::outcome::{c_string, error_text, ret_failure};
+use crate::{Call, Result, Return, Table, Tag, Userdata, Value, Vm};
 
 /// One of the two default files.
 #[derive(Clone, Copy)]
 struct Role {
     name: &'static str,
-    mode: &'static [u8],
+    access: u8,
     index: usize,
 }
 
-const INPUT: Role = Role { name: "input", mode: b"r", index: 0 };
-const OUTPUT: Role = Role { name: "output", mode: b"w", index: 1 };
+const INPUT: Role = Role { name: "input", access: b'r', index: 0 };
+const OUTPUT: Role = Role { name: "output", access: b'w', index: 1 };
 
 pub(super) fn open(vm: &mut Vm) -> Result<Table> {
     let io = new_library(
@@ -50,37 +47,28 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
     )?;
     let metatable = file::new_metatable(vm)?;
     vm.set_named(vm.registry(), file::TYPE_NAME, metatable)?;
-    let streams = &mut vm.library.streams;
-    for (name, handle, role) in [
-        ("stdin", streams.stdin.clone(), Some(INPUT)),
-        ("stdout", streams.stdout.clone(), Some(OUTPUT)),
-        ("stderr", streams.add(Stream::from_standard(Standard::Error)), None),
-    ] {
-        let file = wrap(vm, handle);
+    let [stdin, stdout, stderr] =
+        [Stream::stdin(), Stream::stdout(), Stream::stderr()].map(|stream| wrap(vm, stream));
+    for (name, file) in [("stdin", stdin), ("stdout", stdout), ("stderr", stderr)] {
         vm.set_named(io, name, file)?;
-        if let Some(role) = role {
-            vm.library.default_files[role.index] = file;
-        }
     }
+    vm.library.files.add(stdout);
+    vm.library.files.add(stderr);
+    vm.library.default_files = [stdin.into(), stdout.into()];
     Ok(io)
 }
 
-fn wrap(vm: &mut Vm, handle: Handle) -> Value {
+fn wrap(vm: &mut Vm, stream: Stream) -> Userdata {
     let metatable = vm.get_named(vm.registry(), file::TYPE_NAME).as_table();
-    vm.new_userdata(handle, metatable, None).into()
+    vm.new_userdata(stream, metatable, None)
 }
 
 /// Makes a file of the stream that `open` gives.
-fn new_file(vm: &mut Vm, mut open: impl FnMut() -> io::Result<Stream>) -> Result<io::Result<Value>> {
-    let mut stream = open();
-    // Programs leave files for the collector to close, and ours runs less often than they expect.
-    if stream.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EMFILE)) {
-        vm.collect_garbage(true)?;
-        stream = open();
-    }
-    Ok(stream.map(|stream| {
-        let handle = vm.library.streams.add(stream);
-        wrap(vm, handle)
+fn new_file(vm: &mut Vm, open: impl FnMut() -> io::Result<Stream>) -> Result<io::Result<Value>> {
+    Ok(with_descriptor(vm, open)?.map(|stream| {
+        let file = wrap(vm, stream);
+        vm.library.files.add(file);
+        file.into()
     }))
 }
 
@@ -95,25 +83,11 @@ fn ret_file(
     }
 }
 
-/// `mode` is one that `io.open` accepts.
-fn open_stream(name: &[u8], mode: &[u8]) -> io::Result<Stream> {
-    let (access, update) = (mode[0], mode.contains(&b'+'));
-    let writable = access != b'r' || update;
-    let mut options = OpenOptions::new();
-    options.read(access == b'r' || update).write(writable).create(access != b'r');
-    let mut stream =
-        Stream::file(options.truncate(access == b'w').append(access == b'a').open(os_str(name))?, writable);
-    if access == b'a' && !update {
-        // Only for `seek` to report, and a pipe has no position.
-        let _ = stream.seek(io::SeekFrom::End(0));
-    }
-    Ok(stream)
-}
-
-fn open_or_raise(call: &mut Call<'_>, mode: &[u8]) -> Result<Value> {
+fn open_or_raise(call: &mut Call<'_>, access: u8) -> Result<Value> {
     let name = call.bytes(1)?;
-    new_file(call, || open_stream(name, mode))?.map_err(|error| {
-        call.error([b"cannot open file '", name, b"' (", error_text(&error).as_bytes(), b")"].concat())
+    new_file(call, || Stream::open(&c_string(name), access, false))?.or_else(|error| {
+        call.check_interrupt()?;
+        Err(call.error([b"cannot open file '", name, b"' (", error_text(&error).as_bytes(), b")"].concat()))
     })
 }
 
@@ -123,30 +97,23 @@ fn open_file(call: &mut Call<'_>) -> Result<Return> {
         [b'r' | b'w' | b'a', b'+', rest @ ..] | [b'r' | b'w' | b'a', rest @ ..]
             if rest.iter().all(|&byte| byte == b'b') =>
         {
-            ret_file(call, Some(name), || open_stream(name, mode))
+            ret_file(call, Some(name), || Stream::open(&c_string(name), mode[0], mode.contains(&b'+')))
         }
         _ => Err(call.bad_arg(2, "invalid mode")),
     }
 }
 
 fn popen(call: &mut Call<'_>) -> Result<Return> {
-    let text = call.bytes(1)?;
-    let mut command = shell(text);
-    match call.optional(2, &b"r"[..], Call::bytes)? {
-        b"r" => command.stdout(Stdio::piped()),
-        b"w" => command.stdin(Stdio::piped()),
-        _ => return Err(call.bad_arg(2, "invalid mode")),
+    let command = call.bytes(1)?;
+    let &[access @ (b'r' | b'w')] = call.optional(2, &b"r"[..], Call::bytes)? else {
+        return Err(call.bad_arg(2, "invalid mode"));
     };
-    call.library.streams.flush_all();
-    ret_file(call, Some(text), || command.spawn().map(Stream::process))
+    call.flush_output();
+    ret_file(call, Some(command), || Stream::process(&c_string(command), access))
 }
 
 fn tmpfile(call: &mut Call<'_>) -> Result<Return> {
-    ret_file(call, None, || {
-        let (file, path) = sys::temporary_file()?;
-        fs::remove_file(path)?;
-        Ok(Stream::file(file, true))
-    })
+    ret_file(call, None, Stream::temporary)
 }
 
 fn file_type(call: &mut Call<'_>) -> Result<Return> {
@@ -161,7 +128,7 @@ fn current(vm: &Vm, role: Role) -> Value {
 }
 
 #[inline]
-fn default_file(call: &mut Call<'_>, role: Role) -> Result<File> {
+fn default_file<'vm>(call: &mut Call<'vm>, role: Role) -> Result<File<'vm>> {
     let file = File::of(current(call, role)).filter(File::is_open);
     file.ok_or_else(|| call.error(format!("default {} file is closed", role.name)))
 }
@@ -170,7 +137,7 @@ fn default_file(call: &mut Call<'_>, role: Role) -> Result<File> {
 fn redirect(call: &mut Call<'_>, role: Role) -> Result<Return> {
     let file = match call.arg(1).tag() {
         Tag::Nil => current(call, role),
-        Tag::Str | Tag::Int | Tag::Float => open_or_raise(call, role.mode)?,
+        Tag::Str | Tag::Int | Tag::Float => open_or_raise(call, role.access)?,
         _ => File::open(call, call.arg(1))?.value,
     };
     call.library.default_files[role.index] = file;
@@ -185,7 +152,7 @@ fn close(call: &mut Call<'_>) -> Result<Return> {
 
 fn lines(call: &mut Call<'_>) -> Result<Return> {
     let is_named = !call.arg(1).is_nil();
-    let file = if is_named { open_or_raise(call, b"r")? } else { current(call, INPUT) };
+    let file = if is_named { open_or_raise(call, b'r')? } else { current(call, INPUT) };
     let file = File::open(call, file)?;
     file::ret_lines(call, file, is_named)
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::stream::Stream;
+use super::stream::Reader;
 use crate::heap::OutOfMemory;
 use crate::number;
 use crate::stdlib::buffer::Buffer;
@@ -67,70 +67,67 @@ impl Format {
 
     /// Nil if there is nothing of this format to read.
     #[inline]
-    pub(super) fn read(self, vm: &mut Vm, stream: &mut Stream) -> Result<Value, ReadError> {
+    pub(super) fn read(self, vm: &mut Vm, reader: &mut Reader<'_>) -> Result<Value, ReadError> {
         match self {
-            Self::Number => read_number(vm, stream),
-            Self::All => Ok(read_all(vm, stream)?.finish(vm)?.into()),
-            _ if stream.fill()?.is_empty() => Ok(Value::NIL),
-            Self::Line { keep_end } => read_until(vm, stream, |chunk| {
-                memchr::memchr(b'\n', chunk).map(|end| (end + usize::from(keep_end), end + 1))
-            }),
-            Self::Count(mut count) => read_until(vm, stream, |chunk| match count.checked_sub(chunk.len()) {
-                None | Some(0) => Some((count, count)),
-                Some(rest) => {
-                    count = rest;
-                    None
-                }
-            }),
+            Self::Number => read_number(vm, reader),
+            Self::All => Ok(read_up_to(vm, reader, usize::MAX)?.finish(vm)?.into()),
+            _ if reader.fill()?.is_empty() => Ok(Value::NIL),
+            Self::Line { keep_end } => read_line(vm, reader, keep_end),
+            Self::Count(count) if count <= reader.buffered().len() => {
+                let string = vm.new_string(&reader.buffered()[..count])?;
+                reader.consume(count);
+                Ok(string.into())
+            }
+            Self::Count(count) => Ok(read_up_to(vm, reader, count)?.finish(vm)?.into()),
         }
     }
 }
 
-pub(super) fn read_all(vm: &mut Vm, stream: &mut Stream) -> Result<Buffer, ReadError> {
-    let mut buffer = Buffer::take(vm);
-    while !stream.fill()?.is_empty() {
-        take_buffered(vm, stream, &mut buffer)?;
-    }
-    Ok(buffer)
-}
-
-/// Moves all that was read ahead into `buffer`.
-fn take_buffered(vm: &mut Vm, stream: &mut Stream, buffer: &mut Buffer) -> Result<(), Throw> {
-    buffer.add(vm, stream.buffered())?;
-    stream.consume(stream.buffered().len());
-    vm.check_interrupt()
-}
-
-/// Reads up to the end of the file, or until `find_end` says how much of a chunk to keep and to consume.
-#[inline]
-fn read_until(
-    vm: &mut Vm,
-    stream: &mut Stream,
-    mut find_end: impl FnMut(&[u8]) -> Option<(usize, usize)>,
-) -> Result<Value, ReadError> {
+/// Reads `limit` bytes, or up to the end of the file. The blocks grow, so a small file takes little memory.
+pub(super) fn read_up_to(vm: &mut Vm, reader: &mut Reader<'_>, limit: usize) -> Result<Buffer, ReadError> {
+    const FIRST_BLOCK: usize = 4 << 10;
+    const MAX_BLOCK: usize = 256 << 10;
     let mut buffer = Buffer::take(vm);
     loop {
-        let chunk = stream.fill()?;
-        let end = if chunk.is_empty() { Some((0, 0)) } else { find_end(chunk) };
-        if let Some((kept, consumed)) = end {
-            let kept = &chunk[..kept];
-            let string =
-                if buffer.is_empty() { vm.new_string(kept) } else { vm.join_strings(&[&buffer, kept]) };
-            stream.consume(consumed);
-            buffer.give_back(vm);
-            return Ok(string?.into());
+        let block = buffer.len().clamp(FIRST_BLOCK, MAX_BLOCK).min(limit - buffer.len());
+        buffer.reserve(vm, block)?;
+        if !reader.read_block(&mut buffer, block)? || buffer.len() == limit {
+            return Ok(buffer);
         }
-        take_buffered(vm, stream, &mut buffer)?;
+        vm.check_interrupt()?;
+    }
+}
+
+#[inline]
+fn read_line(vm: &mut Vm, reader: &mut Reader<'_>, keep_end: bool) -> Result<Value, ReadError> {
+    let mut buffer = Buffer::take(vm);
+    loop {
+        let chunk = reader.fill()?;
+        let (kept, consumed) = match memchr::memchr(b'\n', chunk) {
+            Some(end) => (&chunk[..end + usize::from(keep_end)], end + 1),
+            None if chunk.is_empty() => (chunk, 0),
+            None => {
+                buffer.add(vm, chunk)?;
+                reader.consume(reader.buffered().len());
+                vm.check_interrupt()?;
+                continue;
+            }
+        };
+        // A line that lies within the stream's buffer is copied only once.
+        let line = if buffer.is_empty() { vm.new_string(kept) } else { vm.join_strings(&[&buffer, kept]) };
+        reader.consume(consumed);
+        buffer.give_back(vm);
+        return Ok(line?.into());
     }
 }
 
 /// Consumes the longest text that could begin a numeral, whether or not it turns out to be one.
-fn read_number(vm: &mut Vm, stream: &mut Stream) -> Result<Value, ReadError> {
-    while stream.fill()?.first().is_some_and(|&byte| number::is_space(byte)) {
-        stream.consume(1);
+fn read_number(vm: &mut Vm, reader: &mut Reader<'_>) -> Result<Value, ReadError> {
+    while reader.fill()?.first().is_some_and(|&byte| number::is_space(byte)) {
+        reader.consume(1);
         vm.check_interrupt()?;
     }
-    let mut numeral = Numeral { stream, text: [0; _], length: 0, too_long: false };
+    let mut numeral = Numeral { reader, text: [0; _], length: 0, too_long: false };
     numeral.take_one(b"+-")?;
     let starts_with_zero = numeral.take_one(b"0")?;
     let is_hex = starts_with_zero && numeral.take_one(b"xX")?;
@@ -145,22 +142,22 @@ fn read_number(vm: &mut Vm, stream: &mut Stream) -> Result<Value, ReadError> {
     Ok(number::parse(&numeral.text[..numeral.length]).filter(|_| !numeral.too_long).into())
 }
 
-struct Numeral<'a> {
-    stream: &'a mut Stream,
+struct Numeral<'a, 'b> {
+    reader: &'a mut Reader<'b>,
     text: [u8; MAX_NUMERAL],
     length: usize,
     too_long: bool,
 }
 
-impl Numeral<'_> {
+impl Numeral<'_, '_> {
     #[inline]
     fn take(&mut self, wanted: impl Fn(&u8) -> bool) -> io::Result<bool> {
-        let Some(byte) = self.stream.fill()?.first().copied().filter(wanted) else { return Ok(false) };
+        let Some(byte) = self.reader.fill()?.first().copied().filter(wanted) else { return Ok(false) };
         self.too_long = self.length == MAX_NUMERAL;
         if !self.too_long {
             self.text[self.length] = byte;
             self.length += 1;
-            self.stream.consume(1);
+            self.reader.consume(1);
         }
         Ok(!self.too_long)
     }

@@ -1,225 +1,313 @@
-//! A buffered file that can be read, written and repositioned in any order, like C's `FILE`.
+//! The C library's `FILE*`, behind a safe interface.
 //!
-//! Invariant: at most one of the two buffers holds anything.
+//! Buffering is the C library's, so it is shared with any C code in the process, and `exit` flushes
+//! it. Other threads may use the same `FILE`, so every unlocked function runs under a [`Lock`].
 
-use std::fs::File;
-use std::io::{self, IsTerminal, Read, Seek, SeekFrom, Write};
-use std::mem::ManuallyDrop;
-use std::os::fd::OwnedFd;
-use std::process::{Child, ExitStatus};
+use std::ffi::{CStr, c_int};
+use std::io::{self, SeekFrom};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::{ptr, slice};
 
-use crate::stdlib::sys::{self, Standard};
+use libc::FILE;
 
-/// Buffers start small, for the sake of small files, and double up to this size.
-const MAX_BUFFER: usize = 64 << 10;
-const FIRST_BUFFER: usize = 4 << 10;
+// The `libc` crate does not declare these.
+unsafe extern "C" {
+    #[cfg_attr(target_vendor = "apple", link_name = "__stdinp")]
+    static mut stdin: *mut FILE;
+    #[cfg_attr(target_vendor = "apple", link_name = "__stdoutp")]
+    static mut stdout: *mut FILE;
+    #[cfg_attr(target_vendor = "apple", link_name = "__stderrp")]
+    static mut stderr: *mut FILE;
 
-#[derive(Clone, Copy, PartialEq)]
+    fn flockfile(file: *mut FILE);
+    fn funlockfile(file: *mut FILE);
+    fn getc_unlocked(file: *mut FILE) -> c_int;
+    fn clearerr_unlocked(file: *mut FILE);
+    #[cfg_attr(not(target_os = "linux"), link_name = "fwrite")]
+    fn fwrite_unlocked(bytes: *const libc::c_void, size: usize, count: usize, file: *mut FILE) -> usize;
+}
+
+/// An open or closed file. The fields are those of the C API's `luaL_Stream`.
+#[repr(C)]
+pub(in crate::stdlib) struct Stream {
+    /// Valid for as long as there is a `close`.
+    file: *mut FILE,
+    close: Option<Close>,
+}
+
+/// Takes an open `FILE` of the kind that it is meant for. Only [`Closed::Refused`] leaves it valid.
+type Close = unsafe fn(*mut FILE) -> io::Result<Closed>;
+
+pub(super) enum Closed {
+    File,
+    Process(ExitStatus),
+    /// A standard file stays open.
+    Refused,
+}
+
+#[derive(Clone, Copy)]
 pub(super) enum Buffering {
-    None,
-    Line,
-    Full,
-    /// `Line` for a terminal and else `Full`. The system is asked at the first write.
-    Usual,
+    None = libc::_IONBF as isize,
+    Line = libc::_IOLBF as isize,
+    Full = libc::_IOFBF as isize,
 }
 
-enum Source {
-    File(File),
-    Standard(ManuallyDrop<File>, Standard),
-    Process(File, Child),
+/// The `errno` of a call that has failed.
+fn check(has_succeeded: bool) -> io::Result<()> {
+    if has_succeeded { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-impl Source {
-    fn file(&self) -> &File {
-        match self {
-            Self::File(file) | Self::Process(file, _) => file,
-            Self::Standard(file, _) => file,
-        }
-    }
+unsafe fn close_file(file: *mut FILE) -> io::Result<Closed> {
+    // SAFETY: by the contract of `Close`.
+    check(unsafe { libc::fclose(file) } == 0).map(|()| Closed::File)
 }
 
-pub(super) struct Stream {
-    /// `None` once closed.
-    source: Option<Source>,
-    writable: bool,
-    buffering: Buffering,
-    input: Vec<u8>,
-    /// The part of `input` that was read ahead.
-    unread: std::ops::Range<usize>,
-    output: Vec<u8>,
+unsafe fn close_process(file: *mut FILE) -> io::Result<Closed> {
+    // SAFETY: by the contract of `Close`.
+    let status = unsafe { libc::pclose(file) };
+    check(status != -1).map(|()| Closed::Process(ExitStatus::from_raw(status)))
 }
+
+/// The letter of a mode that keeps a descriptor from the programs that this process starts.
+const CLOSE_ON_EXEC: u8 = if cfg!(target_os = "linux") { b'e' } else { 0 };
 
 impl Stream {
-    fn new(source: Source, writable: bool, buffering: Buffering) -> Self {
-        Self {
-            source: Some(source),
-            writable,
-            buffering,
-            input: Vec::new(),
-            unread: 0..0,
-            output: Vec::new(),
-        }
+    fn opened(file: *mut FILE, close: Close) -> io::Result<Self> {
+        check(!file.is_null()).map(|()| Self { file, close: Some(close) })
     }
 
-    pub(super) fn file(file: File, writable: bool) -> Self {
-        Self::new(Source::File(file), writable, Buffering::Usual)
+    /// `access` is `r`, `w` or `a`, and `update` stands for a `+` after it.
+    pub(super) fn open(path: &CStr, access: u8, update: bool) -> io::Result<Self> {
+        let mode = [access, if update { b'+' } else { b'b' }, CLOSE_ON_EXEC, 0];
+        // SAFETY: both strings end in a zero.
+        Self::opened(unsafe { libc::fopen(path.as_ptr(), mode.as_ptr().cast()) }, close_file)
     }
 
-    pub(super) fn from_standard(which: Standard) -> Self {
-        let file = sys::standard_file(which);
-        let buffering = match which {
-            Standard::Error => Buffering::None,
-            _ => Buffering::Usual,
-        };
-        Self::new(Source::Standard(file, which), which != Standard::Input, buffering)
+    /// The output (`r`) or the input (`w`) of a shell command.
+    pub(super) fn process(command: &CStr, access: u8) -> io::Result<Self> {
+        let mode = [access, CLOSE_ON_EXEC, 0];
+        // SAFETY: both strings end in a zero.
+        Self::opened(unsafe { libc::popen(command.as_ptr(), mode.as_ptr().cast()) }, close_process)
     }
 
-    /// The piped input or output of `child`.
-    pub(super) fn process(mut child: Child) -> Self {
-        let writable = child.stdin.is_some();
-        let pipe = child.stdin.take().map(OwnedFd::from).or(child.stdout.take().map(OwnedFd::from));
-        let pipe = pipe.expect("one end is piped").into();
-        Self::new(Source::Process(pipe, child), writable, Buffering::Full)
+    pub(super) fn temporary() -> io::Result<Self> {
+        // SAFETY: the call has no requirements.
+        Self::opened(unsafe { libc::tmpfile() }, close_file)
     }
 
+    fn standard(file: *mut FILE) -> Self {
+        Self { file, close: Some(|_| Ok(Closed::Refused)) }
+    }
+
+    pub(super) fn stdin() -> Self {
+        // SAFETY: the C library sets the three standard files before any Rust code runs.
+        Self::standard(unsafe { stdin })
+    }
+
+    pub(in crate::stdlib) fn stdout() -> Self {
+        // SAFETY: as for `stdin`.
+        Self::standard(unsafe { stdout })
+    }
+
+    pub(in crate::stdlib) fn stderr() -> Self {
+        // SAFETY: as for `stdin`.
+        Self::standard(unsafe { stderr })
+    }
+
+    #[inline]
     pub(super) fn is_open(&self) -> bool {
-        self.source.is_some()
+        self.close.is_some()
     }
 
-    pub(super) fn standard(&self) -> Option<Standard> {
-        if let Some(Source::Standard(_, which)) = self.source { Some(which) } else { None }
-    }
-
-    pub(super) fn is_process(&self) -> bool {
-        matches!(self.source, Some(Source::Process(..)))
-    }
-
-    pub(super) fn set_buffering(&mut self, buffering: Buffering) -> io::Result<()> {
-        self.buffering = buffering;
-        self.flush()
-    }
-
-    /// Closes the stream even if flushing fails. Waits for a process, and returns how it ended.
-    pub(super) fn close(&mut self) -> io::Result<Option<ExitStatus>> {
-        let flushed = self.flush();
-        (self.input, self.unread, self.output) = Default::default();
-        match self.source.take() {
-            Some(Source::Process(pipe, mut child)) => {
-                drop(pipe);
-                child.wait().map(Some)
-            }
-            _ => flushed.map(|()| None),
-        }
-    }
-
-    /// Appends whatever `fill` writes, straight to the buffer.
     #[inline]
-    pub(super) fn write_with(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> io::Result<()> {
-        if self.output.is_empty() {
-            self.start_writing()?;
+    pub(super) fn is_stdout(&self) -> bool {
+        self.file == Self::stdout().file
+    }
+
+    #[inline]
+    fn file(&self) -> *mut FILE {
+        assert!(self.is_open());
+        self.file
+    }
+
+    /// Closes the stream even if flushing fails. Waits for a process to end.
+    pub(super) fn close(&mut self) -> io::Result<Closed> {
+        let Some(close) = self.close else { return Ok(Closed::File) };
+        // SAFETY: the file is open, and was paired with this function. Unless the function refuses,
+        // it is forgotten below.
+        let outcome = unsafe { close(self.file) };
+        if !matches!(outcome, Ok(Closed::Refused)) {
+            self.close = None;
         }
-        let start = self.output.len();
-        fill(&mut self.output);
-        let due = match self.buffering {
-            Buffering::None => true,
-            Buffering::Line => self.output[start..].contains(&b'\n'),
-            Buffering::Full | Buffering::Usual => false,
+        outcome
+    }
+
+    pub(in crate::stdlib) fn flush(&self) -> io::Result<()> {
+        // SAFETY: the file is open.
+        check(unsafe { libc::fflush(self.file()) } == 0)
+    }
+
+    pub(super) fn seek(&self, target: SeekFrom) -> io::Result<i64> {
+        let (offset, origin) = match target {
+            SeekFrom::Start(offset) => (offset as i64, libc::SEEK_SET),
+            SeekFrom::Current(offset) => (offset, libc::SEEK_CUR),
+            SeekFrom::End(offset) => (offset, libc::SEEK_END),
         };
-        if due || self.output.len() >= MAX_BUFFER { self.flush() } else { Ok(()) }
+        // SAFETY: the file is open.
+        unsafe { check(libc::fseeko(self.file(), offset, origin) == 0).map(|()| libc::ftello(self.file())) }
+    }
+
+    pub(super) fn set_buffering(&self, buffering: Buffering, size: usize) -> io::Result<()> {
+        // SAFETY: the file is open, and the C library provides the buffer.
+        check(unsafe { libc::setvbuf(self.file(), ptr::null_mut(), buffering as c_int, size) } == 0)
     }
 
     #[inline]
-    pub(super) fn write_bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if bytes.len() < MAX_BUFFER {
-            return self.write_with(|output| output.extend_from_slice(bytes));
-        }
-        self.start_writing()?;
-        self.flush()?;
-        open_file(&self.source)?.write_all(bytes)
+    pub(in crate::stdlib) fn lock(&self) -> Lock<'_> {
+        // SAFETY: the file is open.
+        unsafe { flockfile(self.file()) };
+        Lock(self)
     }
 
-    fn start_writing(&mut self) -> io::Result<()> {
-        if !self.writable {
-            return Err(bad_descriptor());
-        }
-        if self.buffering == Buffering::Usual {
-            let is_terminal = self.source.as_ref().is_some_and(|source| source.file().is_terminal());
-            self.buffering = if is_terminal { Buffering::Line } else { Buffering::Full };
-        }
-        if !self.unread.is_empty() {
-            // A terminal cannot seek, and needs no repositioning.
-            let _ = self.seek(SeekFrom::Current(0));
-            self.unread = 0..0;
-        }
-        Ok(())
-    }
-
-    /// As in C, what could not be written is dropped.
-    pub(super) fn flush(&mut self) -> io::Result<()> {
-        if self.output.is_empty() {
-            return Ok(());
-        }
-        let result = open_file(&self.source)?.write_all(&self.output);
-        self.output.clear();
-        result
-    }
-
-    pub(super) fn seek(&mut self, target: SeekFrom) -> io::Result<u64> {
-        self.flush()?;
-        let target = match target {
-            SeekFrom::Current(offset) => SeekFrom::Current(offset.saturating_sub(self.unread.len() as i64)),
-            _ => target,
-        };
-        let position = open_file(&self.source)?.seek(target)?;
-        self.unread = 0..0;
-        Ok(position)
-    }
-
-    /// What has been read ahead.
+    /// Starts to read. An end or an error that an earlier read met is forgotten.
     #[inline]
-    pub(super) fn buffered(&self) -> &[u8] {
-        &self.input[self.unread.clone()]
-    }
-
-    /// As [`Stream::buffered`], but empty only at the end of the file.
-    #[inline]
-    pub(super) fn fill(&mut self) -> io::Result<&[u8]> {
-        if self.unread.is_empty() {
-            self.refill()?;
-        }
-        Ok(self.buffered())
-    }
-
-    #[inline]
-    pub(super) fn consume(&mut self, count: usize) {
-        self.unread.start += count;
-    }
-
-    fn refill(&mut self) -> io::Result<()> {
-        self.flush()?;
-        if self.buffering == Buffering::None {
-            // What the program does not ask for stays in the descriptor, for another process to read.
-            self.input.resize(1, 0);
-        } else if self.unread.end == self.input.len() {
-            self.input.resize((2 * self.input.len()).clamp(FIRST_BUFFER, MAX_BUFFER), 0);
-        }
-        self.unread = 0..0;
-        self.unread.end = open_file(&self.source)?.read(&mut self.input)?;
-        Ok(())
+    pub(super) fn reader(&self) -> Reader<'_> {
+        let lock = self.lock();
+        // SAFETY: the file is open and locked.
+        unsafe { clearerr_unlocked(self.file) };
+        Reader { lock, taken: None }
     }
 }
 
 impl Drop for Stream {
+    #[inline]
     fn drop(&mut self) {
         // Nobody is left to hear of a failure.
         let _ = self.close();
     }
 }
 
-fn open_file(source: &Option<Source>) -> io::Result<&File> {
-    source.as_ref().map(Source::file).ok_or_else(bad_descriptor)
+/// An open stream that no other thread can use. No Lua code may run while it is held.
+pub(in crate::stdlib) struct Lock<'a>(&'a Stream);
+
+impl Lock<'_> {
+    #[inline]
+    pub(in crate::stdlib) fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        // SAFETY: the file is open and locked, and the length is that of `bytes`.
+        check(unsafe { fwrite_unlocked(bytes.as_ptr().cast(), 1, bytes.len(), self.0.file) } == bytes.len())
+    }
 }
 
-fn bad_descriptor() -> io::Error {
-    io::Error::from_raw_os_error(libc::EBADF)
+impl Drop for Lock<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: the file is open, and this thread has locked it.
+        unsafe { funlockfile(self.0.file) };
+    }
+}
+
+/// Reads a stream in the manner of [`io::BufRead`]. Nothing else may use the stream meanwhile.
+pub(super) struct Reader<'a> {
+    lock: Lock<'a>,
+    /// A byte that has left the `FILE` but is not consumed. Dropping the reader puts it back.
+    taken: Option<u8>,
+}
+
+/// The start of glibc's `FILE`. Its `getc_unlocked` macro compiles these fields into C programs, so
+/// they cannot move.
+#[repr(C)]
+struct GlibcFile {
+    flags: c_int,
+    read_position: *const u8,
+    read_end: *const u8,
+}
+
+impl Reader<'_> {
+    /// Elsewhere the buffer is hidden, and every byte comes through `getc_unlocked`.
+    const SEES_BUFFER: bool = cfg!(all(target_os = "linux", target_env = "gnu"));
+
+    fn file(&self) -> *mut FILE {
+        self.lock.0.file
+    }
+
+    /// The next bytes, as far as they can be had without a call.
+    #[inline]
+    pub(super) fn buffered(&self) -> &[u8] {
+        if self.taken.is_some() || !Self::SEES_BUFFER {
+            return self.taken.as_slice();
+        }
+        // SAFETY: the file is glibc's, open and locked. The bytes between the two pointers have been
+        // read, and only methods that borrow the reader mutably change them.
+        unsafe {
+            let GlibcFile { read_position, read_end, .. } = *self.file().cast();
+            if read_position < read_end {
+                slice::from_raw_parts(read_position, read_end.offset_from_unsigned(read_position))
+            } else {
+                &[]
+            }
+        }
+    }
+
+    /// As [`Reader::buffered`], but empty only at the end of the file.
+    #[inline]
+    pub(super) fn fill(&mut self) -> io::Result<&[u8]> {
+        if self.buffered().is_empty() {
+            self.take_byte()?;
+        }
+        Ok(self.buffered())
+    }
+
+    #[cold]
+    fn take_byte(&mut self) -> io::Result<()> {
+        // SAFETY: the file is open and locked.
+        self.taken = u8::try_from(unsafe { getc_unlocked(self.file()) }).ok();
+        if self.taken.is_some() { Ok(()) } else { self.check_error() }
+    }
+
+    /// Tells a read that has failed from one that has met the end.
+    fn check_error(&self) -> io::Result<()> {
+        // SAFETY: the file is open.
+        check(unsafe { libc::ferror(self.file()) } == 0)
+    }
+
+    /// Passes over so many of the [buffered](Reader::buffered) bytes.
+    #[inline]
+    pub(super) fn consume(&mut self, count: usize) {
+        assert!(count <= self.buffered().len());
+        if count != 0 && self.taken.take().is_none() {
+            // SAFETY: there were bytes in the buffer, so the file is glibc's. The pointer stays within them.
+            unsafe {
+                let file = self.file().cast::<GlibcFile>();
+                (*file).read_position = (*file).read_position.add(count);
+            }
+        }
+    }
+
+    /// Appends `count` bytes, for which `bytes` must have room, or fewer at the end of the file.
+    /// Says whether all were there. A large block does not pass through the stream's buffer.
+    pub(super) fn read_block(&mut self, bytes: &mut Vec<u8>, count: usize) -> io::Result<bool> {
+        self.put_back();
+        let room = &mut bytes.spare_capacity_mut()[..count];
+        // SAFETY: the file is open, and `room` holds `count` bytes.
+        let length = unsafe { libc::fread(room.as_mut_ptr().cast(), 1, count, self.file()) };
+        // SAFETY: `fread` has written so many.
+        unsafe { bytes.set_len(bytes.len() + length) };
+        if length == count { Ok(true) } else { self.check_error().map(|()| false) }
+    }
+
+    #[inline]
+    fn put_back(&mut self) {
+        if let Some(byte) = self.taken.take() {
+            // SAFETY: the file is open. C guarantees room for the byte that was read last.
+            unsafe { libc::ungetc(byte.into(), self.file()) };
+        }
+    }
+}
+
+impl Drop for Reader<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.put_back();
+    }
 }

@@ -5,8 +5,9 @@ mod time;
 use std::os::unix::ffi::OsStrExt;
 use std::{env, fs, process};
 
+use super::io::with_descriptor;
 use super::new_library;
-use super::outcome::{os_str, ret_failure, ret_outcome, ret_status, shell};
+use super::outcome::{c_string, os_str, ret_failure, ret_outcome, ret_status};
 use super::sys;
 use crate::{Call, Result, Return, Table, Tag, Value, Vm};
 
@@ -31,11 +32,9 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
 
 fn execute(call: &mut Call<'_>) -> Result<Return> {
     if call.arg(1).is_nil() {
-        return call.ret(shell(b"exit 0").status().is_ok());
+        return call.ret(sys::run_command(c"exit 0").is_ok_and(|status| status.success()));
     }
-    let mut command = shell(call.bytes(1)?);
-    call.library.streams.flush_stdout();
-    match command.status() {
+    match sys::run_command(&c_string(call.bytes(1)?)) {
         Ok(status) => ret_status(call, status),
         Err(error) => ret_failure(call, &error, None),
     }
@@ -50,7 +49,7 @@ fn exit(call: &mut Call<'_>) -> Result<Return> {
     if call.arg(2).is_truthy() {
         call.close();
     }
-    call.library.streams.flush_all();
+    call.flush_output();
     if let Some(handler) = call.library.exit_handler.take() {
         handler(call);
     }
@@ -87,6 +86,7 @@ fn setlocale(call: &mut Call<'_>) -> Result<Return> {
 }
 
 fn tmpname(call: &mut Call<'_>) -> Result<Return> {
-    let (_, path) = sys::temporary_file().map_err(|_| call.error("unable to generate a unique filename"))?;
+    let path = with_descriptor(call, sys::temporary_file)?
+        .map_err(|_| call.error("unable to generate a unique filename"))?;
     call.ret_bytes(path.as_os_str().as_bytes())
 }
