@@ -40,8 +40,38 @@ struct Results {
     warm_up: Vec<warm_up::Curve>,
 }
 
-/// Measures the `moontide` command at `executable`, and prints the results.
-pub fn run(options: &Options, executable: &Path) -> Result<()> {
+/// What [`run`] has found, in each of the forms that it can be shown in.
+pub struct Report<'a> {
+    options: &'a Options,
+    results: Results,
+    /// One line for each script that could not be measured.
+    pub failures: Vec<String>,
+}
+
+impl Report<'_> {
+    /// Whether anything was measured. If not, there is nothing to show.
+    pub fn has_results(&self) -> bool {
+        !self.results.comparisons.is_empty()
+    }
+
+    /// The tables for a terminal.
+    pub fn table(&self) -> String {
+        table::render(&self.results, self.options)
+    }
+
+    /// Every measurement.
+    pub fn json(&self) -> String {
+        json::render(&self.results, self.options)
+    }
+
+    /// The speed-ups and the warm-up curve, as SVG.
+    pub fn chart(&self) -> Result<String> {
+        chart::render(&self.results, self.options)
+    }
+}
+
+/// Measures the `moontide` command at `executable`.
+pub fn run<'a>(options: &'a Options, executable: &Path) -> Result<Report<'a>> {
     if let Some(names) = &options.ablate {
         ablation::check_names(names)?;
     }
@@ -57,13 +87,7 @@ pub fn run(options: &Options, executable: &Path) -> Result<()> {
             results.warm_up = warm_up::measure(&mut runner, &jobs, &results.comparisons)?;
         }
     }
-    let failures = runner.finish();
-    if !results.comparisons.is_empty() {
-        print!("{}", table::render(&results, options));
-        save(options.json.as_deref(), || Ok(json::render(&results, options)))?;
-        save(options.svg.as_deref(), || chart::render(&results, options))?;
-    }
-    if failures.is_empty() { Ok(()) } else { Err(failures.join("\nmoontide: ").into()) }
+    Ok(Report { options, results, failures: runner.finish() })
 }
 
 /// The first one is the subject, which the others are compared with.
@@ -105,10 +129,4 @@ fn jobs(options: &Options, folder: &Path) -> Result<Vec<Job>> {
         }
     }
     Ok(jobs)
-}
-
-fn save(path: Option<&Path>, render: impl FnOnce() -> Result<String>) -> Result<()> {
-    let Some(path) = path else { return Ok(()) };
-    std::fs::write(path, render()?).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
-    Ok(())
 }

@@ -1,7 +1,7 @@
 //! The options of `moontide bench`.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Compare the tiers, the passes and other Luas
 #[derive(clap::Args)]
@@ -56,11 +56,18 @@ pub struct Options {
 
     /// Write every measurement as JSON
     #[arg(long, value_name = "FILE")]
-    pub(crate) json: Option<PathBuf>,
+    pub json: Option<PathBuf>,
 
     /// Draw the speed-ups and the warm-up curve
     #[arg(long, value_name = "FILE")]
-    pub(crate) svg: Option<PathBuf>,
+    pub svg: Option<PathBuf>,
+}
+
+impl Options {
+    /// The files that the runs read, and that no report may therefore replace.
+    pub fn inputs(&self) -> impl Iterator<Item = &Path> {
+        self.scripts.iter().chain(&self.input).map(PathBuf::as_path)
+    }
 }
 
 fn parse_scale(text: &str) -> Result<f64, &'static str> {

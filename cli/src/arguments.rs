@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
-use crate::Failure;
+use crate::failure::Failure;
 use crate::options::Options;
 
 /// Something to do before the script runs.
@@ -88,6 +89,11 @@ impl Invocation {
             invocation.options = Options::from_words(long_options);
         }
         Ok(Invocation { words, ..invocation })
+    }
+
+    /// The script's file, unless there is no script or it is standard input.
+    pub(crate) fn script_path(&self) -> Option<&Path> {
+        self.script.filter(|_| !self.script_is_stdin).map(|position| Path::new(&self.words[position]))
     }
 
     /// Whether nothing on the line replaces the default, which is to read standard input.

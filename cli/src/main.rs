@@ -3,11 +3,16 @@
 #![deny(unsafe_code)]
 
 mod arguments;
+mod bench;
+mod console;
 mod explore;
+mod failure;
 #[allow(unsafe_code)]
 mod inherited;
+mod log;
 mod opt;
 mod options;
+mod output;
 mod profile;
 mod prompt;
 mod records;
@@ -23,9 +28,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use arguments::Invocation;
-
-/// A failure of the command itself, as opposed to one of a script. It is shown as one line.
-type Failure = Box<dyn std::error::Error>;
+use failure::Failure;
 
 #[derive(Parser)]
 #[command(name = "moontide")]
@@ -41,7 +44,7 @@ impl Tool {
 
     fn run(self) -> Result<ExitCode, Failure> {
         match self {
-            Tool::Bench(options) => moontide_bench::run(&options, &std::env::current_exe()?)?,
+            Tool::Bench(options) => bench::run(&options)?,
             Tool::Explore(options) => return explore::run(options),
             Tool::Opt(options) => opt::run(&options)?,
         }
@@ -62,7 +65,7 @@ fn run(words: Vec<OsString>) -> Result<ExitCode, Failure> {
     if words.get(1).is_some_and(|word| Tool::NAMES.iter().any(|name| word == name)) {
         return Tool::parse_from(words).run();
     }
-    standalone::run(Invocation::parse(words)?)
+    standalone::run(Invocation::parse(words)?, None)
 }
 
 /// Shows the `tracing` events that `MOONTIDE_LOG` selects on standard error.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use moontide_ir::{self as ir, Graph, Stage, World};
 
-use crate::Failure;
+use crate::failure::Failure;
 
 /// Run optimizer passes on a graph in text form, and print the result
 #[derive(clap::Args)]

@@ -83,10 +83,6 @@ pub(crate) struct Options {
     /// End the script after this time, with status 124
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub timeout: Option<Duration>,
-
-    /// Set by `moontide explore`.
-    #[arg(skip)]
-    pub page: Option<crate::explore::Page>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]

@@ -7,7 +7,8 @@ use moontide::{ChunkMode, Error, ErrorKind, Function, Lua, LuaString, MultiValue
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
-use crate::standalone::{call, report, write_now};
+use crate::console::{call, report, write_now};
+use crate::output::has_lua_name;
 
 pub(crate) struct Prompt {
     input: Input,
@@ -140,10 +141,10 @@ impl Prompt {
     }
 }
 
-/// `MOONTIDE_HISTORY` names the file; if it is empty, none is kept.
+/// `MOONTIDE_HISTORY` names the file; if it is empty or names a Lua source, none is kept.
 fn history_file() -> Option<PathBuf> {
     match std::env::var_os("MOONTIDE_HISTORY") {
-        Some(path) => (!path.is_empty()).then(|| path.into()),
+        Some(path) => (!path.is_empty() && !has_lua_name(path.as_ref())).then(|| path.into()),
         None => Some(std::env::home_dir()?.join(".moontide_history")),
     }
 }

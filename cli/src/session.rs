@@ -1,5 +1,6 @@
 //! A VM set up as the options say, and what has to happen when it ends.
 
+use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::process::ExitCode;
 use std::rc::Rc;
@@ -7,14 +8,15 @@ use std::rc::Rc;
 use moontide::jit::{Config, Mode};
 use moontide::{Lua, StdLib};
 
+use crate::failure::Failure;
 use crate::options::{JitMode, Options, Stress};
 use crate::records::Records;
-use crate::{Failure, signals};
+use crate::signals;
 
 pub(crate) struct Session {
     lua: Lua,
-    /// Shared with the handler of `os.exit`.
-    records: Rc<Records>,
+    /// Shared with the handler of `os.exit`. Whoever writes them takes them.
+    records: Rc<Cell<Option<Records>>>,
 }
 
 fn jit_config(options: &Options) -> Result<Config, Failure> {
@@ -32,9 +34,13 @@ fn jit_config(options: &Options) -> Result<Config, Failure> {
 }
 
 impl Session {
-    pub(crate) fn start(options: &Options, ignore_environment: bool) -> Result<Session, Failure> {
-        let config = jit_config(options)?;
-        let records = Rc::new(Records::open(options)?);
+    pub(crate) fn start(
+        options: &Options,
+        records: Records,
+        ignore_environment: bool,
+    ) -> Result<Session, Failure> {
+        let config = records.configure(jit_config(options)?);
+        let records = Rc::new(Cell::new(Some(records)));
         let lua = Lua::builder()
             .libraries(StdLib::ALL)
             .binary_chunks(true)
@@ -42,7 +48,7 @@ impl Session {
             .buffer_output(true)
             .seed(options.seed.or((options.jit == JitMode::Eager).then_some(0)))
             .memory_limit(options.max_memory)
-            .jit(records.configure(config))
+            .jit(config)
             .build()?;
         let on_exit = Rc::clone(&records);
         lua.set_exit_handler(move |lua| {
@@ -66,6 +72,11 @@ impl Session {
         &self.lua
     }
 
+    /// For a script that never started, whose empty records would replace the last good ones.
+    pub(crate) fn discard_records(&self) {
+        self.records.take();
+    }
+
     /// Runs the finalizers, writes the records, and gives the exit status.
     pub(crate) fn finish(self, status: ExitCode) -> ExitCode {
         // The system takes the heap back faster than the VM could free it.
@@ -83,8 +94,9 @@ impl Session {
 }
 
 /// Writes the records, and returns whether it could.
-fn conclude(lua: &Lua, records: &Records) -> bool {
+fn conclude(lua: &Lua, records: &Cell<Option<Records>>) -> bool {
     signals::cancel_timeout();
+    let Some(records) = records.take() else { return true };
     records
         .write(&lua.jit_stats(), &lua.jit_log(), &lua.jit_profile())
         .inspect_err(|failure| eprintln!("moontide: {failure}"))

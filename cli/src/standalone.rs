@@ -2,49 +2,55 @@
 
 use std::cell::Cell;
 use std::ffi::OsStr;
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
 use std::rc::Rc;
 
-use moontide::{
-    Chunk, Error, ErrorKind, FromLuaMulti, IntoLua, IntoLuaMulti, Lua, MultiValue, Result, Value,
-};
+use moontide::{Chunk, Error, Lua, MultiValue, Result, Value};
 
 use crate::arguments::{Action, Invocation};
+use crate::console::{call, report, write_now};
+use crate::failure::Failure;
 use crate::prompt::Prompt;
+use crate::records::{Records, ToolRecord};
 use crate::session::Session;
-use crate::{Failure, signals};
 
 const VERSION: &str = concat!("Lua 5.4 (moontide ", env!("CARGO_PKG_VERSION"), ")\n");
 
-pub(crate) fn run(invocation: Invocation) -> Result<ExitCode, Failure> {
-    let session = Session::start(&invocation.options, invocation.ignore_environment)?;
+pub(crate) fn run(invocation: Invocation, tool: Option<Box<dyn ToolRecord>>) -> Result<ExitCode, Failure> {
+    let records = Records::open(&invocation.options, invocation.script_path(), tool)?;
+    let session = Session::start(&invocation.options, records, invocation.ignore_environment)?;
     let program = invocation.words.first().map_or(&b"moontide"[..], |name| name.as_bytes());
     let prefix = [program, b": "].concat();
     let has_traceback = !invocation.hides_traceback;
-    let outcome = follow_in_host_function(session.lua(), invocation);
+    let has_started = Rc::new(Cell::new(false));
+    let outcome = follow_in_host_function(session.lua(), invocation, Rc::clone(&has_started));
     if let Err(error) = &outcome {
         report(session.lua(), &prefix, error, has_traceback);
+    }
+    if outcome.is_err() && !has_started.get() {
+        session.discard_records();
     }
     Ok(session.finish(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
 }
 
 /// There the stack is as deep as under `lua`, which `debug` and tracebacks show. An error goes
 /// around that function, since raising it again would call its `__tostring` twice.
-fn follow_in_host_function(lua: &Lua, invocation: Invocation) -> Result<()> {
+fn follow_in_host_function(lua: &Lua, invocation: Invocation, has_started: Rc<Cell<bool>>) -> Result<()> {
     let outcome = Rc::new(Cell::new(Ok(())));
     let sink = Rc::clone(&outcome);
     let main = lua.create_function(move |lua, ()| {
-        sink.set(follow(lua, &invocation));
+        sink.set(follow(lua, &invocation, &has_started));
         Ok(())
     })?;
     let called = main.call::<()>(());
     outcome.replace(Ok(())).and(called)
 }
 
-/// Does what the command line says, in the order that the manual gives.
-fn follow(lua: &Lua, invocation: &Invocation) -> Result<()> {
+/// Does what the command line says, in the order that the manual gives. `has_started` is set once
+/// the script has compiled, or if there is none, the code that stands in for it.
+fn follow(lua: &Lua, invocation: &Invocation, has_started: &Cell<bool>) -> Result<()> {
     if invocation.show_version {
         write_now(lua, VERSION.as_bytes());
     }
@@ -57,20 +63,32 @@ fn follow(lua: &Lua, invocation: &Invocation) -> Result<()> {
     if !invocation.ignore_environment {
         run_init(lua)?;
     }
-    invocation.actions.iter().try_for_each(|action| perform(lua, action))?;
+    let start = |chunk: Chunk<'_>| chunk.into_function().inspect(|_| has_started.set(true));
+    for action in &invocation.actions {
+        match action {
+            Action::Execute(source) => {
+                let chunk = lua.load(source).set_name("=(command line)");
+                let function = if invocation.script.is_none() { start(chunk) } else { chunk.into_function() };
+                call(lua, function?, ())?
+            }
+            Action::Require { global, module } => require(lua, global, module)?,
+            Action::EnableWarnings => lua.enable_warnings(true),
+        }
+    }
     if let Some(position) = invocation.script {
         let path = &invocation.words[position];
         let script = if invocation.script_is_stdin { lua.load_stdin() } else { lua.load_file(path) };
-        call::<()>(lua, script.into_function()?, script_arguments(lua)?)?;
+        call::<()>(lua, start(script)?, script_arguments(lua)?)?;
     }
     match prompt {
         Some(prompt) => {
             if is_bare {
                 write_now(lua, VERSION.as_bytes());
             }
+            has_started.set(true);
             prompt.run(lua)
         }
-        None if is_bare => execute(lua, lua.load_stdin()),
+        None if is_bare => call(lua, start(lua.load_stdin())?, ()),
         None => Ok(()),
     }
 }
@@ -94,54 +112,12 @@ fn run_init(lua: &Lua) -> Result<()> {
     }
 }
 
-fn perform(lua: &Lua, action: &Action) -> Result<()> {
-    match action {
-        Action::Execute(source) => execute(lua, lua.load(source).set_name("=(command line)")),
-        Action::Require { global, module } => {
-            let require: Value = lua.globals().get("require")?;
-            let loaded: Value = call(lua, require, OsStr::from_bytes(module))?;
-            lua.globals().set(OsStr::from_bytes(global), loaded)
-        }
-        Action::EnableWarnings => {
-            lua.enable_warnings(true);
-            Ok(())
-        }
-    }
+fn require(lua: &Lua, global: &[u8], module: &[u8]) -> Result<()> {
+    let require: Value = lua.globals().get("require")?;
+    let loaded: Value = call(lua, require, OsStr::from_bytes(module))?;
+    lua.globals().set(OsStr::from_bytes(global), loaded)
 }
 
 fn execute(lua: &Lua, chunk: Chunk<'_>) -> Result<()> {
     call(lua, chunk.into_function()?, ())
-}
-
-/// A call that Ctrl-C can interrupt.
-pub(crate) fn call<R: FromLuaMulti>(lua: &Lua, callee: impl IntoLua, args: impl IntoLuaMulti) -> Result<R> {
-    signals::with_ctrl_c(|| lua.call(callee, args))
-}
-
-/// Shows an error on standard error, after all that the script has printed.
-pub(crate) fn report(lua: &Lua, prefix: &[u8], error: &Error, has_traceback: bool) {
-    let mut text = [prefix, error.message_bytes(), b"\n"].concat();
-    if has_traceback
-        && matches!(error.kind(), ErrorKind::Runtime | ErrorKind::Timeout)
-        && !describes_itself(lua, error)
-        && let Some(traceback) = error.traceback()
-    {
-        text.extend(traceback.bytes().chain(*b"\n"));
-    }
-    lua.flush_output();
-    // There is nowhere to report that this failed.
-    let _ = std::io::stderr().write_all(&text);
-}
-
-/// Whether the message comes from a `__tostring`, which then has the last word.
-fn describes_itself(lua: &Lua, error: &Error) -> bool {
-    matches!(lua.error_value(error), Some(Value::Table(_) | Value::UserData(_)))
-        && !error.message_bytes().starts_with(b"(error object is a ")
-}
-
-/// Writes to standard output, after all that the script has printed. As with `print`, a failure goes unreported.
-pub(crate) fn write_now(lua: &Lua, text: &[u8]) {
-    lua.flush_output();
-    let mut stdout = std::io::stdout();
-    let _ = stdout.write_all(text).and_then(|()| stdout.flush());
 }

@@ -10,12 +10,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use render::Architecture;
-pub(crate) use render::Page;
+use render::{Architecture, Page};
 
 use crate::arguments::Invocation;
+use crate::failure::Failure;
 use crate::options::{self, JitMode};
-use crate::{Failure, standalone};
+use crate::standalone;
 
 /// Run a script, and write a page that follows each compilation through every pass
 #[derive(clap::Args)]
@@ -53,17 +53,13 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: Options) -> Result<ExitCode, Failure> {
     let Options { script, arguments, output, target, jit, jit_disable, seed, timeout } = options;
-    // Before the page is created, so that a misspelt name does not wipe out the last one.
-    script.metadata().map_err(|error| format!("cannot open {}: {error}", script.display()))?;
-    if output.canonicalize().is_ok_and(|output| script.canonicalize().is_ok_and(|script| script == output)) {
-        return Err("the page would overwrite the script".into());
-    }
-    let page = Some(Page { path: output, title: script.display().to_string(), architecture: target });
-    standalone::run(Invocation {
+    let page = Page { path: output, title: script.display().to_string(), architecture: target };
+    let invocation = Invocation {
         words: ["moontide".into(), script.into()].into_iter().chain(arguments).collect(),
         script: Some(1),
         hides_traceback: true,
-        options: options::Options { jit, jit_disable, seed: Some(seed), timeout, page, ..Default::default() },
+        options: options::Options { jit, jit_disable, seed: Some(seed), timeout, ..Default::default() },
         ..Invocation::default()
-    })
+    };
+    standalone::run(invocation, Some(Box::new(page)))
 }

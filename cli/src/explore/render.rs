@@ -3,18 +3,19 @@
 //! An index of the run is plain JSON. Each compilation is compressed by itself, and the page unpacks
 //! only the one that is shown. `page/data.js` describes both.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::ValueEnum;
-use moontide::jit::{Compilation, Event, Forms, Log, Position, Target};
+use moontide::jit::{Compilation, Config, Detail, Event, Forms, Log, Position, Target};
 use serde_json::{Value, json};
 
 use super::graphs::Rows;
 use super::machine;
 use super::sources::Sources;
-use crate::records;
+use crate::log::{self, optimized_graph};
+use crate::records::ToolRecord;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(super) enum Architecture {
@@ -26,10 +27,10 @@ pub(super) enum Architecture {
 
 /// The page that a run is to leave.
 #[derive(Clone, Debug)]
-pub(crate) struct Page {
+pub(super) struct Page {
     pub path: PathBuf,
-    pub(super) title: String,
-    pub(super) architecture: Option<Architecture>,
+    pub title: String,
+    pub architecture: Option<Architecture>,
 }
 
 /// They share one scope, and `main.js` starts the page.
@@ -50,23 +51,24 @@ const SCRIPTS: [&str; 11] = [
 /// Of 10. A long run has hundreds of compilations, so the time counts too.
 const COMPRESSION_LEVEL: u8 = 4;
 
-impl Page {
-    pub(crate) fn target(&self) -> Target {
-        match self.architecture {
+impl ToolRecord for Page {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn configure(&self, config: &mut Config) {
+        (config.detail, config.passes.remarks, config.synchronous) = (Detail::Forms, true, true);
+        config.shown_target = match self.architecture {
             None => Target::Host,
             Some(Architecture::X86_64) => Target::X86_64,
             Some(Architecture::Aarch64) => Target::Aarch64,
-        }
+        };
     }
 
-    fn is_for_arm(&self) -> bool {
-        self.architecture.map_or(cfg!(target_arch = "aarch64"), |chosen| chosen == Architecture::Aarch64)
-    }
-
-    pub(crate) fn render(&self, log: &Log) -> String {
+    fn render(&self, log: &Log) -> String {
         let mut sources = Sources::default();
         let (mut compilations, mut packs) = (Vec::new(), String::new());
-        for compilation in records::compilations(log) {
+        for compilation in log::compilations(log) {
             let Some(forms) = &compilation.forms else { continue };
             let details = self.details(compilation, forms, &mut sources);
             compilations.push(json!({
@@ -99,6 +101,12 @@ impl Page {
             include_str!("page/frame.html"),
         )
     }
+}
+
+impl Page {
+    fn is_for_arm(&self) -> bool {
+        self.architecture.map_or(cfg!(target_arch = "aarch64"), |chosen| chosen == Architecture::Aarch64)
+    }
 
     fn details(&self, compilation: &Compilation, forms: &Forms, sources: &mut Sources) -> Value {
         let functions = forms.bytecode.iter().map(|function| {
@@ -117,7 +125,7 @@ impl Page {
         let mut rows = Rows::default();
         let steps = rows.steps(&forms.stages);
         let study = rows.study_splitting(&forms.stages);
-        let lowered = records::optimized_graph(forms);
+        let lowered = optimized_graph(forms);
         json!({
             "functions": functions,
             "origins": Value::from_iter(origins),

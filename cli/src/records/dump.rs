@@ -4,21 +4,27 @@ use std::path::Path;
 
 use moontide::jit::{Compilation, Forms, Log};
 
-use super::{cannot_write, compilations, optimized_graph};
-use crate::Failure;
+use crate::failure::Failure;
+use crate::log::{compilations, optimized_graph};
 use crate::options::Form;
+use crate::output::Outputs;
 
 /// Keeps a name within the limits of file systems.
 const LONGEST_SCRIPT_NAME: usize = 60;
 
 /// Returns the number of files.
-pub(super) fn write(log: &Log, wanted: &[Form], folder: &Path) -> Result<usize, Failure> {
+pub(super) fn write(
+    log: &Log,
+    wanted: &[Form],
+    folder: &Path,
+    outputs: &mut Outputs,
+) -> Result<usize, Failure> {
     let mut count = 0;
     for compilation in compilations(log) {
         let Some(forms) = &compilation.forms else { continue };
         for (ending, text) in wanted.iter().flat_map(|&form| files(forms, form)) {
             let path = folder.join(format!("{}.{ending}", stem(compilation)));
-            std::fs::write(&path, text).map_err(|error| cannot_write(&path, error))?;
+            outputs.claim(&path)?.write(&text)?;
             count += 1;
         }
     }

@@ -2,88 +2,68 @@
 
 mod dump;
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use moontide::jit::{Compilation, Config, Event, Forms, Log, Profile, Stats};
-use moontide_ir::Graph;
+use moontide::jit::{Config, Log, Profile, Stats};
 use serde_json::json;
 
+use crate::failure::Failure;
 use crate::options::{Detail, Options};
-use crate::{Failure, profile, report};
+use crate::output::{self, Output, Outputs};
+use crate::{profile, report};
+
+/// A further record, for a tool that runs a script.
+pub(crate) trait ToolRecord {
+    fn path(&self) -> &Path;
+
+    /// Has the JIT keep what [`ToolRecord::render`] needs.
+    fn configure(&self, config: &mut Config);
+
+    fn render(&self, log: &Log) -> String;
+}
 
 pub(crate) struct Records {
     options: Options,
+    outputs: Outputs,
     stats: Option<Output>,
     stacks: Option<Output>,
-    page: Option<Output>,
-}
-
-/// A file that is made before the script runs, so that a wrong path does not cost a whole run.
-struct Output {
-    file: File,
-    path: PathBuf,
-}
-
-impl Output {
-    fn create(path: &Path) -> Result<Output, Failure> {
-        let file = File::create(path).map_err(|error| cannot_write(path, error))?;
-        Ok(Output { file, path: path.into() })
-    }
-
-    fn write(&self, text: &str) -> Result<(), Failure> {
-        (&self.file).write_all(text.as_bytes()).map_err(|error| cannot_write(&self.path, error))
-    }
-}
-
-fn cannot_write(path: &Path, error: std::io::Error) -> Failure {
-    format!("cannot write {}: {error}", path.display()).into()
-}
-
-pub(crate) fn compilations(log: &Log) -> impl Iterator<Item = &Compilation> {
-    log.iter().filter_map(|(_, event)| match event {
-        Event::Compiled(compilation) => Some(&**compilation),
-        _ => None,
-    })
-}
-
-/// The graph after the last pass, from which the code was made.
-pub(crate) fn optimized_graph(forms: &Forms) -> &Graph {
-    forms.stages.last().map_or(&forms.lifted, |(_, graph)| graph)
+    tool: Option<(Output, Box<dyn ToolRecord>)>,
 }
 
 impl Records {
-    pub(crate) fn open(options: &Options) -> Result<Records, Failure> {
+    /// Checks all paths, but writes no file yet.
+    pub(crate) fn open(
+        options: &Options,
+        script: Option<&Path>,
+        tool: Option<Box<dyn ToolRecord>>,
+    ) -> Result<Records, Failure> {
+        let mut outputs = Outputs::sparing(script);
+        let stats = options.jit_stats.as_ref().map(|path| outputs.claim(path)).transpose()?;
+        let stacks = options.profile.iter().flatten().next().map(|path| outputs.claim(path)).transpose()?;
+        let tool = tool.map(|tool| outputs.claim(tool.path()).map(|output| (output, tool))).transpose()?;
         if !options.jit_dump.is_empty() {
-            let folder = &options.jit_dump_dir;
-            fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))?;
+            output::create_folder(&options.jit_dump_dir)?;
         }
-        Ok(Records {
-            stats: options.jit_stats.as_deref().map(Output::create).transpose()?,
-            stacks: options.profile.as_ref().and_then(Option::as_deref).map(Output::create).transpose()?,
-            page: options.page.as_ref().map(|page| Output::create(&page.path)).transpose()?,
-            options: options.clone(),
-        })
+        Ok(Records { options: options.clone(), outputs, stats, stacks, tool })
     }
 
     /// Has the JIT keep what these need.
     pub(crate) fn configure(&self, mut config: Config) -> Config {
-        let Options { jit_report, jit_dump, profile, page, .. } = &self.options;
+        let Options { jit_report, jit_dump, profile, .. } = &self.options;
         config.detail = match jit_report {
-            _ if page.is_some() || !jit_dump.is_empty() => moontide::jit::Detail::Forms,
+            _ if !jit_dump.is_empty() => moontide::jit::Detail::Forms,
             Some(_) => moontide::jit::Detail::Events,
             None => moontide::jit::Detail::Nothing,
         };
-        config.passes.remarks = page.is_some() || *jit_report == Some(Detail::Full);
+        config.passes.remarks = *jit_report == Some(Detail::Full);
         config.profile = profile.is_some();
-        if let Some(page) = page {
-            (config.synchronous, config.shown_target) = (true, page.target());
+        if let Some((_, tool)) = &self.tool {
+            tool.configure(&mut config);
         }
         config
     }
 
-    pub(crate) fn write(&self, stats: &Stats, log: &Log, profile: &Profile) -> Result<(), Failure> {
+    pub(crate) fn write(mut self, stats: &Stats, log: &Log, profile: &Profile) -> Result<(), Failure> {
         let options = &self.options;
         if let Some(detail) = options.jit_report {
             eprint!("{}", report::render(stats, log, detail));
@@ -91,17 +71,18 @@ impl Records {
         if options.profile.is_some() {
             eprint!("{}", profile::render(profile));
         }
-        if let Some(output) = &self.stats {
+        if let Some(output) = self.stats {
             output.write(&format!("{:#}\n", stats_json(stats)))?;
         }
-        if let Some(output) = &self.stacks {
-            output.write(&profile::export(profile, &output.path))?;
+        if let Some(output) = self.stacks {
+            let stacks = profile::export(profile, output.path());
+            output.write(&stacks)?;
         }
-        if let Some((page, output)) = options.page.as_ref().zip(self.page.as_ref()) {
-            output.write(&page.render(log))?;
+        if let Some((output, tool)) = self.tool {
+            output.write(&tool.render(log))?;
         }
         if !options.jit_dump.is_empty() {
-            let count = dump::write(log, &options.jit_dump, &options.jit_dump_dir)?;
+            let count = dump::write(log, &options.jit_dump, &options.jit_dump_dir, &mut self.outputs)?;
             eprintln!("moontide: wrote {count} files to {}", options.jit_dump_dir.display());
         }
         Ok(())

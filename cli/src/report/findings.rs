@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use moontide::jit::{Compilation, Event, Log, Position, Reason};
 
-use crate::records::compilations;
+use crate::log::compilations;
 
 /// Roughly how many exits from compiled code cost as much as one compilation.
 const EXITS_PER_COMPILATION: u64 = 1000;

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use moontide::jit::{Compilation, Log, Reason, Stats};
 
+use crate::log::compilations;
 use crate::options::Detail;
-use crate::records::compilations;
 use findings::{Finding, Kind};
 
 /// With these, the brief report fits a terminal of 24 lines.

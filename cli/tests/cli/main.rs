@@ -6,6 +6,7 @@ mod files;
 mod limits;
 mod lua_command;
 mod opt;
+mod outputs;
 mod passes;
 mod profile;
 mod prompt;
