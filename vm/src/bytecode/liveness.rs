@@ -9,7 +9,11 @@ use super::{Function, Reg, RegSet};
 #[derive(Clone, Debug)]
 pub struct Liveness {
     live_in: Vec<RegSet>,
+    is_complete: bool,
 }
+
+/// Hand-made bytecode could otherwise need a pass for each of its back edges.
+const MAX_PASSES: usize = 8;
 
 impl Liveness {
     /// Analyzes a valid function.
@@ -18,8 +22,9 @@ impl Liveness {
         let mut live_in = registers_in_scope(function.code.len(), scopes);
         let mut is_loop_head = vec![false; live_in.len()];
         // The compiler keeps only locals across a back edge, so for its code one pass is enough.
-        let mut is_stale = true;
-        while std::mem::take(&mut is_stale) {
+        let (mut is_stale, mut passes) = (true, 0..MAX_PASSES);
+        while is_stale && passes.next().is_some() {
+            is_stale = false;
             for (pc, instr) in function.code.iter().enumerate().rev() {
                 let access = function.access(pc);
                 let mut live = live_in[pc] | access.reads;
@@ -34,7 +39,13 @@ impl Liveness {
                 live_in[pc] = live;
             }
         }
-        Self { live_in }
+        Self { live_in, is_complete: !is_stale }
+    }
+
+    /// Whether the analysis came to its end, as it does for all that the compiler writes. If not, some
+    /// live registers are missing.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
     }
 
     /// The registers that are live just before the instruction at `pc`.

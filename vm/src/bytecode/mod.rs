@@ -19,6 +19,7 @@ mod names;
 mod operands;
 mod reg_set;
 mod strings;
+mod variables;
 mod verify;
 
 use smallvec::SmallVec;
@@ -32,6 +33,7 @@ pub use names::{
 pub use operands::{Access, CompareOp, Comparison, Operand};
 pub use reg_set::RegSet;
 pub use strings::Strings;
+pub use variables::{VariableId, upvalue_variables};
 pub(crate) use verify::verify_within;
 pub use verify::{VerifyError, verify};
 

@@ -196,7 +196,7 @@ impl Instr {
 
     /// The offset of a jump.
     #[inline]
-    pub(crate) fn offset_mut(&mut self) -> Option<&mut i32> {
+    pub fn offset_mut(&mut self) -> Option<&mut i32> {
         match self {
             Self::Jump { offset }
             | Self::Loop { offset }
@@ -352,7 +352,7 @@ impl Function {
             }
             ForInCall { base, results } => {
                 clobbers = span(base, 4, 256);
-                (span(base, 0, 3), span(base, 4, 4 + usize::from(results)))
+                (span(base, 0, 4), span(base, 4, 4 + usize::from(results)))
             }
             ForInTest { base, .. } => (span(base, 4, 5), span(base, 2, 3)),
             Call { func, args, results } => {

@@ -4,8 +4,10 @@
 //! - Jumps stay in the function and only back edges go back. The last instruction returns.
 //! - Open values go straight from the instruction that leaves them to the one that takes them.
 //! - Scopes lie within the code, and a register belongs to one local at a time.
+//! - Only locals, and the state of a numeric loop, outlast a back edge: the collector drops the rest.
+//! - A function is nested in at most one other.
 //! - On every path, a register holds what its reader expects: a value, a cell, a new table or the
-//!   state of a numeric loop. Locals in scope hold something, and to-be-closed ones a value or cell.
+//!   state of a loop. Locals in scope hold something, and to-be-closed ones a value or cell.
 
 use std::collections::BTreeSet;
 
@@ -37,9 +39,13 @@ pub(crate) fn verify_within(chunk: &Chunk, allowance: Allowance<'_>) -> Result<(
     if chunk.functions.is_empty() {
         return Err(VerifyError { function: 0, problem: "no function" });
     }
+    let mut is_nested = vec![false; chunk.functions.len()];
     for (index, function) in chunk.functions.iter().enumerate() {
         let verifier = Verifier { chunk, function, allowance };
-        verifier.all(index).map_err(|problem| VerifyError { function: index, problem })?;
+        let adopt = |&nested: &u32| !std::mem::replace(&mut is_nested[nested as usize], true);
+        (verifier.all(index))
+            .and_then(|()| require(function.functions.iter().all(adopt), "function is nested twice"))
+            .map_err(|problem| VerifyError { function: index, problem })?;
     }
     Ok(())
 }
@@ -54,6 +60,8 @@ enum Content {
     Cell,
     /// The index, limit or step of a numeric loop, by its distance from the base.
     Counter(u8),
+    /// The closing value of a generic loop that has started. It may be a cursor, which is no Lua value.
+    Closing,
 }
 
 impl Content {
@@ -61,10 +69,15 @@ impl Content {
         matches!(self, Self::Value | Self::Table)
     }
 
+    fn can_be_closing(self) -> bool {
+        self.is_value() || self == Self::Closing
+    }
+
     fn meet(self, other: Self) -> Self {
         match self {
             _ if self == other => self,
             _ if self.is_value() && other.is_value() => Self::Value,
+            _ if self.can_be_closing() && other.can_be_closing() => Self::Closing,
             _ => Self::Unknown,
         }
     }
@@ -213,10 +226,10 @@ impl Verifier<'_> {
                 self.check_allowance(flow.states.len())?;
                 let holds = |reg: Reg| state[usize::from(reg)];
                 require(locals[pc].iter().all(|reg| holds(reg) != Content::Unknown), "local has no value")?;
-                let is_variable = |reg| holds(reg).is_value() || holds(reg) == Content::Cell;
+                let is_variable = |reg| holds(reg).can_be_closing() || holds(reg) == Content::Cell;
                 require(closables[pc].iter().all(is_variable), "to-be-closed variable has no value")?;
                 open = self.pass_open_values(pc, open)?;
-                self.step(pc, locals[pc], &mut state, &mut flow)?;
+                self.step(pc, &locals, &mut state, &mut flow)?;
                 if !code[pc].falls_through() {
                     break;
                 }
@@ -245,7 +258,7 @@ impl Verifier<'_> {
     }
 
     /// Checks what the instruction at `pc` reads, and applies what it writes.
-    fn step(&self, pc: usize, locals: RegSet, state: &mut [Content], flow: &mut Flow) -> Checked {
+    fn step(&self, pc: usize, locals: &[RegSet], state: &mut [Content], flow: &mut Flow) -> Checked {
         use Instr::*;
         let (instr, access) = (self.function.code[pc], self.function.access(pc));
         let holds = |reg: Reg| state[usize::from(reg)];
@@ -253,13 +266,14 @@ impl Verifier<'_> {
         let (special, is_valid) = match instr {
             GetCell { cell, .. } => (RegSet::single(cell), holds(cell) == Content::Cell),
             SetCell { cell, src } => (RegSet::single(cell), holds(cell) == Content::Cell && src != cell),
-            Close { reg } => (access.reads, holds(reg) == Content::Cell || holds(reg).is_value()),
+            Close { reg } => (access.reads, holds(reg) == Content::Cell || holds(reg).can_be_closing()),
+            ForInCall { base, .. } => (RegSet::single(base + 3), holds(base + 3).can_be_closing()),
             ForLoop { base, .. } => (access.reads, state[counters(base)] == COUNTERS),
             SetList { table, .. } => (RegSet::EMPTY, holds(table) == Content::Table),
             Closure { function, .. } => {
                 let nested = &self.chunk.functions[self.function.functions[function as usize] as usize];
                 let can_capture = |capture| match capture {
-                    Capture::Local(reg) => locals.contains(reg) && holds(reg) == Content::Cell,
+                    Capture::Local(reg) => locals[pc].contains(reg) && holds(reg) == Content::Cell,
                     Capture::Upvalue(upvalue) => usize::from(upvalue) < self.function.upvalues.len(),
                 };
                 (RegSet::EMPTY, nested.upvalues.iter().all(|upvalue| can_capture(upvalue.capture)))
@@ -275,9 +289,19 @@ impl Verifier<'_> {
                 NewTable { .. } => Content::Table,
                 _ => Content::Value,
             };
+            // A cursor stands for the three registers below it, and is void if they change by other means.
+            for reg in
+                registers.iter().filter(|&reg| !matches!(instr, ForInTest { base, .. } if reg == base + 2))
+            {
+                let above = state[usize::from(reg) + 1..].iter_mut().take(3);
+                above.filter(|held| **held == Content::Closing).for_each(|held| *held = Content::Unknown);
+            }
             registers.iter().for_each(|reg| state[usize::from(reg)] = content);
             if let ForPrep { base, .. } | ForLoop { base, .. } = instr {
                 state[counters(base)].copy_from_slice(&COUNTERS);
+            }
+            if let ForInCall { base, .. } = instr {
+                state[usize::from(base) + 3] = Content::Closing;
             }
         };
         let clobbered = access.clobbers & RegSet::range(0..state.len());
@@ -285,6 +309,16 @@ impl Verifier<'_> {
         if let Some(target) = instr.jump_target(pc) {
             let mut taken = state.to_vec();
             write(&mut taken, access.writes_on_jump);
+            if target <= pc {
+                let kept = match target.checked_sub(1).map(|before| self.function.code[before]) {
+                    Some(ForPrep { base, .. }) => {
+                        locals[target] | RegSet::range(base.into()..usize::from(base) + 4)
+                    }
+                    _ => locals[target],
+                };
+                let dropped = RegSet::range(0..taken.len()) - kept;
+                dropped.iter().for_each(|reg| taken[usize::from(reg)] = Content::Unknown);
+            }
             flow.arrive(target, &taken);
         }
         write(state, access.writes);
@@ -350,11 +384,40 @@ mod tests {
             &[LoadInt { dst: 1, value: 0 }, Call { func: 0, args: 0, results: 1 }, read],
             &[GetCell { dst: 1, cell: 0 }],
             &[NewCell { reg: 0 }, Loop { offset: -2 }],
+            &[LoadInt { dst: 1, value: 0 }, read, Loop { offset: -2 }],
             &[SetList { table: 0, count: 0, first: 1 }],
             &[LoadNil { dst: 0, count: 3 }, ForLoop { base: 0, offset: -1 }],
         ] {
             assert_eq!(problem(code), "register holds the wrong thing", "{code:?}");
         }
+    }
+
+    #[test]
+    fn the_cursor_of_a_generic_loop_is_no_value() {
+        let problem = |src| {
+            let code = vec![
+                LoadNil { dst: 0, count: 4 },
+                ForInCall { base: 0, results: 1 },
+                ForInTest { base: 0, offset: 1 },
+                Move { dst: 5, src },
+                Return { first: 0, count: 0 },
+            ];
+            let functions = vec![Function { code, registers: 7, ..Function::default() }];
+            verify(&Chunk { functions, ..Chunk::default() }).err().map(|error| error.problem)
+        };
+        assert_eq!([problem(2), problem(3)], [None, Some("register holds the wrong thing")]);
+    }
+
+    #[test]
+    fn a_function_has_one_parent() {
+        let parent = |functions: Vec<u32>| Function {
+            code: vec![Return { first: 0, count: 0 }],
+            functions: functions.into(),
+            ..Function::default()
+        };
+        let functions = vec![parent(vec![]), parent(vec![0]), parent(vec![0, 1])];
+        let error = VerifyError { function: 2, problem: "function is nested twice" };
+        assert_eq!(verify(&Chunk { functions, ..Chunk::default() }), Err(error));
     }
 
     #[test]
