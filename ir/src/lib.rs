@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+mod budget;
 mod builder;
 mod cfg;
 mod eval;
@@ -25,6 +26,7 @@ mod text;
 mod vector;
 mod verify;
 
+pub use budget::{Budget, Stop};
 pub use builder::{Builder, Label};
 pub use cfg::{Block, BlockId, Cfg, Loop, LoopId};
 pub use eval::{End, Random, Run, Snapshot, Value, World, check_equivalent, evaluate};

@@ -28,9 +28,12 @@ use crate::{
 pub(crate) fn close_loops(graph: &mut Graph) {
     graph.has_exit_markers = true;
     simplify(graph);
-    while graph.nodes().any(|node| matches!(graph.op(node), Op::Loop(_))) {
+    while !graph.must_stop() && graph.nodes().any(|node| matches!(graph.op(node), Op::Loop(_))) {
         let mut cfg = graph.cfg();
         if mark_edges(graph, &cfg) {
+            if graph.must_stop() {
+                return;
+            }
             cfg = graph.cfg();
             thread_memory(graph, &cfg);
         }
@@ -58,6 +61,9 @@ pub(crate) fn loops_left<'a>(
 fn mark_edges(graph: &mut Graph, cfg: &Cfg) -> bool {
     let mut changed = false;
     for block in cfg.blocks() {
+        if graph.must_stop() {
+            return true;
+        }
         let (head, controls) = (cfg.first(block), cfg.controls(block));
         let is_arm = graph.op(head).is_arm();
         let mut wanted: Nodes = if is_arm { loops_left(graph, cfg, head).collect() } else { Nodes::new() };
@@ -144,8 +150,11 @@ fn mark_values(graph: &mut Graph, cfg: &Cfg) {
             homes[node] = cfg.common_loop(cfg.loop_of(graph, early[node]), cfg.loop_of(graph, places[node]));
         }
         let edges = unmarked_edges(graph, cfg, &places, |node| homes[node]);
-        let mut closer = Closer { cfg, homes, outside: HashMap::new() };
+        let mut closer = Closer { cfg, homes, outside: HashMap::new(), entrances: HashMap::new() };
         for (node, edge) in edges {
+            if graph.must_stop() {
+                return;
+            }
             let at = needed_after(graph, &places, edge);
             graph.inherit_origin(node);
             let marked = match graph.edge(edge) {
@@ -170,28 +179,40 @@ struct Closer<'a> {
     homes: NodeMap<Option<LoopId>>,
     /// What stands for a node after a control node.
     outside: HashMap<(NodeId, NodeId), NodeId>,
+    /// The entrances found so far, by the loop of the value, a level of its nest, and a block on that level.
+    entrances: HashMap<(Option<LoopId>, Option<LoopId>, BlockId), NodeId>,
 }
 
 impl Closer<'_> {
     /// The innermost loop that holds both the node and the control node.
     fn level(&self, graph: &Graph, node: NodeId, control: NodeId) -> Option<LoopId> {
+        graph.budget.charge(self.homes[node].map_or(1, |id| self.cfg[id].depth as usize));
         self.cfg.common_loop(self.homes[node], self.cfg.loop_of(graph, control))
     }
 
     /// Climbs from `control` to the exit or merge by which it came to its level of the node's loop nest. There is
     /// none within the node's own loop.
-    fn entrance(&self, graph: &Graph, node: NodeId, control: NodeId) -> Option<NodeId> {
-        let (cfg, here) = (self.cfg, self.level(graph, node, control));
-        if here == self.homes[node] {
+    fn entrance(&mut self, graph: &Graph, node: NodeId, control: NodeId) -> Option<NodeId> {
+        let (cfg, home, here) = (self.cfg, self.homes[node], self.level(graph, node, control));
+        if here == home {
             return None;
         }
-        let mut block = cfg.block_of(control);
-        while self.level(graph, node, cfg.last(cfg[block].dominator)) == here {
+        // All the blocks on the way have the same answer. Remembering it keeps the climbs linear in total.
+        let (mut block, mut climbed) = (cfg.block_of(control), Vec::new());
+        let entrance = loop {
+            if let Some(&known) = self.entrances.get(&(home, here, block)) {
+                break known;
+            }
+            climbed.push(block);
+            if self.level(graph, node, cfg.last(cfg[block].dominator)) != here {
+                let onwards = &cfg.all_controls()[cfg.order(cfg.first(block))..];
+                break onwards.iter().copied().find(|&next| self.level(graph, node, next) == here)?;
+            }
             assert_ne!(block, BlockId::ENTRY, "{node:?} does not dominate its use");
             block = cfg[block].dominator;
-        }
-        let onwards = &cfg.all_controls()[cfg.order(cfg.first(block))..];
-        onwards.iter().copied().find(|&next| self.level(graph, node, next) == here)
+        };
+        self.entrances.extend(climbed.into_iter().map(|block| ((home, here, block), entrance)));
+        Some(entrance)
     }
 
     /// What stands for `node` after the control node `at`, on an edge of this kind.

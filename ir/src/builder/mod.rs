@@ -2,7 +2,7 @@
 
 mod instructions;
 
-use crate::{Graph, LoopInfo, NodeId, Nodes, Op, Probability, Type, close_loops};
+use crate::{Budget, Graph, LoopInfo, NodeId, Nodes, Op, Probability, Type, close_loops};
 
 /// A block under construction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,6 +55,13 @@ impl Builder {
         let start = Some(Cursor { control: Graph::START, memory: Graph::START });
         let entry = Pending { head: start, end: start, ..Pending::default() };
         Self { graph: Graph::new(), blocks: vec![entry], current: Label(0) }
+    }
+
+    /// A builder whose graph draws on `budget`.
+    pub fn with_budget(budget: Budget) -> Self {
+        let mut builder = Self::new();
+        builder.graph.budget = budget;
+        builder
     }
 
     /// The graph so far.
@@ -156,7 +163,7 @@ impl Builder {
         self.close();
     }
 
-    /// Returns the graph, simplified and with its loops in canonical form.
+    /// Returns the graph, simplified and with its loops in canonical form, unless [`Graph::must_stop`].
     pub fn finish(mut self) -> Graph {
         for label in (0..self.blocks.len() as u32).map(Label) {
             let block = self.pending(label);

@@ -43,6 +43,8 @@ pub struct Block {
     pub successors: SmallVec<[BlockId; 2]>,
     /// The immediate dominator. That of the entry is the entry.
     pub dominator: BlockId,
+    /// How many other blocks dominate it.
+    pub depth: u32,
     /// The innermost loop that contains the block.
     pub in_loop: Option<LoopId>,
     /// Estimated executions per call.

@@ -72,6 +72,7 @@ impl Cfg {
                 predecessors: graph.inputs(head).iter().map(|&input| positions[input].0).collect(),
                 successors: draft.successors.iter().map(|&next| positions[next].0).collect(),
                 dominator: BlockId::ENTRY,
+                depth: 0,
                 in_loop: None,
                 frequency: 1.0,
                 cold: false,
@@ -104,6 +105,7 @@ impl Cfg {
             let start = self.blocks[parent].subtree.end;
             self.blocks[parent].subtree.end += sizes[block.index()];
             self.blocks[block.index()].subtree = start..start + 1;
+            self.blocks[block.index()].depth = self.blocks[parent].depth + 1;
         }
     }
 

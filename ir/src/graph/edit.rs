@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{Node, Summary};
+use crate::budget::{EDGE_STEPS, NODE_STEPS};
 use crate::{Edge, Graph, NodeId, Nodes, Op, Type, Use};
 
 impl Graph {
@@ -26,6 +27,7 @@ impl Graph {
 
     /// Adds a node whose inputs are pushed later, as a cycle requires.
     pub(crate) fn add_unconnected(&mut self, op: Op, ty: Type) -> NodeId {
+        self.budget.charge(NODE_STEPS);
         let node = NodeId::new(self.nodes.len() as u32);
         let (inputs, use_slots, uses) = Default::default();
         let (origin, replacement) = (self.origin, node);
@@ -88,7 +90,7 @@ impl Graph {
     /// Points every use of `old` at `new`, and removes `old`.
     pub(crate) fn replace(&mut self, old: NodeId, new: NodeId) {
         assert_ne!(old, new, "a node cannot replace itself");
-        while let Some(&edge) = self.uses(old).last() {
+        while let Some(&edge) = self.nodes[old.index()].uses.last() {
             self.set_input(edge.user, edge.index(), new);
         }
         self.kill(old);
@@ -127,7 +129,8 @@ impl Graph {
     }
 
     fn link(&mut self, user: NodeId, input: NodeId) {
-        let slot = self.list_use(input, user, self.inputs(user).len());
+        self.budget.charge(EDGE_STEPS);
+        let slot = self.list_use(input, user, self.nodes[user.index()].inputs.len());
         let node = &mut self.nodes[user.index()];
         node.inputs.push(input);
         node.use_slots.push(slot);

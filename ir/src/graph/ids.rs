@@ -64,6 +64,9 @@ pub struct NodeMap<T> {
 
 impl<T: Clone> NodeMap<T> {
     pub fn new(graph: &Graph, default: T) -> Self {
+        /// Filling memory is much quicker than following edges.
+        const ENTRIES_PER_STEP: usize = 16;
+        graph.budget.charge(graph.id_limit() / ENTRIES_PER_STEP);
         Self { values: vec![default.clone(); graph.id_limit()], default }
     }
 }

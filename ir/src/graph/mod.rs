@@ -20,7 +20,10 @@ use smallvec::SmallVec;
 
 pub use self::ids::{NodeId, NodeMap, Nodes, Use};
 use crate::schedule::Earliest;
-use crate::{Cfg, Edge, Op, Type};
+use crate::{Budget, Cfg, Edge, Op, Type};
+
+/// A list of edges is contiguous, and many who ask for one look at only a part of it.
+const EDGES_PER_STEP: usize = 4;
 
 #[derive(Clone)]
 struct Node {
@@ -65,6 +68,8 @@ pub struct Graph {
     origin: u32,
     /// Whether loops carry exit markers, as they do from the builder until `eliminate-exits`.
     pub has_exit_markers: bool,
+    /// Counts the work done on the graph.
+    pub budget: Budget,
 }
 
 impl Default for Graph {
@@ -90,9 +95,16 @@ impl Graph {
             live: 0,
             origin: 0,
             has_exit_markers: false,
+            budget: Budget::default(),
         };
         graph.add(Op::Start, &[]);
         graph
+    }
+
+    /// Whether the budget is spent or the work is cancelled. The graph is then good only for dropping.
+    #[inline]
+    pub fn must_stop(&self) -> bool {
+        self.budget.check().is_err()
     }
 
     /// The control flow. It is analysed again only after it has changed.
@@ -117,6 +129,7 @@ impl Graph {
 
     /// The live nodes, oldest first.
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> + '_ {
+        self.budget.charge(self.nodes.len());
         (0..self.nodes.len() as u32).map(NodeId::new).filter(|&node| self.is_live(node))
     }
 
@@ -161,11 +174,14 @@ impl Graph {
     }
 
     pub fn inputs(&self, node: NodeId) -> &[NodeId] {
-        &self.nodes[node.index()].inputs
+        let inputs = &self.nodes[node.index()].inputs;
+        self.budget.charge(1 + inputs.len() / EDGES_PER_STEP);
+        inputs
     }
 
     pub fn input(&self, node: NodeId, index: usize) -> NodeId {
-        self.inputs(node)[index]
+        self.budget.charge(1);
+        self.nodes[node.index()].inputs[index]
     }
 
     /// The value of a store, or the state of a node that takes one.
@@ -186,7 +202,9 @@ impl Graph {
 
     /// Every edge out of the node, in no particular order.
     pub fn uses(&self, node: NodeId) -> &[Use] {
-        &self.nodes[node.index()].uses
+        let uses = &self.nodes[node.index()].uses;
+        self.budget.charge(1 + uses.len() / EDGES_PER_STEP);
+        uses
     }
 
     /// The user of each edge out of the node; a node that uses it twice comes twice.

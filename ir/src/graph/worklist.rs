@@ -12,7 +12,7 @@ impl Graph {
 
     pub(crate) fn enqueue_users(&mut self, node: NodeId) {
         for index in 0..self.uses(node).len() {
-            self.enqueue(self.uses(node)[index].user);
+            self.enqueue(self.nodes[node.index()].uses[index].user);
         }
     }
 

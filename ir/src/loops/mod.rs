@@ -31,11 +31,11 @@ pub(crate) const ENTRY: usize = 0;
 pub(crate) const BACK: usize = 1;
 
 /// The control flow of a graph that has loops. A graph from text may first need the markers that the loop passes
-/// rely on.
+/// rely on. There is none once work on the graph must stop.
 pub(crate) fn marked_loops(graph: &mut Graph) -> Option<std::sync::Arc<Cfg>> {
     graph.nodes().find(|&node| matches!(graph.op(node), Op::Loop(_)))?;
-    if !graph.has_exit_markers {
+    if !graph.has_exit_markers && !graph.must_stop() {
         close_loops(graph);
     }
-    Some(graph.cfg())
+    (!graph.must_stop()).then(|| graph.cfg())
 }

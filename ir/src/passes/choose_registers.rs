@@ -25,6 +25,9 @@ pub(super) const PASS: Pass = Pass {
 fn run(graph: &mut Graph, context: &mut Context) {
     let mut seen = NodeMap::new(graph, false);
     for cast in graph.nodes_where(Op::is_bitcast) {
+        if graph.must_stop() {
+            return;
+        }
         for neighbour in graph.users(cast).chain([graph.input(cast, 0)]).collect::<Vec<_>>() {
             if graph.is_live(neighbour) && is_flexible(graph, neighbour) && !seen[neighbour] {
                 let (web, gain) = explore(graph, neighbour, &mut seen);

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use super::{PIPELINE, SWITCHES, passes};
-use crate::{Graph, close_loops, simplify, verify};
+use crate::{Budget, Graph, close_loops, simplify, verify};
 
 /// A transformation of the graph.
 ///
 /// It starts from a verified and simplified graph. If it calls `Context::changed`, the driver then simplifies
 /// the graph and repairs its exit markers, so the pass may leave constant tests and unused nodes behind.
+/// If [`Graph::must_stop`], it may return at any point.
 #[derive(Clone, Copy, Debug)]
 pub struct Pass {
     /// What the user calls it, in `--jit-disable` and in reports.
@@ -149,26 +150,33 @@ impl Context<'_, '_> {
     pub(super) fn show_round(&mut self, graph: &Graph, round: usize) {
         self.changed = true;
         if self.observer.is_some() {
-            self.settle(&mut graph.clone(), Some(round));
+            let mut copy = graph.clone();
+            copy.budget = Budget::default();
+            self.settle(&mut copy, Some(round));
         }
     }
 
     fn settle(&mut self, graph: &mut Graph, round: Option<usize>) {
-        if graph.has_work() {
+        if graph.has_work() && !graph.must_stop() {
             if graph.has_exit_markers && self.changed { close_loops(graph) } else { simplify(graph) }
         }
-        if self.options.verify
-            && let Err(error) = verify(graph)
-        {
-            panic!("{} broke the graph: {error}\n{graph:?}", self.pass);
+        if graph.must_stop() {
+            return;
         }
-        if let Some(observer) = &mut self.observer {
-            observer(Stage { pass: self.pass, round, changed: self.changed }, graph);
-        }
+        graph.budget.exempt(|| {
+            if self.options.verify
+                && let Err(error) = verify(graph)
+            {
+                panic!("{} broke the graph: {error}\n{graph:?}", self.pass);
+            }
+            if let Some(observer) = &mut self.observer {
+                observer(Stage { pass: self.pass, round, changed: self.changed }, graph);
+            }
+        });
     }
 }
 
-/// Runs the whole pipeline. Afterwards the graph is ready for [`crate::Schedule`].
+/// Runs the whole pipeline. Afterwards the graph is ready for [`crate::Schedule`], unless [`Graph::must_stop`].
 pub fn optimize(graph: &mut Graph, options: &Options, observer: Option<Observer>) -> Report {
     run(graph, PIPELINE.iter().filter(|pass| options.is_enabled(pass.name)), options, observer)
 }
@@ -201,6 +209,9 @@ fn run<'p>(
     // The passes that found nothing to do in the graph as it is now.
     let mut idle = Vec::new();
     for pass in passes {
+        if graph.must_stop() {
+            break;
+        }
         if idle.contains(&pass.name) {
             continue;
         }

@@ -32,6 +32,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
     for block in cfg.dominator_preorder() {
         facts.enter(block);
         for &node in cfg.controls(block) {
+            if graph.must_stop() {
+                return;
+            }
             let mut changed = decide_test(graph, &mut facts, node) || drop_covered_guard(graph, &cfg, node);
             if !changed && !graph.op(node).starts_block() {
                 for index in 1..graph.inputs(node).len() {

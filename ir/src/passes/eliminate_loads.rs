@@ -47,6 +47,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
         walk.enter(graph, block);
         let mut next = floating.partition_point(|&node| cfg.block_of(early[node]) < block);
         for &control in cfg.controls(block) {
+            if graph.must_stop() {
+                return;
+            }
             if walk.is_redundant_store(graph, control) {
                 redundant.push(control);
             } else {

@@ -34,6 +34,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
     for depth in (1..=deepest).rev() {
         let unspent = budget;
         for id in cfg.loops().filter(|&id| cfg[id].depth == depth && !cfg[cfg[id].header].cold) {
+            if graph.must_stop() {
+                return;
+            }
             let header = cfg[id].node;
             if graph.is_marked(header, Mark::Peeled) || graph.loop_info(header).trips == 1 {
                 continue;
@@ -52,6 +55,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
         }
         if budget < unspent && depth > 1 {
             close_loops(graph);
+            if graph.must_stop() {
+                return;
+            }
             cfg = graph.cfg();
         }
     }

@@ -28,6 +28,9 @@ const SHORT: u64 = 1 << 12;
 fn run(graph: &mut Graph, context: &mut Context) {
     let Some(cfg) = marked_loops(graph) else { return };
     for id in cfg.loops().rev() {
+        if graph.must_stop() {
+            return;
+        }
         let header = cfg[id].node;
         let (shape, body) = (Shape::new(graph, &cfg, id), Body::new(graph, header));
         let info = body.info(graph);

@@ -45,6 +45,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
     let mut premises = NodeMap::new(graph, Nodes::new());
     let mut replacements = Vec::new();
     for node in floating {
+        if graph.must_stop() {
+            return;
+        }
         let mut needed = Nodes::new();
         if can_fault[node] {
             needed.extend(graph.inputs(node).iter().flat_map(|&input| &premises[input]).copied());

@@ -29,6 +29,9 @@ const MAX_COUNTERS: usize = 3;
 fn run(graph: &mut Graph, context: &mut Context) {
     let Some(cfg) = marked_loops(graph) else { return };
     for id in cfg.loops().filter(|&id| cfg[id].is_innermost) {
+        if graph.must_stop() {
+            return;
+        }
         let (shape, body) = (Shape::new(graph, &cfg, id), Body::new(graph, cfg[id].node));
         let added = add_counters(graph, &body);
         if shape.bottom_test(graph).is_some_and(|test| test_after_step(graph, &cfg, &body, test)) || added {

@@ -35,6 +35,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
         !cfg[cfg[id].header].cold && arms.all(|&arm| cfg[id].parent.is_none_or(|p| cfg.loop_contains(p, arm)))
     });
     for (id, test) in tests.into_iter().rev() {
+        if graph.must_stop() {
+            return;
+        }
         let header = cfg[id].node;
         if let Some(prelude) = prelude(graph, header, test.node) {
             rotate(graph, &Body::new(graph, header), &prelude, test);

@@ -33,6 +33,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
     let hazards = Hazards::new(graph, &cfg);
     // Users come first, so the copies of a node can take copies of its inputs along.
     for &node in floating.iter().rev() {
+        if graph.must_stop() {
+            return;
+        }
         if graph.inputs(node).is_empty() {
             continue;
         }

@@ -27,6 +27,9 @@ const MAX_COST: usize = 40;
 fn run(graph: &mut Graph, context: &mut Context) {
     let Some(cfg) = marked_loops(graph) else { return };
     for id in cfg.loops().filter(|&id| cfg[id].is_innermost) {
+        if graph.must_stop() {
+            return;
+        }
         let header = cfg[id].node;
         let poll = graph.input(header, BACK);
         if !matches!(graph.op(poll), Op::Safepoint { .. })

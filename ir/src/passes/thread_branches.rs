@@ -37,6 +37,9 @@ const MAX_DEPTH: u32 = 4;
 
 fn run(graph: &mut Graph, context: &mut Context) {
     for round in 1..=MAX_ROUNDS {
+        if graph.must_stop() {
+            return;
+        }
         let mut merges = graph.nodes_where(|op| op == Op::Merge);
         merges.retain(|&merge| plan(graph, merge).is_some());
         if merges.is_empty() {
@@ -56,6 +59,9 @@ fn thread_merges(graph: &mut Graph, mut merges: Vec<NodeId>) {
     let mut loads: Vec<(NodeId, NodeId)> = Vec::new();
     let mut waiting_blocks = HashSet::default();
     for merge in merges {
+        if graph.must_stop() {
+            return;
+        }
         // A load that waits for its memory does not show yet that it depends on this merge.
         if waiting_blocks.contains(&cfg.block_of(merge)) {
             continue;

@@ -26,6 +26,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
     while let Some(cfg) = marked_loops(graph) {
         let mut freed_a_parent = false;
         for id in cfg.hot_innermost_loops() {
+            if graph.must_stop() {
+                return;
+            }
             let (shape, body) = (Shape::new(graph, &cfg, id), Body::new(graph, cfg[id].node));
             let Some(count) = shape.trip_count(graph, &mut Invariance::new(graph, &body)) else { continue };
             let Some(back_edges) = count.constant().filter(|&back_edges| back_edges < MAX_TRIPS) else {

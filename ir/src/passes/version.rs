@@ -36,6 +36,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
     let Some(cfg) = marked_loops(graph) else { return };
     let mut budget = BUDGET;
     for id in cfg.hot_innermost_loops() {
+        if graph.must_stop() {
+            return;
+        }
         let header = cfg[id].node;
         let info = graph.loop_info(header);
         let is_brief = (1..MIN_TRIPS).contains(&info.trips);

@@ -54,6 +54,9 @@ pub(crate) fn simplify(graph: &mut Graph) {
     let mut swept_at = None;
     while graph.has_work() {
         while let Some(node) = graph.dequeue() {
+            if graph.must_stop() {
+                return;
+            }
             if graph.is_live(node) {
                 visit(graph, node);
             }

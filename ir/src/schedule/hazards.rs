@@ -70,6 +70,7 @@ impl<'a> Hazards<'a> {
         for block in cfg.blocks() {
             for mut on_path in cfg[block].predecessors.iter().copied().filter(|&from| from < block) {
                 while on_path != cfg[block].dominator {
+                    graph.budget.charge(1);
                     before[block.index()] =
                         before[block.index()].union(within[on_path.index()]).union(before[on_path.index()]);
                     on_path = cfg[on_path].dominator;
@@ -90,9 +91,11 @@ impl<'a> Hazards<'a> {
         let (cfg, alias) = (self.cfg, address.access.alias);
         let (mut safe, mut block) = (late, cfg.block_of(late));
         loop {
+            graph.budget.charge(1);
             if self.within[block.index()].endangers(alias) {
                 let from = cfg.order(cfg.first(block)).max(cfg.order(early) + 1);
                 let to = cfg.order(cfg.last(block)).min(cfg.order(late)) + 1;
+                graph.budget.charge(to.saturating_sub(from));
                 let hazard =
                     |&&node: &&NodeId| graph.op(node).effects().collects || graph.may_write(node, address);
                 if let Some(&node) = cfg.all_controls()[from..to].iter().find(hazard) {

@@ -3,13 +3,17 @@
 use super::{Anchors, Hazards, deepest, earliest, needed_after};
 use crate::{BlockId, Cfg, Graph, NodeId, NodeMap, Op, Type};
 
-/// Chooses the final place of each floating node, users first.
+/// Chooses the final place of each floating node, users first. If work on the graph must stop, the rest
+/// keep their earliest places, which are always right.
 pub(crate) fn place(graph: &Graph, cfg: &Cfg, floating: &[NodeId]) -> Anchors {
     let mut anchors = earliest(graph, cfg);
     let mut needed = NodeMap::new(graph, false);
     floating.iter().for_each(|&node| needed[node] = true);
     let hazards = Hazards::new(graph, cfg);
     for &node in floating.iter().rev().filter(|&&node| !graph.inputs(node).is_empty()) {
+        if graph.must_stop() {
+            break;
+        }
         let uses = graph.uses(node).iter().filter(|edge| needed[edge.user] || !graph.is_floating(edge.user));
         let latest = latest(graph, cfg, uses.map(|&edge| needed_after(graph, &anchors, edge)));
         anchors[node] = best_place(graph, &hazards, node, anchors[node], latest);
@@ -74,7 +78,9 @@ fn meet(graph: &Graph, cfg: &Cfg, a: NodeId, b: NodeId) -> NodeId {
     if cfg.dominates(a, b) {
         a
     } else {
-        end_of(graph, cfg, cfg.common_dominator(cfg.block_of(a), cfg.block_of(b)))
+        let (from, to) = (cfg.block_of(a), cfg.common_dominator(cfg.block_of(a), cfg.block_of(b)));
+        graph.budget.charge((cfg[from].depth - cfg[to].depth) as usize);
+        end_of(graph, cfg, to)
     }
 }
 

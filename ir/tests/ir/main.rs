@@ -1,5 +1,6 @@
 //! Tests of the IR, written in its text form. `UPDATE_EXPECT=1 cargo test` rewrites the snapshots.
 
+mod budget;
 mod builder;
 mod kernels;
 mod loops;

@@ -46,6 +46,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
     // The objects that an earlier round found no use in changing, and that nothing has touched since.
     let mut settled = NodeMap::new(graph, false);
     for round in 1..=MAX_ROUNDS {
+        if graph.must_stop() {
+            return;
+        }
         let mut roots: Vec<NodeId> =
             graph.nodes().filter(|&node| graph.is_alloc(node) && !settled[node]).collect();
         roots.extend(graph.nodes().filter(|&node| joins_objects(graph, node)));
@@ -65,6 +68,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
         };
         let mut changed = false;
         for root in containers_first(graph, &roots) {
+            if graph.must_stop() {
+                return;
+            }
             if graph.is_live(root) && !sweep.touched.contains(&root) {
                 let replaced = sweep.try_object(graph, root, context);
                 settled[root] = !replaced;

@@ -55,6 +55,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
         graph.mark(header, Mark::Interleaved);
         if test_first::test_first(graph, &nest.inner, &nest.path, &nest.variables) {
             close_loops(graph);
+            if graph.must_stop() {
+                return;
+            }
         }
         let cfg = graph.cfg();
         if let Some(nest) =

@@ -33,12 +33,18 @@ const MAX_VECTOR_WASTE: u32 = 24;
 fn run(graph: &mut Graph, context: &mut Context) {
     // Inner diamonds are older than the merges around them, so they go first.
     for merge in graph.nodes_where(|op| op == Op::Merge) {
+        if graph.must_stop() {
+            return;
+        }
         if flatten(graph, merge, is_worthwhile) {
             context.changed();
         }
     }
     if context.options.is_enabled("vectorize") {
         for merge in merges_in_the_way_of_vectors(graph) {
+            if graph.must_stop() {
+                return;
+            }
             if flatten(graph, merge, |graph, diamond| {
                 diamond.waste(graph, MAX_VECTOR_WASTE) <= MAX_VECTOR_WASTE
             }) {

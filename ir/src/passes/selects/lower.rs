@@ -40,6 +40,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
     groups.retain(|group| needs_branch(graph, &group.selects));
     // Each diamond goes directly after its anchor, so the last comes first.
     for group in groups.iter().rev() {
+        if graph.must_stop() {
+            return;
+        }
         let count = group.selects.len();
         context.remark(graph.origin(group.selects[0]), || match count {
             1 => "a select has a diamond to itself".into(),

@@ -59,6 +59,9 @@ fn run(graph: &mut Graph, context: &mut Context) {
     for round in 1.. {
         let mut last = None;
         for node in std::mem::take(&mut splitter.pending) {
+            if graph.must_stop() {
+                return;
+            }
             graph.inherit_origin(node);
             let was_split = match graph.op(node) {
                 _ if !graph.is_live(node) || graph.uses(node).is_empty() => false,

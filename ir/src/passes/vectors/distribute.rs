@@ -36,6 +36,9 @@ const MAX_COST_PERCENT: u32 = 90;
 fn run(graph: &mut Graph, context: &mut Context) {
     let Some(cfg) = marked_loops(graph).filter(|_| context.options.is_enabled("vectorize")) else { return };
     for id in cfg.hot_innermost_loops() {
+        if graph.must_stop() {
+            return;
+        }
         let origin = graph.origin(cfg[id].node);
         if let Some(count) = distribute(graph, &cfg, id) {
             context.remark(origin, || format!("split off {count} of its stores, to be vectorized"));

@@ -28,6 +28,9 @@ pub(crate) const PASS: Pass =
 fn run(graph: &mut Graph, context: &mut Context) {
     let Some(cfg) = marked_loops(graph) else { return };
     for id in cfg.hot_innermost_loops() {
+        if graph.must_stop() {
+            return;
+        }
         let header = cfg[id].node;
         if graph.is_marked(header, Mark::Vectorized) {
             continue;
