@@ -1,22 +1,28 @@
 //! Starting a compilation: lifting on the VM's thread, and handing the graph to a worker.
 
+use std::sync::Arc;
 use std::time::Instant;
 
+use moontide_ir::Budget;
 use moontide_platform::stack::NativeStack;
-use moontide_vm::{Signal, Vm};
+use moontide_vm::{Signal, Signals, Vm};
 
 use crate::config::{Detail, Mode};
 use crate::explain::Expectations;
 use crate::failure::contain_failure;
 use crate::feedback::list_function;
 use crate::history::History;
+use crate::jit::Jit;
 use crate::lift::{self, Frame, Lifted};
+use crate::limits::{MAX_STEPS, Refusal};
 use crate::log::{Event, FunctionText};
 use crate::policy::MIN_WORK_PER_YIELD;
 use crate::unit::{Root, Tables, Unit};
 use crate::worker::Job;
 
-use crate::jit::Jit;
+/// A graph that was lifted in fewer steps than this takes Cranelift some milliseconds at most.
+const SHORT_JOB_STEPS: u64 = 1_000_000;
+
 impl Jit {
     /// Lifts a function, or the loop that `frame` is at, and has it compiled.
     pub(crate) fn compile(&self, vm: &mut Vm, root: Root, frame: Option<Frame<'_>>) {
@@ -35,15 +41,15 @@ impl Jit {
             self.retire_if_broken(old);
         }
         entrance.heat.set(0);
-        entrance.attempts.set(entrance.attempts.get() + 1);
+        entrance.attempts.set(entrance.attempts.get().saturating_add(1));
         let Lifted { graph, tables, assumptions, .. } = match self.lift(vm, root, frame) {
             Ok(lifted) => lifted,
-            Err(cause) => return self.refuse(root, cause),
+            Err(refusal) => return self.refuse(root, refusal),
         };
 
         let detail = self.config().detail;
         let bytecode = if detail == Detail::Forms { list_bytecode(vm, &tables) } else { Vec::new() };
-        self.started.set(self.started.get() + 1);
+        self.started.set(self.started.get().wrapping_add(1));
         let mut unit = Unit::new(self.started.get(), root, assumptions, tables);
         if detail >= Detail::Events {
             unit.expectations = Expectations::new(root.proto, &unit.tables);
@@ -54,41 +60,66 @@ impl Jit {
 
         let job =
             Job { owner, graph, duration: started.elapsed(), bytecode, is_doomed: self.stages_panic(25) };
-        let left_to_do = if self.config().is_synchronous() { Some(job) } else { self.shared.submit(job) };
-        if let Some(job) = left_to_do {
-            self.install(vm, self.shared.run(job));
-        }
+        self.carry_out(vm, job);
         if let Some(profiler) = &self.profiler {
             profiler.was_compiling.set(vm.signals().is_raised(Signal::Sample));
         }
     }
 
-    /// The graph, or the reason why the code stays interpreted.
-    fn lift(&self, vm: &mut Vm, root: Root, frame: Option<Frame<'_>>) -> Result<Lifted, String> {
-        match contain_failure(|| lift::lift(vm, self, root, frame)) {
-            Ok(Some(lifted)) if lifted.work_per_yield < MIN_WORK_PER_YIELD && self.mode() == Mode::On => {
-                History::of(root.proto).yields_soon.set(true);
-                Err("it yields so often that interpreting it is quicker".into())
-            }
-            Ok(Some(lifted)) => Ok(lifted),
-            Ok(None) => {
-                self.stats.borrow_mut().too_large += 1;
-                Err("it is too large unless split into smaller functions".into())
-            }
-            Err(cause) => {
-                self.stats.borrow_mut().declined += 1;
-                Err(cause)
+    /// Hands `job` to the pool. In synchronous mode it also sees to it that the code is installed.
+    fn carry_out(&self, vm: &mut Vm, job: Job) {
+        // Cranelift cannot be stopped, so the script's thread only waits for a long job, and can stop waiting.
+        let is_synchronous = self.config().is_synchronous();
+        let is_short = job.graph.budget.spent() < SHORT_JOB_STEPS;
+        let left_to_do = if is_synchronous && is_short { Some(job) } else { self.shared.submit(job) };
+        if let Some(job) = left_to_do {
+            return self.install(vm, self.shared.run(job));
+        }
+        while is_synchronous && self.queued.get() != 0 && !is_stopping(vm.signals()) {
+            if let Some(finished) = self.shared.wait_briefly() {
+                self.install(vm, finished);
             }
         }
     }
 
-    /// Leaves `root` interpreted for good.
-    pub(crate) fn refuse(&self, root: Root, cause: String) {
-        let subject = root.subject();
+    /// The graph, or the reason why the code stays interpreted.
+    fn lift(&self, vm: &mut Vm, root: Root, frame: Option<Frame<'_>>) -> Result<Lifted, Refusal> {
+        let budget = self.new_budget(vm);
+        let lifted = contain_failure(|| lift::lift(vm, self, root, frame, budget))?;
+        if lifted.work_per_yield < MIN_WORK_PER_YIELD && self.mode() == Mode::On {
+            History::of(root.proto).yields_soon.set(true);
+            return Err(Refusal::YieldsSoon);
+        }
+        Ok(lifted)
+    }
+
+    /// The budget of one compilation. It ends early if the script is to stop, or if this JIT is dropped.
+    fn new_budget(&self, vm: &Vm) -> Budget {
+        let (signals, jit) = (Arc::clone(vm.signals()), Arc::downgrade(&self.lifeline));
+        Budget::new(MAX_STEPS).until(move || jit.strong_count() == 0 || is_stopping(&signals))
+    }
+
+    /// Leaves `root` interpreted: for good, unless its compilation was only cancelled.
+    pub(crate) fn refuse(&self, root: Root, refusal: Refusal) {
+        match refusal {
+            // The attempt counts all the same, so a host whose deadlines are too short sees ever fewer.
+            Refusal::Cancelled => return,
+            Refusal::TooLarge | Refusal::TooDeep | Refusal::OverBudget => {
+                self.stats.borrow_mut().too_large += 1
+            }
+            Refusal::Irregular | Refusal::Failed(_) => self.stats.borrow_mut().declined += 1,
+            Refusal::YieldsSoon => {}
+        }
+        let (subject, cause) = (root.subject(), refusal.to_string());
         tracing::warn!(%subject, cause, "not compiled");
         root.entrance().is_refused.set(true);
         self.record(|| Event::Refused { subject, cause });
     }
+}
+
+/// Whether a deadline, Ctrl-C or the host has asked the script to stop.
+fn is_stopping(signals: &Signals) -> bool {
+    [Signal::Interrupt, Signal::Timeout, Signal::Break].into_iter().any(|signal| signals.is_raised(signal))
 }
 
 /// The functions that code was lifted from, the outermost first.

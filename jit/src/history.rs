@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use hashbrown::HashMap;
 use moontide_ir::LoopPolicy;
+use moontide_vm::bytecode::{VariableId, upvalue_variables};
 use moontide_vm::profile::ValueCount;
 use moontide_vm::{Proto, TagSet, Value};
 
@@ -65,6 +66,7 @@ pub(crate) struct History {
     pub start: Entrance,
     loops: OnceCell<Box<[Entrance]>>,
     structure: OnceCell<Structure>,
+    upvalue_variables: OnceCell<Box<[VariableId]>>,
     /// Calls so far, up to the last time that the countdown ran out; and what it was then set to.
     pub calls: Cell<u32>,
     pub countdown: Cell<u32>,
@@ -86,6 +88,10 @@ impl History {
 
     pub(crate) fn structure(&self, proto: Proto) -> &Structure {
         self.structure.get_or_init(|| Structure::new(proto.function()))
+    }
+
+    pub(crate) fn upvalue_variables(&self, proto: Proto) -> &[VariableId] {
+        self.upvalue_variables.get_or_init(|| upvalue_variables(&proto.chunk, proto.index))
     }
 
     /// The entrance of the loop with this index, or of the function.

@@ -44,9 +44,8 @@ impl Jit {
         }
         let Product { code, sites, origins, report, forms } = match outcome {
             Ok(product) if unit.assumptions.hold() => product,
-            Err(cause) if !unit.is_orphaned.get() => {
-                self.stats.borrow_mut().declined += 1;
-                self.refuse(unit.root, cause);
+            Err(refusal) if !unit.is_orphaned.get() => {
+                self.refuse(unit.root, refusal);
                 return self.remove_unit(vm, owner as usize);
             }
             _ => return self.remove_unit(vm, owner as usize),

@@ -9,7 +9,6 @@ use moontide_ir::Random;
 use moontide_vm::tier::{SavedFrames, Tier};
 use moontide_vm::{Closure, Proto, Value, Vm};
 
-use crate::backend::PerfMap;
 use crate::config::{Config, Detail, Mode};
 use crate::deopt::{Record, Stopped};
 use crate::explain::Surprise;
@@ -24,14 +23,18 @@ pub struct Jit {
     /// The VM, which owns this and never moves.
     pub(crate) vm: *mut Vm,
     pub(crate) shared: Arc<Shared>,
+    /// Compilations hold this weakly, and so notice that the JIT has been dropped.
+    pub(crate) lifeline: Arc<()>,
     pub(crate) thresholds: Thresholds,
     /// Indexed by the owner in a frame record.
     pub(crate) units: RefCell<Vec<Option<Rc<Unit>>>>,
     pub(crate) free_owners: RefCell<Vec<u32>>,
-    /// How many compilations have been started.
+    /// How many compilations have been started. It wraps around, and serves only to label them.
     pub(crate) started: Cell<u32>,
     pub(crate) stats: RefCell<Stats>,
     pub(crate) log: RefCell<Log>,
+    /// How many nodes the graphs in the log have.
+    pub(crate) logged_nodes: Cell<usize>,
     pub(crate) attached: Instant,
     /// Compilations that have been started but not finished.
     pub(crate) queued: Cell<u32>,
@@ -40,7 +43,6 @@ pub struct Jit {
     /// Exits whose text in the log, at this index, the profile may yet improve.
     pub(crate) unexplained: RefCell<Vec<(usize, Surprise)>>,
     pub(crate) profiler: Option<Profiler>,
-    pub(crate) perf_map: Option<PerfMap>,
     /// Words that compiled code counts down in: to the next stress exit, and to the next
     /// collection for allocations that were removed.
     pub(crate) stress_countdown: Cell<i64>,
@@ -52,18 +54,19 @@ pub struct Jit {
 pub fn attach(vm: &mut Vm, config: Config) -> Rc<Jit> {
     let jit = Rc::new(Jit {
         vm,
+        lifeline: Arc::default(),
         thresholds: Thresholds::of(config.mode),
         units: RefCell::default(),
         free_owners: RefCell::default(),
         started: Cell::new(0),
         stats: RefCell::default(),
         log: RefCell::default(),
+        logged_nodes: Cell::new(0),
         unexplained: RefCell::default(),
         profiler: config.profile.then(|| Profiler::start(Arc::clone(vm.signals()))).and_then(Result::ok),
         attached: Instant::now(),
         queued: Cell::new(0),
         straight_chunks: Cell::new(0),
-        perf_map: config.perf_map.then(PerfMap::for_this_process).and_then(Result::ok),
         stress_countdown: Cell::new(1),
         allocation_countdown: Cell::new(0),
         random: RefCell::new(Random::from_words(&[vm.seed()])),

@@ -25,6 +25,7 @@ mod history;
 mod install;
 mod jit;
 mod lift;
+mod limits;
 mod log;
 mod policy;
 #[expect(unsafe_code)]

@@ -18,12 +18,14 @@ pub struct Stats {
     pub compilations: u64,
     /// Hot code that could not be compiled, for any reason but its size.
     pub declined: u64,
-    /// Hot code that was too large to compile.
+    /// Hot code that was too large or too complex to compile.
     pub too_large: u64,
     /// Times that compiled code was left because a guess was wrong.
     pub deopts: u64,
     /// Compiled code that was dropped because something it relied on changed.
     pub invalidations: u64,
+    /// Events, and forms of compilations, that the [`Log`] had no room for.
+    pub unlogged: u64,
     /// Time spent compiling, on any thread.
     pub compile_time: Duration,
     /// How often splitting was stopped by its round budget.
@@ -206,7 +208,7 @@ pub struct Compilation {
     pub report: Report,
     /// Indexed by a node's origin.
     pub origins: Vec<Origin>,
-    /// Present with [`Detail::Forms`](crate::Detail::Forms).
+    /// Present with [`Detail::Forms`](crate::Detail::Forms), while the log has room.
     pub forms: Option<Forms>,
 }
 
@@ -246,5 +248,6 @@ pub enum Event {
     },
 }
 
-/// The events of a run, each with the time since the JIT was attached.
+/// The events of a run, each with the time since the JIT was attached. A very long run keeps only
+/// its first ones: see [`Stats::unlogged`].
 pub type Log = Vec<(Duration, Event)>;

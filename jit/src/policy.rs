@@ -14,6 +14,7 @@ use crate::config::Mode;
 use crate::history::{Entrance, History};
 use crate::jit::Jit;
 use crate::lift::Frame;
+use crate::limits::MAX_LOOP_LEVELS;
 use crate::unit::{Root, Unit};
 use crate::worker::has_spare_core;
 
@@ -21,6 +22,8 @@ use crate::worker::has_spare_core;
 pub(crate) const MAX_GUESSING_ATTEMPTS: u32 = 12;
 /// Leaving compiled code for a yield and entering it again costs as much as interpreting this many instructions.
 pub(crate) const MIN_WORK_PER_YIELD: f64 = 80.0;
+/// No compilation starts while this many wait, since each holds a graph.
+const MAX_QUEUED: u32 = 64;
 /// An iteration adds one unit of heat.
 const HEAT_PER_CALL: u32 = 4;
 
@@ -115,7 +118,9 @@ impl Jit {
     /// Whether `evidence` is enough against `threshold`, after back-off and congestion.
     fn suffices(&self, evidence: u32, entrance: &Entrance, threshold: u32) -> bool {
         let threshold = entrance.backed_off(threshold);
-        evidence >= threshold && evidence >= threshold.saturating_mul(self.congestion())
+        evidence >= threshold
+            && self.queued.get() < MAX_QUEUED
+            && evidence >= threshold.saturating_mul(self.congestion())
     }
 
     /// Adds heat to a function, and returns whether it is time to compile it.
@@ -185,15 +190,19 @@ impl Jit {
         }
         // The loop around this one gets as hot, and is compiled when its own head is next reached.
         let mut is_covered = proto.has_code() || history.start.is_compiling.get();
-        for outer in structure.enclosing_loops(root.loop_index?) {
+        for outer in structure.enclosing_loops(root.loop_index?).take(MAX_LOOP_LEVELS) {
             let (outer_entrance, outer_feedback) =
                 (history.entrance(proto, Some(outer)), &proto.code[structure.loops[outer].end].feedback);
+            // The loops further out are larger still.
+            if outer_entrance.is_refused.get() {
+                break;
+            }
             let heat = add(&outer_entrance.heat, iterations / 2);
             if heat >= outer_entrance.backed_off(self.thresholds.loop_heat) / 2
                 && outer_feedback.iterations() >= 2
             {
                 outer_feedback.set_countdown(1);
-                is_covered |= !outer_entrance.is_refused.get();
+                is_covered = true;
             }
         }
         let patience = if is_covered && self.mode() == Mode::On { 16 } else { 1 };

@@ -3,24 +3,46 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use moontide_ir::Report;
+use moontide_ir::{Graph, Report};
 use moontide_vm::Vm;
 
+use crate::backend::PerfMap;
 use crate::config::Detail;
 use crate::explain::Surprise;
 use crate::jit::Jit;
 use crate::log::{Compilation, Event, Forms, Origin, Position};
 use crate::unit::{Exit, Source, Unit};
 
+/// The log keeps the first events of a run, up to this many, and graphs of this many nodes in all.
+const MAX_EVENTS: usize = 100_000;
+const MAX_LOGGED_NODES: usize = 8_000_000;
+
 impl Jit {
-    /// Logs an event if events are kept, and returns its index.
+    /// Logs an event if events are kept and there is room, and returns its index.
     pub(crate) fn record(&self, event: impl FnOnce() -> Event) -> Option<usize> {
-        (self.config().detail >= Detail::Events).then(|| {
-            let event = (self.attached.elapsed(), event());
-            let mut log = self.log.borrow_mut();
-            log.push(event);
-            log.len() - 1
-        })
+        if self.config().detail < Detail::Events {
+            return None;
+        }
+        let index = self.log.borrow().len();
+        if index == MAX_EVENTS {
+            self.stats.borrow_mut().unlogged += 1;
+            return None;
+        }
+        let event = (self.attached.elapsed(), event());
+        self.log.borrow_mut().push(event);
+        Some(index)
+    }
+
+    /// Whether the log can keep the graphs of a compilation. If so, they are counted as kept.
+    fn has_room_for(&self, forms: &Forms) -> bool {
+        let graphs = forms.stages.iter().map(|(_, graph)| graph).chain([&forms.lifted]);
+        let nodes = self.logged_nodes.get() + graphs.map(Graph::node_count).sum::<usize>();
+        if nodes <= MAX_LOGGED_NODES {
+            self.logged_nodes.set(nodes);
+        } else {
+            self.stats.borrow_mut().unlogged += 1;
+        }
+        nodes <= MAX_LOGGED_NODES
     }
 
     pub(crate) fn note_compilation(
@@ -33,10 +55,13 @@ impl Jit {
     ) {
         let (number, code_size) = (unit.number, code.len());
         tracing::info!(number, subject = %unit.subject, ?duration, code_size, "compiled");
-        if let Some(perf_map) = &self.perf_map {
-            // A profile with a missing name is no reason to stop the script.
-            let _ = perf_map.record(code, &format!("{} #{number}", unit.subject));
+        if self.config().perf_map {
+            // The map is opened each time, because a `fork` changes its name. A profile with a missing
+            // name is no reason to stop the script.
+            let name = format!("{} #{number}", unit.subject);
+            let _ = PerfMap::for_this_process().and_then(|map| map.record(code, &name));
         }
+        let forms = forms.filter(|forms| self.has_room_for(forms));
         let mut stats = self.stats.borrow_mut();
         stats.compilations += 1;
         stats.split_budget_hits += u64::from(report.split_budget_hits);
@@ -46,6 +71,7 @@ impl Jit {
         if unit.tables.sources.iter().any(|source| source.caller.is_some()) {
             *stats.passes.entry("inline").or_default() += 1;
         }
+        drop(stats);
         self.record(|| {
             let origin =
                 |&Source { proto, pc, caller }| Origin { position: Position::new(proto, pc), caller };

@@ -5,7 +5,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use moontide_ir::{Graph, Observer, Report, Schedule, Stage, optimize};
+use moontide_ir::{Budget, Graph, Observer, Report, Schedule, Stage, optimize};
 use moontide_platform::Listener;
 use moontide_platform::pool::{self, Task};
 use moontide_vm::{Signal, Signals};
@@ -13,6 +13,7 @@ use moontide_vm::{Signal, Signals};
 use crate::backend::{self, Backend, Code, Compiled, Request, Runtime, SiteTable, Stubs, Target};
 use crate::config::{Config, Detail};
 use crate::failure::{contain_failure, stage_failure};
+use crate::limits::Refusal;
 use crate::log::{Forms, FunctionText};
 
 /// What a VM shares with the threads that compile for it.
@@ -48,7 +49,7 @@ pub(crate) struct Product {
 pub(crate) struct Finished {
     pub owner: u32,
     pub duration: Duration,
-    pub outcome: Result<Product, String>,
+    pub outcome: Result<Product, Refusal>,
 }
 
 impl Shared {
@@ -73,6 +74,12 @@ impl Shared {
         self.finished.lock().unwrap_or_else(PoisonError::into_inner).try_iter().collect()
     }
 
+    /// The next job that the pool finishes, unless that takes more than a moment.
+    pub(crate) fn wait_briefly(&self) -> Option<Finished> {
+        const MOMENT: Duration = Duration::from_millis(2);
+        self.finished.lock().unwrap_or_else(PoisonError::into_inner).recv_timeout(MOMENT).ok()
+    }
+
     /// Does `job` on the calling thread.
     pub(crate) fn run(&self, job: Job) -> Finished {
         pool::run_here(|| self.finish(job))
@@ -80,15 +87,11 @@ impl Shared {
 
     fn finish(&self, job: Job) -> Finished {
         let (started, owner, duration) = (Instant::now(), job.owner, job.duration);
-        let outcome = contain_failure(|| self.compile(job))
-            .and_then(|outcome| outcome.map_err(|error| error.to_string()));
+        let outcome = contain_failure(|| self.compile(job));
         Finished { owner, duration: duration + started.elapsed(), outcome }
     }
 
-    fn compile(
-        &self,
-        Job { owner, mut graph, bytecode, is_doomed, .. }: Job,
-    ) -> Result<Product, backend::Error> {
+    fn compile(&self, Job { owner, mut graph, bytecode, is_doomed, .. }: Job) -> Result<Product, Refusal> {
         thread_local!(static HOST: RefCell<Option<Backend>> = const { RefCell::new(None) });
         let lifted = (self.config.detail == Detail::Forms).then(|| graph.clone());
         let mut stages = Vec::new();
@@ -96,6 +99,7 @@ impl Shared {
             |stage: Stage, graph: &Graph| stages.extend(stage.changed.then(|| (stage, graph.clone())));
         let report =
             optimize(&mut graph, &self.config.passes, lifted.is_some().then_some(&mut keep as Observer<'_>));
+        graph.budget.check()?;
         let (schedule, stubs) = (Schedule::new(&graph), self.stubs()?);
         // It is taken out while in use, so that a failure does not leave a half-built function in it.
         let mut backend = HOST.take().map_or_else(|| Backend::new(Target::Host), Ok)?;
@@ -109,6 +113,8 @@ impl Shared {
         HOST.set(Some(backend));
         let mut forms = None;
         if let Some(lifted) = lifted {
+            // Showing the code must not change whether it is used.
+            graph.budget = Budget::default();
             let request = Request { owner, listing: true, ..Request::default() };
             let Compiled { code, source_map, listing, .. } =
                 Backend::new(self.config.shown_target)?.compile(&graph, &schedule, stubs, request)?;
@@ -144,11 +150,8 @@ struct Submitted {
 impl Task for Submitted {
     fn run(self: Box<Self>) {
         let Submitted { shared, job } = *self;
-        // Nobody waits for the jobs of a VM that is gone.
-        if Arc::strong_count(&shared.signals) > 1 {
-            shared.deliveries.send(shared.finish(job)).expect("`shared` holds the receiver");
-            shared.signals.raise(Signal::Tier);
-        }
+        shared.deliveries.send(shared.finish(job)).expect("`shared` holds the receiver");
+        shared.signals.raise(Signal::Tier);
     }
 
     fn listener(&self) -> &dyn Listener {

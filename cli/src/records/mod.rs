@@ -68,6 +68,9 @@ impl Records {
         if let Some(detail) = options.jit_report {
             eprint!("{}", report::render(stats, log, detail));
         }
+        if stats.unlogged > 0 {
+            eprintln!("moontide: the JIT's log was full, and lacks {} later entries", stats.unlogged);
+        }
         if options.profile.is_some() {
             eprint!("{}", profile::render(profile));
         }
@@ -94,6 +97,7 @@ fn stats_json(stats: &Stats) -> serde_json::Value {
         "compilations": stats.compilations,
         "declined": stats.declined,
         "too_large": stats.too_large,
+        "unlogged": stats.unlogged,
         "deopts": stats.deopts,
         "invalidations": stats.invalidations,
         "compile_ms": stats.compile_time.as_micros() as f64 / 1e3,

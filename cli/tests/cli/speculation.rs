@@ -44,6 +44,18 @@ fn operators_on_objects() {
 fn a_metatable_for_each_object() {
     let class = "local C = {} function C:get() return self.x end";
     check_is_free(class, "sum = sum + setmetatable({ x = i }, { __index = C }):get()");
+    for constructor in [
+        "local mt = { __index = C } return setmetatable({ x = x }, mt)",
+        "local mt = {} mt.__index = C return setmetatable({ x = x }, mt)",
+        "local self, mt = {}, { __index = C } setmetatable(self, mt) self.x = x return self",
+        "return setmetatable({ x = x }, inherit(C))",
+    ] {
+        let inherit = "local function inherit(class) return { __index = class } end";
+        check_is_free(
+            &format!("{class} {inherit} local function new(x) {constructor} end"),
+            "sum = sum + new(i):get()",
+        );
+    }
 }
 
 #[test]

@@ -14,6 +14,7 @@
 
 mod heat;
 mod homes;
+mod live_ranges;
 mod lower;
 #[expect(unsafe_code)]
 mod memory;
@@ -26,6 +27,7 @@ mod target;
 #[expect(unsafe_code)]
 mod tests;
 
+use std::convert::Infallible;
 use std::fmt;
 use std::ops::Range;
 
@@ -36,6 +38,8 @@ use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, ModuleReloc};
 use moontide_ir::{Graph, NodeId, Schedule};
+
+use crate::limits::{MAX_LIVE_RANGES, Refusal};
 
 pub(crate) use memory::{Code, MachineCode};
 pub(crate) use perf_map::PerfMap;
@@ -102,19 +106,23 @@ impl Backend {
         })
     }
 
-    /// Generates code for a fully optimized graph.
+    /// Generates code for a fully optimized graph, within its budget. After a failure the generator
+    /// holds half a function, and must be dropped.
     pub(crate) fn compile(
         &mut self,
         graph: &Graph,
         schedule: &Schedule,
         stubs: &Stubs,
         request: Request,
-    ) -> Result<Compiled, Error> {
+    ) -> Result<Compiled, Refusal> {
         let isa = self.isa.clone();
         let request = Request { source_map: request.source_map || request.listing, ..request };
         let sites = self.build(stubs::compiled_signature(), |builder, parameters| {
             lower::function(builder, parameters, lower::Input { graph, schedule, stubs, isa: &*isa, request })
-        });
+        })?;
+        if !live_ranges::are_at_most(&self.context.func, MAX_LIVE_RANGES) {
+            return Err(Refusal::TooLarge);
+        }
         let clif = request.listing.then(|| self.context.func.display().to_string());
         self.context.set_disasm(request.listing);
         let code = self.generate()?;
@@ -131,16 +139,19 @@ impl Backend {
         signature: Signature,
         body: impl FnOnce(&mut FunctionBuilder<'_>, &[Value]),
     ) -> Result<MachineCode, Error> {
-        self.build(signature, body);
+        let Ok(()) = self.build::<_, Infallible>(signature, |builder, parameters| {
+            body(builder, parameters);
+            Ok(())
+        });
         self.generate()
     }
 
     /// Starts a new function and has `body` fill it, from its entry block and its parameters.
-    fn build<T>(
+    fn build<T, E>(
         &mut self,
         signature: Signature,
-        body: impl FnOnce(&mut FunctionBuilder<'_>, &[Value]) -> T,
-    ) -> T {
+        body: impl FnOnce(&mut FunctionBuilder<'_>, &[Value]) -> Result<T, E>,
+    ) -> Result<T, E> {
         self.context.clear();
         self.context.func.signature = signature;
         let mut builder = FunctionBuilder::new(&mut self.context.func, &mut self.builder_context);
@@ -148,10 +159,10 @@ impl Backend {
         builder.append_block_params_for_function_params(entry);
         builder.switch_to_block(entry);
         let parameters = builder.block_params(entry).to_vec();
-        let result = body(&mut builder, &parameters);
+        let result = body(&mut builder, &parameters)?;
         builder.seal_all_blocks();
         builder.finalize(self.isa.frontend_config());
-        result
+        Ok(result)
     }
 
     fn generate(&mut self) -> Result<MachineCode, Error> {

@@ -1,7 +1,7 @@
 //! Captured variables, and the closures that capture them.
 
 use moontide_ir::Width;
-use moontide_vm::bytecode::{Capture, Reg};
+use moontide_vm::bytecode::{Capture, Reg, VariableId};
 use moontide_vm::heap::Header;
 use moontide_vm::object::{CellObject, ClosureObject, SharedCell};
 use moontide_vm::watch::{Stability, Watch};
@@ -15,11 +15,11 @@ use crate::runtime::helper;
 
 const STABILITY: Field = Field::new(Group::CellStability, Width::U8, CellObject::STABILITY);
 
-/// A cell, and the name of its variable. Variables of different names never share a cell.
+/// A cell, and its variable. Different variables share a cell only through `debug.upvaluejoin`.
 #[derive(Clone, Copy)]
 pub(super) struct Variable {
     cell: Val,
-    name: Option<u32>,
+    id: VariableId,
 }
 
 fn cell_field(index: usize) -> Field {
@@ -27,22 +27,16 @@ fn cell_field(index: usize) -> Field {
 }
 
 impl Lifter<'_> {
-    fn variable_place(&mut self, Variable { cell, name }: Variable) -> Place {
-        let id = name.filter(|_| !self.vm.has_joined_upvalues).map_or(0, |name| name + 1);
+    fn variable_place(&mut self, Variable { cell, id }: Variable) -> Place {
+        let id = if self.vm.has_joined_upvalues { 0 } else { self.alias_id(id.to_bits()) };
         let classes = (Group::CellTag.class(id), Group::Cell.class(id));
         Place::at(cell.word(), (CellObject::TAG, CellObject::BITS), classes, cell.proof.into_iter().collect())
-    }
-
-    fn local_name(&self, reg: Reg) -> Option<u32> {
-        let pc = self.scope.pc as u32;
-        let locals = &self.scope.proto.get_ref().function().locals;
-        locals.iter().rfind(|local| local.reg == reg && local.start <= pc + 1)?.name
     }
 
     pub(super) fn local_cell(&mut self, reg: Reg) -> Flow<Variable> {
         Ok(Variable {
             cell: self.expect(self.get(reg), TagSet::of(Tag::Cell), Reason::Error)?,
-            name: self.local_name(reg),
+            id: VariableId::local(self.scope.proto.index, reg),
         })
     }
 
@@ -60,7 +54,7 @@ impl Lifter<'_> {
             let address = self.load(closure, cell_field(position));
             self.with_tag(Tag::Cell, address)
         };
-        Variable { cell, name: proto.function().upvalues[position].name }
+        Variable { cell, id: self.scope.history.upvalue_variables(proto)[position] }
     }
 
     fn variable_value(&mut self, variable: Variable) -> Val {
@@ -99,9 +93,9 @@ impl Lifter<'_> {
     }
 
     pub(super) fn new_cell(&mut self, reg: Reg) -> Val {
-        let (val, name) = (self.get(reg), self.local_name(reg));
+        let (val, id) = (self.get(reg), VariableId::local(self.scope.proto.index, reg));
         let cell = self.allocate(Tag::Cell, size_of::<CellObject>(), Header::CELL);
-        let place = self.variable_place(Variable { cell, name });
+        let place = self.variable_place(Variable { cell, id });
         self.store_value(&place, val);
         self.store(cell, STABILITY, usize::from(!val.is(Tag::Nil)));
         cell

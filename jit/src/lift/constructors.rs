@@ -67,7 +67,14 @@ impl Lifter<'_> {
             .tables_made
             .get(&table.word())
             .is_some_and(|&capacity| first + items.values.len() <= capacity);
-        if items.pack.is_none() && (items.values.is_empty() || first == 1 && fits) {
+        if items.pack.is_none() && items.values.is_empty() {
+            return Ok(());
+        }
+        if items.pack.is_none() && first == 1 && fits && self.may_assume(Reason::Bounds) {
+            // Bytecode from a dump may have used the table, and so let the collector shrink its array.
+            let capacity = self.load(table, CAPACITY);
+            let has_room = self.lt_u(items.values.len(), capacity);
+            self.guard(has_room, Reason::Bounds)?;
             self.fill_array(table, &items.values);
             return Ok(());
         }

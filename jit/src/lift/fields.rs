@@ -254,6 +254,7 @@ impl<'a> Lifter<'a> {
     }
 
     pub(super) fn set_field(&mut self, object: Val, val: Val) -> Flow {
+        self.note_index_store(object, self.site().key, val);
         let Some((table, shapes)) = self.receiver(object)? else {
             return self.set_field_generally(object, val);
         };

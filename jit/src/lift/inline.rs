@@ -60,6 +60,7 @@ impl Lifter<'_> {
         };
         let worth = ((HOT_SIZE * (4.0 * self.state.frequency).min(1.0)) as usize).max(TRIVIAL_SIZE);
         size <= limit.min(worth)
+            && structure.is_regular
             && self.lifted_instructions <= 2 * BUDGET
             && self.callers.len() < MAX_DEPTH
             && self.may_guess

@@ -67,8 +67,8 @@ impl Lifter<'_> {
 
     /// Whether going to `target` is how the innermost loop, which is not a counted one, ends.
     fn leaves_loop(&self, target: usize) -> bool {
-        let pc = self.scope.pc;
-        let innermost = self.scope.structure.loops.iter().rfind(|found| found.contains(pc));
+        let structure = self.scope.structure;
+        let innermost = structure.innermost_loop(self.scope.pc).map(|index| &structure.loops[index]);
         innermost.is_some_and(|found| !found.is_counted && !found.contains(target))
     }
 }

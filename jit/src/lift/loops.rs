@@ -37,6 +37,7 @@ impl Lifter<'_> {
         if self.scope.loops.iter().any(|open| self.scope.structure.loops[open.index].last + 1 == pc) {
             self.state.checkpoint = None;
         }
+        self.scope.loops.retain(|open| self.scope.structure.loops[open.index].last >= pc);
         let outermost = self.root.loop_index.filter(|_| self.callers.is_empty()).unwrap_or(0);
         self.scope
             .structure
@@ -52,6 +53,7 @@ impl Lifter<'_> {
         let entries: u32 = if found.is_counted {
             code[found.header - 1].feedback.branch_counts().1.into()
         } else {
+            self.b.graph().budget.charge(found.end - found.header);
             let exits = (found.header..found.end)
                 .filter(|&pc| code[pc].instr.jump_target(pc).is_some_and(|target| target > found.last));
             exits.map(|pc| u32::from(code[pc].feedback.branch_counts().0)).sum()

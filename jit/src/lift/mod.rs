@@ -34,15 +34,17 @@ mod loops;
 mod metamethods;
 mod numeric_for;
 mod paths;
+mod private_metatables;
 mod returns;
 mod structure;
 mod value;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 
-use hashbrown::HashMap;
-use moontide_ir::{Builder, Graph, NodeId};
+use hashbrown::{HashMap, HashSet};
+use moontide_ir::{Budget, Builder, Graph, NodeId};
 use moontide_vm::bytecode::{Instr, Reg};
 use moontide_vm::profile::Feedback;
 use moontide_vm::watch::Assumptions;
@@ -52,15 +54,18 @@ use self::calls::Want;
 use self::facts::FactList;
 use self::loops::OpenLoop;
 use self::paths::{Path, State};
+use self::private_metatables::Elision;
 pub(crate) use self::structure::Structure;
 use self::value::{List, Val};
 use crate::history::History;
 use crate::jit::Jit;
+use crate::limits::{MAX_INSTRUCTIONS, MAX_LOOP_LEVELS, Refusal};
 use crate::policy::MAX_GUESSING_ATTEMPTS;
 use crate::unit::{Root, Source, Tables};
 
-/// A function or loop with more instructions than this stays interpreted.
-const MAX_INSTRUCTIONS: usize = 12_000;
+/// What the lifter's own work on an instruction, and on each register there, costs of the budget.
+const STEPS_PER_INSTRUCTION: usize = 100;
+const STEPS_PER_REGISTER: usize = 4;
 
 /// The interpreter frame that a loop is compiled for.
 #[derive(Clone, Copy)]
@@ -91,6 +96,8 @@ struct Findings {
     loop_tags: HashMap<(ScopeId, usize, Reg), TagSet>,
     /// Array elements are accessed without knowing the array's kind, so all kinds may alias.
     has_mixed_elements: bool,
+    /// The calls of `setmetatable`, by scope and position, whose metatable is used again afterwards.
+    shared_metatables: HashSet<(ScopeId, usize)>,
 }
 
 /// Identifies an inlined call from one round to the next, by the calls that lead to it.
@@ -154,6 +161,9 @@ struct Lifter<'a> {
     closures: HashMap<NodeId, (Proto, Rc<[Val]>)>,
     /// The array capacity of each table that the code makes.
     tables_made: HashMap<NodeId, usize>,
+    /// For such a table, the value last stored in its `__index` on any path.
+    stored_indexes: HashMap<NodeId, Val>,
+    elisions: Vec<Elision>,
     /// For each result of `type`, the value that it describes.
     type_names: HashMap<NodeId, Val>,
     /// Dense ids for alias classes.
@@ -165,25 +175,46 @@ pub(crate) fn back_edge(proto: Proto, loop_index: usize) -> usize {
     History::of(proto).structure(proto).loops[loop_index].end
 }
 
-/// The graph for a function, or for the loop that `frame` is at. `None` if it is too large.
-pub(crate) fn lift(vm: &mut Vm, jit: &Jit, root: Root, frame: Option<Frame<'_>>) -> Option<Lifted> {
-    let structure = History::of(root.proto).structure(root.proto);
-    let loops = &structure.loops;
-    let range =
-        root.loop_index.map_or(0..root.proto.code.len(), |index| loops[index].header..loops[index].last + 1);
-    if range.len() > MAX_INSTRUCTIONS {
-        return None;
+/// The instructions that code for `root` covers, unless they are beyond what the lifter takes on.
+fn extent(root: Root, structure: &Structure) -> Result<Range<usize>, Refusal> {
+    let (range, levels) = match root.loop_index.map(|index| &structure.loops[index]) {
+        Some(found) => (found.header..found.last + 1, found.levels),
+        None => (0..root.proto.code.len(), structure.loops.iter().map(|it| it.levels).max().unwrap_or(0)),
+    };
+    if !structure.is_regular {
+        Err(Refusal::Irregular)
+    } else if range.len() > MAX_INSTRUCTIONS {
+        Err(Refusal::TooLarge)
+    } else if levels > MAX_LOOP_LEVELS {
+        Err(Refusal::TooDeep)
+    } else {
+        Ok(range)
     }
+}
+
+/// The graph for a function, or for the loop that `frame` is at. All rounds draw on the one
+/// `budget`, and the graph keeps what is left of it.
+pub(crate) fn lift(
+    vm: &mut Vm,
+    jit: &Jit,
+    root: Root,
+    frame: Option<Frame<'_>>,
+    mut budget: Budget,
+) -> Result<Lifted, Refusal> {
+    let structure = History::of(root.proto).structure(root.proto);
+    let range = extent(root, structure)?;
     let mut findings = Findings::default();
     let mut makes_calls = structure.has_calls;
     let mut has_settled_calls = false;
     loop {
-        let mut lifter = Lifter::new(vm, jit, root, &mut findings);
+        let mut lifter = Lifter::new(vm, jit, root, &mut findings, budget);
         let entered = match frame {
             Some(frame) => lifter.enter_loop_code(frame, makes_calls),
             None => lifter.enter_function_code(makes_calls),
         };
         lifter.run(range.clone(), entered);
+        lifter.b.graph().budget.check()?;
+        lifter.check_elisions();
         // Inlining may have removed every call. Once the check has been needed, it stays.
         let is_check_wrong = lifter.makes_calls != makes_calls && (lifter.makes_calls || !has_settled_calls);
         if is_check_wrong {
@@ -191,13 +222,16 @@ pub(crate) fn lift(vm: &mut Vm, jit: &Jit, root: Root, frame: Option<Frame<'_>>)
         }
         // Lifting a store can break what an earlier load assumed.
         if !lifter.needs_another_round && !is_check_wrong && lifter.assumptions.hold() {
-            return Some(Lifted {
-                graph: lifter.b.finish(),
+            let graph = lifter.b.finish();
+            graph.budget.check()?;
+            return Ok(Lifted {
+                graph,
                 tables: lifter.tables,
                 assumptions: lifter.assumptions,
                 work_per_yield: lifter.work / lifter.yields,
             });
         }
+        budget = lifter.b.graph().budget.clone();
     }
 }
 
@@ -224,8 +258,14 @@ impl<'a> Scope<'a> {
 }
 
 impl<'a> Lifter<'a> {
-    fn new(vm: &'a mut Vm, jit: &'a Jit, root: Root, findings: &'a mut Findings) -> Lifter<'a> {
-        let mut b = Builder::new();
+    fn new(
+        vm: &'a mut Vm,
+        jit: &'a Jit,
+        root: Root,
+        findings: &'a mut Findings,
+        budget: Budget,
+    ) -> Lifter<'a> {
+        let mut b = Builder::with_budget(budget);
         let nil = Val::nil(&mut b);
         let mut lifter = Lifter {
             assumptions: vm.new_assumptions(),
@@ -253,6 +293,8 @@ impl<'a> Lifter<'a> {
             objects: HashMap::new(),
             closures: HashMap::new(),
             tables_made: HashMap::new(),
+            stored_indexes: HashMap::new(),
+            elisions: Vec::new(),
             type_names: HashMap::new(),
             alias_ids: HashMap::new(),
         };
@@ -261,9 +303,10 @@ impl<'a> Lifter<'a> {
     }
 
     /// Lifts the current scope's instructions in `range`, starting on the current path if `flow` has one.
-    fn run(&mut self, range: std::ops::Range<usize>, mut flow: Flow) {
+    /// If the budget runs out, it leaves its paths unfinished.
+    fn run(&mut self, range: Range<usize>, mut flow: Flow) {
         let mut pc = range.start;
-        while pc < range.end {
+        while pc < range.end && !self.b.graph().must_stop() {
             self.move_to(pc);
             if let Some(mut paths) = self.scope.pending.remove(&pc) {
                 paths.extend(flow.ok().map(|()| self.suspend()));
@@ -288,6 +331,8 @@ impl<'a> Lifter<'a> {
         self.origin = self.tables.sources.len() as u32;
         self.tables.sources.push(Source { proto: self.scope.proto, pc, caller: self.scope.caller });
         self.b.set_origin(self.origin);
+        let registers = usize::from(self.scope.proto.registers);
+        self.b.graph().budget.charge(STEPS_PER_INSTRUCTION + STEPS_PER_REGISTER * registers);
         self.lifted_instructions += 1;
         self.work += self.state.frequency;
     }

@@ -133,6 +133,17 @@ impl Lifter<'_> {
             && [prep, back_edge].iter().all(|&pc| !self.scope.history.mistakes(pc).has(Reason::Step))
     }
 
+    /// The constant that the only way to a loop's `ForPrep` loads as its step. This is a guess, to be
+    /// guarded: `debug.setlocal` can change a step.
+    fn likely_step(&self, base: Reg, header: usize) -> Option<i32> {
+        match self.scope.proto.code[header.checked_sub(2)?].instr {
+            Instr::LoadInt { dst, value } if dst == base + 2 && !self.scope.structure.is_join(header - 1) => {
+                Some(value)
+            }
+            _ => None,
+        }
+    }
+
     /// Before a numeric loop's header: finds out, or guesses, how it counts.
     pub(super) fn choose_direction(&mut self, base: Reg, header: usize) -> Flow<Direction> {
         let [index, limit, mut step] = self.loop_operands(base);
@@ -140,13 +151,10 @@ impl Lifter<'_> {
         {
             return Ok(Direction::Unknown);
         }
-        // Entered while it runs, the loop has its step in a register even if the source spells it out.
-        if let Some(Instr::LoadInt { dst, value }) =
-            header.checked_sub(2).map(|pc| self.scope.proto.code[pc].instr)
-            && dst == base + 2
-        {
-            let is_literal = self.eq(step.word(), value);
-            self.guard(is_literal, Reason::Step)?;
+        // Entered while it runs, the loop has its step in a register even if that never varies.
+        if let Some(value) = self.likely_step(base, header).filter(|_| self.as_constant(step).is_none()) {
+            let is_as_guessed = self.eq(step.word(), value);
+            self.guard(is_as_guessed, Reason::Step)?;
             step = self.int_val(value);
             self.set(base + 2, step);
         }

@@ -22,6 +22,13 @@ use crate::jit::Jit;
 use crate::log::{FunctionName, text};
 use crate::unit::Unit;
 
+/// A profile tells apart this many functions and stacks. Further functions count as one without a
+/// name, and the time of further stacks goes to the empty one.
+const MAX_FUNCTIONS: usize = 100_000;
+const MAX_STACKS: usize = 200_000;
+/// The most functions whose names are cached. Each keeps its chunk in memory.
+const MAX_KNOWN: usize = 4096;
+
 /// What the VM's thread was doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Activity {
@@ -102,6 +109,8 @@ impl Profiler {
 
 impl Recording {
     fn number(&mut self, callee: Callee) -> usize {
+        let has_room = self.numbers.len() < MAX_FUNCTIONS || self.numbers.contains_key(&callee);
+        let callee = if has_room { callee } else { Callee::Host(None) };
         *self.numbers.entry(callee).or_insert_with_key(|callee| {
             self.profile.functions.push(callee.clone());
             self.profile.functions.len() - 1
@@ -112,10 +121,20 @@ impl Recording {
         let key = (Rc::as_ptr(&proto.chunk), proto.index);
         let function = self.known.get(&key).map(|known| known.1).unwrap_or_else(|| {
             let number = self.number(Callee::Lua(FunctionName::new(proto)));
+            if self.known.len() == MAX_KNOWN {
+                self.known.clear();
+            }
             self.known.insert(key, (Rc::clone(&proto.chunk), number));
             number
         });
         CallSite { function, line: proto.line(pc).unwrap_or(0) }
+    }
+
+    fn add_sample(&mut self, stack: Vec<CallSite>, activity: Activity, weight: Duration) {
+        let (stacks, key) = (&mut self.profile.stacks, (stack, activity));
+        let has_room = stacks.len() < MAX_STACKS || stacks.contains_key(&key);
+        *stacks.entry(if has_room { key } else { (Vec::new(), activity) }).or_default() += weight;
+        self.profile.samples += 1;
     }
 
     fn host_call(&mut self, vm: &mut Vm, host: HostFunction) -> CallSite {
@@ -197,8 +216,7 @@ impl Sampler for Jit {
         let is_wrapped = calls.len() > 1;
         calls.pop_if(|(call, _)| is_wrapped && functions[call.function] == Callee::Host(None));
         let stack = calls.iter().rev().map(|&(call, _)| call).collect();
-        *recording.profile.stacks.entry((stack, activity)).or_default() += weight;
-        recording.profile.samples += 1;
+        recording.add_sample(stack, activity, weight);
         // Taking the sample is not the script's time.
         profiler.last_time.set(thread_time());
     }

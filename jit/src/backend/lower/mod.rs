@@ -19,6 +19,7 @@ use moontide_ir::{BlockId, Cfg, Graph, NodeId, NodeMap, Op, Schedule, Type};
 
 use super::homes::{HEADER, Homes};
 use super::{Request, SiteTable, Stubs, heat};
+use crate::limits::{MAX_LOWERED_SIZE, Refusal};
 
 pub(super) struct Input<'a> {
     pub graph: &'a Graph,
@@ -59,7 +60,7 @@ pub(super) fn function(
     builder: &mut FunctionBuilder<'_>,
     parameters: &[Value],
     input: Input<'_>,
-) -> SiteTable {
+) -> Result<SiteTable, Refusal> {
     let Input { graph, schedule, stubs, isa, request } = input;
     let cfg = &schedule.cfg;
     let homes = Homes::plan(graph, schedule);
@@ -89,11 +90,12 @@ pub(super) fn function(
         sites: SiteTable::default(),
     };
     for block in cfg.blocks() {
-        lowering.block(block);
+        lowering.block(block)?;
     }
     lowering.emit_exits();
+    lowering.check_limits()?;
     lowering.builder.func.sized_stack_slots[record].size = 8 * lowering.record_words;
-    lowering.sites
+    Ok(lowering.sites)
 }
 
 /// How values of a type are held.
@@ -108,7 +110,15 @@ fn machine_type(ty: Type) -> clif::Type {
 }
 
 impl<'f> Lowering<'_, 'f> {
-    fn block(&mut self, block: BlockId) {
+    /// Cranelift's time grows with its values and instructions, and it cannot be stopped once it has started.
+    fn check_limits(&self) -> Result<(), Refusal> {
+        let function = &self.builder.func.dfg;
+        self.graph.budget.check()?;
+        let size = function.num_insts() + function.num_values();
+        if size > MAX_LOWERED_SIZE { Err(Refusal::TooLarge) } else { Ok(()) }
+    }
+
+    fn block(&mut self, block: BlockId) -> Result<(), Refusal> {
         let (graph, head) = (self.graph, self.heads[block.index()]);
         if block != BlockId::ENTRY {
             self.builder.switch_to_block(head);
@@ -130,6 +140,7 @@ impl<'f> Lowering<'_, 'f> {
             self.store_home(value);
         }
         for &node in self.schedule.nodes(block) {
+            self.check_limits()?;
             self.locate(node);
             self.node(node);
             if self.homes.of(node).is_some_and(|home| home.block == block) {
@@ -141,6 +152,7 @@ impl<'f> Lowering<'_, 'f> {
             self.jump(block);
         }
         self.leave_block(block);
+        Ok(())
     }
 
     fn node(&mut self, node: NodeId) {

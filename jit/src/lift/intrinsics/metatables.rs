@@ -1,11 +1,9 @@
 //! `getmetatable` and `setmetatable`.
 
-use moontide_vm::bytecode::Instr;
 use moontide_vm::table::{Fields, Meta, ShapeId, TableObject};
-use moontide_vm::{Event, Intrinsic, Tag, TagSet, Value};
+use moontide_vm::{Event, Tag, TagSet, Value};
 
 use super::or_call;
-use crate::lift::calls::Return;
 use crate::lift::fields::Shaped;
 use crate::lift::layout::METATABLE;
 use crate::lift::value::{Val, Vals};
@@ -32,7 +30,7 @@ impl Lifter<'_> {
         Ok(Some(Val { proof, ..self.tagged(TagSet::of(Tag::Table).with(Tag::Nil), tag, metatable) }))
     }
 
-    pub(super) fn set_metatable(&mut self, table: Val, metatable: Val, to: Return) -> Flow<Option<Val>> {
+    pub(super) fn set_metatable(&mut self, table: Val, metatable: Val) -> Flow<Option<Val>> {
         // The interpreter has noted the shapes of the tables, and of those metatables that are pinned.
         let seen =
             self.scope.proto.receiver_shapes(self.scope.pc).all().filter(|_| self.may_assume(Reason::Shape));
@@ -43,7 +41,7 @@ impl Lifter<'_> {
                 _ => shapes.push(shape),
             }
         }
-        let known = self.describe_metatable(metatable, to);
+        let known = self.describe_metatable(metatable)?;
         metatables = known.map_or(metatables, |known| vec![known]);
         let table = or_call!(self.assume_tag(table, Tag::Table)?.filter(|_| !metatables.is_empty()));
         let last = self.last_shape(table).filter(|_| shapes.is_empty() && self.may_assume(Reason::Shape));
@@ -81,7 +79,11 @@ impl Lifter<'_> {
             lifter.join(arms)
         };
         let arms = self.dispatch(&metatables, Reason::Shape, test, set, None);
-        self.join(arms).map(|_| Some(table))
+        self.join(arms)?;
+        if known.is_some_and(|(_, link)| link & TableObject::ELIDED != 0) {
+            self.note_elision(metatable);
+        }
+        Ok(Some(table))
     }
 
     /// The shape that `setmetatable` gives a table, if changing its shape is all that it does.
@@ -95,46 +97,13 @@ impl Lifter<'_> {
 
     /// How a metatable behaves and what a table stores for it, if that is known. Both are old
     /// objects, so storing them needs no barrier.
-    fn describe_metatable(&mut self, metatable: Val, to: Return) -> Option<(Meta, usize)> {
+    fn describe_metatable(&mut self, metatable: Val) -> Flow<Option<(Meta, usize)>> {
         if let Some(constant) = self.as_constant(metatable) {
-            let metatable = constant.as_table()?;
-            let meta = self.vm.describe_shared_metatable(metatable, &self.assumptions)?;
-            return Some((meta, metatable.address()));
+            let metatable = or_call!(constant.as_table());
+            let meta = self.vm.describe_shared_metatable(metatable, &self.assumptions);
+            return Ok(meta.map(|meta| (meta, metatable.address())));
         }
-        let index = self.private_delegation(to).and_then(|index| self.as_constant(index)?.as_table())?;
-        self.vm.can_delegate_to(index).then(|| (Meta::Delegate(index), index.address() | TableObject::ELIDED))
-    }
-
-    /// `index`, if the call's last argument is spelled `{__index = index}`. Nothing else can then
-    /// refer to that table, so it need not exist until `getmetatable` asks.
-    fn private_delegation(&self, to: Return) -> Option<Val> {
-        let (Instr::Call { func, args: 2, .. } | Instr::TailCall { func, args: 2 }) = self.instr() else {
-            return None;
-        };
-        let proto = self.scope.proto;
-        let mut earlier = proto.code[..self.scope.pc].iter().rev().map(|op| op.instr);
-        let Instr::SetField { object, src, key } = earlier.next()? else { return None };
-        let is_load = |instr: &Instr| {
-            matches!(
-                instr,
-                Instr::GetUpvalue { .. }
-                    | Instr::GetCell { .. }
-                    | Instr::GetUpField { .. }
-                    | Instr::GetField { .. }
-            )
-        };
-        let Instr::NewTable { dst, template } = earlier.find(|instr| !is_load(instr))? else { return None };
-        let template = &proto.get_ref().function().templates[template as usize];
-        let is_direct = !matches!(to, Return::ToPcall(..))
-            && self.as_constant(self.get(func))?.as_host()?.intrinsic() == Some(Intrinsic::SetMetatable);
-        let is_literal = object == func + 2
-            && dst == object
-            && template.items == 0
-            && template.keys[..] == [key]
-            && self.tables_made.contains_key(&self.get(dst).is(Tag::Table).then(|| self.get(dst).word())?);
-        (is_direct
-            && is_literal
-            && proto.constants[key as usize].as_str() == Some(self.vm.names[Event::Index]))
-        .then(|| self.get(src))
+        let index = self.private_delegation(metatable)?;
+        Ok(index.map(|index| (Meta::Delegate(index), index.address() | TableObject::ELIDED)))
     }
 }

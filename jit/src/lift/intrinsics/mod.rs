@@ -48,7 +48,7 @@ impl Lifter<'_> {
         let result = match (intrinsic, &args.values[..]) {
             (Type, &[val, ..]) => Some(self.type_of(val)),
             (GetMetatable, &[val, ..]) => self.get_metatable(val)?,
-            (SetMetatable, &[table, metatable, ..]) => self.set_metatable(table, metatable, to)?,
+            (SetMetatable, &[table, metatable, ..]) => self.set_metatable(table, metatable)?,
             (RawEqual, &[lhs, rhs, ..]) => {
                 let are_equal = self.raw_equality(lhs, rhs, TagSet::EMPTY)?;
                 Some(self.bool_val(are_equal))
