@@ -22,10 +22,11 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-const FILES: [&str; 3] = [
+const FILES: [&str; 4] = [
     include_str!("../grammar/program.txt"),
     include_str!("../grammar/statements.txt"),
     include_str!("../grammar/expressions.txt"),
+    include_str!("../grammar/joins.txt"),
 ];
 
 pub(crate) struct Alternative {

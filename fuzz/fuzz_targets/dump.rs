@@ -1,4 +1,4 @@
-//! A stored function. Whatever the loader accepts must run without a crash.
+//! A stored function. Whatever the loader accepts must run without a crash, interpreted and compiled.
 
 #![no_main]
 
@@ -12,5 +12,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // No mutation would get past the checksum, so the body gets a new envelope.
     let body = input.get(BODY..).unwrap_or_default();
     let (length, checksum) = ((body.len() as u64).to_le_bytes(), crc32fast::hash(body).to_le_bytes());
-    moontide_fuzz::run(&[&SAMPLE[..HEADER], &length, &checksum, body].concat());
+    let repaired = [&SAMPLE[..HEADER], &length, &checksum, body].concat();
+    moontide_fuzz::run(&repaired);
+    moontide_fuzz::run_compiled(&repaired);
 });

@@ -5,6 +5,7 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use moontide_jit::{Config, Mode};
 use moontide_vm::stdlib::Library;
 use moontide_vm::{Signal, Signals, Value, Vm};
 
@@ -64,6 +65,22 @@ pub fn run(chunk: &[u8]) {
     let mut vm = new_vm();
     if let Some(function) = load(&mut vm, chunk) {
         call(&mut vm, function, &[]);
+    }
+}
+
+/// Like [`run`], in eager mode, and often enough for the chunk to be compiled with a profile and without.
+pub fn run_compiled(chunk: &[u8]) {
+    const CALLS: usize = 6;
+    let mut vm = new_vm();
+    moontide_jit::attach(&mut vm, Config { mode: Mode::Eager, ..Config::default() });
+    let Some(function) = load(&mut vm, chunk) else { return };
+    // On the stack it outlives the collections between calls.
+    vm.push(function);
+    for _ in 0..CALLS {
+        call(&mut vm, function, &[]);
+        if vm.is_interrupted() {
+            return;
+        }
     }
 }
 
