@@ -95,7 +95,7 @@ fn value_to_raise(call: &mut Call<'_>, error: &Error) -> vm::Result<vm::Value> {
     }
     match (error.kind(), error.0.argument) {
         (ErrorKind::Memory, _) => Err(Throw::OutOfMemory),
-        (ErrorKind::Conversion, Some(position)) => Err(call.bad_arg(position, error.message())),
+        (ErrorKind::Conversion, Some(position)) => Err(call.bad_arg(position, error.message_bytes())),
         (ErrorKind::Runtime, _) => Ok(call.new_string(error.message_bytes())?.into()),
         _ => wrap(call, error.clone()),
     }

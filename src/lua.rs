@@ -188,7 +188,7 @@ impl Lua {
         })
     }
 
-    /// Writes out what `print` and the `io` library have buffered. Dropping the VM does so too.
+    /// Writes out what the `io` library has buffered. Dropping the VM does so too.
     pub fn flush_output(&self) {
         self.expect_vm(|vm| vm.flush_output());
     }

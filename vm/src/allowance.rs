@@ -1,6 +1,6 @@
 //! Holds work that knows nothing of the VM, such as compiling, to its memory limit and its interrupts.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use crate::error::{Result, Throw};
 use crate::vm::Vm;
@@ -15,12 +15,23 @@ impl Vm {
     /// The result of `work`, unless it was refused memory or was interrupted. It has the native
     /// stack to recurse as deeply as source may nest.
     pub(crate) fn within_allowance<T>(&mut self, work: impl FnOnce(Allowance<'_>) -> T) -> Result<T> {
+        self.within_shared_allowance(|allowance, _| work(allowance))
+    }
+
+    /// [`Vm::within_allowance`] for work that also uses the VM, between its questions.
+    pub(crate) fn within_shared_allowance<T>(
+        &mut self,
+        work: impl FnOnce(Allowance<'_>, &RefCell<&mut Vm>) -> T,
+    ) -> Result<T> {
         let is_spent = Cell::new(false);
         let result = self.with_native_room(|vm| {
-            Ok(work(&|bytes| {
+            let shared = RefCell::new(vm);
+            let allowance = |bytes| {
+                let vm = shared.borrow();
                 is_spent.set(is_spent.get() || vm.should_stop() || vm.heap.check_room(bytes).is_err());
                 !is_spent.get()
-            }))
+            };
+            Ok(work(&allowance, &shared))
         })?;
         if is_spent.get() {
             self.check_interrupt()?;

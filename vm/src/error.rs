@@ -1,8 +1,5 @@
 //! Raising errors, and the messages of the VM's own.
 
-use std::fmt::Display;
-use std::io::Write;
-
 use crate::bytecode::{self, Instr, Operand, Reg, VariableName};
 use crate::heap::OutOfMemory;
 use crate::names::Event;
@@ -92,21 +89,22 @@ impl Vm {
     }
 
     /// The type's name for messages: the metatable's `__name`, if it has one.
-    pub fn type_name_of(&self, value: Value) -> String {
+    pub(crate) fn shown_type(&self, value: Value) -> &[u8] {
         let name =
             matches!(value.tag, Tag::Table | Tag::Userdata).then(|| self.metamethod(value, Event::Name));
-        match name.and_then(Value::as_str) {
-            Some(name) => String::from_utf8_lossy(name.as_bytes()).into_owned(),
-            None => value.type_name().to_owned(),
-        }
+        name.and_then(Value::as_str).map_or(value.type_name().as_bytes(), |name| name.as_bytes())
+    }
+
+    /// The same name as text, for the messages of the Rust API.
+    pub fn type_name_of(&self, value: Value) -> String {
+        String::from_utf8_lossy(self.shown_type(value)).into_owned()
     }
 
     /// Raises `before`, the culprit's name in brackets if it has one, and `after`.
     #[cold]
-    pub(crate) fn error_about(&mut self, culprit: Culprit, before: impl Display, after: &str) -> Throw {
+    pub(crate) fn error_about(&mut self, culprit: Culprit, before: impl AsRef<[u8]>, after: &str) -> Throw {
         let mut message = Vec::with_capacity(128);
-        // Writing to a vector cannot fail.
-        let _ = write!(message, "{before}");
+        message.extend_from_slice(before.as_ref());
         if let Some(name) = self.running_instruction().and_then(|(proto, pc)| name_of(proto, pc, culprit)) {
             [b" (", name.kind.as_bytes(), b" '", &name.name, b"')"]
                 .into_iter()
@@ -118,7 +116,8 @@ impl Vm {
 
     #[cold]
     pub(crate) fn type_error(&mut self, operation: &str, value: Value, culprit: Culprit) -> Throw {
-        let type_name = self.type_name_of(value);
-        self.error_about(culprit, format_args!("attempt to {operation} a {type_name} value"), "")
+        let before =
+            [b"attempt to ", operation.as_bytes(), b" a ", self.shown_type(value), b" value"].concat();
+        self.error_about(culprit, before, "")
     }
 }

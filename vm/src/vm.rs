@@ -2,7 +2,6 @@
 
 use std::any::{Any, TypeId};
 use std::hash::BuildHasher;
-use std::io::Write;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -144,12 +143,10 @@ impl Vm {
     }
 
     pub fn warn(&mut self, message: &[u8]) {
-        self.library.flush_stdout();
         match &mut self.warning_handler {
             _ if !self.warnings_enabled => {}
             Some(handler) => handler(message),
-            // There is nowhere to report that this failed.
-            None => drop(std::io::stderr().write_all(&[b"Lua warning: ", message, b"\n"].concat())),
+            None => stdlib::write_stderr(&[b"Lua warning: ", message, b"\n"].concat()),
         }
     }
 

@@ -138,6 +138,29 @@ fn every_way_out_flushes_files() {
 }
 
 #[test]
+fn exiting_closes_the_main_coroutines_variables_once() {
+    let source = "
+        local function guard(name, after)
+          return setmetatable({}, { __close = function() print(name) if after then after() end end })
+        end
+        local function leave(round) if round == 2000 then os.exit(3, true) end end
+        local function nested(round)
+          local inner <close> = round == 2000 and guard'coroutine'
+          coroutine.wrap(leave)(round)
+        end
+        local function step(round)
+          local last <close> = round == 2000 and guard('step', collectgarbage)
+          coroutine.wrap(nested)(round)
+        end
+        local first <close> = guard('first', function() os.exit(4, true) end)
+        for round = 1, 2000 do step(round) end";
+    for mode in ["--jit=off", "--jit=eager"] {
+        let outcome = run(&[mode, "-e", source]);
+        assert_eq!((outcome.status.code(), &*outcome.stdout), (Some(4), "step\nfirst\n"), "{outcome:?}");
+    }
+}
+
+#[test]
 fn finalizers_run_at_exit_newest_first() {
     let source = "
         local function keep(name, after)

@@ -32,15 +32,12 @@ impl Lifter<'_> {
         let needs_closing = self.has_tag_in(val, val.tags.without(NOTHING_TO_CLOSE));
         if self.feedback().seen().is_empty() && self.may_assume(Reason::Unreached) {
             self.guard_not(needs_closing, Reason::Unreached)?;
-            self.set(reg, nil);
             return Ok(());
         }
         self.checkpoint();
-        self.set(reg, nil);
         self.when(needs_closing, 0.5, |lifter| {
             let general = |lifter: &mut Self| lifter.operate(helper!(close), &[val], None, TagSet::EMPTY);
             let call = |lifter: &mut Self, handler| lifter.call_metamethod(handler, &[val, nil]);
-            // Guards here leave to the checkpoint, in which the register is not yet cleared.
             lifter.by_handler(val, Event::Close, call, general).map(drop)
         })
     }

@@ -55,3 +55,9 @@ case(function()
   b.kind = "set"
   assert(kind(b) == "set!")
 end)
+
+-- A float is no key to go on from, even if the table has its integer.
+local function after(t, key) return (next(t, key)) end
+for _ = 1, 1000 do assert(after({ 1, 2 }, 1) == 2 and after({ [0.5] = 1 }, 0.5) == nil) end
+assert(not pcall(after, { 1 }, 1.0) and not pcall(after, { [1 << 40] = 1 }, 2.0 ^ 40))
+assert(not pcall(function() for _ in next, { 1, 2 }, 1.0 do end end))

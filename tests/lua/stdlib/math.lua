@@ -39,3 +39,14 @@ math.randomseed(first, second)
 assert(math.random(0) == draw)
 fails("interval is empty", math.random, 2, 1)
 fails("wrong number of arguments", math.random, 1, 2, 3)
+
+-- A call that fails uses up a draw, also in a hot loop.
+local function last_draw(skip, ...)
+  math.randomseed(7)
+  for _ = 1, 2000 do pcall(skip, ...) end
+  return math.random(0)
+end
+assert(last_draw(math.random, 2, 1) == last_draw(math.random))
+assert(last_draw(math.random, "x") == last_draw(math.random))
+assert(last_draw(math.random, 1, 2, 3) == last_draw(math.random))
+assert(last_draw(function() return math.random(-1) + 1 end) == last_draw(math.random))

@@ -40,3 +40,20 @@ package.path, package.cpath = path, cpath
 for _, suffix in ipairs { "", "-one.lua", "-silent.lua", "-broken.lua", "-native.so" } do
   assert(os.remove(base .. suffix))
 end
+
+-- `require` keeps the table of loaded modules alive, though a metamethod drops it.
+do
+  local registry, weak = debug.getregistry(), setmetatable({}, { __mode = "v" })
+  local usual, was_alive = registry._LOADED, nil
+  local function replace()
+    weak[1] = setmetatable({}, { __index = function(loaded)
+      loaded, registry._LOADED = nil, usual
+      collectgarbage()
+      was_alive = weak[1] ~= nil
+    end })
+    registry._LOADED = weak[1]
+  end
+  replace()
+  package.preload.dropped = function() return "module" end
+  assert(require("dropped") == "module" and was_alive)
+end

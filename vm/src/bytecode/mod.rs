@@ -148,7 +148,7 @@ pub enum Instr {
 
     /// Checks that the value of a to-be-closed variable is nil, false or has `__close`.
     CheckClosable { reg: Reg },
-    /// Sets a to-be-closed variable's register to nil, then closes the value that it held.
+    /// Closes the value of a to-be-closed variable. The register keeps it, for `debug.getlocal`.
     /// Registers above it may hold return values, and are kept.
     Close { reg: Reg },
 }

@@ -334,7 +334,8 @@ impl Function {
             | JumpLt { lhs, rhs, .. }
             | JumpLe { lhs, rhs, .. } => (one(lhs) | one(rhs), NONE),
             SetIndex { object, index, src } => (one(object) | one(index) | one(src), NONE),
-            NewCell { reg } | Close { reg } => (one(reg), one(reg)),
+            NewCell { reg } => (one(reg), one(reg)),
+            Close { reg } => (one(reg), NONE),
             GetMethod { dst, object, .. } => (one(object), span(dst, 0, 2)),
             SetList { table, count, .. } => (taken(table, 1, count), NONE),
             Concat { first, count } => {

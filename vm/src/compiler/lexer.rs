@@ -1,12 +1,15 @@
 //! Splits source text into tokens, one at a time, and words the errors that point at them.
 
+use std::ops::Range;
+
+use super::source::Source;
 use super::symbols::Symbols;
 use super::token::Token;
 use super::{Parsed, SyntaxError, error_at};
 use crate::number::{self, Number};
 
 pub(super) struct Lexer<'a> {
-    source: &'a [u8],
+    source: Source<'a>,
     pub(super) chunk_name: &'a [u8],
     pub(super) symbols: &'a mut Symbols,
     /// The next token to be consumed, which is `source[start..position]`.
@@ -36,7 +39,7 @@ const IS_NAME_BYTE: [bool; 256] = {
 impl<'a> Lexer<'a> {
     /// A lexer that needs one `advance` to reach the first token.
     pub(super) fn new(
-        source: &'a [u8],
+        source: Source<'a>,
         chunk_name: &'a [u8],
         symbols: &'a mut Symbols,
         buffer: &'a mut Vec<u8>,
@@ -56,9 +59,30 @@ impl<'a> Lexer<'a> {
     }
 
     /// Consumes the current token.
+    #[inline(always)]
     pub(super) fn advance(&mut self) -> Parsed {
         self.last_line = self.line;
         self.after_parenthesis = self.token == Token::CloseParen;
+        if self.source.is_complete() { self.scan() } else { self.scan_pieces() }
+    }
+
+    /// A scan that meets the end of an incomplete source proves nothing, so it is repeated with more.
+    #[cold]
+    fn scan_pieces(&mut self) -> Parsed {
+        let (position, line) = (self.position, self.line);
+        loop {
+            let outcome = self.scan();
+            if self.position < self.source.len() || self.source.is_complete() {
+                return outcome;
+            }
+            self.source.extend(position);
+            self.source.check_size(self.chunk_name)?;
+            (self.position, self.line) = (position, line);
+        }
+    }
+
+    /// Reads the next token.
+    fn scan(&mut self) -> Parsed {
         self.skip_trivia()?;
         self.start = self.position;
         let (token, length) = match *self.rest() {
@@ -118,10 +142,15 @@ impl<'a> Lexer<'a> {
 
     /// Whether `=` follows the current token: the only lookahead that the grammar needs.
     pub(super) fn assign_follows(&mut self) -> Parsed<bool> {
-        let saved = (self.position, self.line);
-        self.skip_trivia()?;
-        let follows = self.rest().starts_with(b"=") && !self.rest().starts_with(b"==");
-        (self.position, self.line) = saved;
+        let saved = (self.token, self.start, self.position, self.line);
+        let follows = if self.source.is_complete() {
+            self.skip_trivia()?;
+            self.rest().starts_with(b"=") && !self.rest().starts_with(b"==")
+        } else {
+            self.scan_pieces()?;
+            self.token == Token::Assign
+        };
+        (self.token, self.start, self.position, self.line) = saved;
         Ok(follows)
     }
 
@@ -154,11 +183,11 @@ impl<'a> Lexer<'a> {
         error_at(self.chunk_name, self.line, &[message.as_bytes(), b" near '", text, b"'"].concat())
     }
 
-    fn rest(&self) -> &'a [u8] {
+    fn rest(&self) -> &[u8] {
         &self.source[self.position..]
     }
 
-    fn lexeme(&self) -> &'a [u8] {
+    fn lexeme(&self) -> &[u8] {
         &self.source[self.start..self.position]
     }
 
@@ -167,11 +196,11 @@ impl<'a> Lexer<'a> {
     }
 
     #[inline]
-    fn take_while(&mut self, accept: impl Fn(u8) -> bool) -> &'a [u8] {
+    fn take_while(&mut self, accept: impl Fn(u8) -> bool) -> Range<usize> {
         let rest = self.rest();
         let length = rest.iter().position(|&byte| !accept(byte)).unwrap_or(rest.len());
         self.position += length;
-        &rest[..length]
+        self.position - length..self.position
     }
 
     /// Skips one line end of any of the four kinds, if there is one.
@@ -232,6 +261,7 @@ impl<'a> Lexer<'a> {
 
     fn word(&mut self) -> Token {
         let word = self.take_while(|byte| IS_NAME_BYTE[usize::from(byte)]);
+        let word = &self.source[word];
         Token::keyword(word).unwrap_or_else(|| Token::Name(self.symbols.intern(word)))
     }
 
@@ -298,8 +328,9 @@ impl<'a> Lexer<'a> {
                 return Ok(());
             }
             keep(self.buffer, b"]");
-            keep(self.buffer, equals);
+            keep(self.buffer, &self.source[equals]);
         }
+        self.position = self.source.len();
         Err(self.error(&format!("unfinished long {what} (starting at line {first_line}) near <eof>")))
     }
 
@@ -311,9 +342,9 @@ impl<'a> Lexer<'a> {
             let plain = self.take_while(|byte| byte != quote && !matches!(byte, b'\\' | b'\n' | b'\r'));
             if self.buffer.is_empty() && self.peek() == Some(quote) {
                 self.position += 1;
-                return Ok(Token::Str(self.symbols.intern(plain)));
+                return Ok(Token::Str(self.symbols.intern(&self.source[plain])));
             }
-            self.buffer.extend_from_slice(plain);
+            self.buffer.extend_from_slice(&self.source[plain]);
             match self.peek() {
                 None => return Err(self.error("unfinished string near <eof>")),
                 Some(b'\n' | b'\r') => return Err(self.string_error("unfinished string", b"")),

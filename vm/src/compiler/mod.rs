@@ -18,6 +18,7 @@ mod chains;
 mod codegen;
 mod lexer;
 mod parser;
+mod source;
 mod symbols;
 mod tables;
 #[cfg(test)]
@@ -25,6 +26,8 @@ mod tests;
 mod token;
 
 pub(crate) use lexer::write_utf8;
+
+use source::Source;
 
 use crate::allowance::{Allowance, UNLIMITED};
 use crate::bytecode::{Chunk, short_source};
@@ -47,9 +50,6 @@ impl std::error::Error for SyntaxError {}
 /// The error is boxed so that results are returned in registers.
 type Parsed<T = ()> = Result<T, Box<SyntaxError>>;
 
-/// Keeps the numbers of lines, tree nodes and constants within 32 bits.
-const MAX_SOURCE_BYTES: usize = 1 << 30;
-
 /// Compiles a chunk. A file's byte-order mark and `#!` line must already be gone.
 pub fn compile(source: &[u8], chunk_name: &[u8]) -> Result<Chunk, SyntaxError> {
     compile_within(source, chunk_name, UNLIMITED)
@@ -61,9 +61,26 @@ pub(crate) fn compile_within(
     chunk_name: &[u8],
     allowance: Allowance<'_>,
 ) -> Result<Chunk, SyntaxError> {
-    if source.len() > MAX_SOURCE_BYTES {
-        return Err(*error_at(chunk_name, 1, b"chunk is too large"));
-    }
+    compile_source(Source::whole(source), chunk_name, allowance)
+}
+
+/// [`compile_within`] for a text that starts with `first`. Whenever more is needed, `read` appends
+/// some, or says that there is none.
+pub(crate) fn compile_pieces(
+    first: Vec<u8>,
+    read: &mut dyn FnMut(&mut Vec<u8>) -> bool,
+    chunk_name: &[u8],
+    allowance: Allowance<'_>,
+) -> Result<Chunk, SyntaxError> {
+    compile_source(Source::in_pieces(first, Box::new(read)), chunk_name, allowance)
+}
+
+fn compile_source(
+    source: Source<'_>,
+    chunk_name: &[u8],
+    allowance: Allowance<'_>,
+) -> Result<Chunk, SyntaxError> {
+    source.check_size(chunk_name).map_err(|error| *error)?;
     parser::parse(source, chunk_name, allowance).map_err(|error| *error)
 }
 

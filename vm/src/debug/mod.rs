@@ -10,6 +10,7 @@ mod traceback;
 use smallvec::SmallVec;
 
 use crate::bytecode::{self, Instr, VariableName};
+use crate::interpreter::Continuation;
 use crate::object::{Frame, FrameKind, Proto, Role, Stack, Thread};
 use crate::value::{Tag, Value};
 use crate::vm::Vm;
@@ -130,6 +131,35 @@ impl Vm {
         self.activations(self.thread, 1, false).first()?.position
     }
 
+    /// The message handler that an error would go to now, if the innermost protected call has one.
+    pub(crate) fn message_handler(&mut self) -> Option<Value> {
+        let has_handler = |frame: &Frame| {
+            matches!(
+                frame.continuation,
+                Continuation::Protected { has_handler: true } | Continuation::Closing { has_handler: true }
+            )
+        };
+        // `xpcall` is never inlined, so without one the compiled frames can be left alone.
+        self.stack.frames.iter().rposition(has_handler)?;
+        let mut handler = None;
+        self.walk_frames(self.thread, |stack, location| {
+            let frame = &stack.frames[location.index];
+            handler = has_handler(frame).then(|| stack.values[frame.base as usize]);
+            !frame.catches_errors()
+        });
+        handler
+    }
+
+    /// Whether the running coroutine is inside more than `limit` protected calls.
+    pub(crate) fn has_more_protected_calls_than(&mut self, limit: usize) -> bool {
+        let mut count = 0;
+        self.walk_frames(self.thread, |stack, location| {
+            count += usize::from(stack.frames[location.index].catches_errors());
+            count <= limit
+        });
+        count > limit
+    }
+
     /// "file:line: " for the call at `level`, or nothing if it has no line.
     pub(crate) fn position_prefix(&mut self, level: usize) -> Vec<u8> {
         let activation = self.activations(self.thread, level.saturating_add(1), false).get(level).copied();
@@ -143,13 +173,13 @@ impl Vm {
     }
 
     /// The name of the running host function, and whether it was called as a method.
-    pub(crate) fn running_function_name(&mut self) -> (String, bool) {
-        let Some(activation) = self.activation(self.thread, 0) else { return ("?".to_owned(), false) };
+    pub(crate) fn running_function_name(&mut self) -> (Vec<u8>, bool) {
+        let Some(activation) = self.activation(self.thread, 0) else { return (b"?".to_vec(), false) };
         let (name, is_method) = match activation.name() {
             Some(name) => (Some(name.name), name.kind == "method"),
             None => (self.library_name(activation.function), false),
         };
-        (name.map_or_else(|| "?".to_owned(), |name| String::from_utf8_lossy(&name).into_owned()), is_method)
+        (name.unwrap_or_else(|| b"?".to_vec()), is_method)
     }
 
     /// The first value that a hook reports for this call, numbered like a local, and how many there are.

@@ -29,7 +29,10 @@ impl Vm {
             _ if !handler.is_nil() => Err(self.error_at(1, "'__tostring' must return a string")),
             Unpacked::Nil => Ok(self.intern("nil")),
             Unpacked::Bool(value) => Ok(self.intern(if value { "true" } else { "false" })),
-            _ => Ok(self.new_string(format!("{}: {:#x}", self.type_name_of(value), value.bits))?),
+            _ => {
+                let text = [self.shown_type(value), format!(": {:#x}", value.bits).as_bytes()].concat();
+                Ok(self.new_string(text)?)
+            }
         }
     }
 }

@@ -7,7 +7,6 @@
 mod display;
 mod stack;
 
-use std::fmt::Display;
 use std::ops::{Deref, DerefMut};
 
 pub(crate) use display::write_number;
@@ -158,9 +157,7 @@ impl<'vm> Call<'vm> {
             _ => self.bytes(n)?,
         };
         let found = options.iter().find(|(known, _)| known.as_bytes() == name).map(|&(_, option)| option);
-        found.ok_or_else(|| {
-            self.bad_arg(n, format_args!("invalid option '{}'", String::from_utf8_lossy(name)))
-        })
+        found.ok_or_else(|| self.bad_arg(n, [b"invalid option '", name, b"'"].concat()))
     }
 
     pub(crate) fn upvalue_count(&self) -> usize {
@@ -190,23 +187,25 @@ impl<'vm> Call<'vm> {
 
     /// Raises "bad argument #n to 'name' (problem)".
     #[cold]
-    pub fn bad_arg(&mut self, n: usize, problem: impl Display) -> Throw {
+    pub fn bad_arg(&mut self, n: usize, problem: impl AsRef<[u8]>) -> Throw {
         let (name, is_method) = self.vm.running_function_name();
-        self.error(match n - usize::from(is_method) {
-            0 => format!("calling '{name}' on bad self ({problem})"),
-            n => format!("bad argument #{n} to '{name}' ({problem})"),
-        })
+        let subject = match n - usize::from(is_method) {
+            0 => [b"calling '", &name[..], b"' on bad self"].concat(),
+            n => [format!("bad argument #{n} to '").as_bytes(), &name, b"'"].concat(),
+        };
+        self.error([&subject[..], b" (", problem.as_ref(), b")"].concat())
     }
 
     /// Raises the error for argument `n` not being an `expected`.
     #[cold]
     pub(crate) fn bad_type(&mut self, n: usize, expected: &str) -> Throw {
-        let found = match self.arg(n) {
-            _ if n > self.count => "no value".to_owned(),
-            value if value.tag == Tag::LightUserdata => "light userdata".to_owned(),
-            value => self.vm.type_name_of(value),
+        let found: &[u8] = match self.arg(n) {
+            _ if n > self.count => b"no value",
+            value if value.tag == Tag::LightUserdata => b"light userdata",
+            value => self.vm.shown_type(value),
         };
-        self.bad_arg(n, format_args!("{expected} expected, got {found}"))
+        let problem = [expected.as_bytes(), b" expected, got ", found].concat();
+        self.bad_arg(n, problem)
     }
 
     /// Returns one value.

@@ -282,11 +282,17 @@ impl Vm {
     }
 
     /// Closes what is pending in the main coroutine, when the VM is closed from inside a script.
+    /// That ends all calls in progress, so the caller must not return to them.
     pub(crate) fn close_main_thread(&mut self) {
-        if self.thread == self.main_thread {
-            self.save_all_segments();
+        self.save_all_segments();
+        while !self.resumers.is_empty() {
             self.expand_segments(0);
-            self.close_values(&self.pending_closables(0), &mut None);
+            // It can be neither resumed nor closed now.
+            self.leave_thread(Status::Active);
         }
+        self.expand_segments(0);
+        let closables = self.pending_closables(0);
+        self.stack.frames.clear();
+        self.close_values(&closables, &mut None);
     }
 }

@@ -46,8 +46,10 @@ impl Vm {
 
     fn loop_operand(&mut self, value: Value, what: &str) -> Result<Number> {
         value.to_number().ok_or_else(|| {
-            let type_name = self.type_name_of(value);
-            self.runtime_error(format!("bad 'for' {what} (number expected, got {type_name})"))
+            let message =
+                [b"bad 'for' ", what.as_bytes(), b" (number expected, got ", self.shown_type(value), b")"]
+                    .concat();
+            self.runtime_error(message)
         })
     }
 

@@ -86,12 +86,13 @@ impl Vm {
             self.stack.insert(slot, Continuation::Not.as_callee());
             return Ok(Outcome::Call(slot));
         }
-        let (left, right) = (self.type_name_of(lhs), self.type_name_of(rhs));
-        Err(self.runtime_error(if left == right {
-            format!("attempt to compare two {left} values")
+        let (left, right) = (self.shown_type(lhs), self.shown_type(rhs));
+        let message = if left == right {
+            [b"attempt to compare two ", left, b" values"].concat()
         } else {
-            format!("attempt to compare {left} with {right}")
-        }))
+            [b"attempt to compare ", left, b" with ", right].concat()
+        };
+        Err(self.runtime_error(message))
     }
 
     /// Whether comparing two values that are not the same might call `__eq`.

@@ -160,7 +160,7 @@ impl Vm {
                 if holds_open_values(proto, pc) {
                     self.stack.top = open_top;
                 }
-                let Some(value) = to_close(std::mem::take(&mut self.stack.values[slot(reg)])) else {
+                let Some(value) = to_close(register(self, reg)) else {
                     return Ok(Step::Execute);
                 };
                 feedback.see(value.tag);

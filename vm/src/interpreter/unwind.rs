@@ -4,6 +4,7 @@
 //! catches it, so a message handler, or a dead coroutine's traceback, sees all of them.
 
 use super::{Continuation, Step};
+use crate::bytecode::{Function, Instr, Reg};
 use crate::error::{Result, Throw};
 use crate::names::Event;
 use crate::object::{Frame, FrameKind, MAX_FRAME_SLOTS, Role};
@@ -113,7 +114,7 @@ impl Vm {
     /// The values that the frames from `first` on have yet to close, oldest first.
     pub(crate) fn pending_closables(&self, first: usize) -> Vec<Value> {
         let mut values = Vec::new();
-        for frame in &self.stack.frames[first..] {
+        for (index, frame) in self.stack.frames.iter().enumerate().skip(first) {
             let base = frame.base as usize;
             if let Continuation::Closing { has_handler } = frame.continuation {
                 values.extend(
@@ -121,16 +122,12 @@ impl Vm {
                 );
             } else if frame.kind == FrameKind::Lua {
                 let proto = self.stack.closure(frame).proto;
-                let pc = proto.pc_of(frame.pc).saturating_sub(1) as u32;
-                let in_scope = proto
-                    .function()
-                    .closables
-                    .iter()
-                    .filter(|closable| (closable.start..closable.end).contains(&pc));
+                let pc = proto.pc_of(frame.pc).saturating_sub(1);
+                // A hook runs before its instruction does.
+                let has_begun = self.stack.frames.get(index + 1).is_none_or(|next| next.role != Role::Hook);
+                let registers = unclosed_registers(proto.function(), pc, has_begun);
                 values
-                    .extend(in_scope.filter_map(|closable| {
-                        to_close(self.stack.values[base + usize::from(closable.reg)])
-                    }));
+                    .extend(registers.filter_map(|reg| to_close(self.stack.values[base + usize::from(reg)])));
             }
         }
         values
@@ -191,9 +188,25 @@ impl Vm {
 }
 
 impl Frame {
-    fn catches_errors(&self) -> bool {
+    pub(crate) fn catches_errors(&self) -> bool {
         matches!(self.continuation, Continuation::Protected { .. } | Continuation::Closing { .. })
     }
+}
+
+/// The to-be-closed variables in scope at `pc` whose closing has not begun, oldest first.
+///
+/// A closed variable keeps its value, for `debug.getlocal`, until its scope ends. Only the rest of
+/// a run of `Close`s, and the jump or return after them, can come in between, and nothing jumps there.
+fn unclosed_registers(function: &Function, pc: usize, has_begun: bool) -> impl Iterator<Item = Reg> {
+    let begun = pc + usize::from(has_begun && matches!(function.code[pc], Instr::Close { .. }));
+    let closes = function.code[..begun].iter().rev().take_while(|instr| matches!(instr, Instr::Close { .. }));
+    let in_scope = function
+        .closables
+        .iter()
+        .filter(move |closable| (closable.start..closable.end).contains(&(pc as u32)));
+    in_scope
+        .map(|closable| closable.reg)
+        .filter(move |&reg| !closes.clone().any(|&instr| instr == Instr::Close { reg }))
 }
 
 /// The value to close for the register of a to-be-closed variable, if there is one.

@@ -63,10 +63,12 @@ fn error(call: &mut Call<'_>) -> Result<Return> {
 /// Throws `value`, after the position of the function at `level` if it is a string.
 fn raise(call: &mut Call<'_>, value: Value, level: i64) -> Throw {
     // Protected calls nest as deep as any others. Were a message to grow at each of them as it is
-    // thrown again, unwinding an endless recursion would take quadratic time.
-    const MAX_PREFIXED: usize = 64 << 10;
-    match value.as_str() {
-        Some(message) if level > 0 && message.len() <= MAX_PREFIXED => {
+    // thrown again, unwinding an endless recursion would take quadratic time. So a long one stops
+    // growing, but only at a depth that PUC Lua cannot reach.
+    const LONG_MESSAGE: usize = 64 << 10;
+    const PUC_DEPTH: usize = 200;
+    match value.as_str().filter(|_| level > 0) {
+        Some(message) if message.len() <= LONG_MESSAGE || !call.has_more_protected_calls_than(PUC_DEPTH) => {
             call.error_at(level as usize, message.as_bytes())
         }
         _ => call.throw(value),

@@ -1,9 +1,11 @@
 //! `load`, `loadfile` and `dofile`.
 
+use std::mem;
+
 use super::buffer::Buffer;
 use super::io::source;
 use super::{Permissions, export};
-use crate::{Call, Closure, Result, Return, Str, Table, Tag, Throw, Value, Vm, dump};
+use crate::{Call, Closure, Result, Return, Str, Table, Tag, Throw, Value, Vm, compiler, dump};
 
 /// A chunk's function, or the message for why it was refused.
 pub type Loaded = std::result::Result<Closure, Vec<u8>>;
@@ -61,32 +63,95 @@ pub(super) fn load(call: &mut Call<'_>) -> Result<Return> {
         return return_loaded(call, loaded);
     }
     let (name, reader) = (call.optional(2, &b"=(load)"[..], Call::bytes)?, call.function(1)?);
-    let loaded = match read_pieces(call, reader) {
-        Ok(Ok(chunk)) => load_permitted(call, &chunk, name, mode, env),
-        Ok(Err(error)) => return call.ret_all(&[Value::NIL, error]),
-        Err(throw) => Err(throw),
-    };
-    return_loaded(call, loaded)
+    let mut reader =
+        Reader { function: reader, handler: call.message_handler(), text: Buffer::take(call), failure: None };
+    let loaded = load_pieces(call, &mut reader, name, mode, env);
+    match reader.failure {
+        None => return_loaded(call, loaded),
+        Some(Failure::Raised(error)) => call.ret_all(&[Value::NIL, error]),
+        Some(Failure::Thrown(throw)) => return_loaded(call, Err(throw)),
+    }
 }
 
-/// Calls `reader` until it has no more. The inner error is for `load` to return.
-fn read_pieces(call: &mut Call<'_>, reader: Value) -> Result<std::result::Result<Buffer, Value>> {
-    let mut chunk = Buffer::take(call);
-    loop {
-        let slot = call.push(reader);
-        let outcome = call.protected_call(slot, None);
-        call.check_interrupt()?;
-        let piece = match outcome {
-            Ok(()) => call.pop_result(slot),
-            Err(error) => return Ok(Err(error)),
+/// Source text is compiled as it is read, so that a syntax error ends the reading. The result means
+/// nothing if the reader has failed.
+fn load_pieces(vm: &mut Vm, reader: &mut Reader, name: &[u8], mode: &[u8], env: Value) -> Result<Loaded> {
+    let has_more = reader.read(vm);
+    let is_dump = dump::is_dump(&reader.text);
+    if !has_more || is_dump || !mode.contains(&b't') {
+        while is_dump && mode.contains(&b'b') && reader.read(vm) {}
+        return load_permitted(vm, &reader.text, name, mode, env);
+    }
+    let first = mem::take(&mut *reader.text);
+    let compiled = vm.within_shared_allowance(|allowance, vm| {
+        // The text grows in the reader's buffer, which counts against the memory limit.
+        let mut read = |text: &mut Vec<u8>| {
+            mem::swap(text, &mut reader.text);
+            let has_more = reader.read(&mut vm.borrow_mut());
+            mem::swap(text, &mut reader.text);
+            has_more
         };
+        compiler::compile_pieces(first, &mut read, name, allowance)
+    })?;
+    match compiled {
+        Ok(chunk) => Ok(Ok(vm.instantiate(chunk, env)?)),
+        Err(error) => Ok(Err(error.message)),
+    }
+}
+
+/// The function that gives `load` its chunk. The stack keeps it and the handler alive.
+struct Reader {
+    function: Value,
+    /// As in PUC Lua, the reader's error goes through the message handler around `load`.
+    handler: Option<Value>,
+    text: Buffer,
+    /// No Lua code runs once there is one.
+    failure: Option<Failure>,
+}
+
+enum Failure {
+    /// An error for `load` to return.
+    Raised(Value),
+    Thrown(Throw),
+}
+
+impl<T: Into<Throw>> From<T> for Failure {
+    fn from(throw: T) -> Self {
+        Self::Thrown(throw.into())
+    }
+}
+
+impl Reader {
+    /// Appends the next piece to the text, and says whether there was one.
+    fn read(&mut self, vm: &mut Vm) -> bool {
+        self.try_read(vm).unwrap_or_else(|failure| {
+            self.failure = Some(failure);
+            false
+        })
+    }
+
+    fn try_read(&mut self, vm: &mut Vm) -> std::result::Result<bool, Failure> {
+        let piece = self.call(vm, &[self.function])?;
         if piece.is_nil() || piece.as_str().is_some_and(Str::is_empty) {
-            return Ok(Ok(chunk));
+            return Ok(false);
         }
-        if !chunk.add_value(call, piece)? {
-            let message = [&call.position_prefix(1)[..], b"reader function must return a string"].concat();
-            return Ok(Err(call.new_string(message)?.into()));
+        if !self.text.add_value(vm, piece)? {
+            let message = [&vm.position_prefix(1)[..], b"reader function must return a string"].concat();
+            let raise = vm.new_function(|call| {
+                let message = call.arg(1);
+                Err(call.throw(message))
+            });
+            let message = vm.new_string(message)?;
+            self.call(vm, &[raise.into(), message.into()])?;
         }
+        Ok(true)
+    }
+
+    fn call(&self, vm: &mut Vm, function_and_arguments: &[Value]) -> std::result::Result<Value, Failure> {
+        let slot = vm.push_all(function_and_arguments);
+        let outcome = vm.protected_call(slot, self.handler);
+        vm.check_interrupt()?;
+        outcome.map(|()| vm.pop_result(slot)).map_err(Failure::Raised)
     }
 }
 

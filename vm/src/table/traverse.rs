@@ -48,7 +48,10 @@ impl Vm {
 
     /// Where a traversal goes on after `key`, unless the table never had that key.
     pub fn position_after(&self, table: Table, key: Value) -> Option<u64> {
-        let key = normalize(key);
+        // A table never has a whole float for a key, since it stores the integer.
+        if normalize(key).tag != key.tag {
+            return None;
+        }
         let index = match (key.unpack(), table.dict()) {
             (Unpacked::Nil, _) => return Some(1),
             (Unpacked::Int(0), _) if table.capacity.get() != 0 => return Some(FIRST_FIELD_POSITION),

@@ -370,7 +370,7 @@ impl Generator<'_> {
         self.emit(Instr::Return { first, count }, line);
     }
 
-    /// The first register of `values`, if they are adjacent plain locals that no `Close` clears.
+    /// The first register of `values`, if they are adjacent plain locals that no `__close` can change.
     fn returnable_in_place(&self, values: &[ExprId]) -> Option<Reg> {
         let Expr::Local(first) = self.tree[values[0]].expr else { return None };
         let is_in_place = |(position, &value): (usize, &ExprId)| {

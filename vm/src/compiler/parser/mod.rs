@@ -10,6 +10,7 @@ use std::cell::Cell;
 use super::ast::{Block, Expr, ExprId, List, Tree};
 use super::codegen::{self, Failure, Scratch};
 use super::lexer::Lexer;
+use super::source::Source;
 use super::symbols::{Symbol, Symbols};
 use super::tables::memory;
 use super::token::Token;
@@ -51,11 +52,11 @@ thread_local! {
     static RECYCLED: Cell<Option<Box<Workspace>>> = const { Cell::new(None) };
 }
 
-pub(super) fn parse(source: &[u8], chunk_name: &[u8], allowance: Allowance<'_>) -> Parsed<Chunk> {
+pub(super) fn parse(source: Source<'_>, chunk_name: &[u8], allowance: Allowance<'_>) -> Parsed<Chunk> {
     // A finalizer may load code while its thread ends, when nothing can be kept any more.
     let mut workspace = RECYCLED.try_with(Cell::take).ok().flatten().unwrap_or_default();
-    let functions = Parser::new(source, chunk_name, allowance, &mut workspace).main_function()?;
-    let strings = if source.len() <= MAX_RECYCLED_SOURCE {
+    let (functions, length) = Parser::new(source, chunk_name, allowance, &mut workspace).main_function()?;
+    let strings = if length <= MAX_RECYCLED_SOURCE {
         let strings = workspace.symbols.strings.clone();
         workspace.symbols.clear();
         let _ = RECYCLED.try_with(|kept| kept.set(Some(workspace)));
@@ -123,7 +124,7 @@ impl OpenFunction {
 
 impl<'a> Parser<'a> {
     fn new(
-        source: &'a [u8],
+        source: Source<'a>,
         chunk_name: &'a [u8],
         allowance: Allowance<'a>,
         workspace: &'a mut Workspace,
@@ -146,8 +147,9 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Parses all of the source, and gives its functions. Success leaves the stacks of the workspace empty.
-    fn main_function(mut self) -> Parsed<Vec<Function>> {
+    /// Parses all of the source, and gives its functions and its length.
+    /// Success leaves the stacks of the workspace empty.
+    fn main_function(mut self) -> Parsed<(Vec<Function>, usize)> {
         self.declare_environment();
         self.current.tree.function.is_vararg = true;
         self.advance()?;
@@ -159,7 +161,7 @@ impl<'a> Parser<'a> {
         self.forget_variables(0);
         self.spare.truncate(MAX_RECYCLED_FUNCTIONS - 1);
         self.spare.push(self.current);
-        Ok(self.finished)
+        Ok((self.finished, self.lexer.position()))
     }
 
     /// Consumes the current token.

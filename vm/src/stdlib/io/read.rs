@@ -50,7 +50,7 @@ impl Format {
         let problem = match (value.as_number(), value.as_str()) {
             (Some(number), _) => match number.to_int() {
                 Some(count) => return Ok(Self::Count(count.try_into().map_err(|_| OutOfMemory)?)),
-                None => "number has no integer representation".to_owned(),
+                None => b"number has no integer representation".to_vec(),
             },
             // Before 5.3, formats began with `*`.
             (_, Some(name)) => match name.as_bytes().strip_prefix(b"*").unwrap_or(name.as_bytes()).first() {
@@ -58,9 +58,9 @@ impl Format {
                 Some(b'L') => return Ok(Self::Line { keep_end: true }),
                 Some(b'n') => return Ok(Self::Number),
                 Some(b'a') => return Ok(Self::All),
-                _ => "invalid format".to_owned(),
+                _ => b"invalid format".to_vec(),
             },
-            _ => format!("string expected, got {}", call.type_name_of(value)),
+            _ => [b"string expected, got ", call.shown_type(value)].concat(),
         };
         Err(call.bad_arg(index, problem))
     }

@@ -167,7 +167,13 @@ fn ult(call: &mut Call<'_>) -> Result<Return> {
     call.ret((a as u64) < b as u64)
 }
 
+/// PUC Lua draws before it looks at the arguments, so a call that fails moves the sequence on too.
 fn random(call: &mut Call<'_>) -> Result<Return> {
+    draw(call).inspect_err(|_| _ = call.library.generator.bits())
+}
+
+#[inline]
+fn draw(call: &mut Call<'_>) -> Result<Return> {
     let (low, high) = match call.arg_count() {
         0 => {
             let float = call.library.generator.float();

@@ -35,9 +35,7 @@ pub(super) fn date(call: &mut Call<'_>) -> Result<Return> {
         buffer.add(call, &rest[..percent])?;
         rest = &rest[percent + 1..];
         let Some((conversion, after)) = Conversion::split(rest) else {
-            return Err(
-                call.bad_arg(1, format!("invalid conversion specifier '%{}'", String::from_utf8_lossy(rest)))
-            );
+            return Err(call.bad_arg(1, [b"invalid conversion specifier '%", rest, b"'"].concat()));
         };
         buffer.add(call, date.format(conversion, &mut [0; _]))?;
         rest = after;
