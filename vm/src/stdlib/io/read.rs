@@ -150,26 +150,35 @@ struct Numeral<'a, 'b> {
 }
 
 impl Numeral<'_, '_> {
-    #[inline]
-    fn take(&mut self, wanted: impl Fn(&u8) -> bool) -> io::Result<bool> {
-        let Some(byte) = self.reader.fill()?.first().copied().filter(wanted) else { return Ok(false) };
-        self.too_long = self.length == MAX_NUMERAL;
-        if !self.too_long {
-            self.text[self.length] = byte;
-            self.length += 1;
-            self.reader.consume(1);
-        }
-        Ok(!self.too_long)
+    /// Moves the next `count` buffered bytes into the text, as far as they fit. Says whether all did.
+    #[inline(always)]
+    fn take(&mut self, count: usize) -> bool {
+        let fitting = count.min(MAX_NUMERAL - self.length);
+        self.text[self.length..][..fitting].copy_from_slice(&self.reader.buffered()[..fitting]);
+        self.length += fitting;
+        self.reader.consume(fitting);
+        self.too_long |= fitting < count;
+        fitting == count
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_one(&mut self, choices: &[u8]) -> io::Result<bool> {
-        self.take(|byte| choices.iter().any(|choice| choice == byte))
+        let is_wanted =
+            self.reader.fill()?.first().is_some_and(|byte| choices.iter().any(|choice| choice == byte));
+        Ok(is_wanted && self.take(1))
     }
 
+    #[inline(always)]
     fn take_digits(&mut self, is_hex: bool) -> io::Result<bool> {
         let start = self.length;
-        while self.take(|byte| byte.is_ascii_digit() || is_hex && byte.is_ascii_hexdigit())? {}
-        Ok(self.length > start)
+        loop {
+            let chunk = self.reader.fill()?;
+            let is_digit = |byte: &&u8| byte.is_ascii_digit() || is_hex && byte.is_ascii_hexdigit();
+            let count = chunk.iter().take_while(is_digit).count();
+            let may_go_on = count != 0 && count == chunk.len();
+            if !self.take(count) || !may_go_on {
+                return Ok(self.length > start);
+            }
+        }
     }
 }

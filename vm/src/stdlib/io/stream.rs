@@ -28,6 +28,27 @@ unsafe extern "C" {
     fn fwrite_unlocked(bytes: *const libc::c_void, size: usize, count: usize, file: *mut FILE) -> usize;
 }
 
+/// The start of glibc's `FILE`. Its `getc_unlocked` and `putc_unlocked` macros compile these fields
+/// into C programs, so they cannot move. We use them as those macros do, for many bytes at a time.
+#[repr(C)]
+struct GlibcFile {
+    flags: c_int,
+    read_position: *const u8,
+    read_end: *const u8,
+    bases: [*const u8; 2],
+    write_position: *mut u8,
+    /// Not beyond the position while the file is being read, or is unbuffered.
+    write_end: *mut u8,
+}
+
+impl GlibcFile {
+    /// One of the `flags`. `setvbuf` sets it without taking the room for writing away.
+    const LINE_BUFFERED: c_int = 0x200;
+}
+
+/// With other C libraries every read and write is a call.
+const IS_GLIBC: bool = cfg!(all(target_os = "linux", target_env = "gnu"));
+
 /// An open or closed file. The fields are those of the C API's `luaL_Stream`.
 #[repr(C)]
 pub(in crate::stdlib) struct Stream {
@@ -194,6 +215,19 @@ pub(in crate::stdlib) struct Lock<'a>(&'a Stream);
 impl Lock<'_> {
     #[inline]
     pub(in crate::stdlib) fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        if IS_GLIBC {
+            let file = self.0.file.cast::<GlibcFile>();
+            // SAFETY: the file is glibc's, open and locked. The room between the two pointers is free.
+            unsafe {
+                let GlibcFile { flags, write_position, write_end, .. } = *file;
+                let room = write_end.addr().saturating_sub(write_position.addr());
+                if bytes.len() < room && flags & GlibcFile::LINE_BUFFERED == 0 {
+                    write_position.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                    (*file).write_position = write_position.add(bytes.len());
+                    return Ok(());
+                }
+            }
+        }
         // SAFETY: the file is open and locked, and the length is that of `bytes`.
         check(unsafe { fwrite_unlocked(bytes.as_ptr().cast(), 1, bytes.len(), self.0.file) } == bytes.len())
     }
@@ -214,19 +248,7 @@ pub(super) struct Reader<'a> {
     taken: Option<u8>,
 }
 
-/// The start of glibc's `FILE`. Its `getc_unlocked` macro compiles these fields into C programs, so
-/// they cannot move.
-#[repr(C)]
-struct GlibcFile {
-    flags: c_int,
-    read_position: *const u8,
-    read_end: *const u8,
-}
-
 impl Reader<'_> {
-    /// Elsewhere the buffer is hidden, and every byte comes through `getc_unlocked`.
-    const SEES_BUFFER: bool = cfg!(all(target_os = "linux", target_env = "gnu"));
-
     fn file(&self) -> *mut FILE {
         self.lock.0.file
     }
@@ -234,7 +256,7 @@ impl Reader<'_> {
     /// The next bytes, as far as they can be had without a call.
     #[inline]
     pub(super) fn buffered(&self) -> &[u8] {
-        if self.taken.is_some() || !Self::SEES_BUFFER {
+        if self.taken.is_some() || !IS_GLIBC {
             return self.taken.as_slice();
         }
         // SAFETY: the file is glibc's, open and locked. The bytes between the two pointers have been
