@@ -144,7 +144,7 @@ impl Builder {
                 library.open(vm)?;
             }
             jit::attach(vm, self.jit.clone());
-            vm.set_memory_limit(self.memory_limit);
+            vm.heap.set_memory_limit(self.memory_limit);
             Ok(slot)
         })?;
         Ok(lua)

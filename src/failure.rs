@@ -21,7 +21,7 @@ impl Lua {
 }
 
 fn raised_value(vm: &Vm, error: &Error) -> Option<vm::Value> {
-    vm.host_roots().redeem(error.0.value.as_ref()?)
+    vm.heap.host_roots().redeem(error.0.value.as_ref()?)
 }
 
 /// The `Error` for a value that has reached the host. At the outermost level this also readies the
@@ -51,21 +51,21 @@ fn classify(vm: &mut Vm, value: vm::Value) -> Error {
         return Error::new(ErrorKind::Interrupted, text.unwrap_or(b"interrupted!"));
     }
     if let Some(text) = text {
-        let is_memory = value.as_str() == Some(vm.names.out_of_memory);
+        let is_memory = value.as_str() == Some(vm.heap.names.out_of_memory);
         return Error::new(if is_memory { ErrorKind::Memory } else { ErrorKind::Runtime }, text);
     }
     if let Some(error) = unwrap(value) {
         return error;
     }
     // First, because describing it may run Lua code.
-    let ticket = vm.host_roots().issue_ticket(value);
+    let ticket = vm.heap.host_roots().issue_ticket(value);
     let mut error = Error::new(ErrorKind::Runtime, describe(vm, value));
     error.0.value = Some(ticket);
     error
 }
 
 fn describe(vm: &mut Vm, value: vm::Value) -> Vec<u8> {
-    let has_text = value.as_number().is_some() || !vm.metamethod(value, Event::ToString).is_nil();
+    let has_text = value.as_number().is_some() || !vm.heap.metamethod(value, Event::ToString).is_nil();
     if has_text && let Ok(text) = vm.catch(|vm| vm.to_display(value)) {
         return text.as_bytes().to_vec();
     }
@@ -87,7 +87,7 @@ pub(crate) fn raise(call: &mut Call<'_>, error: Error) -> Throw {
 /// What a script catches for `error`, unless the VM raises an error of its own instead.
 fn value_to_raise(call: &mut Call<'_>, error: &Error) -> vm::Result<vm::Value> {
     if call.is_interrupted() && matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Interrupted) {
-        return Ok(call.new_string(error.message_bytes())?.into());
+        return Ok(call.heap.new_string(error.message_bytes())?.into());
     }
     call.check_interrupt()?;
     if let Some(value) = raised_value(call, error) {
@@ -96,14 +96,14 @@ fn value_to_raise(call: &mut Call<'_>, error: &Error) -> vm::Result<vm::Value> {
     match (error.kind(), error.0.argument) {
         (ErrorKind::Memory, _) => Err(Throw::OutOfMemory),
         (ErrorKind::Conversion, Some(position)) => Err(call.bad_arg(position, error.message_bytes())),
-        (ErrorKind::Runtime, _) => Ok(call.new_string(error.message_bytes())?.into()),
+        (ErrorKind::Runtime, _) => Ok(call.heap.new_string(error.message_bytes())?.into()),
         _ => wrap(call, error.clone()),
     }
 }
 
 fn wrap(vm: &mut Vm, error: Error) -> vm::Result<vm::Value> {
     const REGISTRY_KEY: &str = "moontide.error";
-    let metatable = match vm.get_named(vm.registry(), REGISTRY_KEY).as_table() {
+    let metatable = match vm.heap.get_named(vm.registry(), REGISTRY_KEY).as_table() {
         Some(metatable) => metatable,
         None => {
             let handlers = [
@@ -115,7 +115,7 @@ fn wrap(vm: &mut Vm, error: Error) -> vm::Result<vm::Value> {
             metatable
         }
     };
-    Ok(vm.new_userdata(Wrapped(error.into()), Some(metatable), None).into())
+    Ok(vm.heap.new_userdata(Wrapped(error.into()), Some(metatable), None).into())
 }
 
 fn unwrap(value: vm::Value) -> Option<Error> {

@@ -68,7 +68,7 @@ impl Lua {
 
     /// An empty table.
     pub fn create_table(&self) -> Result<Table> {
-        self.make(|vm| Ok(vm.new_table()))
+        self.make(|vm| Ok(vm.heap.new_table()))
     }
 
     /// A table of these keys and values. As in a constructor, a nil value makes no entry.
@@ -84,7 +84,7 @@ impl Lua {
     pub fn create_sequence_from<V: IntoLua>(&self, values: impl IntoIterator<Item = V>) -> Result<Table> {
         let values = values.into_iter();
         let expected = values.size_hint().0;
-        let table: Table = self.make(|vm| Ok(vm.new_array(expected)?))?;
+        let table: Table = self.make(|vm| Ok(vm.heap.new_array(expected)?))?;
         self.fill(table, (1i64..).zip(values))
     }
 
@@ -105,13 +105,13 @@ impl Lua {
     /// A string with a copy of any bytes.
     pub fn create_string(&self, bytes: impl AsRef<[u8]>) -> Result<LuaString> {
         let bytes = bytes.as_ref();
-        self.make(|vm| Ok(vm.new_string(bytes)?))
+        self.make(|vm| Ok(vm.heap.new_string(bytes)?))
     }
 
     /// A coroutine that will run `function`.
     pub fn create_thread(&self, function: Function) -> Result<Thread> {
         self.operate(function, |vm, slot| {
-            let thread = vm.new_thread(vm.slot(slot));
+            let thread = vm.heap.new_thread(vm.slot(slot));
             Ok(vm.push(thread))
         })
     }
@@ -129,14 +129,14 @@ impl Lua {
 
     /// The bytes that the VM's objects take, garbage included.
     pub fn used_memory(&self) -> usize {
-        self.expect_vm(|vm| vm.heap.bytes())
+        self.expect_vm(|vm| vm.heap.memory.bytes())
     }
 
     /// Makes scripts fail with [`ErrorKind::Memory`](crate::ErrorKind::Memory), which they can
     /// catch, once so many bytes are live. What userdata and closures allocate in Rust does not count.
     pub fn set_memory_limit(&self, bytes: impl Into<Option<usize>>) {
         let bytes = bytes.into();
-        self.expect_vm(|vm| vm.set_memory_limit(bytes));
+        self.expect_vm(|vm| vm.heap.set_memory_limit(bytes));
     }
 
     /// Collects all garbage, and calls its finalizers.

@@ -41,7 +41,7 @@ impl Drop for Lease<'_> {
 impl Shared {
     /// Starts with the owner's lease, which [`Shared::release`] ends.
     pub(crate) fn new(vm: Box<Vm>) -> Shared {
-        let roots = Rc::clone(vm.host_roots());
+        let roots = Rc::clone(vm.heap.host_roots());
         let vm = Some(NonNull::from(Box::leak(vm)));
         Shared {
             baton: vm.into(),
@@ -96,7 +96,7 @@ impl Shared {
     /// Lets the host code in `body`, which must not unwind, use the VM that is calling it.
     #[inline(always)]
     pub(crate) fn lend<T>(&self, vm: &mut Vm, body: impl FnOnce() -> T) -> T {
-        debug_assert!(Rc::ptr_eq(vm.host_roots(), &self.roots) && self.baton.get().is_none());
+        debug_assert!(Rc::ptr_eq(vm.heap.host_roots(), &self.roots) && self.baton.get().is_none());
         let nesting = vm.nesting();
         self.baton.set(Some(vm.into()));
         let outcome = body();

@@ -52,7 +52,7 @@ impl Stack<'_> {
 
     #[inline(always)]
     pub(crate) fn push_bytes(self, bytes: &[u8]) -> Result<()> {
-        let pushed = self.0.with_vm(|vm| vm.new_string(bytes).map(|string| _ = vm.push(string)))?;
+        let pushed = self.0.with_vm(|vm| vm.heap.new_string(bytes).map(|string| _ = vm.push(string)))?;
         pushed.map_err(|_| Error::out_of_memory())
     }
 

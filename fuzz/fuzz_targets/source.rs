@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use moontide_vm::{bytecode, compiler, dump};
+use moontide_bytecode::{self as bytecode, compiler, dump};
 
 libfuzzer_sys::fuzz_target!(|source: &[u8]| {
     let Ok(chunk) = compiler::compile(source, b"=fuzz") else { return };

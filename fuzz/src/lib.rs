@@ -36,7 +36,7 @@ fn new_vm() -> Box<Vm> {
     for name in ["print", "warn"] {
         vm.set_named(vm.globals(), name, false).unwrap();
     }
-    vm.set_memory_limit(Some(MEMORY_LIMIT));
+    vm.heap.set_memory_limit(Some(MEMORY_LIMIT));
     vm
 }
 
@@ -48,7 +48,7 @@ fn load(vm: &mut Vm, chunk: &[u8]) -> Option<Value> {
 fn call(vm: &mut Vm, function: Value, arguments: &[&[u8]]) -> Option<String> {
     let slot = vm.push(function);
     for argument in arguments {
-        let string = vm.new_string(argument).unwrap();
+        let string = vm.heap.new_string(argument).unwrap();
         vm.push(string);
     }
     WATCHDOG.send(Arc::clone(vm.signals())).unwrap();

@@ -1,9 +1,10 @@
 //! What the back end's own code calls: exits, safepoints, allocation and the write barrier.
 
+use moontide_heap::memory::{Header, cell_size};
+use moontide_heap::{Tag, Value};
 use moontide_ir::HOISTED;
-use moontide_vm::heap::{Header, cell_size};
+use moontide_vm::Vm;
 use moontide_vm::tier::{Packed, TAIL_CALLED};
-use moontide_vm::{Tag, Value, Vm};
 
 use crate::backend::{Runtime, SiteKind, SizeClass};
 use crate::deopt::{Record, Stopped};
@@ -18,7 +19,8 @@ const MAX_INLINE_ALLOCATION: usize = 1024;
 impl Jit {
     pub(crate) fn describe_runtime(&self, vm: &mut Vm) -> Runtime {
         let sizes = std::iter::successors(Some(cell_size(1)), |&size| Some(cell_size(size + 1)));
-        let class = |size: usize| SizeClass { cell_size: size as u32, free_run: vm.heap.run_address(size) };
+        let class =
+            |size: usize| SizeClass { cell_size: size as u32, free_run: vm.heap.memory.run_address(size) };
         Runtime {
             context: std::ptr::from_ref(self) as usize,
             exit: exit as *const () as usize,
@@ -53,7 +55,7 @@ impl Jit {
         let magnitude = random.below(14);
         self.stress_countdown.set(1 + random.below(1 << magnitude) as i64);
         if random.below(4) == 0 {
-            vm.leave_compiled_code();
+            vm.heap.leave_compiled_code();
         }
     }
 }
@@ -108,7 +110,7 @@ extern "C" fn poll(jit: &Jit, record: usize) -> u64 {
 }
 
 extern "C" fn refill(jit: &Jit, size: usize) -> *mut u8 {
-    jit.running_vm().heap.allocate_small(size)
+    jit.running_vm().heap.memory.allocate_small(size)
 }
 
 extern "C" fn barrier(jit: &Jit, object: u64, tag: u64, bits: u64) {
@@ -120,5 +122,5 @@ extern "C" fn barrier(jit: &Jit, object: u64, tag: u64, bits: u64) {
             Value::from_raw(Tag::from_bits(tag), bits),
         )
     };
-    jit.running_vm().heap.record_store(object, value);
+    jit.running_vm().heap.memory.record_store(object, value);
 }

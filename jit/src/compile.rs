@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use moontide_heap::{Signal, Signals};
 use moontide_ir::Budget;
 use moontide_platform::stack::NativeStack;
-use moontide_vm::{Signal, Signals, Vm};
+use moontide_vm::Vm;
 
 use crate::config::{Detail, Mode};
 use crate::explain::Expectations;

@@ -1,8 +1,9 @@
 //! Reading compiled frames back as interpreter frames.
 
+use moontide_heap::{Tag, Value};
 use moontide_ir::Width;
+use moontide_vm::Vm;
 use moontide_vm::tier::{Packed, Resume, SavedFrames, TAIL_CALLED};
-use moontide_vm::{Tag, Value, Vm};
 use smallvec::SmallVec;
 
 use crate::backend::{CALLER_WORD, Layout, Location, SITE_WORD, Site, split_site_word};
@@ -104,7 +105,7 @@ impl<'a> Stopped<'a> {
             .layout
             .objects()
             .iter()
-            .map(|object| vm.heap.allocate_small(object.size as usize) as u64)
+            .map(|object| vm.heap.memory.allocate_small(object.size as usize) as u64)
             .collect();
         for (object, &address) in self.layout.objects().iter().zip(&self.objects) {
             for field in &object.fields {

@@ -4,10 +4,11 @@
 //! instruction's profile once the interpreter has run it. So the profile is noted when code is
 //! compiled, and compared some time after the exit. Until then the log has a more general text.
 
-use moontide_vm::bytecode::{self, Instr, Operand, Reg, VariableName};
-use moontide_vm::object::SharedCell;
-use moontide_vm::watch::Watch;
-use moontide_vm::{Proto, Str, TagSet, Vm};
+use moontide_bytecode::{self as bytecode, Instr, Operand, Reg, VariableName};
+use moontide_heap::object::SharedCell;
+use moontide_heap::watch::Watch;
+use moontide_heap::{Proto, Str, TagSet};
+use moontide_vm::Vm;
 
 use crate::feedback::{Observation, Types, describe_shape, describe_target};
 use crate::history::History;
@@ -116,7 +117,7 @@ impl Surprise {
             ));
         };
         let (old, new) = old_and_new(self.expected.shapes.as_ref()?, shapes)?;
-        let [old_keys, new_keys] = [old, new].map(|shape| vm.shape(shape).keys());
+        let [old_keys, new_keys] = [old, new].map(|shape| vm.heap.shape(shape).keys());
         let only_in = |keys: &[Str], other: &[Str]| {
             Some(text(keys.iter().find(|key| !other.contains(key))?.as_bytes()))
         };

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use moontide_vm::bytecode::{Instr, Listing};
-use moontide_vm::profile::Target;
-use moontide_vm::table::{Fields, ShapeId};
-use moontide_vm::{Proto, Tag, TagSet, Vm};
+use moontide_bytecode::{Instr, Listing};
+use moontide_heap::profile::Target;
+use moontide_heap::table::{Fields, ShapeId};
+use moontide_heap::{Proto, Tag, TagSet};
+use moontide_vm::Vm;
 
 use crate::log::{FunctionName, FunctionText, InstructionText, text};
 
@@ -70,7 +71,7 @@ impl fmt::Display for Types {
 
 /// "{x, y}".
 pub(crate) fn describe_shape(vm: &Vm, shape: ShapeId) -> String {
-    match &vm.shape(shape).fields {
+    match &vm.heap.shape(shape).fields {
         Fields::Slots { keys, .. } => {
             let shown: Vec<_> = keys.iter().take(SHOWN_KEYS).map(|key| text(key.as_bytes())).collect();
             format!("{{{}{}}}", shown.join(", "), if keys.len() > SHOWN_KEYS { ", ..." } else { "" })

@@ -4,10 +4,10 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use hashbrown::HashMap;
+use moontide_bytecode::{VariableId, upvalue_variables};
+use moontide_heap::profile::ValueCount;
+use moontide_heap::{Proto, TagSet, Value};
 use moontide_ir::LoopPolicy;
-use moontide_vm::bytecode::{VariableId, upvalue_variables};
-use moontide_vm::profile::ValueCount;
-use moontide_vm::{Proto, TagSet, Value};
 
 use crate::lift::Structure;
 use crate::reason::Reason;

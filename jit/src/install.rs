@@ -1,20 +1,21 @@
 //! The life of machine code: it is installed, *retired* when it is replaced or its assumptions break,
 //! and freed at the first full collection that finds no activation of it.
 
+use std::mem::transmute;
 use std::rc::Rc;
 
+use moontide_heap::Value;
+use moontide_heap::watch::Watch;
+use moontide_vm::Vm;
 use moontide_vm::tier::Trampoline;
-use moontide_vm::watch::Watch;
-use moontide_vm::{Value, Vm};
 
 use crate::explain::describe_change;
+use crate::jit::Jit;
 use crate::lift::{self};
 use crate::log::Event;
 use crate::unit::{Root, Unit};
 use crate::worker::{Finished, Product};
 
-use crate::jit::Jit;
-use std::mem::transmute;
 impl Jit {
     /// Returns the number that its frame records carry as their owner.
     pub(crate) fn add_unit(&self, unit: Unit) -> u32 {
@@ -29,7 +30,7 @@ impl Jit {
 
     fn remove_unit(&self, vm: &mut Vm, owner: usize) {
         if let Some(unit) = self.units.borrow_mut()[owner].take() {
-            vm.heap.account_overhead(unit.installed_bytes(), 0);
+            vm.heap.memory.account_overhead(unit.installed_bytes(), 0);
         }
         self.free_owners.borrow_mut().push(owner as u32);
     }
@@ -54,7 +55,7 @@ impl Jit {
         self.note_compilation(&unit, code.range(), duration, report, forms);
         unit.origins.get_or_init(|| origins);
         unit.machine.get_or_init(|| (code, sites));
-        vm.heap.account_overhead(0, unit.installed_bytes());
+        vm.heap.memory.account_overhead(0, unit.installed_bytes());
         if let Some(old) = unit.root.entrance().unit.replace(Some(Rc::clone(&unit))) {
             self.retire_if_broken(&old);
             old.is_retired.set(true);
@@ -67,7 +68,7 @@ impl Jit {
         unsafe { vm.set_stubs(transmute::<usize, Trampoline>(stubs.enter_address()), stubs.forwarder()) };
         match loop_index {
             // SAFETY: a unit is freed only once it is retired and has no activation.
-            None => unsafe { vm.install_code(proto, entry, Rc::clone(&unit.assumptions)) },
+            None => unsafe { vm.heap.install_code(proto, entry, Rc::clone(&unit.assumptions)) },
             // The loop asks for its code when it next reports.
             Some(index) => proto.code[lift::back_edge(proto, index)].feedback.set_countdown(1),
         }
@@ -100,7 +101,7 @@ impl Jit {
             self.retire_if_broken(unit);
             let is_whole = || {
                 unit.tables.objects.iter().all(|&object| is_live(object))
-                    && unit.tables.shapes.iter().all(|&shape| vm.is_shape_live(shape))
+                    && unit.tables.shapes.iter().all(|&shape| vm.heap.is_shape_live(shape))
             };
             if !unit.is_orphaned.get() && !is_whole() {
                 if is_live(unit.root.proto.into()) && unit.machine.get().is_none() {
@@ -108,7 +109,7 @@ impl Jit {
                 }
                 unit.is_orphaned.set(true);
                 unit.is_retired.set(true);
-                vm.break_assumptions(&unit.assumptions, Watch::Everything);
+                vm.heap.break_assumptions(&unit.assumptions, Watch::Everything);
             }
             let is_running = unit.was_seen.replace(false) || unit.exiting.get() != 0;
             if unit.is_retired.get() && unit.machine.get().is_some() && !is_running && may_free {

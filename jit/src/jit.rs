@@ -5,9 +5,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
+use moontide_heap::{Closure, Proto, Value};
 use moontide_ir::Random;
+use moontide_vm::Vm;
 use moontide_vm::tier::{SavedFrames, Tier};
-use moontide_vm::{Closure, Proto, Value, Vm};
 
 use crate::config::{Config, Detail, Mode};
 use crate::deopt::{Record, Stopped};
@@ -69,14 +70,14 @@ pub fn attach(vm: &mut Vm, config: Config) -> Rc<Jit> {
         straight_chunks: Cell::new(0),
         stress_countdown: Cell::new(1),
         allocation_countdown: Cell::new(0),
-        random: RefCell::new(Random::from_words(&[vm.seed()])),
+        random: RefCell::new(Random::from_words(&[vm.heap.seed()])),
         shared: Arc::new(Shared::new(config, Arc::clone(vm.signals()))),
     });
     if jit.profiler.is_some() {
         vm.attach_sampler(jit.clone());
     }
     if jit.config().stress.gc {
-        vm.stress_collector();
+        vm.heap.stress_collector();
     }
     if jit.mode() != Mode::Off {
         vm.attach_tier(jit.clone(), jit.thresholds.calls, jit.thresholds.iterations);

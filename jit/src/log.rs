@@ -5,8 +5,9 @@ use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
+use moontide_bytecode::{self as bytecode};
+use moontide_heap::Proto;
 use moontide_ir::{Graph, NodeId, Report, Stage};
-use moontide_vm::{Proto, bytecode};
 
 use crate::backend::Listing;
 use crate::reason::Reason;

@@ -8,7 +8,8 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use moontide_vm::{Closure, Proto, Value, Vm};
+use moontide_heap::{Closure, Proto, Value};
+use moontide_vm::Vm;
 
 use crate::config::Mode;
 use crate::history::{Entrance, History};

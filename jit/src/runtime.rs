@@ -6,11 +6,12 @@
 //!
 //! Only generated code calls these, with the arguments that their signatures promise.
 
-use moontide_vm::bytecode::CompareOp;
-use moontide_vm::number::{self, ArithOp};
-use moontide_vm::profile::FieldSite;
+use moontide_bytecode::CompareOp;
+use moontide_bytecode::number::{self, ArithOp};
+use moontide_heap::profile::FieldSite;
+use moontide_heap::{Event, Proto, Str, Table, Tag, Value};
 use moontide_vm::tier::Packed;
-use moontide_vm::{Event, Outcome, Proto, Result, Str, Table, Tag, Value, Vm, to_close};
+use moontide_vm::{Outcome, Result, Vm, to_close};
 
 use crate::backend::Pair;
 
@@ -54,7 +55,7 @@ fn operate(vm: &mut Vm, record: usize, operation: impl FnOnce(&mut Vm) -> Result
 
 pub(crate) extern "C" fn get_field(vm: &mut Vm, record: usize, site: &FieldSite) -> Packed {
     let [object] = operands(vm);
-    if let Some(value) = object.as_table().and_then(|table| vm.load_known(table, site.key)) {
+    if let Some(value) = object.as_table().and_then(|table| vm.heap.load_known(table, site.key)) {
         return Packed::one(value);
     }
     operate(vm, record, |vm| {
@@ -114,7 +115,7 @@ pub(crate) extern "C" fn concat(vm: &mut Vm, record: usize, count: usize) -> Pac
 pub(crate) extern "C" fn set_cell(vm: &mut Vm, record: usize) -> Packed {
     let [cell, value] = operands(vm);
     operate(vm, record, |vm| {
-        cell.as_cell().into_iter().for_each(|cell| vm.set_cell(cell, value));
+        cell.as_cell().into_iter().for_each(|cell| vm.heap.set_cell(cell, value));
         Ok(Outcome::Done(value))
     })
 }
@@ -200,11 +201,11 @@ pub(crate) extern "C" fn pack_values(
 }
 
 pub(crate) extern "C" fn construct_table(vm: &mut Vm, proto: Proto, template: usize) -> Option<Table> {
-    vm.construct_table(proto, template).ok()
+    vm.heap.construct_table(proto, template).ok()
 }
 
 pub(crate) extern "C" fn raw_get(vm: &Vm, table: Table, tag: u64, bits: u64) -> Pair {
-    pair(vm.raw_get(table, value(tag, bits)))
+    pair(vm.heap.raw_get(table, value(tag, bits)))
 }
 
 /// `table[key]` through `__index` tables, or a cursor if it takes more than that.
@@ -213,7 +214,7 @@ pub(crate) extern "C" fn index_without_call(vm: &Vm, table: Table, tag: u64, bit
 }
 
 pub(crate) extern "C" fn raw_get_string(vm: &Vm, table: Table, key: Str) -> Pair {
-    pair(vm.raw_get_str(table, key))
+    pair(vm.heap.raw_get_str(table, key))
 }
 
 pub(crate) extern "C" fn raw_get_int(table: Table, key: i64) -> Pair {
@@ -221,11 +222,11 @@ pub(crate) extern "C" fn raw_get_int(table: Table, key: i64) -> Pair {
 }
 
 pub(crate) extern "C" fn set_in_array(vm: &mut Vm, table: Table, key: i64, tag: u64, bits: u64) -> u64 {
-    vm.try_set_in_array(table, key, value(tag, bits)).into()
+    vm.heap.try_set_in_array(table, key, value(tag, bits)).into()
 }
 
 pub(crate) extern "C" fn grow_overflow(vm: &mut Vm, table: Table) {
-    vm.grow_overflow(table);
+    vm.heap.grow_overflow(table);
 }
 
 pub(crate) extern "C" fn raw_length(table: Table) -> i64 {
@@ -233,7 +234,7 @@ pub(crate) extern "C" fn raw_length(table: Table) -> i64 {
 }
 
 pub(crate) extern "C" fn has_metamethod(vm: &Vm, tag: u64, bits: u64, event: usize) -> u64 {
-    (!vm.metamethod(value(tag, bits), Event::ALL[event]).is_nil()).into()
+    (!vm.heap.metamethod(value(tag, bits), Event::ALL[event]).is_nil()).into()
 }
 
 pub(crate) extern "C" fn raw_equals(lhs_tag: u64, lhs: u64, rhs_tag: u64, rhs: u64) -> u64 {
@@ -251,12 +252,12 @@ pub(crate) extern "C" fn concat_text(vm: &mut Vm, count: usize) -> Option<Str> {
 
 /// `length` bytes from the zero-based `start`, which are within the string.
 pub(crate) extern "C" fn substring(vm: &mut Vm, string: Str, start: usize, length: usize) -> Option<Str> {
-    vm.new_string(&string.as_bytes()[start..start + length]).ok()
+    vm.heap.new_string(&string.as_bytes()[start..start + length]).ok()
 }
 
 /// Leaves the key and value at or after `position` as operands. Returns the next position, or zero at the end.
 pub(crate) extern "C" fn next_entry(vm: &mut Vm, table: Table, position: u64) -> u64 {
-    vm.entry_at(table, position).map_or(0, |(key, value, position)| {
+    vm.heap.entry_at(table, position).map_or(0, |(key, value, position)| {
         vm.set_operands(&[key, value]);
         position
     })
@@ -264,7 +265,7 @@ pub(crate) extern "C" fn next_entry(vm: &mut Vm, table: Table, position: u64) ->
 
 /// Where a traversal goes on after a key, or zero if the table never had it.
 pub(crate) extern "C" fn position_after(vm: &Vm, table: Table, tag: u64, bits: u64) -> u64 {
-    vm.position_after(table, value(tag, bits)).unwrap_or(0)
+    vm.heap.position_after(table, value(tag, bits)).unwrap_or(0)
 }
 
 /// Replaces a loop's three operands by prepared ones. Returns whether there is an iteration.
@@ -278,7 +279,7 @@ pub(crate) extern "C" fn prepare_loop(vm: &mut Vm, record: usize) -> Packed {
 }
 
 pub(crate) extern "C" fn advance_collector(vm: &mut Vm, bytes: usize) {
-    vm.advance_collector(bytes);
+    vm.heap.advance_collector(bytes);
 }
 
 macro_rules! float_functions {

@@ -3,10 +3,10 @@
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
-use moontide_vm::bytecode::Reg;
-use moontide_vm::table::ShapeId;
-use moontide_vm::watch::Assumptions;
-use moontide_vm::{Proto, Tag, Value};
+use moontide_bytecode::Reg;
+use moontide_heap::table::ShapeId;
+use moontide_heap::watch::Assumptions;
+use moontide_heap::{Proto, Tag, Value};
 
 use crate::backend::{Code, SiteTable};
 use crate::explain::Expectations;

@@ -5,10 +5,10 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
+use moontide_heap::{Signal, Signals};
 use moontide_ir::{Budget, Graph, Observer, Report, Schedule, Stage, optimize};
 use moontide_platform::Listener;
 use moontide_platform::pool::{self, Task};
-use moontide_vm::{Signal, Signals};
 
 use crate::backend::{self, Backend, Code, Compiled, Request, Runtime, SiteTable, Stubs, Target};
 use crate::config::{Config, Detail};

@@ -21,7 +21,7 @@ impl Survey {
         lua.with_vm(|vm| {
             let mut survey = Survey { entries: 0, last_index: 0, other_key: None, has_only_booleans: true };
             let mut position = FIRST_POSITION;
-            while let Some((key, value, next)) = vm.entry_at(table.raw(), position) {
+            while let Some((key, value, next)) = vm.heap.entry_at(table.raw(), position) {
                 match key.as_int() {
                     Some(index @ 1..) => survey.last_index = survey.last_index.max(index as usize),
                     _ => _ = survey.other_key.get_or_insert_with(|| Raw::new(lua, key).into_value()),

@@ -36,7 +36,7 @@ impl Table {
             let (table, key, value) = (self.raw(), vm.slot(slot), vm.slot(slot + 1));
             // As a field, so that records built by the host share shapes like those of scripts.
             match key.as_str().filter(|name| name.is_short() && !table.has_metatable()) {
-                Some(name) => vm.set_field(table, name, value)?,
+                Some(name) => vm.heap.set_field(table, name, value)?,
                 None => vm.set_index(table, key, value)?,
             }
             Ok(slot)
@@ -55,7 +55,7 @@ impl Table {
 
     /// Whether the table has no entry under any key, whatever its metatable says.
     pub fn is_empty(&self) -> Result<bool> {
-        self.0.lua.with_vm(|vm| vm.entry_at(self.raw(), FIRST_POSITION).is_none())
+        self.0.lua.with_vm(|vm| vm.heap.entry_at(self.raw(), FIRST_POSITION).is_none())
     }
 
     /// `table[#table + 1] = value`.
@@ -79,7 +79,7 @@ impl Table {
     /// `rawget(table, key)`.
     #[inline]
     pub fn raw_get<V: FromLua>(&self, key: impl IntoLua) -> Result<V> {
-        self.0.lua.operate(key, |vm, slot| Ok(vm.push(vm.raw_get(self.raw(), vm.slot(slot)))))
+        self.0.lua.operate(key, |vm, slot| Ok(vm.push(vm.heap.raw_get(self.raw(), vm.slot(slot)))))
     }
 
     /// [`Table::raw_get`] for a place in a list.
@@ -104,13 +104,13 @@ impl Table {
 
     /// The metatable, whatever its `__metatable` field says.
     pub fn metatable(&self) -> Result<Option<Table>> {
-        self.0.lua.make(|vm| Ok(vm.metatable(self.raw())))
+        self.0.lua.make(|vm| Ok(vm.heap.metatable(self.raw())))
     }
 
     /// Replaces the metatable, whatever its `__metatable` field says.
     pub fn set_metatable(&self, metatable: Option<Table>) -> Result<()> {
         self.0.lua.operate(metatable, |vm, slot| {
-            vm.set_metatable(self.raw(), vm.slot(slot).as_table());
+            vm.heap.set_metatable(self.raw(), vm.slot(slot).as_table());
             Ok(slot)
         })
     }
@@ -140,7 +140,7 @@ impl<K: FromLua, V: FromLua> Iterator for Pairs<'_, K, V> {
     fn next(&mut self) -> Option<Self::Item> {
         let position = self.position.take()?;
         let entry = self.table.0.lua.operate((), |vm: &mut Vm, slot| {
-            if let Some((key, value, next)) = vm.entry_at(self.table.raw(), position) {
+            if let Some((key, value, next)) = vm.heap.entry_at(self.table.raw(), position) {
                 vm.push_all(&[key, value]);
                 self.position = Some(next);
             }

@@ -222,7 +222,7 @@ impl de::MapAccess<'static> for Entries<'_> {
 macro_rules! integers {
     ($($method:ident)*) => {$(
         fn $method<V: Visitor<'static>>(self, visitor: V) -> Result<V::Value> {
-            match self.value.as_number().and_then(moontide_vm::number::float_to_int) {
+            match self.value.as_number().and_then(moontide_bytecode::number::float_to_int) {
                 Some(int) => self.located(visitor.visit_i64(int)),
                 None => self.deserialize_any(visitor),
             }

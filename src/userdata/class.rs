@@ -60,7 +60,7 @@ impl Class {
     fn empty(lua: &Lua, name: &str) -> Result<Class> {
         let (metatable, readable, writable) = lua.operate((), |vm, _| {
             let defaults = [
-                (Event::Index, vm.new_table().into()),
+                (Event::Index, vm.heap.new_table().into()),
                 (Event::NewIndex, vm.new_function(refuse_store).into()),
             ];
             let metatable = new_hidden_metatable(vm, name, &defaults)?;
@@ -77,8 +77,8 @@ impl Class {
 
 fn new_dictionary(vm: &mut Vm) -> vm::Result<vm::Table> {
     const FIRST_CAPACITY: usize = 8;
-    let table = vm.new_table();
-    vm.to_dictionary(table, FIRST_CAPACITY)?;
+    let table = vm.heap.new_table();
+    vm.heap.to_dictionary(table, FIRST_CAPACITY)?;
     Ok(table)
 }
 
@@ -89,9 +89,9 @@ pub(crate) fn new_hidden_metatable(
     handlers: &[(Event, vm::Value)],
 ) -> vm::Result<vm::Table> {
     let metatable = new_dictionary(vm)?;
-    let common = [(Event::Name, vm.new_string(name)?.into()), (Event::Metatable, false.into())];
+    let common = [(Event::Name, vm.heap.new_string(name)?.into()), (Event::Metatable, false.into())];
     for &(event, value) in common.iter().chain(handlers) {
-        vm.raw_set(metatable, vm.names[event], value)?;
+        vm.raw_set(metatable, vm.heap.names[event], value)?;
     }
     Ok(metatable)
 }

@@ -112,7 +112,7 @@ impl Lua {
     /// Moves `data` into a new userdata.
     pub fn create_userdata<T: UserData>(&self, data: T) -> Result<AnyUserData> {
         let (class, data) = (class::Class::of::<T>(self)?, Contained::from(data));
-        self.make(|vm| Ok(vm.new_userdata(data, Some(class.metatable.raw()), Some(class.members()))))
+        self.make(|vm| Ok(vm.heap.new_userdata(data, Some(class.metatable.raw()), Some(class.members()))))
     }
 }
 

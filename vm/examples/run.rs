@@ -7,9 +7,9 @@ use moontide_vm::{Result, Value, Vm};
 
 /// Loads a file, with the other arguments in the global `arg`.
 fn load_script(vm: &mut Vm, path: &str, args: impl Iterator<Item = String>) -> Result<Loaded> {
-    let table = vm.new_table();
+    let table = vm.heap.new_table();
     for (index, arg) in (0..).zip(std::iter::once(path.to_owned()).chain(args)) {
-        let arg = vm.new_string(arg)?;
+        let arg = vm.heap.new_string(arg)?;
         vm.raw_set(table, index, arg)?;
     }
     vm.set_named(vm.globals(), "arg", table)?;
@@ -19,8 +19,8 @@ fn load_script(vm: &mut Vm, path: &str, args: impl Iterator<Item = String>) -> R
 fn run(vm: &mut Vm) -> Result<ExitCode> {
     Library::ALL.iter().try_for_each(|library| library.open(vm))?;
     let globals = vm.globals();
-    let debug = vm.get_named(globals, "debug");
-    let traceback = debug.as_table().map(|debug| vm.get_named(debug, "traceback"));
+    let debug = vm.heap.get_named(globals, "debug");
+    let traceback = debug.as_table().map(|debug| vm.heap.get_named(debug, "traceback"));
     // The stack keeps it alive, whatever a script does to `debug`.
     vm.push(traceback);
     let mut args = std::env::args().skip(1);
@@ -35,7 +35,7 @@ fn run(vm: &mut Vm) -> Result<ExitCode> {
                 let slot = vm.push(function);
                 vm.protected_call(slot, traceback)
             }
-            Err(message) => Err(Value::from(vm.new_string(message)?)),
+            Err(message) => Err(Value::from(vm.heap.new_string(message)?)),
         };
         if let Err(error) = outcome {
             vm.flush_output();

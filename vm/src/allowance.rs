@@ -2,14 +2,10 @@
 
 use std::cell::{Cell, RefCell};
 
+use moontide_bytecode::Allowance;
+
 use crate::error::{Result, Throw};
 use crate::vm::Vm;
-
-/// Says whether work that now holds so many bytes may go on. Work asks about once a millisecond
-/// or more often, and gives up at the first refusal, with any result.
-pub(crate) type Allowance<'a> = &'a dyn Fn(usize) -> bool;
-
-pub(crate) const UNLIMITED: Allowance<'static> = &|_| true;
 
 impl Vm {
     /// The result of `work`, unless it was refused memory or was interrupted. It has the native
@@ -28,7 +24,7 @@ impl Vm {
             let shared = RefCell::new(vm);
             let allowance = |bytes| {
                 let vm = shared.borrow();
-                is_spent.set(is_spent.get() || vm.should_stop() || vm.heap.check_room(bytes).is_err());
+                is_spent.set(is_spent.get() || vm.should_stop() || vm.heap.memory.check_room(bytes).is_err());
                 !is_spent.get()
             };
             Ok(work(&allowance, &shared))

@@ -1,12 +1,10 @@
 //! What only the embedding program asks of a VM.
 
-use std::rc::Rc;
+use moontide_heap::object::Thread;
+use moontide_heap::signals::Signal;
+use moontide_heap::value::Value;
 
 use crate::error::{Result, Throw};
-use crate::gc::Roots;
-use crate::object::Thread;
-use crate::signals::Signal;
-use crate::value::Value;
 use crate::vm::Vm;
 
 /// An error that [`Vm::catch`] has stopped.
@@ -18,11 +16,6 @@ pub struct Caught {
 }
 
 impl Vm {
-    /// The values that the embedding program keeps alive.
-    pub fn host_roots(&self) -> &Rc<Roots> {
-        &self.gc.host_roots
-    }
-
     /// Whether a call is in progress.
     #[inline]
     pub fn is_running(&self) -> bool {

@@ -1,10 +1,11 @@
 //! Raising errors, and the messages of the VM's own.
 
-use crate::bytecode::{self, Instr, Operand, Reg, VariableName};
-use crate::heap::OutOfMemory;
-use crate::names::Event;
-use crate::object::Proto;
-use crate::value::{Tag, Value};
+use moontide_bytecode::{self as bytecode, Instr, Operand, Reg, VariableName};
+use moontide_heap::memory::OutOfMemory;
+use moontide_heap::names::Event;
+use moontide_heap::object::Proto;
+use moontide_heap::value::{Tag, Value};
+
 use crate::vm::Vm;
 
 /// Control is leaving the running function abnormally. Rust code that gets one must pass it on;
@@ -73,7 +74,8 @@ impl Vm {
     #[cold]
     pub(crate) fn error_at(&mut self, level: usize, message: impl AsRef<[u8]>) -> Throw {
         let position = self.position_prefix(level);
-        self.join_strings(&[&position, message.as_ref()])
+        self.heap
+            .join_strings(&[&position, message.as_ref()])
             .map_or(Throw::OutOfMemory, |message| self.throw(message))
     }
 
@@ -91,7 +93,7 @@ impl Vm {
     /// The type's name for messages: the metatable's `__name`, if it has one.
     pub(crate) fn shown_type(&self, value: Value) -> &[u8] {
         let name =
-            matches!(value.tag, Tag::Table | Tag::Userdata).then(|| self.metamethod(value, Event::Name));
+            matches!(value.tag, Tag::Table | Tag::Userdata).then(|| self.heap.metamethod(value, Event::Name));
         name.and_then(Value::as_str).map_or(value.type_name().as_bytes(), |name| name.as_bytes())
     }
 

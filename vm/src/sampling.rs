@@ -6,8 +6,9 @@
 
 use std::rc::Rc;
 
-use crate::object::{Frame, FrameKind, HostFunction, Proto, Role, Stack};
-use crate::signals::Signal;
+use moontide_heap::object::{Frame, FrameKind, HostFunction, Proto, Role, Stack};
+use moontide_heap::signals::Signal;
+
 use crate::vm::Vm;
 
 /// The most stack frames that a sample looks at, so that deep recursion does not slow sampling down.

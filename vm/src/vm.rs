@@ -5,19 +5,18 @@ use std::hash::BuildHasher;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use moontide_bytecode::{compiler, dump};
+use moontide_heap::Heap;
+use moontide_heap::object::{Closure, Stack, Thread};
+use moontide_heap::signals::Signals;
+use moontide_heap::table::Table;
+use moontide_heap::value::Value;
+
 use crate::error::Result;
-use crate::gc::{Collector, Pacing};
-use crate::heap::Heap;
 use crate::interpreter::{HookState, Limits, Resumer};
-use crate::names::Names;
-use crate::object::{Closure, Interner, Stack, Status, Thread};
 use crate::sampling::Sampler;
-use crate::signals::Signals;
-use crate::table::{Lookups, Shapes, Table};
+use crate::stdlib;
 use crate::tier::Tiering;
-use crate::value::Value;
-use crate::watch::Watchers;
-use crate::{compiler, dump, stdlib};
 
 /// Receives warnings while they are enabled.
 pub type WarningHandler = Box<dyn FnMut(&[u8])>;
@@ -27,8 +26,6 @@ pub struct Vm {
     /// The running coroutine's stack.
     pub(crate) stack: Stack,
     pub(crate) signals: Arc<Signals>,
-    pub(crate) lookups: Lookups,
-    pub(crate) shapes: Shapes,
     pub(crate) thread: Thread,
     pub(crate) main_thread: Thread,
     /// The coroutines that are waiting for one they resumed.
@@ -39,13 +36,8 @@ pub struct Vm {
     pub(crate) rethrown: Option<(Value, Vec<u8>)>,
     pub(crate) limits: Limits,
     pub(crate) hooks: HookState,
-    pub(crate) seed: u64,
     globals: Table,
     registry: Table,
-    pub(crate) type_metatables: [Option<Table>; 16],
-    pub(crate) interner: Interner,
-    pub(crate) watchers: Watchers,
-    pub(crate) gc: Collector,
     /// A buffer for building strings, kept for its capacity.
     pub(crate) scratch: Vec<u8>,
     pub(crate) library: stdlib::State,
@@ -53,9 +45,8 @@ pub struct Vm {
     warning_handler: Option<WarningHandler>,
     /// What `warn("@on")` and `warn("@off")` switch.
     pub warnings_enabled: bool,
-    /// Whether `debug.upvaluejoin` has given one cell to variables of different names.
-    pub has_joined_upvalues: bool,
-    pub names: Names,
+    /// Whether a finalizer is running.
+    pub(crate) is_finalizing: bool,
     pub(crate) tiering: Tiering,
     pub(crate) sampler: Option<Rc<dyn Sampler>>,
     pub heap: Heap,
@@ -65,16 +56,14 @@ impl Vm {
     /// A VM with empty globals. `seed` fixes hashing and `math.random`; without one they differ by run.
     pub fn new(seed: Option<u64>) -> Box<Vm> {
         let seed = seed.unwrap_or_else(|| std::hash::RandomState::new().hash_one(0));
-        let signals = Arc::new(Signals::default());
-        let mut heap = Heap::new(Arc::clone(&signals), Pacing::FIRST_THRESHOLD);
-        let mut interner = Interner::new(seed as u32);
-        let main_thread = Thread::new(&mut heap, Status::Active);
+        // SAFETY: this crate keeps to the rules, as its documentation says.
+        #[expect(unsafe_code)]
+        let mut heap = unsafe { Heap::new(seed) };
+        let (signals, main_thread) = (Arc::clone(heap.signals()), heap.new_main_thread());
         let mut vm = Box::new(Vm {
             stack: Stack::default(),
             signals,
             sampler: None,
-            lookups: Lookups::new(),
-            shapes: Shapes::new(),
             thread: main_thread,
             main_thread,
             resumers: Vec::new(),
@@ -82,28 +71,22 @@ impl Vm {
             rethrown: None,
             limits: Limits::default(),
             hooks: HookState::default(),
-            seed,
-            globals: Table::empty(&mut heap),
-            registry: Table::empty(&mut heap),
-            type_metatables: [None; 16],
-            names: Names::new(&mut interner, &mut heap),
-            interner,
-            watchers: Watchers::default(),
-            gc: Collector::default(),
+            globals: heap.new_table(),
+            registry: heap.new_table(),
             scratch: Vec::new(),
             library: stdlib::State::new(seed),
             states: Vec::new(),
             warning_handler: None,
             warnings_enabled: false,
-            has_joined_upvalues: false,
+            is_finalizing: false,
             tiering: Tiering::default(),
             heap,
         });
         let (globals, registry) = (vm.globals, vm.registry);
-        vm.to_dictionary(globals, 64).expect("the table is small");
-        vm.pin(globals);
+        vm.heap.to_dictionary(globals, 64).expect("the table is small");
+        vm.heap.pin(globals);
         for (key, value) in [(1, main_thread.into()), (2, globals.into())] {
-            vm.set_int(registry, key, value).expect("the table is small");
+            vm.heap.set_int(registry, key, value).expect("the table is small");
         }
         vm
     }
@@ -115,10 +98,6 @@ impl Vm {
     /// The table that `debug.getregistry` returns. What it holds is never collected.
     pub fn registry(&self) -> Table {
         self.registry
-    }
-
-    pub fn seed(&self) -> u64 {
-        self.seed
     }
 
     /// For interrupting the VM from another thread or a signal handler.
@@ -168,24 +147,33 @@ impl Vm {
         }
         let translate = if is_binary { dump::undump_within } else { compiler::compile_within };
         match self.within_allowance(|allowance| translate(chunk, name, allowance))? {
-            Ok(chunk) => Ok(Ok(self.instantiate(chunk, env)?)),
+            Ok(chunk) => Ok(Ok(self.heap.instantiate(chunk, env)?)),
             Err(error) => Ok(Err(error.message)),
         }
     }
 
-    /// What the VM itself keeps alive, apart from the running stack. Those that never change are
-    /// included only if `constants`.
-    pub(crate) fn roots(&self, constants: bool) -> impl Iterator<Item = Value> {
-        let names = constants.then(|| self.names.all()).into_iter().flatten().map(Value::from);
+    #[inline]
+    pub(crate) fn stack_of(&mut self, thread: Thread) -> &mut Stack {
+        if thread == self.thread { &mut self.stack } else { thread.parked_stack() }
+    }
+
+    /// Brings the heap's count of a coroutine's stack up to date.
+    #[inline]
+    pub(crate) fn count_stack(&mut self, thread: Thread) {
+        let stack = if thread == self.thread { &self.stack } else { &*thread.parked_stack() };
+        self.heap.count_stack(thread, stack);
+    }
+
+    /// What the VM itself keeps alive, apart from the running stack.
+    pub(crate) fn roots(&self) -> impl Iterator<Item = Value> {
         let threads = self
             .resumers
             .iter()
             .map(|resumer| resumer.thread)
             .chain([self.thread, self.main_thread])
             .map(Value::from);
-        let tables =
-            self.type_metatables.into_iter().flatten().chain([self.globals, self.registry]).map(Value::from);
-        names.chain(threads).chain(tables).chain([self.error]).chain(self.library.default_files)
+        let tables = [self.globals, self.registry].map(Value::from);
+        threads.chain(tables).chain([self.error]).chain(self.library.default_files)
     }
 
     /// Closes the main coroutine's pending variables and calls all finalizers, as dropping the VM does.

@@ -39,8 +39,6 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_module::{FuncId, ModuleReloc};
 use moontide_ir::{Graph, NodeId, Schedule};
 
-use crate::limits::{MAX_LIVE_RANGES, Refusal};
-
 pub(crate) use memory::{Code, MachineCode};
 pub(crate) use perf_map::PerfMap;
 pub(crate) use runtime::{Pair, Runtime, SizeClass};
@@ -50,6 +48,8 @@ pub(crate) use sites::{
 };
 pub(crate) use stubs::Stubs;
 pub use target::Target;
+
+use crate::limits::{MAX_LIVE_RANGES, Refusal};
 
 /// A code generator. Reuse it: it keeps its buffers from one compilation to the next.
 pub(crate) struct Backend {

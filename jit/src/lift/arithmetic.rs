@@ -1,8 +1,8 @@
 //! Arithmetic and bitwise operators.
 
+use moontide_bytecode::number::{self, ArithOp};
+use moontide_heap::{Tag, TagSet};
 use moontide_ir::{NodeId, Op};
-use moontide_vm::number::{self, ArithOp};
-use moontide_vm::{Tag, TagSet};
 
 use super::paths::LIKELY;
 use super::value::{Payload, Val};

@@ -1,9 +1,10 @@
 //! Stores with a key that is not a constant string. They keep the array's end and kinds true.
 
+use moontide_heap::profile::IndexUse;
+use moontide_heap::{Event, Tag, TagSet};
 use moontide_ir::{CallKind, NodeId};
-use moontide_vm::profile::IndexUse;
-use moontide_vm::{Event, Tag, TagSet};
 
+use super::arrays::PAST_END;
 use super::layout::{ARRAYS, CAPACITY, END, KINDS, Proofs, TABLES};
 use super::paths::{LIKELY, RARE};
 use super::value::{BARE, Val};
@@ -11,7 +12,6 @@ use super::{Flow, Lifter};
 use crate::reason::Reason;
 use crate::runtime::helper;
 
-use super::arrays::PAST_END;
 impl Lifter<'_> {
     pub(super) fn set_index(&mut self, object: Val, key: Val, val: Val) -> Flow {
         let uses = self.feedback().index_uses();
@@ -55,7 +55,7 @@ impl Lifter<'_> {
     }
 
     fn require_no_new_index(&mut self, table: Val) -> Flow {
-        if self.vm.assume_unused(&self.assumptions, Event::NewIndex) {
+        if self.vm.heap.assume_unused(&self.assumptions, Event::NewIndex) {
             Ok(())
         } else {
             self.require_no_metatable(table)

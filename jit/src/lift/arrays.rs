@@ -3,10 +3,10 @@
 //! Where an array has held values of one type only, a guard on its kinds replaces the check of
 //! every element's tag, and its elements are an alias class of their own.
 
+use moontide_heap::profile::IndexUse;
+use moontide_heap::table::{Dict, TableObject};
+use moontide_heap::{Event, Tag, TagSet};
 use moontide_ir::{NodeId, Width};
-use moontide_vm::profile::IndexUse;
-use moontide_vm::table::{Dict, TableObject};
-use moontide_vm::{Event, Tag, TagSet};
 
 use super::layout::{
     Address, CAPACITY, ELEMENTS, END, EXTRA, Field, Group, KINDS, METATABLE, OVERFLOW, Place, Proofs, TABLES,

@@ -1,11 +1,11 @@
 //! Calls: finding the callee, and calling what is not inlined.
 
+use moontide_bytecode::OPEN;
+use moontide_heap::object::ProtoObject;
+use moontide_heap::profile::{Target, ValueCount};
+use moontide_heap::{Event, Intrinsic, Proto, Tag, TagSet};
 use moontide_ir::{CallKind, Groups, NodeId, Width};
-use moontide_vm::bytecode::OPEN;
-use moontide_vm::object::ProtoObject;
-use moontide_vm::profile::{Target, ValueCount};
 use moontide_vm::tier::{Packed, TAIL_CALLED};
-use moontide_vm::{Event, Intrinsic, Proto, Tag, TagSet};
 
 use super::convention::Incoming;
 use super::facts::Fact;

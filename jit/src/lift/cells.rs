@@ -1,11 +1,11 @@
 //! Captured variables, and the closures that capture them.
 
+use moontide_bytecode::{Capture, Reg, VariableId};
+use moontide_heap::memory::Header;
+use moontide_heap::object::{CellObject, ClosureObject, SharedCell};
+use moontide_heap::watch::{Stability, Watch};
+use moontide_heap::{Proto, Tag, TagSet};
 use moontide_ir::Width;
-use moontide_vm::bytecode::{Capture, Reg, VariableId};
-use moontide_vm::heap::Header;
-use moontide_vm::object::{CellObject, ClosureObject, SharedCell};
-use moontide_vm::watch::{Stability, Watch};
-use moontide_vm::{Proto, Tag, TagSet};
 
 use super::layout::{Field, Group, PROTO, Place};
 use super::value::Val;
@@ -28,7 +28,7 @@ fn cell_field(index: usize) -> Field {
 
 impl Lifter<'_> {
     fn variable_place(&mut self, Variable { cell, id }: Variable) -> Place {
-        let id = if self.vm.has_joined_upvalues { 0 } else { self.alias_id(id.to_bits()) };
+        let id = if self.vm.heap.has_joined_upvalues { 0 } else { self.alias_id(id.to_bits()) };
         let classes = (Group::CellTag.class(id), Group::Cell.class(id));
         Place::at(cell.word(), (CellObject::TAG, CellObject::BITS), classes, cell.proof.into_iter().collect())
     }
@@ -48,7 +48,7 @@ impl Lifter<'_> {
         } else if let Some(closure) = self.as_constant(closure).and_then(|closure| closure.as_closure()) {
             self.constant(closure.cells()[position].get())
         } else if let (SharedCell::Same(cell), true) = (proto.shared_cells[position].get(), self.may_guess) {
-            self.vm.assume(&self.assumptions, Watch::Capture(proto, index));
+            self.vm.heap.assume(&self.assumptions, Watch::Capture(proto, index));
             self.constant(cell)
         } else {
             let address = self.load(closure, cell_field(position));
@@ -59,7 +59,7 @@ impl Lifter<'_> {
 
     fn variable_value(&mut self, variable: Variable) -> Val {
         let cell = self.as_constant(variable.cell).and_then(|cell| cell.as_cell()).filter(|_| self.may_guess);
-        if let Some(value) = cell.and_then(|cell| self.vm.assume_cell(&self.assumptions, cell)) {
+        if let Some(value) = cell.and_then(|cell| self.vm.heap.assume_cell(&self.assumptions, cell)) {
             return self.constant(value);
         }
         let place = self.variable_place(variable);
@@ -78,7 +78,7 @@ impl Lifter<'_> {
 
     pub(super) fn write_variable(&mut self, variable: Variable, val: Val) -> Flow {
         if let Some(cell) = self.as_constant(variable.cell).and_then(|cell| cell.as_cell()) {
-            self.vm.make_cell_mutable(cell);
+            self.vm.heap.make_cell_mutable(cell);
         } else if self.trusts_profile() {
             let stability = self.load(variable.cell, STABILITY);
             let is_unwatched = self.lt_u(stability, usize::from(Stability::WATCHED));
@@ -109,7 +109,7 @@ impl Lifter<'_> {
                 Capture::Upvalue(index) => self.upvalue(index),
             };
             let known = self.as_constant(variable.cell).and_then(|cell| cell.as_cell());
-            self.vm.note_capture(proto, index, known);
+            self.vm.heap.note_capture(proto, index, known);
             cells.push(variable.cell);
         }
         let (code, closure) =

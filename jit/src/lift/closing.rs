@@ -1,7 +1,7 @@
 //! To-be-closed variables.
 
-use moontide_vm::bytecode::Reg;
-use moontide_vm::{Event, Tag, TagSet};
+use moontide_bytecode::Reg;
+use moontide_heap::{Event, Tag, TagSet};
 
 use super::value::Val;
 use super::{Flow, Lifter};

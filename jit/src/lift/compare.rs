@@ -1,8 +1,8 @@
 //! Comparisons.
 
+use moontide_bytecode::{CompareOp, Comparison, MAX_SHORT_STRING};
+use moontide_heap::{Event, Tag, TagSet};
 use moontide_ir::{Groups, NodeId};
-use moontide_vm::bytecode::{CompareOp, Comparison, MAX_SHORT_STRING};
-use moontide_vm::{Event, Tag, TagSet};
 
 use super::arithmetic::EXACT_LIMIT;
 use super::layout::STRING_LENGTH;
@@ -145,7 +145,7 @@ impl Lifter<'_> {
     fn plain_equality(&mut self, lhs: Val, rhs: Val, seen: TagSet) -> Flow<Option<NodeId>> {
         let (lhs, rhs) = self.narrow_operands(lhs, rhs, seen)?;
         if lhs.tags.intersection(rhs.tags).overlaps(OBJECTS)
-            && !self.vm.assume_unused(&self.assumptions, Event::Eq)
+            && !self.vm.heap.assume_unused(&self.assumptions, Event::Eq)
         {
             if seen.contains(Tag::Closure) || !self.may_assume(Reason::Metatable) {
                 return Ok(None);

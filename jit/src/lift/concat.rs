@@ -1,6 +1,6 @@
 //! The `..` operator.
 
-use moontide_vm::{Event, Tag};
+use moontide_heap::{Event, Tag};
 
 use super::layout::TRANSFER;
 use super::value::Val;

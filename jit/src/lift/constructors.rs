@@ -1,8 +1,8 @@
 //! Table constructors, and lists of values whose number is not known.
 
+use moontide_heap::table::{ShapeId, TablePlan};
+use moontide_heap::{Tag, TagSet};
 use moontide_ir::{Groups, NodeId};
-use moontide_vm::table::{ShapeId, TablePlan};
-use moontide_vm::{Tag, TagSet};
 
 use super::layout::{
     ARRAYS, CAPACITY, ELEMENTS, END, EXTRA, KINDS, METATABLE, OVERFLOW, Proofs, SHAPE, TABLES, TRANSFER,
@@ -15,7 +15,7 @@ use crate::runtime::helper;
 impl Lifter<'_> {
     pub(super) fn new_table(&mut self, template: usize) -> Flow<Val> {
         let proto = self.scope.proto;
-        let plan = self.vm.table_plan(proto, template);
+        let plan = self.vm.heap.table_plan(proto, template);
         if proto.function().templates[template].items as usize >= plan.capacity.max(1) {
             let arguments = [self.vm_address(), self.constant(proto).word(), self.word(template)];
             let address = self.query(helper!(construct_table), Groups::NONE, &arguments, 1)[0];
@@ -27,7 +27,7 @@ impl Lifter<'_> {
         Ok(self.build_table(plan))
     }
 
-    /// The stores of [`moontide_vm::Table`]'s own construction, which the optimizer can then see through.
+    /// The stores of [`moontide_heap::Table`]'s own construction, which the optimizer can then see through.
     fn build_table(&mut self, plan: TablePlan) -> Val {
         let (table, shape) = (self.allocate(Tag::Table, plan.size(), plan.flags), self.shape_id(plan.shape));
         let inside = |lifter: &mut Self, count, offset: usize| {
@@ -48,7 +48,7 @@ impl Lifter<'_> {
         let (shaped, nil) = (self.learn_shape(table, plan.shape, None), self.nil());
         for index in 0..plan.inline {
             let (key, slot) =
-                (self.vm.shape(plan.shape).keys()[index], self.vm.shape(plan.shape).slot(index));
+                (self.vm.heap.shape(plan.shape).keys()[index], self.vm.heap.shape(plan.shape).slot(index));
             let place = self.slot_place(shaped, slot, key);
             self.store_value(&place, nil);
         }

@@ -1,8 +1,8 @@
 //! Passing values by the calling convention of [`moontide_vm::tier`].
 
+use moontide_heap::{Tag, TagSet};
 use moontide_ir::{NodeId, Width};
 use moontide_vm::tier::{Packed, Transfer};
-use moontide_vm::{Tag, TagSet};
 use smallvec::SmallVec;
 
 use super::layout::{Address, Field, Group, Place, Proofs};

@@ -2,12 +2,12 @@
 //!
 //! All entries are one alias class, since the key may be any.
 
+use moontide_bytecode::MAX_SHORT_STRING;
+use moontide_heap::object::StrObject;
+use moontide_heap::table::{Dict, Entry, TableObject};
+use moontide_heap::watch::Stability;
+use moontide_heap::{Tag, TagSet};
 use moontide_ir::{LoopInfo, LoopPolicy, NodeId, Type, Width};
-use moontide_vm::bytecode::MAX_SHORT_STRING;
-use moontide_vm::object::StrObject;
-use moontide_vm::table::{Dict, Entry, TableObject};
-use moontide_vm::watch::Stability;
-use moontide_vm::{Tag, TagSet};
 
 use super::layout::{Address, EXTRA, Field, Group, OVERFLOW, Place, Proofs, TABLES};
 use super::paths::{LIKELY, RARE};
@@ -107,7 +107,7 @@ impl Lifter<'_> {
         };
         // A literal that serves as a map would have its keys compared one by one.
         if let Some(map) = self.as_constant(table).and_then(|table| table.as_table()) {
-            self.vm.pin(map);
+            self.vm.heap.pin(map);
         }
         if self.is_cold() {
             return ask(self);

@@ -1,7 +1,7 @@
 //! Shorthands for making nodes whose operands may be plain numbers.
 
+use moontide_heap::{Tag, TagSet};
 use moontide_ir::{CallKind, Groups, NodeId, Nodes};
-use moontide_vm::{Tag, TagSet};
 
 use super::Lifter;
 use super::value::Val;

@@ -1,10 +1,10 @@
 //! The start of compiled code: taking over arguments, or the registers of a running loop.
 
+use moontide_bytecode::Reg;
+use moontide_heap::profile::ValueCount;
+use moontide_heap::{Tag, TagSet, Value};
 use moontide_ir::{CallKind, Groups, NodeId};
-use moontide_vm::bytecode::Reg;
-use moontide_vm::profile::ValueCount;
 use moontide_vm::tier::{Packed, Transfer};
-use moontide_vm::{Tag, TagSet, Value};
 
 use super::convention::Incoming;
 use super::facts::Fact;

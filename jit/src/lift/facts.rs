@@ -3,9 +3,9 @@
 //! The optimizer would remove the repeated checks anyway. Knowing them while lifting also picks one
 //! case at a polymorphic site, which keeps graphs small and lets inlining go on.
 
+use moontide_heap::Tag;
+use moontide_heap::table::{Fields, ShapeId};
 use moontide_ir::NodeId;
-use moontide_vm::Tag;
-use moontide_vm::table::{Fields, ShapeId};
 use smallvec::SmallVec;
 
 use super::Lifter;
@@ -94,7 +94,8 @@ impl Lifter<'_> {
     /// The shape that a table is known to have, and the test that showed it.
     pub(super) fn known_shape(&self, table: Val) -> Option<(ShapeId, Option<NodeId>)> {
         let shape = self.as_constant(table).and_then(|table| table.as_table()).map(|table| table.shape());
-        if let Some(pinned) = shape.filter(|&shape| matches!(self.vm.shape(shape).fields, Fields::Pinned(_)))
+        if let Some(pinned) =
+            shape.filter(|&shape| matches!(self.vm.heap.shape(shape).fields, Fields::Pinned(_)))
         {
             return Some((pinned, None));
         }

@@ -1,10 +1,10 @@
 //! Loads and stores with a constant string key, specialized to the shapes that a site has seen.
 
+use moontide_heap::profile::FieldSite;
+use moontide_heap::table::{Entry, Fields, Inherited, Meta, ShapeId, Slot};
+use moontide_heap::watch::Watch;
+use moontide_heap::{Event, Str, Table, Tag, TagSet, Value};
 use moontide_ir::{CallKind, NodeId};
-use moontide_vm::profile::FieldSite;
-use moontide_vm::table::{Entry, Fields, Inherited, Meta, ShapeId, Slot};
-use moontide_vm::watch::Watch;
-use moontide_vm::{Event, Str, Table, Tag, TagSet, Value};
 
 use super::facts::Fact;
 use super::layout::{EXTRA, Group, OVERFLOW, Place, Proofs, SHAPE};
@@ -42,7 +42,7 @@ impl<'a> Lifter<'a> {
     }
 
     pub(super) fn learn_shape(&mut self, table: Val, shape: ShapeId, proof: Option<NodeId>) -> Shaped {
-        if let Fields::Pinned(pinned) = self.vm.shape(shape).fields {
+        if let Fields::Pinned(pinned) = self.vm.heap.shape(shape).fields {
             let constant = self.constant(pinned);
             self.learn(Fact::Is(table, constant));
             return Shaped { table: constant, shape, proof: None };
@@ -75,7 +75,7 @@ impl<'a> Lifter<'a> {
                 .into_iter()
                 .collect();
         }
-        let test = |lifter: &mut Self, shape: ShapeId| match lifter.vm.shape(shape).fields {
+        let test = |lifter: &mut Self, shape: ShapeId| match lifter.vm.heap.shape(shape).fields {
             Fields::Pinned(pinned) => {
                 let pinned = lifter.constant(pinned);
                 lifter.eq(table.word(), pinned.word())
@@ -106,8 +106,8 @@ impl<'a> Lifter<'a> {
         }
         if let Some(table) = self.as_constant(object).and_then(Value::as_table) {
             // Modules and classes are worth pinning; other tables may be instances, and keep their shape.
-            if table.dict().is_some() || self.vm.raw_get_str(table, site.key).is_function() {
-                self.vm.pin(table);
+            if table.dict().is_some() || self.vm.heap.raw_get_str(table, site.key).is_function() {
+                self.vm.heap.pin(table);
             }
         }
         if object.is(Tag::Table) && self.known_shape(object).is_some() {
@@ -121,7 +121,7 @@ impl<'a> Lifter<'a> {
         let mut shapes: Vec<ShapeId> = shapes.collect();
         if let Some(table) = self.as_constant(object).and_then(Value::as_table) {
             shapes.retain(|&shape| {
-                shape != table.shape() && !matches!(self.vm.shape(shape).fields, Fields::Pinned(_))
+                shape != table.shape() && !matches!(self.vm.heap.shape(shape).fields, Fields::Pinned(_))
             });
             shapes.push(table.shape());
         }
@@ -143,17 +143,17 @@ impl<'a> Lifter<'a> {
     }
 
     fn pinned_place(&mut self, table: Table, entry: &Entry) -> Place {
-        self.vm.assume(&self.assumptions, Watch::Entries(table));
+        self.vm.heap.assume(&self.assumptions, Watch::Entries(table));
         let address = self.word(std::ptr::from_ref(entry) as usize);
         self.entry_place(address, Proofs::new())
     }
 
     /// A field of a pinned table: a constant, if it can be relied on.
     fn pinned_field(&mut self, table: Table, key: Str) -> Flow<Val> {
-        if let Some(value) = self.vm.constant_field(table, key, Some(&self.assumptions)) {
+        if let Some(value) = self.vm.heap.constant_field(table, key, Some(&self.assumptions)) {
             return Ok(self.constant(value));
         }
-        let Some(entry) = self.vm.pinned_entry(table, key) else {
+        let Some(entry) = self.vm.heap.pinned_entry(table, key) else {
             let (table, key) = (self.constant(table), self.constant(key));
             return self.look_up(table, key);
         };
@@ -163,7 +163,7 @@ impl<'a> Lifter<'a> {
 
     /// The table's own value for `key`.
     pub(super) fn own_field(&mut self, shaped: Shaped, key: Str) -> Flow<Val> {
-        let shape = self.vm.shape(shaped.shape);
+        let shape = self.vm.heap.shape(shaped.shape);
         match (&shape.fields, shape.find(key)) {
             (_, Some(slot)) => {
                 let place = self.slot_place(shaped, slot, key);
@@ -185,7 +185,7 @@ impl<'a> Lifter<'a> {
                 && site.shapes().all().is_some_and(|mut shapes| shapes.next().is_none());
         if is_string
             && self.trusts_profile()
-            && let Some(metatable) = self.vm.type_metatable(Tag::Str).filter(|table| table.is_pinned())
+            && let Some(metatable) = self.vm.heap.type_metatable(Tag::Str).filter(|table| table.is_pinned())
         {
             let string = self.expect_tag(object, Tag::Str)?;
             return self.inherited_field(string, Meta::Table(metatable), site.key);
@@ -196,7 +196,7 @@ impl<'a> Lifter<'a> {
             &shapes,
             |lifter, shaped| {
                 let own = lifter.own_field(shaped, site.key)?;
-                let meta = lifter.vm.meta_of(shaped.shape, Some(&lifter.assumptions));
+                let meta = lifter.vm.heap.meta_of(shaped.shape, Some(&lifter.assumptions));
                 let val = if meta == Meta::None || !own.may_be(Tag::Nil) {
                     lifter.as_profiled(own)?
                 } else if own.is(Tag::Nil) {
@@ -208,7 +208,7 @@ impl<'a> Lifter<'a> {
                     let tags = lifter.expected_tags(seen).filter(|&tags| tags != TagSet::BOOLEAN);
                     lifter.expect(own, tags.unwrap_or(TagSet::NOT_NIL), Reason::Type)?
                 } else if matches!(
-                    lifter.vm.inherited(meta, site.key, Some(&lifter.assumptions)),
+                    lifter.vm.heap.inherited(meta, site.key, Some(&lifter.assumptions)),
                     Inherited::Nil
                 ) {
                     lifter.as_profiled(own)?
@@ -226,7 +226,7 @@ impl<'a> Lifter<'a> {
 
     /// What `object`, which lacks `key`, gets from its metatable.
     fn inherited_field(&mut self, object: Val, meta: Meta, key: Str) -> Flow<Val> {
-        match self.vm.inherited(meta, key, Some(&self.assumptions)) {
+        match self.vm.heap.inherited(meta, key, Some(&self.assumptions)) {
             Inherited::Nil => Ok(self.nil()),
             Inherited::From(holder) => {
                 let val = self.pinned_field(holder, key)?;
@@ -279,8 +279,8 @@ impl<'a> Lifter<'a> {
 
     fn store_by_shape(&mut self, shaped: Shaped, val: Val) -> Flow {
         let (key, table) = (self.site().key, shaped.table);
-        let meta = self.vm.meta_of(shaped.shape, Some(&self.assumptions));
-        let handler = self.vm.constant_metamethod(meta, Event::NewIndex, Some(&self.assumptions));
+        let meta = self.vm.heap.meta_of(shaped.shape, Some(&self.assumptions));
+        let handler = self.vm.heap.constant_metamethod(meta, Event::NewIndex, Some(&self.assumptions));
         let when_absent = |lifter: &mut Self| match handler.filter(|handler| handler.is_function()) {
             Some(handler) => {
                 let arguments = [table, lifter.constant(key), val];
@@ -289,20 +289,20 @@ impl<'a> Lifter<'a> {
             None => lifter.set_field_generally(table, val),
         };
         let is_plain = handler.is_some_and(Value::is_nil);
-        let shape = self.vm.shape(shaped.shape);
+        let shape = self.vm.heap.shape(shaped.shape);
         let place = match (&shape.fields, shape.find(key)) {
             _ if shape.is_sealed() => return self.set_field_generally(table, val),
             (_, Some(slot)) => self.slot_place(shaped, slot, key),
             (&Fields::Pinned(pinned), _) => {
-                let current = self.vm.raw_get_str(pinned, key);
+                let current = self.vm.heap.raw_get_str(pinned, key);
                 // `self.__index = self` in a constructor changes nothing, and must not cost the watchpoint.
                 if !current.is_nil()
                     && self.as_constant(self.refined(val)).is_some_and(|value| value.is_identical(current))
-                    && self.vm.constant_field(pinned, key, Some(&self.assumptions)).is_some()
+                    && self.vm.heap.constant_field(pinned, key, Some(&self.assumptions)).is_some()
                 {
                     return Ok(());
                 }
-                let Some(entry) = self.vm.mutable_field(pinned, key) else {
+                let Some(entry) = self.vm.heap.mutable_field(pinned, key) else {
                     return self.set_field_generally(table, val);
                 };
                 self.pinned_place(pinned, entry)
@@ -331,7 +331,7 @@ impl<'a> Lifter<'a> {
 
     fn add_field(&mut self, shaped: Shaped, key: Str, val: Val) -> Flow {
         let table = shaped.table;
-        let Some((shape, slot)) = self.vm.shape_with_key(shaped.shape, key) else {
+        let Some((shape, slot)) = self.vm.heap.shape_with_key(shaped.shape, key) else {
             return self.set_field_generally(table, val);
         };
         let room = self.load(table, OVERFLOW);

@@ -1,8 +1,8 @@
 //! The generic `for` loop. Over `pairs` and `ipairs` it steps without a call.
 
-use moontide_vm::bytecode::Reg;
-use moontide_vm::profile::Target;
-use moontide_vm::{HostFunction, Intrinsic, Tag, TagSet};
+use moontide_bytecode::Reg;
+use moontide_heap::profile::Target;
+use moontide_heap::{HostFunction, Intrinsic, Tag, TagSet};
 
 use super::calls::{Return, Want};
 use super::layout::{END, TABLES, TRANSFER};

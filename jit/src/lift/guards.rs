@@ -1,8 +1,8 @@
 //! Guesses: guards, exits, and the frame states that they leave to.
 
+use moontide_bytecode::{Instr, RegSet};
+use moontide_heap::{Tag, TagSet};
 use moontide_ir::{NodeId, Nodes};
-use moontide_vm::bytecode::{Instr, RegSet};
-use moontide_vm::{Tag, TagSet};
 
 use super::facts::Fact;
 use super::layout::Group;

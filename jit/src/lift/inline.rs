@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use moontide_vm::Proto;
+use moontide_heap::Proto;
 
 use super::calls::Waiting;
 use super::value::{List, Val};

@@ -1,8 +1,8 @@
 //! Which part of the lifter takes each instruction, and the simple ones themselves.
 
-use moontide_vm::TagSet;
-use moontide_vm::bytecode::{Instr, OPEN, Operand, Reg};
-use moontide_vm::number::ArithOp;
+use moontide_bytecode::number::ArithOp;
+use moontide_bytecode::{Instr, OPEN, Operand, Reg};
+use moontide_heap::TagSet;
 
 use super::calls::{Return, Want};
 use super::value::{List, Val, Vals};

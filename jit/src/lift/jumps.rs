@@ -1,8 +1,8 @@
 //! Conditional jumps. One that has always gone the same way becomes a guard.
 
+use moontide_bytecode::Reg;
+use moontide_heap::TagSet;
 use moontide_ir::NodeId;
-use moontide_vm::TagSet;
-use moontide_vm::bytecode::Reg;
 
 use super::value::Val;
 use super::{Flow, Lifter};

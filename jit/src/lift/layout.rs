@@ -1,10 +1,10 @@
 //! The heap as the IR sees it: an alias class, a width and an offset for everything that code touches.
 
+use moontide_heap::memory::Header;
+use moontide_heap::object::{ClosureObject, StrObject};
+use moontide_heap::table::TableObject;
+use moontide_heap::{Tag, TagSet};
 use moontide_ir::{Alias, Groups, NodeId, Width};
-use moontide_vm::heap::Header;
-use moontide_vm::object::{ClosureObject, StrObject};
-use moontide_vm::table::TableObject;
-use moontide_vm::{Tag, TagSet};
 use smallvec::SmallVec;
 
 use super::Lifter;

@@ -1,7 +1,7 @@
 //! The length operator.
 
-use moontide_vm::table::TableObject;
-use moontide_vm::{Event, Tag, TagSet};
+use moontide_heap::table::TableObject;
+use moontide_heap::{Event, Tag, TagSet};
 
 use super::layout::{END, KINDS, OVERFLOW, STRING_LENGTH, TABLES};
 use super::value::Val;
@@ -31,7 +31,7 @@ impl Lifter<'_> {
         if !val.is(Tag::Table) || has_called || !self.trusts_profile() {
             return self.binary_metamethod(Event::Len, val, val, general);
         }
-        if others.contains(Tag::Table) || self.vm.assume_unused(&self.assumptions, Event::Len) {
+        if others.contains(Tag::Table) || self.vm.heap.assume_unused(&self.assumptions, Event::Len) {
             self.require_no_metamethod(val, Event::Len)?;
         } else {
             self.require_no_metatable(val)?;

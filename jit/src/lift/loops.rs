@@ -3,9 +3,9 @@
 //! A header gives each register that the loop assigns the type that it has on entry. If a back edge
 //! brings another, that is noted for the next round, so types widen until they hold.
 
+use moontide_bytecode::{Instr, Reg};
+use moontide_heap::Event;
 use moontide_ir::{CallKind, Groups, Label, LoopInfo, LoopPolicy};
-use moontide_vm::Event;
-use moontide_vm::bytecode::{Instr, Reg};
 
 use super::facts::Fact;
 use super::layout::Group;
@@ -184,7 +184,10 @@ impl Lifter<'_> {
     /// `repeat local t = {} until collected` must end even if the table is never allocated. Only
     /// finalizers and weak tables can tell.
     fn keep_collector_going(&mut self) -> Flow {
-        if [Event::Gc, Event::Mode].into_iter().all(|event| self.vm.assume_unused(&self.assumptions, event)) {
+        if [Event::Gc, Event::Mode]
+            .into_iter()
+            .all(|event| self.vm.heap.assume_unused(&self.assumptions, event))
+        {
             return Ok(());
         }
         let address = self.jit.allocation_countdown.as_ptr() as usize;

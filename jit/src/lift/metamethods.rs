@@ -1,8 +1,8 @@
 //! Finding metamethods at compile time, and ruling them out.
 
+use moontide_heap::table::{Meta, ShapeId};
+use moontide_heap::{Event, Tag, TagSet, Value};
 use moontide_ir::NodeId;
-use moontide_vm::table::{Meta, ShapeId};
-use moontide_vm::{Event, Tag, TagSet, Value};
 
 use super::calls::{Return, Want};
 use super::layout::{METATABLE, TABLES};
@@ -14,8 +14,8 @@ use crate::runtime::helper;
 impl Lifter<'_> {
     /// The handler that tables of `shape` have for `event`, which may be nil, if it can be relied on.
     pub(super) fn handler_of(&mut self, shape: ShapeId, event: Event) -> Option<Value> {
-        let meta = self.vm.meta_of(shape, Some(&self.assumptions));
-        self.vm.constant_metamethod(meta, event, Some(&self.assumptions))
+        let meta = self.vm.heap.meta_of(shape, Some(&self.assumptions));
+        self.vm.heap.constant_metamethod(meta, event, Some(&self.assumptions))
     }
 
     /// Asks at run time whether a value has a handler.
@@ -28,7 +28,7 @@ impl Lifter<'_> {
     /// Leaves the code if `val` has a handler for `event`.
     pub(super) fn require_no_metamethod(&mut self, val: Val, event: Event) -> Flow {
         let shape = val.is(Tag::Table).then(|| self.known_shape(val)).flatten();
-        if self.vm.assume_unused(&self.assumptions, event)
+        if self.vm.heap.assume_unused(&self.assumptions, event)
             || shape.and_then(|(shape, _)| self.handler_of(shape, event)).is_some_and(Value::is_nil)
         {
             return Ok(());
@@ -98,10 +98,15 @@ impl Lifter<'_> {
         let is_primitive = lhs.is_number() || lhs.is(Tag::Str);
         let meta = self
             .vm
+            .heap
             .type_metatable(if lhs.is_number() { Tag::Int } else { Tag::Str })
             .map_or(Meta::None, Meta::Table);
         let has_none = is_primitive
-            && self.vm.constant_metamethod(meta, event, Some(&self.assumptions)).is_some_and(Value::is_nil);
+            && self
+                .vm
+                .heap
+                .constant_metamethod(meta, event, Some(&self.assumptions))
+                .is_some_and(Value::is_nil);
         self.by_handler(
             if has_none { rhs } else { lhs },
             event,

@@ -44,11 +44,12 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use hashbrown::{HashMap, HashSet};
+use moontide_bytecode::{Instr, Reg};
+use moontide_heap::profile::Feedback;
+use moontide_heap::watch::Assumptions;
+use moontide_heap::{Closure, Proto, TagSet, Value};
 use moontide_ir::{Budget, Builder, Graph, NodeId};
-use moontide_vm::bytecode::{Instr, Reg};
-use moontide_vm::profile::Feedback;
-use moontide_vm::watch::Assumptions;
-use moontide_vm::{Closure, Proto, TagSet, Value, Vm};
+use moontide_vm::Vm;
 
 use self::calls::Want;
 use self::facts::FactList;
@@ -268,7 +269,7 @@ impl<'a> Lifter<'a> {
         let mut b = Builder::with_budget(budget);
         let nil = Val::nil(&mut b);
         let mut lifter = Lifter {
-            assumptions: vm.new_assumptions(),
+            assumptions: vm.heap.new_assumptions(),
             vm,
             jit,
             root,

@@ -1,8 +1,8 @@
 //! The numeric `for` loop.
 
+use moontide_bytecode::{Instr, Reg};
+use moontide_heap::{Tag, TagSet};
 use moontide_ir::NodeId;
-use moontide_vm::bytecode::{Instr, Reg};
-use moontide_vm::{Tag, TagSet};
 
 use super::value::Val;
 use super::{Flow, Lifter};

@@ -1,8 +1,8 @@
 //! Control flow: forking the current path, and joining paths again with phis.
 
+use moontide_bytecode::Reg;
+use moontide_heap::{Tag, TagSet};
 use moontide_ir::{Label, NodeId, Nodes, Type};
-use moontide_vm::bytecode::Reg;
-use moontide_vm::{Tag, TagSet};
 use smallvec::SmallVec;
 
 use super::facts::Facts;

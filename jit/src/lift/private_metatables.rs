@@ -9,9 +9,9 @@
 //! 3. Nothing uses it after the call, not even a frame state. That is known only once all the code
 //!    has been lifted, so it is assumed, and a call for which it was wrong is lifted again without.
 
+use moontide_heap::table::{Fields, Meta};
+use moontide_heap::{Event, Str, Table, Tag};
 use moontide_ir::{NodeId, Op, Use};
-use moontide_vm::table::{Fields, Meta};
-use moontide_vm::{Event, Str, Table, Tag};
 
 use super::fields::Shaped;
 use super::layout::SHAPE;
@@ -31,7 +31,7 @@ pub(super) struct Elision {
 impl Lifter<'_> {
     /// Remembers a store to the `__index` of a table that this code has made.
     pub(super) fn note_index_store(&mut self, table: Val, key: Str, val: Val) {
-        if key == self.vm.names[Event::Index] && self.has_no_array(table) {
+        if key == self.vm.heap.names[Event::Index] && self.has_no_array(table) {
             self.stored_indexes.insert(table.word(), val);
         }
     }
@@ -54,12 +54,12 @@ impl Lifter<'_> {
         // Both of these may come from another path, so they are only guesses.
         let stored = self.stored_indexes.get(&metatable.word());
         let index = stored.and_then(|&index| self.as_constant(self.refined(index))?.as_table());
-        let key = self.vm.names[Event::Index];
+        let key = self.vm.heap.names[Event::Index];
         let shape = self.last_shape(metatable).filter(|&shape| {
-            let shape = self.vm.shape(shape);
+            let shape = self.vm.heap.shape(shape);
             matches!(shape.fields, Fields::Slots { .. }) && shape.keys() == [key] && shape.meta == Meta::None
         });
-        let Some((index, shape)) = index.zip(shape).filter(|&(index, _)| self.vm.can_delegate_to(index))
+        let Some((index, shape)) = index.zip(shape).filter(|&(index, _)| self.vm.heap.can_delegate_to(index))
         else {
             return Ok(None);
         };

@@ -1,12 +1,12 @@
 //! Returning from the compiled function or from an inlined one, and joining the results of several callees.
 
+use super::calls::{MAX_FIXED_RESULTS, Want};
 use super::layout::{ARRAYS, TRANSFER};
 use super::paths::Path;
 use super::value::{List, Vals};
 use super::{Ended, Flow, Lifter};
 use crate::runtime::helper;
 
-use super::calls::{MAX_FIXED_RESULTS, Want};
 impl Lifter<'_> {
     /// Ends the current function with these results.
     pub(super) fn return_values(&mut self, values: List) -> Flow {

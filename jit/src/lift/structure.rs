@@ -2,7 +2,7 @@
 //!
 //! This is computed for hot functions of any size, so it takes time in proportion to the code.
 
-use moontide_vm::bytecode::{Function, Instr, Liveness, RegSet};
+use moontide_bytecode::{Function, Instr, Liveness, RegSet};
 
 /// The instructions `header..=end`. Two loops are nested or disjoint.
 pub(crate) struct Loop {

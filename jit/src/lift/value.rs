@@ -1,7 +1,7 @@
 //! Lua values as the lifter knows them: a set of possible tags, and nodes for tag and payload.
 
+use moontide_heap::{Tag, TagSet, Unpacked, Value};
 use moontide_ir::{Builder, NodeId, Type};
-use moontide_vm::{Tag, TagSet, Unpacked, Value};
 use smallvec::SmallVec;
 
 use super::Lifter;
@@ -123,7 +123,7 @@ impl Lifter<'_> {
     /// Makes the code refer to `value`, and so die with it.
     pub(super) fn hold(&mut self, value: Value) {
         if value.is_reference() && self.objects.insert(value.bits(), value).is_none() {
-            self.vm.heap.promote(value);
+            self.vm.heap.memory.promote(value);
             self.tables.objects.push(value);
         }
     }

@@ -11,11 +11,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
+use moontide_bytecode::Chunk;
+use moontide_heap::{HostFunction, Proto, Signals};
 use moontide_platform::clock::thread_time;
 use moontide_platform::ticker::Ticker;
-use moontide_vm::bytecode::Chunk;
+use moontide_vm::Vm;
 use moontide_vm::sampling::{MAX_SAMPLED_FRAMES, SampledFrame, Sampler};
-use moontide_vm::{HostFunction, Proto, Signals, Vm};
 
 use crate::deopt::{Record, Stopped};
 use crate::jit::Jit;

@@ -7,12 +7,12 @@
 
 mod traceback;
 
+use moontide_bytecode::{self as bytecode, Instr, VariableName};
+use moontide_heap::object::{Frame, FrameKind, Proto, Role, Stack, Thread};
+use moontide_heap::value::{Tag, Value};
 use smallvec::SmallVec;
 
-use crate::bytecode::{self, Instr, VariableName};
 use crate::interpreter::Continuation;
-use crate::object::{Frame, FrameKind, Proto, Role, Stack, Thread};
-use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
 /// Where an active call is kept. Valid until a call starts or ends.
@@ -232,12 +232,12 @@ impl Vm {
         let (name, slot) = self.find_local(activation, n).filter(|_| activation.position.is_some())?;
         let register = &mut self.stack_at(activation.location).values[slot];
         match register.as_cell() {
-            Some(cell) => self.set_cell(cell, value),
+            Some(cell) => self.heap.set_cell(cell, value),
             None => *register = value,
         }
-        self.heap.remember(activation.location.thread.into());
+        self.heap.memory.remember(activation.location.thread.into());
         // Compiled code may have cached the cell's value, or be about to return this one.
-        self.leave_compiled_code();
+        self.heap.leave_compiled_code();
         Some(name)
     }
 }

@@ -2,10 +2,11 @@
 
 use std::io::Write;
 
+use moontide_heap::object::Thread;
+use moontide_heap::table::Table;
+use moontide_heap::value::Value;
+
 use super::Activation;
-use crate::object::Thread;
-use crate::table::Table;
-use crate::value::Value;
 use crate::vm::Vm;
 
 /// A long traceback shows only so many of the newest and of the oldest calls.
@@ -55,7 +56,7 @@ impl Vm {
 
     /// A function's name in a loaded module, such as `string.rep`, or as a global.
     pub fn library_name(&mut self, function: Value) -> Option<Vec<u8>> {
-        let loaded = self.get_named(self.registry(), "_LOADED").as_table()?;
+        let loaded = self.heap.get_named(self.registry(), "_LOADED").as_table()?;
         // One huge table may be there under many names. An interrupt's own traceback needs the first few.
         let may_go_on = |&(index, _): &(usize, _)| index < MODULES_ALWAYS_SEARCHED || !self.should_stop();
         self.named_entries(loaded).enumerate().take_while(may_go_on).find_map(|(_, (module, value))| {
@@ -69,8 +70,8 @@ impl Vm {
     }
 
     fn named_entries(&self, table: Table) -> impl Iterator<Item = (&[u8], Value)> {
-        std::iter::successors(self.entry_at(table, 1), move |&(_, _, position)| {
-            self.entry_at(table, position)
+        std::iter::successors(self.heap.entry_at(table, 1), move |&(_, _, position)| {
+            self.heap.entry_at(table, position)
         })
         .filter_map(|(key, value, _)| Some((key.as_str()?.as_bytes(), value)))
     }

@@ -1,10 +1,11 @@
 //! Values as text, the way `tostring` writes them.
 
+use moontide_bytecode::number::{self, Number};
+use moontide_heap::names::Event;
+use moontide_heap::object::Str;
+use moontide_heap::value::{Unpacked, Value};
+
 use crate::error::Result;
-use crate::names::Event;
-use crate::number::{self, Number};
-use crate::object::Str;
-use crate::value::{Unpacked, Value};
 use crate::vm::Vm;
 
 impl Vm {
@@ -13,25 +14,25 @@ impl Vm {
         let mut text = std::mem::take(&mut self.scratch);
         text.clear();
         write_number(number, &mut text);
-        let string = self.intern(&text);
+        let string = self.heap.intern(&text);
         self.scratch = text;
         string
     }
 
     /// What `tostring` gives. It may call `__tostring`.
     pub fn to_display(&mut self, value: Value) -> Result<Str> {
-        let handler = self.metamethod(value, Event::ToString);
+        let handler = self.heap.metamethod(value, Event::ToString);
         let shown = if handler.is_nil() { value } else { self.call_one(handler, &[value])? };
         match shown.unpack() {
             Unpacked::Str(string) => Ok(string),
             Unpacked::Int(int) => Ok(self.number_to_string(Number::Int(int))),
             Unpacked::Float(float) => Ok(self.number_to_string(Number::Float(float))),
             _ if !handler.is_nil() => Err(self.error_at(1, "'__tostring' must return a string")),
-            Unpacked::Nil => Ok(self.intern("nil")),
-            Unpacked::Bool(value) => Ok(self.intern(if value { "true" } else { "false" })),
+            Unpacked::Nil => Ok(self.heap.intern("nil")),
+            Unpacked::Bool(value) => Ok(self.heap.intern(if value { "true" } else { "false" })),
             _ => {
                 let text = [self.shown_type(value), format!(": {:#x}", value.bits).as_bytes()].concat();
-                Ok(self.new_string(text)?)
+                Ok(self.heap.new_string(text)?)
             }
         }
     }

@@ -5,18 +5,22 @@
 //! [`Vm::push`] it.
 
 mod display;
+#[expect(unsafe_code)]
+mod function;
 mod stack;
 
 use std::ops::{Deref, DerefMut};
 
+use moontide_bytecode::number::Number;
+use moontide_heap::object::{Str, Thread};
+use moontide_heap::table::Table;
+use moontide_heap::value::{Tag, Value};
+
 pub(crate) use display::write_number;
+pub(crate) use function::entry_of;
 
 use crate::error::{Result, Throw};
 use crate::interpreter::Continuation;
-use crate::number::Number;
-use crate::object::{Str, Thread};
-use crate::table::Table;
-use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
 pub type HostFn = fn(&mut Call<'_>) -> Result<Return>;
@@ -175,7 +179,7 @@ impl<'vm> Call<'vm> {
         if let Some(host) = self.vm.stack.values[self.base - 1].as_host() {
             let value = value.into();
             host.upvalues()[index].set(value);
-            self.vm.heap.barrier(host, value);
+            self.vm.heap.memory.barrier(host, value);
         }
     }
 
@@ -225,7 +229,7 @@ impl<'vm> Call<'vm> {
     /// Returns a new string.
     #[inline]
     pub fn ret_bytes(&mut self, bytes: impl AsRef<[u8]>) -> Result<Return> {
-        let string = self.vm.new_string(bytes)?;
+        let string = self.vm.heap.new_string(bytes)?;
         self.ret(string)
     }
 

@@ -1,7 +1,8 @@
 //! The stack, as host functions use it. Slots are absolute, and stay the same during a call.
 
+use moontide_heap::value::Value;
+
 use crate::error::Result;
-use crate::value::Value;
 use crate::vm::Vm;
 
 impl Vm {

@@ -1,47 +1,15 @@
 //! Starting and ending calls of every kind.
 
-use super::Step;
+use moontide_heap::names::Event;
+use moontide_heap::object::{Closure, Frame, FrameKind, HostFunction, Role};
+use moontide_heap::value::{Tag, Value};
+
 use super::hooks::HookEvent;
 use super::limits::MAX_STACK_SLOTS;
+use super::{Continuation, Step};
 use crate::error::{Culprit, Result};
-use crate::host::{Call, Return};
-use crate::names::Event;
-use crate::object::{Closure, Frame, FrameKind, HostBody, HostFunction, Role};
-use crate::value::{Tag, Value};
+use crate::host::{Call, Return, entry_of};
 use crate::vm::Vm;
-
-/// What a host frame does with the results of the call that it waits for. Being data, not a Rust
-/// frame, this survives a yield.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Continuation {
-    /// Returns them.
-    Results,
-    /// Returns the first three, as `pairs` does.
-    FirstThree,
-    /// Returns the opposite of the first.
-    Not,
-    /// Takes the first as the last operand of a concatenation, whose others are below it.
-    Concat,
-    /// Waits for a coroutine, which it has called in place of a function. Unless it is wrapped, a
-    /// status comes before the results, and stands for any error.
-    Resume { is_wrapped: bool },
-    /// Returns `true` and the results, or catches an error. A message handler is at the frame's base.
-    Protected { has_handler: bool },
-    /// Has caught an error, which is next on the stack, and is closing the values above that.
-    Closing { has_handler: bool },
-}
-
-impl Continuation {
-    /// In place of a function: has the VM carry on an instruction in a frame of its own. Only `Not`
-    /// and `Concat` are called so, as cursors, which no script can hold.
-    pub(super) fn as_callee(self) -> Value {
-        Value::cursor(u64::from(self == Continuation::Concat))
-    }
-
-    fn from_callee(cursor: Value) -> Continuation {
-        if cursor.bits == 0 { Continuation::Not } else { Continuation::Concat }
-    }
-}
 
 impl Vm {
     /// Starts the call of whatever is in slot `func`, with the values above it.
@@ -96,7 +64,7 @@ impl Vm {
     #[inline(never)]
     fn insert_call_handler(&mut self, func: usize) -> Result<()> {
         let callee = self.stack.values[func];
-        let handler = self.metamethod(callee, Event::Call);
+        let handler = self.heap.metamethod(callee, Event::Call);
         if handler.is_nil() {
             return Err(self.type_error("call", callee, Culprit::Callee));
         }
@@ -118,7 +86,7 @@ impl Vm {
             self.limits.overflows += 1;
             // Only a message handler that deals with an overflow has a higher limit.
             if self.limits.stack_slots > MAX_STACK_SLOTS {
-                let message = self.intern("error in error handling");
+                let message = self.heap.intern("error in error handling");
                 return Err(self.throw(message));
             }
             return Err(self.runtime_error("stack overflow"));
@@ -181,11 +149,7 @@ impl Vm {
         if self.hooks_are_live() {
             self.hook_transfer(HookEvent::Call, func + 1)?;
         }
-        let mut call = Call::new(self, func + 1);
-        let ended = match &host.body {
-            HostBody::Plain(function) => function(&mut call),
-            HostBody::Boxed(function) => function(&mut call),
-        }?;
+        let ended = entry_of(host)(&mut Call::new(self, func + 1))?;
         if !ended.is_call {
             if self.signals.any() {
                 self.poll_before_return(ended.first as usize)?;

@@ -1,15 +1,15 @@
 //! The `..` operator, over any number of operands.
 
+use moontide_bytecode::bytes;
+use moontide_heap::memory::OutOfMemory;
+use moontide_heap::names::Event;
+use moontide_heap::object::Str;
+use moontide_heap::value::{Tag, Value};
 use smallvec::SmallVec;
 
 use super::{Continuation, Outcome, Step};
-use crate::bytes;
 use crate::error::{Culprit, Result};
-use crate::heap::OutOfMemory;
 use crate::host::write_number;
-use crate::names::Event;
-use crate::object::Str;
-use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
 /// Up to this length, gathering the operands in a buffer is cheaper than listing them.
@@ -27,7 +27,7 @@ impl Vm {
         if let [lhs, rhs] = operands
             && let (Some(lhs), Some(rhs)) = (lhs.as_str(), rhs.as_str())
         {
-            return Some(self.join_strings(&[lhs.as_bytes(), rhs.as_bytes()]));
+            return Some(self.heap.join_strings(&[lhs.as_bytes(), rhs.as_bytes()]));
         }
         let mut string_bytes = 0;
         for operand in operands {
@@ -44,7 +44,7 @@ impl Vm {
                 None => write_number(operand.as_number()?, &mut text),
             }
         }
-        let joined = self.new_string(&text);
+        let joined = self.heap.new_string(&text);
         self.scratch = text;
         Some(joined)
     }
@@ -54,7 +54,7 @@ impl Vm {
         let as_string =
             |operand: &Value| operand.as_str().or_else(|| Some(self.number_to_string(operand.as_number()?)));
         let parts: SmallVec<[&[u8]; 8]> = operands.iter().filter_map(as_string).map(Str::as_bytes).collect();
-        self.join_strings(&parts)
+        self.heap.join_strings(&parts)
     }
 
     pub fn try_concat(&mut self, operands: &[Value]) -> Result<Outcome> {

@@ -5,12 +5,13 @@
 
 use std::ops::Range;
 
+use moontide_heap::object::{Frame, FrameKind, HostFunction, Intrinsic, Role, Stack, Status, Thread};
+use moontide_heap::value::Value;
+
 use super::cursor::Cursor;
 use super::limits::MAX_NATIVE_CALLS;
 use super::{Continuation, Step};
 use crate::error::{Result, Throw};
-use crate::object::{Frame, FrameKind, HostFunction, Intrinsic, Role, Stack, Status, Thread};
-use crate::value::Value;
 use crate::vm::Vm;
 
 /// A coroutine that waits for one that it resumed, and the state that it gets back then.
@@ -42,7 +43,7 @@ impl Vm {
     fn switch_to<'a>(&mut self, thread: Thread) -> &'a mut Stack {
         let previous = std::mem::replace(&mut self.thread, thread);
         self.stack.rotate(previous.parked_stack(), thread.parked_stack());
-        self.heap.remember(previous.into());
+        self.heap.memory.remember(previous.into());
         if previous.hook.get().is_some() || thread.hook.get().is_some() {
             self.update_hook_signal();
         }
@@ -116,7 +117,7 @@ impl Vm {
                 return Ok(Step::Call(0));
             }
         };
-        let error = self.intern(refusal).into();
+        let error = self.heap.intern(refusal).into();
         self.fail_resume(error)
     }
 
@@ -126,7 +127,7 @@ impl Vm {
         let results = first..std::mem::replace(&mut self.stack.top, first);
         let stopped = self.leave_thread(status);
         if !self.has_stack_room(results.len() + 1) {
-            let error = self.intern("too many results to resume").into();
+            let error = self.heap.intern("too many results to resume").into();
             return self.fail_resume(error);
         }
         let is_wrapped = self.stack.frame().continuation == Continuation::Resume { is_wrapped: true };
@@ -167,7 +168,7 @@ impl Vm {
             return Ok(Step::Deliver(self.push_all(&[false.into(), error]) as u32));
         }
         Err(match error.as_str() {
-            Some(message) if message != self.names.out_of_memory => self.error_at(1, message.as_bytes()),
+            Some(message) if message != self.heap.names.out_of_memory => self.error_at(1, message.as_bytes()),
             _ => self.throw(error),
         })
     }

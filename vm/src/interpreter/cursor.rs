@@ -1,9 +1,10 @@
 //! The dispatch loop's view of the running frame.
 
-use crate::bytecode::{OPEN, Reg};
-use crate::object::{Closure, Frame, Op, Proto, VarCell};
-use crate::profile::{CallSite, Feedback, FieldSite};
-use crate::value::{Tag, Value};
+use moontide_bytecode::{OPEN, Reg};
+use moontide_heap::object::{Closure, Frame, Op, Proto, VarCell};
+use moontide_heap::profile::{CallSite, Feedback, FieldSite};
+use moontide_heap::value::{Tag, Value};
+
 use crate::vm::Vm;
 
 /// The running frame, cached in locals. Its accessors skip bounds checks, on these grounds:

@@ -4,16 +4,17 @@
 
 use std::hint::cold_path;
 
+use moontide_bytecode::number::{self, ArithOp, Number};
+use moontide_bytecode::{Capture, Instr, OPEN, Reg};
+use moontide_heap::object::{Closure, Frame, FrameKind, Intrinsic};
+use moontide_heap::profile::{Feedback, IndexUse, Target};
+use moontide_heap::value::{Tag, Value};
+
 use super::Step;
 use super::cursor::{Cursor, newest_frame};
 use super::operators::primitive_less;
 use super::unwind::to_close;
-use crate::bytecode::{Capture, Instr, OPEN, Reg};
 use crate::error::Result;
-use crate::number::{self, ArithOp, Number};
-use crate::object::{Closure, Frame, FrameKind, Intrinsic};
-use crate::profile::{Feedback, IndexUse, Target};
-use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
 /// Arithmetic on two numbers that raises no error. Each case stores for itself, so that its tag is a constant.
@@ -116,7 +117,7 @@ impl Vm {
             macro_rules! load_field {
                 ($object:expr) => {{
                     let (site, object) = (at.field_site(op), $object);
-                    match object.as_table().and_then(|table| self.load_cached(site, table)) {
+                    match object.as_table().and_then(|table| self.heap.load_cached(site, table)) {
                         Some(value) => value,
                         None => {
                             cold_path();
@@ -129,7 +130,7 @@ impl Vm {
                 ($object:expr, $src:ident) => {{
                     let (site, object, value) = (at.field_site(op), $object, at.get($src));
                     let is_done =
-                        object.as_table().is_some_and(|table| self.store_cached(site, table, value));
+                        object.as_table().is_some_and(|table| self.heap.store_cached(site, table, value));
                     if !is_done {
                         cold_path();
                         or_slow!(self.store_field(site, object, value).then_some(()));
@@ -173,7 +174,7 @@ impl Vm {
                             }
                             place.set(value);
                             op.feedback.see_array(table.add_kind(value.tag));
-                            self.heap.barrier(table, value);
+                            self.heap.memory.barrier(table, value);
                         }
                         _ => {
                             cold_path();
@@ -253,7 +254,7 @@ impl Vm {
                     let callee = at.get(func);
                     if let Some(closure) = callee.as_closure() {
                         let (proto, slot) = (closure.proto, at.slot(self, func));
-                        at.call_site(op).see(&mut self.heap, at.proto, Target::Lua(proto));
+                        at.call_site(op).see(&mut self.heap.memory, at.proto, Target::Lua(proto));
                         at.save(self);
                         if HOOKED {
                             self.stack.top = slot + 1 + args;
@@ -273,7 +274,7 @@ impl Vm {
                         enter!();
                     } else {
                         let host = or_slow!(callee.as_host());
-                        at.call_site(op).see(&mut self.heap, at.proto, Target::Host(host));
+                        at.call_site(op).see(&mut self.heap.memory, at.proto, Target::Host(host));
                         call_host!(host, func, args, $results);
                     }
                 }};
@@ -286,15 +287,17 @@ impl Vm {
                 Instr::LoadInt { dst, value } => at.set(dst, i64::from(value)),
                 Instr::LoadConst { dst, k } => at.set(dst, at.constant(k)),
 
-                Instr::NewCell { reg } => at.set(reg, self.new_cell(at.get(reg))),
+                Instr::NewCell { reg } => at.set(reg, self.heap.new_cell(at.get(reg))),
                 Instr::GetCell { dst, cell } => {
                     at.set_seen(dst, or_slow!(at.get(cell).as_cell()).get(), &op.feedback)
                 }
-                Instr::SetCell { cell, src } => self.set_cell(or_slow!(at.get(cell).as_cell()), at.get(src)),
+                Instr::SetCell { cell, src } => {
+                    self.heap.set_cell(or_slow!(at.get(cell).as_cell()), at.get(src))
+                }
                 Instr::GetUpvalue { dst, upvalue } => {
                     at.set_seen(dst, at.upvalue(upvalue).get(), &op.feedback)
                 }
-                Instr::SetUpvalue { upvalue, src } => self.set_cell(at.upvalue(upvalue), at.get(src)),
+                Instr::SetUpvalue { upvalue, src } => self.heap.set_cell(at.upvalue(upvalue), at.get(src)),
                 Instr::Closure { dst, function } => at.set(dst, self.close_over(at, function)),
 
                 Instr::GetUpField { dst, upvalue, .. } => {
@@ -315,7 +318,7 @@ impl Vm {
                 Instr::GetItem { dst, object, index } => load_index!(dst, object, i64::from(index).into()),
                 Instr::SetItem { object, src, index } => store_index!(object, i64::from(index).into(), src),
                 Instr::NewTable { dst, template } => {
-                    match self.construct_table(at.proto, template as usize) {
+                    match self.heap.construct_table(at.proto, template as usize) {
                         Ok(table) => at.set(dst, table),
                         Err(error) => leave!(Err(error.into())),
                     }
@@ -327,7 +330,7 @@ impl Vm {
                         first as usize,
                         start..start + count,
                     ) {
-                        leave!(Err(error.into()));
+                        leave!(Err(error));
                     }
                 }
 
@@ -457,7 +460,7 @@ impl Vm {
                         && let Ok(state) = at.window(base + 1, 3).try_into()
                         && let Some((key, value)) = self.iterate(iterator, state, &op.feedback)
                     {
-                        at.call_site(op).see(&mut self.heap, at.proto, Target::Host(host));
+                        at.call_site(op).see(&mut self.heap.memory, at.proto, Target::Host(host));
                         at.set_at(base, 4, key);
                         at.set_at(base, 5, value);
                         (2..usize::from(results)).for_each(|extra| at.set_at(base, 4 + extra, Value::NIL));
@@ -466,7 +469,7 @@ impl Vm {
                     }
                     if at.get(base).tag != Tag::Closure {
                         if at.get(base).tag != Tag::Host || at.get_at(base, 3).tag == Tag::Cursor {
-                            at.call_site(op).see(&mut self.heap, at.proto, Target::of(at.get(base)));
+                            at.call_site(op).see(&mut self.heap.memory, at.proto, Target::of(at.get(base)));
                             break;
                         }
                         at.proto.call_sites[op.feedback.site()].is_called.set(true);
@@ -484,7 +487,7 @@ impl Vm {
                 Instr::Call { func, args, results } => call!(func, at.count(self, func, 1, args), results),
                 Instr::TailCall { func, args } => {
                     let callee = at.get(func);
-                    at.call_site(op).see(&mut self.heap, at.proto, Target::of(callee));
+                    at.call_site(op).see(&mut self.heap.memory, at.proto, Target::of(callee));
                     let args = at.count(self, func, 1, args);
                     if let Some(host) = callee.as_host() {
                         // The `Return` that follows passes its results on.
@@ -556,17 +559,17 @@ impl Vm {
     fn close_over(&mut self, at: Cursor, function: u32) -> Closure {
         let proto = at.proto.children[function as usize];
         let upvalues = &proto.function().upvalues;
-        let closure = self.new_closure(proto, |vm, index| match upvalues[index].capture {
-            Capture::Local(reg) => at.get(reg).as_cell().unwrap_or_else(|| vm.new_cell(at.get(reg))),
+        let closure = self.heap.new_closure(proto, |heap, index| match upvalues[index].capture {
+            Capture::Local(reg) => at.get(reg).as_cell().unwrap_or_else(|| heap.new_cell(at.get(reg))),
             Capture::Upvalue(index) => at.upvalue(index),
         });
         // A `function t.name()` statement marks `t` as a module or a class.
         if !proto.has_pinned.replace(true)
             && let Instr::SetField { object, key, .. } = at.proto.code[at.proto.pc_of(at.pc())].instr
             && let (Some(table), Some(key)) = (at.get(object).as_table(), at.constant(key).as_str())
-            && self.shapes[table.shape()].find(key).is_none()
+            && self.heap.shapes[table.shape()].find(key).is_none()
         {
-            self.pin_tentatively(table);
+            self.heap.pin_tentatively(table);
         }
         closure
     }

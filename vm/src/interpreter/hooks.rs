@@ -1,27 +1,12 @@
 //! Debug hooks. While a coroutine has one, it runs in a second copy of the dispatch loop.
 
-use crate::bytecode::Instr;
+use moontide_bytecode::Instr;
+use moontide_heap::object::{Frame, FrameKind, Hook, Proto, Role, Thread};
+use moontide_heap::signals::Signal;
+use moontide_heap::value::Value;
+
 use crate::error::Result;
-use crate::object::{Frame, FrameKind, Proto, Role, Thread};
-use crate::signals::Signal;
-use crate::value::Value;
 use crate::vm::Vm;
-
-/// The events that a hook asks for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct HookMask {
-    pub calls: bool,
-    pub returns: bool,
-    pub lines: bool,
-    /// Call it after each this many instructions, unless zero.
-    pub count: u32,
-}
-
-#[derive(Clone, Copy)]
-pub struct Hook {
-    pub function: Value,
-    pub mask: HookMask,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum HookEvent {
@@ -57,10 +42,10 @@ impl Vm {
 
     pub(crate) fn set_hook(&mut self, thread: Thread, hook: Option<Hook>) {
         thread.hook.set(hook);
-        self.heap.remember(thread.into());
+        self.heap.memory.remember(thread.into());
         self.hooks.instructions = 0;
         self.update_hook_signal();
-        self.leave_compiled_code();
+        self.heap.leave_compiled_code();
     }
 
     pub(super) fn update_hook_signal(&mut self) {
@@ -102,7 +87,7 @@ impl Vm {
         let top = self.stack.top;
         self.raise_top_past_frame();
         self.without_hooks(|vm| {
-            let (slot, name) = (vm.push(Value::NIL), vm.intern(name));
+            let (slot, name) = (vm.push(Value::NIL), vm.heap.intern(name));
             vm.stack.frames.push(Frame { role: Role::Hook, ..Frame::host(slot) });
             vm.call_one(function, &[name.into(), line.map(i64::from).into()])?;
             vm.stack.frames.pop();

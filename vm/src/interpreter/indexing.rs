@@ -1,28 +1,60 @@
 //! `object[key]`, to load and to store, with `__index` and `__newindex`.
 
+use std::ops::Range;
+
+use moontide_bytecode::number::float_to_int;
+use moontide_heap::names::Event;
+use moontide_heap::object::Members;
+use moontide_heap::profile::{Feedback, FieldSite, IndexUse};
+use moontide_heap::table::{StoreError, Table};
+use moontide_heap::value::{Tag, Value};
+
 use super::Outcome;
-use crate::error::{Culprit, Result};
-use crate::names::Event;
-use crate::number::float_to_int;
-use crate::object::Members;
-use crate::profile::{Feedback, FieldSite, IndexUse};
-use crate::table::Table;
-use crate::value::{Tag, Value};
+use crate::error::{Culprit, Result, Throw};
 use crate::vm::Vm;
 
 const MAX_CHAIN: usize = 2000;
 
 impl Vm {
+    /// `table[key] = value`, without metamethods.
+    #[inline]
+    pub fn raw_set(&mut self, table: Table, key: impl Into<Value>, value: impl Into<Value>) -> Result<()> {
+        self.heap.store(table, key, value).map_err(|error| match error {
+            StoreError::NilKey => self.runtime_error("table index is nil"),
+            StoreError::NanKey => self.runtime_error("table index is NaN"),
+            StoreError::OutOfMemory => Throw::OutOfMemory,
+        })
+    }
+
+    /// `table[name] = value`, without metamethods, for a name of at most 40 bytes.
+    pub fn set_named(&mut self, table: Table, name: &str, value: impl Into<Value>) -> Result<()> {
+        let name = self.heap.intern(name);
+        Ok(self.heap.set_field(table, name, value)?)
+    }
+
+    /// Stores the values in `slots` of the stack at the keys from `first` on.
+    pub fn set_list(&mut self, table: Table, first: usize, slots: Range<usize>) -> Result<()> {
+        Ok(self.heap.store_list(table, first, &self.stack.values[slots])?)
+    }
+
+    /// The entry after `key`, as the `next` function gives it.
+    pub fn next(&mut self, table: Table, key: Value) -> Result<Option<(Value, Value)>> {
+        match self.heap.position_after(table, key) {
+            Some(position) => Ok(self.heap.entry_at(table, position).map(|(key, value, _)| (key, value))),
+            None => Err(self.runtime_error("invalid key to 'next'")),
+        }
+    }
+
     pub fn try_index(&mut self, mut object: Value, key: Value) -> Result<Outcome> {
         for depth in 0..MAX_CHAIN {
             if let Some(outcome) = self.try_member(object, key) {
                 return Ok(outcome);
             }
-            let own = object.as_table().map(|table| self.raw_get(table, key));
+            let own = object.as_table().map(|table| self.heap.raw_get(table, key));
             if let Some(value) = own.filter(|value| !value.is_nil()) {
                 return Ok(Outcome::Done(value));
             }
-            object = match self.metamethod(object, Event::Index) {
+            object = match self.heap.metamethod(object, Event::Index) {
                 handler if handler.is_nil() && own.is_some() => return Ok(Outcome::Done(Value::NIL)),
                 handler if handler.is_nil() => {
                     return Err(self.type_error("index", object, culprit_at(depth)));
@@ -48,11 +80,11 @@ impl Vm {
             if let Some(outcome) = self.try_set_member(object, key, value) {
                 return Ok(outcome);
             }
-            let handler = self.metamethod(object, Event::NewIndex);
+            let handler = self.heap.metamethod(object, Event::NewIndex);
             match object.as_table() {
-                Some(table) if handler.is_nil() || !self.raw_get(table, key).is_nil() => {
+                Some(table) if handler.is_nil() || !self.heap.raw_get(table, key).is_nil() => {
                     match key.as_str() {
-                        Some(key) if is_field => self.set_field(table, key, value)?,
+                        Some(key) if is_field => self.heap.set_field(table, key, value)?,
                         _ => self.raw_set(table, key, value)?,
                     }
                     return Ok(Outcome::Done(Value::NIL));
@@ -71,7 +103,7 @@ impl Vm {
     #[inline(always)]
     fn member(&self, object: Value, key: Value, table: fn(Members) -> Table) -> Option<Value> {
         let members = table(object.as_userdata()?.members?);
-        Some(self.raw_get_str(members, key.as_str()?)).filter(|member| !member.is_nil())
+        Some(self.heap.raw_get_str(members, key.as_str()?)).filter(|member| !member.is_nil())
     }
 
     /// `object[key]`, if that is a userdata's member.
@@ -95,8 +127,8 @@ impl Vm {
     pub fn index_without_call(&self, mut table: Table, key: Value) -> Option<Value> {
         const SHORT_CHAIN: usize = 16;
         for _ in 0..SHORT_CHAIN {
-            let own = self.raw_get(table, key);
-            match own.is_nil().then(|| self.metamethod(table, Event::Index)) {
+            let own = self.heap.raw_get(table, key);
+            match own.is_nil().then(|| self.heap.metamethod(table, Event::Index)) {
                 Some(handler) if !handler.is_nil() => table = handler.as_table()?,
                 _ => return Some(own),
             }
@@ -127,21 +159,21 @@ impl Vm {
     #[inline(never)]
     pub fn load_field(&mut self, site: &FieldSite, object: Value) -> Option<Value> {
         if let Some(table) = object.as_table() {
-            return self.load_and_cache(site, table);
+            return self.heap.load_and_cache(site, table);
         }
         site.see_other(object.tag);
         if let Some(member) = self.member(object, site.key.into(), |members| members.readable) {
             return (!is_getter(member)).then_some(member);
         }
-        let methods = self.metamethod(object, Event::Index).as_table()?;
-        Some(self.raw_get_str(methods, site.key)).filter(|value| !value.is_nil())
+        let methods = self.heap.metamethod(object, Event::Index).as_table()?;
+        Some(self.heap.raw_get_str(methods, site.key)).filter(|value| !value.is_nil())
     }
 
     /// A field store that missed its inline cache. Returns whether it was done without a call.
     #[inline(never)]
     pub fn store_field(&mut self, site: &FieldSite, object: Value, value: Value) -> bool {
         match object.as_table() {
-            Some(table) => self.store_and_cache(site, table, value),
+            Some(table) => self.heap.store_and_cache(site, table, value),
             None => {
                 site.see_other(object.tag);
                 false
@@ -154,7 +186,7 @@ impl Vm {
     pub(super) fn load_index(&mut self, feedback: &Feedback, object: Value, key: Value) -> Option<Value> {
         let table = object.as_table()?;
         see_key(feedback, table, key);
-        let value = self.raw_get(table, key);
+        let value = self.heap.raw_get(table, key);
         if value.is_nil() && table.has_metatable() {
             feedback.see_use(IndexUse::METATABLE);
             return self.index_without_call(table, key);
@@ -175,7 +207,9 @@ impl Vm {
         see_key(feedback, table, key);
         if table.has_metatable() {
             feedback.see_use(IndexUse::METATABLE);
-            if !self.metamethod(table, Event::NewIndex).is_nil() && self.raw_get(table, key).is_nil() {
+            if !self.heap.metamethod(table, Event::NewIndex).is_nil()
+                && self.heap.raw_get(table, key).is_nil()
+            {
                 return false;
             }
         }

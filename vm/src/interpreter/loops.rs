@@ -1,10 +1,11 @@
 //! The two kinds of `for` loop.
 
+use moontide_bytecode::number::Number;
+use moontide_heap::object::Intrinsic;
+use moontide_heap::profile::Feedback;
+use moontide_heap::value::{Tag, Value};
+
 use crate::error::Result;
-use crate::number::Number;
-use crate::object::Intrinsic;
-use crate::profile::Feedback;
-use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
 /// The integer limit that a float stands for, unless the loop can have no iteration.
@@ -76,10 +77,10 @@ impl Vm {
         let position = match state[2].tag {
             _ if iterator != Intrinsic::Next => return None,
             Tag::Cursor => state[2].bits,
-            Tag::Nil => self.position_after(table, state[1])?,
+            Tag::Nil => self.heap.position_after(table, state[1])?,
             _ => return None,
         };
-        let Some((key, value, position)) = self.entry_at(table, position) else {
+        let Some((key, value, position)) = self.heap.entry_at(table, position) else {
             return Some((Value::NIL, Value::NIL));
         };
         state[2] = Value::cursor(position);

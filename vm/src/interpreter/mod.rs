@@ -20,18 +20,18 @@ mod safepoints;
 mod slow;
 mod unwind;
 
-pub(crate) use calls::Continuation;
+use moontide_heap::object::{Role, Status};
+use moontide_heap::value::Value;
+
 pub(crate) use coroutine::Resumer;
 pub(crate) use hooks::HookState;
-pub use hooks::{Hook, HookMask};
 pub(crate) use limits::Limits;
 pub use loops::int_loop_limit;
+pub(crate) use moontide_heap::object::Continuation;
 pub(crate) use operators::primitive_less;
 pub use unwind::to_close;
 
 use crate::error::{Result, Throw};
-use crate::object::{Role, Status};
-use crate::value::Value;
 use crate::vm::Vm;
 
 /// What the trampoline does next.

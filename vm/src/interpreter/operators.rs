@@ -1,12 +1,13 @@
 //! Arithmetic, comparison and length on any values, with their metamethods and errors.
 
+use moontide_bytecode::number::{self, ArithError, ArithOp};
+use moontide_heap::names::Event;
+use moontide_heap::profile::Feedback;
+use moontide_heap::table::Table;
+use moontide_heap::value::{Tag, Unpacked, Value};
+
 use super::{Continuation, Outcome};
 use crate::error::{Culprit, Result, Throw};
-use crate::names::Event;
-use crate::number::{self, ArithError, ArithOp};
-use crate::profile::Feedback;
-use crate::table::Table;
-use crate::value::{Tag, Unpacked, Value};
 use crate::vm::Vm;
 
 /// `lhs < rhs`, or `lhs <= rhs` if `or_equal`, for two numbers or two strings.
@@ -32,7 +33,7 @@ impl Vm {
     pub(super) fn push_binary_call(&mut self, event: Event, lhs: Value, rhs: Value) -> Option<usize> {
         let handler = [lhs, rhs]
             .into_iter()
-            .map(|operand| self.metamethod(operand, event))
+            .map(|operand| self.heap.metamethod(operand, event))
             .find(|handler| !handler.is_nil())?;
         Some(self.push_all(&[handler, lhs, rhs]))
     }
@@ -98,7 +99,7 @@ impl Vm {
     /// Whether comparing two values that are not the same might call `__eq`.
     #[inline(always)]
     pub(super) fn may_have_equality_handler(&self, lhs: Value, rhs: Value) -> bool {
-        let has_handler = |value| !self.metamethod(value, Event::Eq).is_nil();
+        let has_handler = |value| !self.heap.metamethod(value, Event::Eq).is_nil();
         lhs.tag == rhs.tag
             && matches!(lhs.tag, Tag::Table | Tag::Userdata)
             && (has_handler(lhs) || has_handler(rhs))
@@ -109,7 +110,7 @@ impl Vm {
     pub(super) fn plain_length(&self, table: Table, feedback: &Feedback) -> Option<i64> {
         if table.has_metatable() {
             feedback.see_operands(Tag::Table, Tag::Table);
-            self.metamethod(table, Event::Len).is_nil().then_some(())?;
+            self.heap.metamethod(table, Event::Len).is_nil().then_some(())?;
         }
         feedback.see(Tag::Int);
         Some(table.raw_len())
@@ -119,7 +120,7 @@ impl Vm {
         if let Some(string) = value.as_str() {
             return Ok(Outcome::Done((string.len() as i64).into()));
         }
-        match (self.metamethod(value, Event::Len), value.as_table()) {
+        match (self.heap.metamethod(value, Event::Len), value.as_table()) {
             (handler, _) if !handler.is_nil() => Ok(Outcome::Call(self.push_all(&[handler, value, value]))),
             (_, Some(table)) => Ok(Outcome::Done(table.raw_len().into())),
             _ => Err(self.type_error("get length of", value, Culprit::Operand(0))),

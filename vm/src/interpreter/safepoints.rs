@@ -1,11 +1,12 @@
 //! Safepoints: where running code answers its [signals](crate::Signals).
 
-use crate::error::Result;
-use crate::signals::Signal;
-use crate::vm::Vm;
+use moontide_bytecode::{Function, Instr};
+use moontide_heap::signals::Signal;
 
 use super::Step;
-use crate::bytecode::{Function, Instr};
+use crate::error::Result;
+use crate::vm::Vm;
+
 impl Vm {
     /// Whether the script is being stopped. That lasts until the host lowers the signal.
     #[inline]

@@ -1,16 +1,16 @@
 //! The general case of each instruction, and finishing one after a call that it made.
 
+use moontide_bytecode::number::ArithOp;
+use moontide_bytecode::{self as bytecode, CompareOp, Instr, OPEN, Operand, Reg};
+use moontide_heap::names::Event;
+use moontide_heap::object::Proto;
+use moontide_heap::profile::{IndexUse, Target};
+use moontide_heap::value::{Tag, Value};
 use smallvec::SmallVec;
 
 use super::unwind::to_close;
 use super::{Outcome, Step};
-use crate::bytecode::{self, CompareOp, Instr, OPEN, Operand, Reg};
 use crate::error::Result;
-use crate::names::Event;
-use crate::number::ArithOp;
-use crate::object::Proto;
-use crate::profile::{IndexUse, Target};
-use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
 /// Whether the stack's top marks the end of open values when the instruction at `pc` starts.
@@ -129,7 +129,7 @@ impl Vm {
                 let func = slot(func);
                 self.stack.top = end(func + 1, args);
                 if !self.stack.values[func].is_function() {
-                    proto.call_site(pc).see(&mut self.heap, proto, Target::Other);
+                    proto.call_site(pc).see(&mut self.heap.memory, proto, Target::Other);
                     proto.see_receiver(pc, &self.stack.values[func..=func]);
                 }
                 if matches!(instr, Instr::TailCall { .. }) && self.resolve_callee(func)?.tag == Tag::Closure {
@@ -213,7 +213,7 @@ impl Vm {
 
     /// Raises the error for a to-be-closed variable whose value cannot be closed.
     pub fn check_closable(&mut self, proto: Proto, pc: usize, reg: Reg, value: Value) -> Result<()> {
-        if to_close(value).is_none_or(|value| !self.metamethod(value, Event::Close).is_nil()) {
+        if to_close(value).is_none_or(|value| !self.heap.metamethod(value, Event::Close).is_nil()) {
             return Ok(());
         }
         let name = bytecode::describe_register(&proto.chunk, proto.function(), pc, reg)

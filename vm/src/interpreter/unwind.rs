@@ -3,12 +3,13 @@
 //! An error first unwinds only the native stack. Its frames stay until it reaches the level that
 //! catches it, so a message handler, or a dead coroutine's traceback, sees all of them.
 
+use moontide_bytecode::{Function, Instr, Reg};
+use moontide_heap::names::Event;
+use moontide_heap::object::{Frame, FrameKind, MAX_FRAME_SLOTS, Role};
+use moontide_heap::value::{Tag, Value};
+
 use super::{Continuation, Step};
-use crate::bytecode::{Function, Instr, Reg};
 use crate::error::{Result, Throw};
-use crate::names::Event;
-use crate::object::{Frame, FrameKind, MAX_FRAME_SLOTS, Role};
-use crate::value::{Tag, Value};
 use crate::vm::Vm;
 
 /// A message handler may use this many slots more, even after a stack overflow.
@@ -67,7 +68,7 @@ impl Vm {
     pub(crate) fn take_error(&mut self, throw: Throw) -> Value {
         self.limits.searched_frames = usize::MAX;
         if throw == Throw::OutOfMemory {
-            self.names.out_of_memory.into()
+            self.heap.names.out_of_memory.into()
         } else {
             std::mem::take(&mut self.error)
         }
@@ -100,7 +101,7 @@ impl Vm {
         }
         self.limits.stack_slots = usual_limit;
         self.take_error(Throw::Error);
-        handled.unwrap_or_else(|| self.intern("error in error handling").into())
+        handled.unwrap_or_else(|| self.heap.intern("error in error handling").into())
     }
 
     /// Makes sure that nothing pushed overwrites a register of the newest frame.
@@ -151,7 +152,7 @@ impl Vm {
 
     /// Lays out the call of a value's `__close`, and returns its slot.
     pub fn push_close_call(&mut self, value: Value, error: Value) -> usize {
-        self.push_all(&[self.metamethod(value, Event::Close), value, error])
+        self.push_all(&[self.heap.metamethod(value, Event::Close), value, error])
     }
 
     /// Turns `true` and results, or `false` and an error, from `slot` on into a `Result`.
@@ -184,12 +185,6 @@ impl Vm {
         self.stack.frames.truncate(floor);
         self.stack.top = slot;
         outcome
-    }
-}
-
-impl Frame {
-    pub(crate) fn catches_errors(&self) -> bool {
-        matches!(self.continuation, Continuation::Protected { .. } | Continuation::Closing { .. })
     }
 }
 

@@ -1,10 +1,12 @@
 //! The basic functions, manual §6.1.
 
+use moontide_bytecode::number;
+
 use super::buffer::Buffer;
 use super::io::Stream;
 use super::{collector, export, load};
 use crate::interpreter::Continuation;
-use crate::{Call, Event, HostFn, Intrinsic, Result, Return, Table, Tag, Throw, Value, Vm, number};
+use crate::{Call, Event, HostFn, Intrinsic, Result, Return, Table, Tag, Throw, Value, Vm};
 
 pub(super) fn open(vm: &mut Vm) -> Result<Table> {
     let globals = export(
@@ -34,7 +36,7 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
     )?;
     let step = vm.new_function(ipairs_step);
     step.intrinsic.set(Some(Intrinsic::IpairsStep));
-    let next = vm.get_named(globals, "next");
+    let next = vm.heap.get_named(globals, "next");
     for (name, body, intrinsic, iterator) in [
         ("pairs", pairs as HostFn, Intrinsic::Pairs, next),
         ("ipairs", ipairs, Intrinsic::Ipairs, step.into()),
@@ -43,7 +45,7 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
         function.intrinsic.set(Some(intrinsic));
         vm.set_named(globals, name, function)?;
     }
-    let version = vm.intern("Lua 5.4");
+    let version = vm.heap.intern("Lua 5.4");
     vm.set_named(globals, "_VERSION", version)?;
     Ok(globals)
 }
@@ -90,8 +92,8 @@ fn xpcall(call: &mut Call<'_>) -> Result<Return> {
 
 fn get_metatable(call: &mut Call<'_>) -> Result<Return> {
     let value = call.any(1)?;
-    let shown = call.metamethod(value, Event::Metatable);
-    let result = if shown.is_nil() { call.metatable(value).into() } else { shown };
+    let shown = call.heap.metamethod(value, Event::Metatable);
+    let result = if shown.is_nil() { call.heap.metatable(value).into() } else { shown };
     call.ret(result)
 }
 
@@ -100,11 +102,11 @@ fn set_metatable(call: &mut Call<'_>) -> Result<Return> {
     if metatable.is_none() && (call.arg_count() < 2 || !call.arg(2).is_nil()) {
         return Err(call.bad_type(2, "nil or table"));
     }
-    if !call.metamethod(table, Event::Metatable).is_nil() {
+    if !call.heap.metamethod(table, Event::Metatable).is_nil() {
         return Err(call.error("cannot change a protected metatable"));
     }
     call.profile_tables(&[table.into(), metatable.filter(|metatable| metatable.is_pinned()).into()]);
-    call.set_metatable(table, metatable);
+    call.heap.set_metatable(table, metatable);
     call.ret(table)
 }
 
@@ -118,7 +120,7 @@ fn next(call: &mut Call<'_>) -> Result<Return> {
 
 fn pairs(call: &mut Call<'_>) -> Result<Return> {
     let object = call.any(1)?;
-    let handler = call.metamethod(object, Event::Pairs);
+    let handler = call.heap.metamethod(object, Event::Pairs);
     if handler.is_nil() {
         return call.ret_all(&[call.upvalue(0), object, Value::NIL]);
     }
@@ -161,7 +163,7 @@ fn raw_equal(call: &mut Call<'_>) -> Result<Return> {
 
 fn raw_get(call: &mut Call<'_>) -> Result<Return> {
     let (table, key) = (call.table(1)?, call.any(2)?);
-    call.ret(call.raw_get(table, key))
+    call.ret(call.heap.raw_get(table, key))
 }
 
 fn raw_len(call: &mut Call<'_>) -> Result<Return> {
@@ -215,7 +217,7 @@ fn to_string(call: &mut Call<'_>) -> Result<Return> {
 
 fn type_of(call: &mut Call<'_>) -> Result<Return> {
     let tag = call.any(1)?.tag();
-    call.ret(call.names.types()[tag as usize])
+    call.ret(call.heap.names.types()[tag as usize])
 }
 
 fn warn(call: &mut Call<'_>) -> Result<Return> {

@@ -2,9 +2,10 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::heap::{OutOfMemory, Reservation};
+use moontide_bytecode::number::Number;
+use moontide_heap::memory::{OutOfMemory, Reservation};
+
 use crate::host::write_number;
-use crate::number::Number;
 use crate::{Str, Value, Vm};
 
 /// A buffer that has grown past this is freed rather than kept.
@@ -45,15 +46,15 @@ impl Buffer {
         let ample = needed.max(2 * self.bytes.capacity());
         let tight = needed.max(self.bytes.capacity() + self.bytes.capacity() / 8);
         self.reservation = None;
-        let capacity = if vm.heap.has_room(ample.saturating_mul(2)) { ample } else { tight };
-        self.reservation = Some(vm.heap.reserve(capacity)?);
+        let capacity = if vm.heap.memory.has_room(ample.saturating_mul(2)) { ample } else { tight };
+        self.reservation = Some(vm.heap.memory.reserve(capacity)?);
         self.bytes.try_reserve_exact(capacity - self.bytes.len()).map_err(|_| OutOfMemory)
     }
 
     #[inline]
     pub(super) fn add(&mut self, vm: &Vm, bytes: &[u8]) -> Result<(), OutOfMemory> {
         self.reserve(vm, bytes.len())?;
-        crate::bytes::append(&mut self.bytes, bytes);
+        moontide_bytecode::bytes::append(&mut self.bytes, bytes);
         Ok(())
     }
 
@@ -76,7 +77,7 @@ impl Buffer {
 
     #[inline]
     pub(super) fn finish(self, vm: &mut Vm) -> Result<Str, OutOfMemory> {
-        let string = vm.new_string(&self.bytes);
+        let string = vm.heap.new_string(&self.bytes);
         self.give_back(vm);
         string
     }

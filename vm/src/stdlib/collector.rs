@@ -4,9 +4,9 @@ use crate::{Call, GcMode, GcParameters, HostFn, Result, Return, Value};
 
 const OPTIONS: &[(&str, HostFn)] = &[
     ("collect", collect),
-    ("count", |call| call.ret(call.heap.bytes() as f64 / 1024.0)),
+    ("count", |call| call.ret(call.heap.memory.bytes() as f64 / 1024.0)),
     ("step", step),
-    ("isrunning", |call| call.ret(call.gc_parameters().is_running)),
+    ("isrunning", |call| call.ret(call.heap.gc_parameters().is_running)),
     ("stop", |call| set_running(call, false)),
     ("restart", |call| set_running(call, true)),
     ("setpause", |call| exchange(call, |parameters| &mut parameters.pause)),
@@ -33,21 +33,21 @@ fn step(call: &mut Call<'_>) -> Result<Return> {
 
 /// Sets a parameter, and returns what it was.
 fn exchange(call: &mut Call<'_>, parameter: fn(&mut GcParameters) -> &mut i64) -> Result<Return> {
-    let mut parameters = call.gc_parameters();
+    let mut parameters = call.heap.gc_parameters();
     let previous = std::mem::replace(parameter(&mut parameters), call.optional(2, 0, Call::int)?);
-    call.set_gc_parameters(parameters);
+    call.heap.set_gc_parameters(parameters);
     call.ret(previous)
 }
 
 fn set_running(call: &mut Call<'_>, is_running: bool) -> Result<Return> {
-    let parameters = GcParameters { is_running, ..call.gc_parameters() };
-    call.set_gc_parameters(parameters);
+    let parameters = GcParameters { is_running, ..call.heap.gc_parameters() };
+    call.heap.set_gc_parameters(parameters);
     call.ret(0)
 }
 
 /// A zero leaves its parameter as it is. Those of generational mode have no meaning here.
 fn switch_mode(call: &mut Call<'_>, mode: GcMode) -> Result<Return> {
-    let mut parameters = call.gc_parameters();
+    let mut parameters = call.heap.gc_parameters();
     let previous = std::mem::replace(&mut parameters.mode, mode);
     let (pause, step_multiplier) = (call.optional(2, 0, Call::int)?, call.optional(3, 0, Call::int)?);
     if mode == GcMode::Incremental && pause != 0 {
@@ -56,6 +56,6 @@ fn switch_mode(call: &mut Call<'_>, mode: GcMode) -> Result<Return> {
     if mode == GcMode::Incremental && step_multiplier != 0 {
         parameters.step_multiplier = step_multiplier;
     }
-    call.set_gc_parameters(parameters);
+    call.heap.set_gc_parameters(parameters);
     call.ret_bytes(if previous == GcMode::Incremental { "incremental" } else { "generational" })
 }

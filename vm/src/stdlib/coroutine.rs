@@ -22,7 +22,7 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
 
 fn new_thread(call: &mut Call<'_>) -> Result<Thread> {
     let function = call.function(1)?;
-    Ok(call.new_thread(function))
+    Ok(call.heap.new_thread(function))
 }
 
 fn create(call: &mut Call<'_>) -> Result<Return> {

@@ -2,10 +2,12 @@
 
 use std::mem;
 
+use moontide_bytecode::{compiler, dump};
+
 use super::buffer::Buffer;
 use super::io::source;
 use super::{Permissions, export};
-use crate::{Call, Closure, Result, Return, Str, Table, Tag, Throw, Value, Vm, compiler, dump};
+use crate::{Call, Closure, Result, Return, Str, Table, Tag, Throw, Value, Vm};
 
 /// A chunk's function, or the message for why it was refused.
 pub type Loaded = std::result::Result<Closure, Vec<u8>>;
@@ -43,8 +45,8 @@ pub fn load_file(vm: &mut Vm, path: Option<&[u8]>, mode: &[u8], env: Value) -> R
 fn return_loaded(call: &mut Call<'_>, loaded: Result<Loaded>) -> Result<Return> {
     let message = match loaded {
         Ok(Ok(function)) => return call.ret(function),
-        Ok(Err(message)) => call.new_string(message)?,
-        Err(Throw::OutOfMemory) => call.names.out_of_memory,
+        Ok(Err(message)) => call.heap.new_string(message)?,
+        Err(Throw::OutOfMemory) => call.heap.names.out_of_memory,
         Err(throw) => return Err(throw),
     };
     call.ret_all(&[Value::NIL, message.into()])
@@ -94,7 +96,7 @@ fn load_pieces(vm: &mut Vm, reader: &mut Reader, name: &[u8], mode: &[u8], env: 
         compiler::compile_pieces(first, &mut read, name, allowance)
     })?;
     match compiled {
-        Ok(chunk) => Ok(Ok(vm.instantiate(chunk, env)?)),
+        Ok(chunk) => Ok(Ok(vm.heap.instantiate(chunk, env)?)),
         Err(error) => Ok(Err(error.message)),
     }
 }
@@ -141,7 +143,7 @@ impl Reader {
                 let message = call.arg(1);
                 Err(call.throw(message))
             });
-            let message = vm.new_string(message)?;
+            let message = vm.heap.new_string(message)?;
             self.call(vm, &[raise.into(), message.into()])?;
         }
         Ok(true)

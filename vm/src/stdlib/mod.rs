@@ -21,15 +21,14 @@ mod table;
 mod tests;
 mod utf8;
 
-pub(crate) use math::Generator;
+use moontide_heap::object::Intrinsic;
+use moontide_heap::table::Table;
+use moontide_heap::value::Value;
 
 pub use load::{Loaded, load_file};
 
 use crate::error::Result;
 use crate::host::HostFn;
-use crate::object::Intrinsic;
-use crate::table::Table;
-use crate::value::Value;
 use crate::vm::Vm;
 
 /// A part of the standard library.
@@ -148,10 +147,10 @@ pub struct Permissions {
 
 /// The registry's table under `name`, made on first use.
 pub(crate) fn registry_table(vm: &mut Vm, name: &str) -> Result<Table> {
-    if let Some(table) = vm.get_named(vm.registry(), name).as_table() {
+    if let Some(table) = vm.heap.get_named(vm.registry(), name).as_table() {
         return Ok(table);
     }
-    let table = vm.new_table();
+    let table = vm.heap.new_table();
     vm.set_named(vm.registry(), name, table)?;
     Ok(table)
 }
@@ -170,8 +169,8 @@ fn export(vm: &mut Vm, table: Table, functions: &[Export]) -> Result<Table> {
 
 /// A new table of functions, pinned so that compiled code can take them for constants.
 fn new_library(vm: &mut Vm, functions: &[Export]) -> Result<Table> {
-    let table = vm.new_table();
-    vm.to_dictionary(table, functions.len() + 4)?;
-    vm.pin(table);
+    let table = vm.heap.new_table();
+    vm.heap.to_dictionary(table, functions.len() + 4)?;
+    vm.heap.pin(table);
     export(vm, table, functions)
 }

@@ -31,7 +31,7 @@ pub(super) fn ret_failure(call: &mut Call<'_>, error: &io::Error, name: Option<&
     // A signal that stops the script also cuts a blocked read short.
     call.check_interrupt()?;
     let prefix = name.map(|name| [os_str(name).as_bytes(), b": "].concat()).unwrap_or_default();
-    let message = call.join_strings(&[&prefix, error_text(error).as_bytes()])?;
+    let message = call.heap.join_strings(&[&prefix, error_text(error).as_bytes()])?;
     call.ret_all(&[Value::NIL, message.into(), i64::from(error.raw_os_error().unwrap_or(0)).into()])
 }
 
@@ -52,6 +52,6 @@ pub(super) fn ret_outcome(
 pub(super) fn ret_status(call: &mut Call<'_>, status: ExitStatus) -> Result<Return> {
     let (how, number) =
         status.signal().map_or(("exit", status.code().unwrap_or(0)), |signal| ("signal", signal));
-    let how = call.intern(how);
+    let how = call.heap.intern(how);
     call.ret_all(&[status.success().then_some(true).into(), how.into(), i64::from(number).into()])
 }

@@ -32,24 +32,25 @@ fn default_c_path() -> String {
 
 pub(super) fn open(vm: &mut Vm) -> Result<Table> {
     let package = new_library(vm, &[("loadlib", loadlib, None), ("searchpath", searchpath, None)])?;
-    let searchers = vm.new_table();
+    let searchers = vm.heap.new_table();
     let functions: [HostFn; 4] = [search_preload, search_lua, search_c, search_c_root];
     for (key, function) in (1..).zip(functions) {
         let searcher = vm.new_function_with(function, &[package.into()]);
-        vm.set_int(searchers, key, searcher.into())?;
+        vm.heap.set_int(searchers, key, searcher.into())?;
     }
     vm.set_named(package, "searchers", searchers)?;
     // The same key as in PUC Lua, where `lua -E` sets it.
-    let use_environment = !vm.get_named(vm.registry(), "LUA_NOENV").is_truthy();
+    let use_environment = !vm.heap.get_named(vm.registry(), "LUA_NOENV").is_truthy();
     for (field, variable, default) in
         [("path", "LUA_PATH", DEFAULT_PATH), ("cpath", "LUA_CPATH", &default_c_path())]
     {
         let chosen = env::var_os(format!("{variable}_5_4")).or_else(|| env::var_os(variable));
         let chosen = chosen.filter(|_| use_environment).map(OsStringExt::into_vec);
-        let path = vm.new_string(with_default(chosen.as_deref().unwrap_or(b";;"), default.as_bytes()))?;
+        let path =
+            vm.heap.new_string(with_default(chosen.as_deref().unwrap_or(b";;"), default.as_bytes()))?;
         vm.set_named(package, field, path)?;
     }
-    let config = vm.intern("/\n;\n?\n!\n-\n");
+    let config = vm.heap.intern("/\n;\n?\n!\n-\n");
     vm.set_named(package, "config", config)?;
     for (field, key) in [("loaded", "_LOADED"), ("preload", "_PRELOAD")] {
         let table = registry_table(vm, key)?;
@@ -91,7 +92,7 @@ fn require(call: &mut Call<'_>) -> Result<Return> {
 }
 
 fn package_field(call: &mut Call<'_>, name: &str) -> Result<Value> {
-    let (package, name) = (call.upvalue(0), call.intern(name));
+    let (package, name) = (call.upvalue(0), call.heap.intern(name));
     call.index(package, name)
 }
 
@@ -123,7 +124,7 @@ fn search_preload(call: &mut Call<'_>) -> Result<Return> {
     if loader.is_nil() {
         return call.ret_bytes([b"no field package.preload['", name.as_bytes(), b"']"].concat());
     }
-    let origin = call.intern(":preload:");
+    let origin = call.heap.intern(":preload:");
     call.ret_all(&[loader, origin.into()])
 }
 
@@ -136,7 +137,7 @@ fn search_lua(call: &mut Call<'_>) -> Result<Return> {
     let env = call.globals().into();
     let loader =
         load_file(call, Some(&file), b"bt", env)?.map_err(|reason| load_error(call, name, &file, &reason))?;
-    let origin = call.new_string(file)?;
+    let origin = call.heap.new_string(file)?;
     call.ret_all(&[loader.into(), origin.into()])
 }
 
@@ -167,7 +168,7 @@ fn load_error(call: &mut Call<'_>, name: &[u8], file: &[u8], reason: &[u8]) -> T
 fn loadlib(call: &mut Call<'_>) -> Result<Return> {
     call.string(1)?;
     call.string(2)?;
-    let (message, stage) = (call.intern(NO_C_MODULES), call.intern("absent"));
+    let (message, stage) = (call.heap.intern(NO_C_MODULES), call.heap.intern("absent"));
     call.ret_all(&[Value::NIL, message.into(), stage.into()])
 }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Library;
-use crate::object::HostBody;
 use crate::{Call, Result, Return, Signal, Vm};
 
 /// The error that `source` ends in.
@@ -22,7 +21,7 @@ fn error_of(source: &str, prepare: impl FnOnce(&mut Vm)) -> String {
 /// has had the chance to notice. It ends in "finished" if that function does not notice either.
 fn call_too_late(call: &mut Call<'_>) -> Result<Return> {
     let function = call.arg(1).as_host().expect("a library function");
-    let HostBody::Plain(body) = function.body else { panic!("library functions are plain") };
+    let body = crate::host::entry_of(function);
     call.signals().raise(Signal::Timeout);
     let base = call.arg_slot(2);
     body(&mut Call::new(call, base))?;
@@ -95,7 +94,7 @@ fn growing_results_stop_at_the_memory_limit() {
         "local p = ('%f[a]'):rep(1e4) local function f() string.gsub('a', p, f) end f()",
         "dofile('/dev/zero')",
     ] {
-        let error = error_of(source, |vm| vm.set_memory_limit(Some(8 << 20)));
+        let error = error_of(source, |vm| vm.heap.set_memory_limit(Some(8 << 20)));
         assert_eq!(error, "not enough memory", "{source}");
     }
 }
@@ -110,12 +109,13 @@ fn loading_stops_at_the_memory_limit() {
         "function() return 'x = 1 ' end",
         "dump",
     ] {
-        let function = crate::compiler::compile("x = 1 ".repeat(200_000).as_bytes(), b"=big").unwrap();
-        let dump = crate::dump::dump(&function, 0, true);
+        let function =
+            moontide_bytecode::compiler::compile("x = 1 ".repeat(200_000).as_bytes(), b"=big").unwrap();
+        let dump = moontide_bytecode::dump::dump(&function, 0, true);
         let error = error_of(&format!("error(select(2, load({source})), 0)"), |vm| {
-            let dump = vm.new_string(dump).unwrap();
+            let dump = vm.heap.new_string(dump).unwrap();
             vm.set_named(vm.globals(), "dump", dump).unwrap();
-            vm.set_memory_limit(Some(8 << 20));
+            vm.heap.set_memory_limit(Some(8 << 20));
         });
         assert_eq!(error, "not enough memory", "{source}");
     }
@@ -128,7 +128,7 @@ fn a_function_counts_for_all_of_its_chunk() {
           local chunk, message = load(source)
           kept[i] = chunk and chunk() or error(message, 0)
         end";
-    assert_eq!(error_of(source, |vm| vm.set_memory_limit(Some(8 << 20))), "not enough memory");
+    assert_eq!(error_of(source, |vm| vm.heap.set_memory_limit(Some(8 << 20))), "not enough memory");
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! The `utf8` library (manual §6.5). Its lax mode takes any value below 2^31, which `std` does not.
 
+use moontide_bytecode::compiler::write_utf8;
+
 use super::buffer::Buffer;
 use super::new_library;
-use crate::compiler::write_utf8;
 use crate::{Call, HostFn, Result, Return, Table, Value, Vm};
 
 const MAX_LENGTH: usize = 6;
@@ -17,7 +18,7 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
     let steps = steps.map(|step| vm.new_function(step).into());
     let codes = vm.new_function_with(codes, &steps);
     vm.set_named(utf8, "codes", codes)?;
-    let pattern = vm.intern(b"[\0-\x7f\xc2-\xfd][\x80-\xbf]*");
+    let pattern = vm.heap.intern(b"[\0-\x7f\xc2-\xfd][\x80-\xbf]*");
     vm.set_named(utf8, "charpattern", pattern)?;
     Ok(utf8)
 }

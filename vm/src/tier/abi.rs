@@ -9,7 +9,8 @@
 
 use std::mem::offset_of;
 
-use crate::value::{Tag, Value};
+use moontide_heap::value::{Tag, Value};
+
 use crate::vm::Vm;
 
 /// Added to the caller's record when a tail call has removed frames in between. It is `true` as a word.

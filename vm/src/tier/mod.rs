@@ -12,6 +12,8 @@ mod segment;
 
 use std::rc::Rc;
 
+use moontide_heap::object::{Closure, Frame, FrameKind, Proto};
+use moontide_heap::value::{Tag, Value};
 use moontide_platform::stack;
 
 pub use abi::{Packed, TAIL_CALLED, Transfer};
@@ -21,10 +23,7 @@ pub(crate) use segment::Segment;
 
 use crate::error::Result;
 use crate::interpreter::Step;
-use crate::object::{Closure, Frame, FrameKind, Proto};
-use crate::value::{Tag, Value};
 use crate::vm::Vm;
-use crate::watch::Assumptions;
 
 /// A compiler of hot code. It decides what is hot by setting the countdowns of functions and loops.
 pub trait Tier {
@@ -51,13 +50,8 @@ pub type Trampoline = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, usize) 
 pub(crate) struct Tiering {
     pub tier: Option<Rc<dyn Tier>>,
     trampoline: Option<Trampoline>,
-    pub interpret_stub: usize,
-    pub first_call_check: u32,
-    pub first_loop_check: u16,
     /// Oldest first, whichever coroutine they belong to.
     pub segments: Vec<Segment>,
-    /// So many of them, the oldest, must unwind when control returns to them.
-    leaving: usize,
     /// How to go on once the newest segment has unwound.
     resume: Resume,
     /// Buffers of segments that are gone, kept for their capacity.
@@ -73,11 +67,7 @@ impl Default for Tiering {
         Tiering {
             tier: None,
             trampoline: None,
-            interpret_stub: 0,
-            first_call_check: u32::MAX,
-            first_loop_check: u16::MAX,
             segments: Vec::new(),
-            leaving: 0,
             resume: Resume::Execute,
             spare: Vec::new(),
             frames_scanned: 0,
@@ -94,8 +84,7 @@ impl Vm {
     /// iterations. Functions that are already loaded stay interpreted.
     pub fn attach_tier(&mut self, tier: Rc<dyn Tier>, first_call_check: u32, first_loop_check: u16) {
         self.tiering.tier = Some(tier);
-        (self.tiering.first_call_check, self.tiering.first_loop_check) =
-            (first_call_check.max(1), first_loop_check);
+        self.heap.set_first_countdowns(first_call_check, first_loop_check);
     }
 
     /// Sets how compiled code is called, and where it calls functions that have none.
@@ -105,32 +94,19 @@ impl Vm {
     /// Both follow the calling convention, and stay mapped for as long as the VM runs.
     pub unsafe fn set_stubs(&mut self, trampoline: Trampoline, stub: usize) {
         self.tiering.trampoline = Some(trampoline);
-        if std::mem::replace(&mut self.tiering.interpret_stub, stub) != stub {
-            self.gc.protos.iter().filter(|proto| !proto.has_code()).for_each(|proto| proto.set_entry(stub));
-        }
+        // SAFETY: the caller's contract.
+        unsafe { self.heap.set_interpreter_stub(stub) };
     }
 
-    /// Makes `entry` the code that calls of `proto` run, for as long as `assumptions` hold.
-    ///
-    /// # Safety
-    ///
-    /// `entry` follows the convention of [`Packed`], and stays mapped until it is replaced or
-    /// removed and no activation of it is left.
-    pub unsafe fn install_code(&mut self, proto: Proto, entry: usize, assumptions: Rc<Assumptions>) {
-        assert!(assumptions.hold());
-        self.remove_code(proto);
-        assumptions.function.set(Some(proto));
-        proto.assumptions.replace(Some(assumptions));
-        proto.set_entry(entry);
-        proto.countdown.set(0);
-    }
-
-    /// Sends future calls of `proto` to the interpreter.
-    pub(crate) fn remove_code(&mut self, proto: Proto) {
-        if let Some(assumptions) = proto.assumptions.take() {
-            assumptions.function.set(None);
-            proto.set_entry(self.tiering.interpret_stub);
-            proto.countdown.set(1);
+    /// Notes the shapes of a host function's arguments with the instruction that called it, if that is interpreted.
+    #[inline]
+    pub(crate) fn profile_tables(&mut self, arguments: &[Value]) {
+        if let [.., caller, _] = &self.stack.frames[..]
+            && caller.kind == FrameKind::Lua
+            && self.tiering.tier.is_some()
+        {
+            let proto = self.stack.closure(caller).proto;
+            arguments.chunks(1).for_each(|argument| proto.see_receiver(proto.pc_of(caller.pc) - 1, argument));
         }
     }
 
@@ -202,7 +178,7 @@ impl Vm {
 
     /// An array of exactly these stack values: how compiled code holds varargs of unknown number.
     pub fn pack_slots(&mut self, slots: std::ops::Range<usize>) -> Result<crate::Table> {
-        let pack = self.new_array(slots.len().max(1))?;
+        let pack = self.heap.new_array(slots.len().max(1))?;
         self.set_list(pack, 1, slots)?;
         Ok(pack)
     }
@@ -248,14 +224,13 @@ impl Vm {
         let frame = self.stack.frame();
         (frame.kind, frame.extra) = (FrameKind::Compiled, segment as u32);
         let (func, wanted) = (frame.func as usize, frame.wanted);
-        self.tiering.segments.push(Segment::new(depth, func + 1));
+        self.tiering.segments.push(Segment::new(depth, func + 1, self.heap.code_epoch()));
         let results = self.jump_to_code(entry, arguments);
         if results.is_unwinding() {
             return self.resume_after_unwinding(depth);
         }
         // A segment that returns has not been saved, so there is nothing to drop.
         std::mem::forget(self.tiering.segments.pop());
-        self.tiering.leaving = self.tiering.leaving.min(segment);
         self.stack.frames.pop();
         self.stack.top = func;
         // SAFETY: compiled code has just returned these.

@@ -1,9 +1,10 @@
 //! Saving a segment: describing its compiled frames as interpreter frames, which then take its place.
 
-use crate::bytecode::Instr;
+use moontide_bytecode::Instr;
+use moontide_heap::object::{Closure, Frame, FrameKind, Stack};
+use moontide_heap::value::Value;
+
 use crate::interpreter::Continuation;
-use crate::object::{Closure, Frame, FrameKind, Stack};
-use crate::value::Value;
 use crate::vm::Vm;
 
 /// Interpreter frames that are not on a stack yet, and the objects that only their compiled form needs.
@@ -195,14 +196,5 @@ impl Vm {
         self.stack.top = end;
         self.fit_stack();
         self.tiering.segments.truncate(first.extra as usize);
-        self.tiering.leaving = self.tiering.leaving.min(first.extra as usize);
-    }
-}
-
-impl Frame {
-    /// This frame, after the slot `from` has moved to `to`.
-    fn moved(&self, from: usize, to: usize) -> Frame {
-        let shift = |slot: u32| (slot as usize - from + to) as u32;
-        Frame { func: shift(self.func), base: shift(self.base), ..*self }
     }
 }

@@ -1,11 +1,12 @@
 //! Calls from a segment of compiled frames into the VM, and the way back: by returning, or by unwinding.
 
+use moontide_heap::object::{HostFunction, Intrinsic};
+use moontide_heap::signals::Signal;
+use moontide_heap::value::Value;
+
 use super::{Packed, SavedFrames, TAIL_CALLED};
 use crate::error::{Result, Throw};
 use crate::interpreter::{Outcome, Step};
-use crate::object::{HostFunction, Intrinsic};
-use crate::signals::Signal;
-use crate::value::Value;
 use crate::vm::Vm;
 
 pub(crate) struct Segment {
@@ -15,13 +16,15 @@ pub(crate) struct Segment {
     top: usize,
     /// The frame record of its newest frame, as of its last call into the VM. Zero if it has none.
     pub(super) record: usize,
+    /// The heap's, when it was entered.
+    code_epoch: u64,
     pub(super) saved: Option<Box<SavedFrames>>,
 }
 
 impl Segment {
     #[inline(always)]
-    pub(super) fn new(depth: usize, top: usize) -> Segment {
-        Segment { depth, top, record: 0, saved: None }
+    pub(super) fn new(depth: usize, top: usize, code_epoch: u64) -> Segment {
+        Segment { depth, top, record: 0, code_epoch, saved: None }
     }
 }
 
@@ -39,15 +42,11 @@ pub enum Resume {
 }
 
 impl Vm {
-    /// Has every segment unwind when control returns to it.
-    pub fn leave_compiled_code(&mut self) {
-        self.tiering.leaving = self.tiering.segments.len();
-    }
-
     /// Whether a segment must unwind when control returns to it.
     #[inline(always)]
     fn must_leave(&self, segment: usize) -> bool {
-        segment < self.tiering.leaving || self.tiering.segments[segment].saved.is_some()
+        let segment = &self.tiering.segments[segment];
+        segment.code_epoch != self.heap.code_epoch() || segment.saved.is_some()
     }
 
     #[inline(always)]

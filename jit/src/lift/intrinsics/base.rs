@@ -1,10 +1,10 @@
 //! The basic functions.
 
+use moontide_bytecode::Instr;
+use moontide_heap::profile::ValueCount;
+use moontide_heap::table::Meta;
+use moontide_heap::{Event, HostFunction, Intrinsic, Tag, TagSet, Value};
 use moontide_ir::{NodeId, Width};
-use moontide_vm::bytecode::Instr;
-use moontide_vm::profile::ValueCount;
-use moontide_vm::table::Meta;
-use moontide_vm::{Event, HostFunction, Intrinsic, Tag, TagSet, Value};
 
 use super::or_call;
 use crate::lift::calls::{Return, Want};
@@ -137,24 +137,25 @@ impl Lifter<'_> {
     }
 
     pub(super) fn type_of(&mut self, val: Val) -> Val {
-        let names = self.vm.names.types();
+        let names = self.vm.heap.names.types();
         let mut possible = val.tags.iter().map(|tag| names[tag as usize]);
         if let Some(name) = possible.next().filter(|&first| possible.all(|name| name == first)) {
             return self.constant(name);
         }
         let index = self.and(val.tag, names.len() - 1);
-        let name = self.name_at(self.vm.names.types().as_ptr() as usize, index, None);
+        let name = self.name_at(self.vm.heap.names.types().as_ptr() as usize, index, None);
         self.type_names.insert(name.word(), val);
         name
     }
 
     pub(super) fn display(&mut self, val: Val) -> Flow<Option<Val>> {
         let is_text = val.is(Tag::Str) || val.is_number();
-        let metatable = self.vm.type_metatable(if val.is_number() { Tag::Int } else { Tag::Str });
+        let metatable = self.vm.heap.type_metatable(if val.is_number() { Tag::Int } else { Tag::Str });
         let meta = metatable.map_or(Meta::None, Meta::Table);
         if !is_text
             || !self
                 .vm
+                .heap
                 .constant_metamethod(meta, Event::ToString, Some(&self.assumptions))
                 .is_some_and(Value::is_nil)
         {

@@ -1,9 +1,9 @@
 //! The `math` library.
 
+use moontide_bytecode::CompareOp;
+use moontide_bytecode::number::ArithOp;
+use moontide_heap::{Intrinsic, Tag, TagSet};
 use moontide_ir::Op;
-use moontide_vm::bytecode::CompareOp;
-use moontide_vm::number::ArithOp;
-use moontide_vm::{Intrinsic, Tag, TagSet};
 
 use super::or_call;
 use crate::lift::value::Val;
@@ -62,7 +62,7 @@ impl Lifter<'_> {
     }
 
     fn name(&mut self, name: &str) -> Val {
-        let name = self.vm.intern(name);
+        let name = self.vm.heap.intern(name);
         self.constant(name)
     }
 

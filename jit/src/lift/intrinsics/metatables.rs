@@ -1,7 +1,7 @@
 //! `getmetatable` and `setmetatable`.
 
-use moontide_vm::table::{Fields, Meta, ShapeId, TableObject};
-use moontide_vm::{Event, Tag, TagSet, Value};
+use moontide_heap::table::{Fields, Meta, ShapeId, TableObject};
+use moontide_heap::{Event, Tag, TagSet, Value};
 
 use super::or_call;
 use crate::lift::fields::Shaped;
@@ -16,7 +16,7 @@ impl Lifter<'_> {
             or_call!(self.assume_tag(val, Tag::Table)?.filter(|_| self.may_assume(Reason::Metatable)));
         if let Some((shape, _)) = self.known_shape(table)
             && self.handler_of(shape, Event::Metatable).is_some_and(Value::is_nil)
-            && let Meta::Table(metatable) = self.vm.shape(shape).meta
+            && let Meta::Table(metatable) = self.vm.heap.shape(shape).meta
         {
             return Ok(Some(self.constant(metatable)));
         }
@@ -36,7 +36,7 @@ impl Lifter<'_> {
             self.scope.proto.receiver_shapes(self.scope.pc).all().filter(|_| self.may_assume(Reason::Shape));
         let (mut shapes, mut metatables) = (Vec::new(), Vec::new());
         for shape in seen.into_iter().flatten() {
-            match self.vm.shape(shape).fields {
+            match self.vm.heap.shape(shape).fields {
                 Fields::Pinned(pinned) => metatables.push((Meta::Table(pinned), pinned.address())),
                 _ => shapes.push(shape),
             }
@@ -89,9 +89,9 @@ impl Lifter<'_> {
     /// The shape that `setmetatable` gives a table, if changing its shape is all that it does.
     fn shape_after_setting(&mut self, shape: ShapeId, meta: Meta) -> Option<ShapeId> {
         let is_plain = self.handler_of(shape, Event::Metatable)?.is_nil()
-            && self.vm.constant_metamethod(meta, Event::Gc, Some(&self.assumptions))?.is_nil();
-        let new_shape = self.vm.shape_with_meta(shape, meta).filter(|_| is_plain)?;
-        self.vm.meta_of(new_shape, Some(&self.assumptions));
+            && self.vm.heap.constant_metamethod(meta, Event::Gc, Some(&self.assumptions))?.is_nil();
+        let new_shape = self.vm.heap.shape_with_meta(shape, meta).filter(|_| is_plain)?;
+        self.vm.heap.meta_of(new_shape, Some(&self.assumptions));
         Some(new_shape)
     }
 
@@ -100,7 +100,7 @@ impl Lifter<'_> {
     fn describe_metatable(&mut self, metatable: Val) -> Flow<Option<(Meta, usize)>> {
         if let Some(constant) = self.as_constant(metatable) {
             let metatable = or_call!(constant.as_table());
-            let meta = self.vm.describe_shared_metatable(metatable, &self.assumptions);
+            let meta = self.vm.heap.describe_shared_metatable(metatable, &self.assumptions);
             return Ok(meta.map(|meta| (meta, metatable.address())));
         }
         let index = self.private_delegation(metatable)?;

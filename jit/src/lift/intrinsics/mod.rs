@@ -6,7 +6,7 @@ mod metatables;
 mod string;
 mod table;
 
-use moontide_vm::{HostFunction, Intrinsic, Tag, TagSet};
+use moontide_heap::{HostFunction, Intrinsic, Tag, TagSet};
 
 use super::calls::Return;
 use super::value::{List, Val};

@@ -1,7 +1,7 @@
 //! The `string` library.
 
+use moontide_heap::Tag;
 use moontide_ir::{Groups, NodeId};
-use moontide_vm::Tag;
 
 use super::or_call;
 use crate::lift::calls::Want;
@@ -20,7 +20,7 @@ impl Lifter<'_> {
     }
 
     fn one_byte_string(&mut self, byte: NodeId, proof: Option<NodeId>) -> Val {
-        self.name_at(self.vm.names.bytes().as_ptr() as usize, byte, proof)
+        self.name_at(self.vm.heap.names.bytes().as_ptr() as usize, byte, proof)
     }
 
     /// A position that counts from the end if it is negative, as one that counts from 1.

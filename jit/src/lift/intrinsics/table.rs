@@ -1,7 +1,7 @@
 //! The `table` library, for tables whose metatable has no say.
 
-use moontide_vm::profile::ValueCount;
-use moontide_vm::{Event, Tag};
+use moontide_heap::profile::ValueCount;
+use moontide_heap::{Event, Tag};
 
 use super::or_call;
 use crate::lift::calls::Want;

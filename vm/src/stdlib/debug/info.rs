@@ -1,7 +1,8 @@
 //! `debug.getinfo`.
 
+use moontide_bytecode::short_source;
+
 use super::{activation_at, target, upvalue_count};
-use crate::bytecode::short_source;
 use crate::{Activation, Call, Result, Return, Table, Value, Vm};
 
 /// Adds the fields that one option letter stands for.
@@ -38,7 +39,7 @@ pub(super) fn get_info(call: &mut Call<'_>) -> Result<Return> {
             None => return call.ret(Value::NIL),
         },
     };
-    let info = Info { table: call.new_table(), function, activation };
+    let info = Info { table: call.heap.new_table(), function, activation };
     let mut is_done = [false; OPTIONS.len()];
     for &letter in letters {
         call.check_interrupt()?;
@@ -53,7 +54,7 @@ pub(super) fn get_info(call: &mut Call<'_>) -> Result<Return> {
 
 impl Info {
     fn set_text(&self, vm: &mut Vm, name: &str, text: impl AsRef<[u8]>) -> Result<()> {
-        let text = vm.new_string(text)?;
+        let text = vm.heap.new_string(text)?;
         vm.set_named(self.table, name, text)
     }
 
@@ -112,7 +113,7 @@ impl Info {
 
     fn active_lines(&self, vm: &mut Vm) -> Result<()> {
         let Some(closure) = self.function.as_closure() else { return Ok(()) };
-        let lines = vm.new_table();
+        let lines = vm.heap.new_table();
         for &line in &closure.proto.function().lines {
             vm.raw_set(lines, i64::from(line), true)?;
         }

@@ -2,11 +2,12 @@
 
 mod info;
 
+use moontide_bytecode::{self as bytecode};
+
 use super::io::source;
 use super::{new_library, registry_table, write_stderr};
 use crate::{
     Activation, Call, Closure, Hook, HookMask, Result, Return, Table, Tag, Thread, Unpacked, Value, Vm,
-    bytecode,
 };
 
 pub(super) fn open(vm: &mut Vm) -> Result<Table> {
@@ -70,7 +71,7 @@ fn parameter_name<'a>(function: Value, n: i64) -> Option<&'a [u8]> {
 }
 
 fn return_named(call: &mut Call<'_>, name: &[u8], value: Value) -> Result<Return> {
-    let name = call.new_string(name)?;
+    let name = call.heap.new_string(name)?;
     call.ret_all(&[name.into(), value])
 }
 
@@ -86,7 +87,7 @@ fn set_local(call: &mut Call<'_>) -> Result<Return> {
 
 fn get_metatable(call: &mut Call<'_>) -> Result<Return> {
     let value = call.any(1)?;
-    let metatable = call.metatable(value);
+    let metatable = call.heap.metatable(value);
     call.ret(metatable)
 }
 
@@ -95,7 +96,7 @@ fn set_metatable(call: &mut Call<'_>) -> Result<Return> {
     if call.arg_count() < 2 || !matches!(metatable.tag(), Tag::Nil | Tag::Table) {
         return Err(call.bad_type(2, "nil or table"));
     }
-    call.set_metatable(value, metatable.as_table());
+    call.heap.set_metatable(value, metatable.as_table());
     call.ret(value)
 }
 
@@ -130,11 +131,11 @@ fn set_upvalue(call: &mut Call<'_>) -> Result<Return> {
     let value = call.any(3)?;
     let Some((function, index)) = find_upvalue(call, 1)? else { return call.ret_none() };
     if let Some(closure) = function.as_closure() {
-        call.set_cell(closure.cells()[index].get(), value);
+        call.heap.set_cell(closure.cells()[index].get(), value);
     } else if let Some(host) = function.as_host() {
         host.upvalues()[index].set(value);
-        call.heap.barrier(host, value);
-        call.fire(crate::watch::Watch::Everything);
+        call.heap.memory.barrier(host, value);
+        call.heap.fire(moontide_heap::watch::Watch::Everything);
     }
     call.ret_bytes(upvalue_name(function, index))
 }
@@ -149,7 +150,7 @@ fn upvalue_id(call: &mut Call<'_>) -> Result<Return> {
 
 fn upvalue_join(call: &mut Call<'_>) -> Result<Return> {
     let ((closure, index), (source, source_index)) = (lua_upvalue(call, 1)?, lua_upvalue(call, 3)?);
-    call.join_upvalue(closure, index, source.cells()[source_index].get());
+    call.heap.join_upvalue(closure, index, source.cells()[source_index].get());
     call.ret_none()
 }
 
@@ -195,9 +196,9 @@ fn set_hook(call: &mut Call<'_>) -> Result<Return> {
     // Debuggers find hooks in this weak table.
     let hooks = registry_table(call, "_HOOKKEY")?;
     if !hooks.has_metatable() {
-        let mode = call.intern("k");
+        let mode = call.heap.intern("k");
         call.set_named(hooks, "__mode", mode)?;
-        call.set_metatable(hooks, Some(hooks));
+        call.heap.set_metatable(hooks, Some(hooks));
     }
     call.raw_set(hooks, thread, hook.map(|hook| hook.function))?;
     call.ret_none()
@@ -207,7 +208,7 @@ fn get_hook(call: &mut Call<'_>) -> Result<Return> {
     let Some(Hook { function, mask }) = call.hook(target(call).0) else { return call.ret(Value::NIL) };
     let events = [(mask.calls, b'c'), (mask.returns, b'r'), (mask.lines, b'l')];
     let events: Vec<u8> = events.into_iter().filter_map(|(is_on, event)| is_on.then_some(event)).collect();
-    let events = call.intern(events);
+    let events = call.heap.intern(events);
     call.ret_all(&[function, events.into(), i64::from(mask.count).into()])
 }
 

@@ -3,12 +3,12 @@
 use std::cell::{Ref, RefCell};
 use std::io::{self, SeekFrom};
 
+use moontide_bytecode::number::Number;
 use smallvec::SmallVec;
 
 use super::read::{Format, ReadError};
 use super::stream::{Buffering, Closed, Stream};
 use crate::host::write_number;
-use crate::number::Number;
 use crate::stdlib::new_library;
 use crate::stdlib::outcome::{error_text, ret_failure, ret_outcome, ret_status};
 use crate::{Call, Event, Result, Return, Table, Value, Vm};
@@ -34,9 +34,9 @@ pub(super) fn new_metatable(vm: &mut Vm) -> Result<Table> {
         vm,
         &[("__close", release, None), ("__gc", release, None), ("__tostring", tostring, None)],
     )?;
-    let name = vm.intern(TYPE_NAME);
-    vm.set_field(metatable, vm.names[Event::Name], name)?;
-    vm.set_field(metatable, vm.names[Event::Index], methods)?;
+    let name = vm.heap.intern(TYPE_NAME);
+    vm.heap.set_field(metatable, vm.heap.names[Event::Name], name)?;
+    vm.heap.set_field(metatable, vm.heap.names[Event::Index], methods)?;
     Ok(metatable)
 }
 
@@ -93,7 +93,7 @@ pub(super) fn close(call: &mut Call<'_>, file: File<'_>) -> Result<Return> {
         Ok(Closed::File) => call.ret(true),
         Ok(Closed::Process(status)) => ret_status(call, status),
         Ok(Closed::Refused) => {
-            let message = call.intern("cannot close standard file");
+            let message = call.heap.intern("cannot close standard file");
             call.ret_all(&[Value::NIL, message.into()])
         }
         Err(error) => ret_failure(call, &error, None),

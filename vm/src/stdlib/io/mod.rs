@@ -59,8 +59,8 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
 }
 
 fn wrap(vm: &mut Vm, stream: Stream) -> Userdata {
-    let metatable = vm.get_named(vm.registry(), file::TYPE_NAME).as_table();
-    vm.new_userdata(stream, metatable, None)
+    let metatable = vm.heap.get_named(vm.registry(), file::TYPE_NAME).as_table();
+    vm.heap.new_userdata(stream, metatable, None)
 }
 
 /// Makes a file of the stream that `open` gives.
@@ -117,8 +117,8 @@ fn tmpfile(call: &mut Call<'_>) -> Result<Return> {
 }
 
 fn file_type(call: &mut Call<'_>) -> Result<Return> {
-    let name =
-        File::of(call.any(1)?).map(|file| call.intern(if file.is_open() { "file" } else { "closed file" }));
+    let name = File::of(call.any(1)?)
+        .map(|file| call.heap.intern(if file.is_open() { "file" } else { "closed file" }));
     call.ret(name)
 }
 

@@ -76,7 +76,7 @@ pub(in crate::stdlib) fn with_descriptor<T>(
 #[cold]
 fn close_dropped_files(vm: &mut Vm) -> Result<()> {
     let are_piling_up = |vm: &mut Vm| vm.library.files.count_open() >= 2 * vm.library.files.live + SLACK;
-    if are_piling_up(vm) && vm.gc_parameters().is_running && !vm.is_finalizing() {
+    if are_piling_up(vm) && vm.heap.gc_parameters().is_running && !vm.is_finalizing() {
         vm.collect_garbage(false)?;
         if are_piling_up(vm) {
             vm.collect_garbage(true)?;

@@ -2,9 +2,10 @@
 
 use std::io;
 
+use moontide_bytecode::number;
+use moontide_heap::memory::OutOfMemory;
+
 use super::stream::Reader;
-use crate::heap::OutOfMemory;
-use crate::number;
 use crate::stdlib::buffer::Buffer;
 use crate::{Call, Throw, Value, Vm};
 
@@ -74,7 +75,7 @@ impl Format {
             _ if reader.fill()?.is_empty() => Ok(Value::NIL),
             Self::Line { keep_end } => read_line(vm, reader, keep_end),
             Self::Count(count) if count <= reader.buffered().len() => {
-                let string = vm.new_string(&reader.buffered()[..count])?;
+                let string = vm.heap.new_string(&reader.buffered()[..count])?;
                 reader.consume(count);
                 Ok(string.into())
             }
@@ -114,7 +115,8 @@ fn read_line(vm: &mut Vm, reader: &mut Reader<'_>, keep_end: bool) -> Result<Val
             }
         };
         // A line that lies within the stream's buffer is copied only once.
-        let line = if buffer.is_empty() { vm.new_string(kept) } else { vm.join_strings(&[&buffer, kept]) };
+        let line =
+            if buffer.is_empty() { vm.heap.new_string(kept) } else { vm.heap.join_strings(&[&buffer, kept]) };
         reader.consume(consumed);
         buffer.give_back(vm);
         return Ok(line?.into());

@@ -1,15 +1,14 @@
 //! The `math` library (manual §6.7), with the deprecated functions that stock builds of PUC Lua keep.
 
-mod generator;
-
 use std::f64::consts::PI;
 use std::hash::{BuildHasher, RandomState};
 
-pub(crate) use self::generator::Generator;
+use moontide_bytecode::number::{float_pow, float_to_int};
+
+pub(super) use moontide_bytecode::number::Generator;
 
 use super::new_library;
 use crate::interpreter::primitive_less;
-use crate::number::{float_pow, float_to_int};
 use crate::{Call, Intrinsic, Result, Return, Table, Tag, Value, Vm};
 
 pub(super) fn open(vm: &mut Vm) -> Result<Table> {
@@ -155,8 +154,8 @@ fn tointeger(call: &mut Call<'_>) -> Result<Return> {
 
 fn number_type(call: &mut Call<'_>) -> Result<Return> {
     let name = match call.any(1)?.tag() {
-        Tag::Int => Some(call.intern("integer")),
-        Tag::Float => Some(call.intern("float")),
+        Tag::Int => Some(call.heap.intern("integer")),
+        Tag::Float => Some(call.heap.intern("float")),
         _ => None,
     };
     call.ret(name)

@@ -81,7 +81,7 @@ fn setlocale(call: &mut Call<'_>) -> Result<Return> {
     let locale = call.optional(1, &b"C"[..], Call::bytes)?;
     let categories = ["all", "collate", "ctype", "monetary", "numeric", "time"].map(|name| (name, ()));
     call.option(2, Some("all"), &categories)?;
-    let name = matches!(locale, b"" | b"C" | b"POSIX").then(|| call.intern("C"));
+    let name = matches!(locale, b"" | b"C" | b"POSIX").then(|| call.heap.intern("C"));
     call.ret(name)
 }
 

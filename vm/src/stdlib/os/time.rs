@@ -23,7 +23,7 @@ pub(super) fn date(call: &mut Call<'_>) -> Result<Return> {
     };
     let mut rest = utc_format.unwrap_or(format);
     if rest == b"*t" {
-        let table = call.new_table();
+        let table = call.heap.new_table();
         for (name, value) in fields(&date) {
             call.set_named(table, name, value)?;
         }
@@ -77,7 +77,7 @@ pub(super) fn time(call: &mut Call<'_>) -> Result<Return> {
     let is_summer = Some(field(call, "isdst")?).filter(|value| !value.is_nil()).map(Value::is_truthy);
     let (date, time) = Date::normalize(parts, is_summer);
     for (name, value) in fields(&date) {
-        let name = call.intern(name);
+        let name = call.heap.intern(name);
         call.set_index(table, name, value)?;
     }
     let time = time.ok_or_else(|| call.error("time result cannot be represented in this installation"))?;
@@ -85,7 +85,7 @@ pub(super) fn time(call: &mut Call<'_>) -> Result<Return> {
 }
 
 fn field(call: &mut Call<'_>, name: &str) -> Result<Value> {
-    let (table, name) = (call.arg(1), call.intern(name));
+    let (table, name) = (call.arg(1), call.heap.intern(name));
     call.index(table, name)
 }
 

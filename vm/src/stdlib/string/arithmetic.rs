@@ -1,6 +1,7 @@
 //! Arithmetic on strings that spell numbers, which Lua 5.4 leaves to their metatable.
 
-use crate::number::ArithOp;
+use moontide_bytecode::number::ArithOp;
+
 use crate::stdlib::Export;
 use crate::{Call, Result, Return};
 
@@ -22,7 +23,7 @@ fn apply(call: &mut Call<'_>, op: ArithOp) -> Result<Return> {
         return call.ret(result);
     }
     // This handler was found first, which must not keep the other operand's from running.
-    let handler = call.metamethod(rhs, op.into());
+    let handler = call.heap.metamethod(rhs, op.into());
     if rhs.as_str().is_some() || handler.is_nil() {
         let (name, lhs, rhs) = (op.name(), lhs.type_name(), rhs.type_name());
         return Err(call.error(format!("attempt to {name} a '{lhs}' with a '{rhs}'")));

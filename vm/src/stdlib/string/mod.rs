@@ -40,9 +40,9 @@ pub(super) fn open(vm: &mut Vm) -> Result<Table> {
         ],
     )?;
     let metatable = new_library(vm, arithmetic::METAMETHODS)?;
-    vm.set_field(metatable, vm.names[Event::Index], string)?;
-    let any_string = vm.intern("");
-    vm.set_metatable(any_string, Some(metatable));
+    vm.heap.set_field(metatable, vm.heap.names[Event::Index], string)?;
+    let any_string = vm.heap.intern("");
+    vm.heap.set_metatable(any_string, Some(metatable));
     Ok(string)
 }
 
@@ -82,7 +82,7 @@ fn len(call: &mut Call<'_>) -> Result<Return> {
 fn sub(call: &mut Call<'_>) -> Result<Return> {
     let string = call.string(1)?;
     let part = slice(string.as_bytes(), call.int(2)?, call.optional(3, -1, Call::int)?);
-    let part = if part.len() == string.len() { string } else { call.new_string(part)? };
+    let part = if part.len() == string.len() { string } else { call.heap.new_string(part)? };
     call.ret(part)
 }
 
@@ -125,7 +125,7 @@ fn rep(call: &mut Call<'_>) -> Result<Return> {
     let total = (text.len() + separator.len()).saturating_mul(count);
     // A length that a string could have, but that memory cannot hold, is the memory's fault.
     if i64::try_from(total).is_ok() {
-        call.heap.check_room(total)?;
+        call.heap.memory.check_room(total)?;
     }
     if total > MAX_RESULT {
         return Err(call.error("resulting string too large"));
@@ -150,7 +150,8 @@ fn dump(call: &mut Call<'_>) -> Result<Return> {
     let Some(closure) = call.function(1)?.as_closure() else {
         return Err(call.error("unable to dump given function"));
     };
-    let bytes = crate::dump::dump(&closure.proto.chunk, closure.proto.index, call.arg(2).is_truthy());
-    let string = call.new_string(bytes)?;
+    let bytes =
+        moontide_bytecode::dump::dump(&closure.proto.chunk, closure.proto.index, call.arg(2).is_truthy());
+    let string = call.heap.new_string(bytes)?;
     call.ret(string)
 }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+use moontide_bytecode::number::Number;
 use smallvec::SmallVec;
 
 use super::find_percent;
 use super::pattern::{Capture, Caret};
 use super::search::Search;
-use crate::number::Number;
 use crate::stdlib::buffer::Buffer;
 use crate::{Call, Result, Return, Tag, Value};
 

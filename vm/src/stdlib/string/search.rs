@@ -52,7 +52,7 @@ impl Search {
         Ok(match self.capture(call, whole, index)? {
             Capture::Position(offset) => (offset as i64 + 1).into(),
             Capture::Text(range) if range.len() == self.subject.len() => self.subject.into(),
-            Capture::Text(range) => call.new_string(&self.subject.as_bytes()[range])?.into(),
+            Capture::Text(range) => call.heap.new_string(&self.subject.as_bytes()[range])?.into(),
         })
     }
 

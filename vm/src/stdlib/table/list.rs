@@ -25,7 +25,8 @@ impl List {
     #[inline]
     pub(super) fn argument(call: &mut Call<'_>, index: usize, access: Access) -> Result<Self> {
         let value = call.arg(index);
-        if value.as_table().is_none() && access.0.iter().any(|&event| call.metamethod(value, event).is_nil())
+        if value.as_table().is_none()
+            && access.0.iter().any(|&event| call.heap.metamethod(value, event).is_nil())
         {
             return Err(call.bad_type(index, "table"));
         }
@@ -41,7 +42,9 @@ impl List {
     /// The table, if it has no handler for `event`.
     #[inline(always)]
     fn without(self, vm: &Vm, event: Event) -> Option<Table> {
-        self.value.as_table().filter(|&table| !table.has_metatable() || vm.metamethod(table, event).is_nil())
+        self.value
+            .as_table()
+            .filter(|&table| !table.has_metatable() || vm.heap.metamethod(table, event).is_nil())
     }
 
     #[inline(always)]
@@ -71,7 +74,7 @@ impl List {
     #[inline(always)]
     pub(super) fn set(self, vm: &mut Vm, key: i64, value: Value) -> Result<()> {
         match self.without(vm, Event::NewIndex) {
-            Some(table) => Ok(vm.set_int(table, key, value)?),
+            Some(table) => Ok(vm.heap.set_int(table, key, value)?),
             None => vm.set_index(self.value, key, value),
         }
     }

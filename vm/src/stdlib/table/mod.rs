@@ -107,7 +107,7 @@ fn concat(call: &mut Call<'_>) -> Result<Return> {
 
 fn pack(call: &mut Call<'_>) -> Result<Return> {
     let (first, count) = (call.arg_slot(1), call.arg_count());
-    let table = call.new_array(count)?;
+    let table = call.heap.new_array(count)?;
     call.set_list(table, 1, first..first + count)?;
     call.set_named(table, "n", count as i64)?;
     call.ret(table)

@@ -128,7 +128,8 @@ fn sort_as<T>(
     rebox: impl Fn(T) -> Value,
 ) -> Result<bool> {
     let mut items = Vec::new();
-    if vm.heap.check_room(length * size_of::<T>()).is_err() || items.try_reserve_exact(length).is_err() {
+    if vm.heap.memory.check_room(length * size_of::<T>()).is_err() || items.try_reserve_exact(length).is_err()
+    {
         return Ok(false);
     }
     items.extend((1..=length as i64).map_while(|key| unbox(table.get_int(key))));
@@ -137,7 +138,7 @@ fn sort_as<T>(
     }
     sort_slice(vm, &mut items, compare)?;
     for (key, item) in (1..).zip(items) {
-        vm.set_int(table, key, rebox(item))?;
+        vm.heap.set_int(table, key, rebox(item))?;
     }
     Ok(true)
 }

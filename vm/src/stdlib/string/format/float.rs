@@ -4,8 +4,9 @@
 
 use std::io::Write;
 
+use moontide_bytecode::number::{leading_digits, scaled, write_exponent, write_int};
+
 use super::spec::Spec;
-use crate::number::{leading_digits, scaled, write_exponent, write_int};
 
 impl Spec {
     /// Writes one of `a A e E f g G`.

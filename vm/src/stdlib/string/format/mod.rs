@@ -7,10 +7,11 @@ mod spec;
 
 use std::io::Write;
 
+use moontide_bytecode::number::write_int;
+
 use spec::Spec;
 
 use super::find_percent;
-use crate::number::write_int;
 use crate::stdlib::buffer::Buffer;
 use crate::{Call, Result, Return, Tag, Throw, Unpacked};
 

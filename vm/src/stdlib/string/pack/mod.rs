@@ -137,18 +137,18 @@ pub(super) fn unpack(call: &mut Call<'_>) -> Result<Return> {
             Kind::Signed | Kind::Unsigned => int()?.into(),
             Kind::Float => f64::from(f32::from_bits(int()? as u32)).into(),
             Kind::Double => f64::from_bits(int()? as u64).into(),
-            Kind::Fixed => call.new_string(bytes)?.into(),
+            Kind::Fixed => call.heap.new_string(bytes)?.into(),
             Kind::Counted => {
                 let text = data[offset..].get(..int()? as usize).ok_or_else(|| call.bad_arg(2, TOO_SHORT))?;
                 offset += text.len();
-                call.new_string(text)?.into()
+                call.heap.new_string(text)?.into()
             }
             Kind::ZeroTerminated => {
                 let Some(length) = memchr::memchr(0, &data[start..]) else {
                     return Err(call.bad_arg(2, "unfinished string for format 'z'"));
                 };
                 offset += length + 1;
-                call.new_string(&data[start..start + length])?.into()
+                call.heap.new_string(&data[start..start + length])?.into()
             }
             Kind::Filler => continue,
         };

@@ -49,7 +49,7 @@ impl Vm {
     /// The compiled form of `text`.
     #[inline(always)]
     pub(in crate::stdlib::string) fn pattern(&mut self, text: Str, caret: Caret) -> Result<Rc<Pattern>> {
-        let identity = Identity { address: text.address(), collections: self.gc.collections, caret };
+        let identity = Identity { address: text.address(), collections: self.heap.collections(), caret };
         match self.library.patterns.recent.get(identity.index()) {
             Some(Some((known, pattern))) if *known == identity => Ok(Rc::clone(pattern)),
             _ => self.pattern_by_text(text.as_bytes(), identity),
@@ -66,7 +66,7 @@ impl Vm {
                 let mut pattern = self.within_allowance(|allowance| Pattern::new(text, caret, allowance))?;
                 let memory = pattern.memory(text);
                 if memory > MAX_UNCOUNTED_MEMORY {
-                    pattern.reservation = Some(self.heap.reserve(memory)?);
+                    pattern.reservation = Some(self.heap.memory.reserve(memory)?);
                 }
                 let pattern = Rc::new(pattern);
                 if memory > MAX_CACHED_MEMORY {
@@ -105,12 +105,12 @@ mod tests {
     #[test]
     fn a_collection_ends_what_an_address_means() {
         let mut vm = Vm::new(Some(1));
-        let anchored = vm.intern("^a");
+        let anchored = vm.heap.intern("^a");
         assert!(vm.pattern(anchored, Caret::Anchors).unwrap().is_anchored());
         assert!(!vm.pattern(anchored, Caret::Literal).unwrap().is_anchored());
         assert!(vm.pattern(anchored, Caret::Anchors).unwrap().is_anchored());
         vm.collect_garbage(true).unwrap();
-        let mut strings = (0..100_000).map(|number| vm.intern(format!("a{number}")));
+        let mut strings = (0..100_000).map(|number| vm.heap.intern(format!("a{number}")));
         let successor = strings.find(|string| string.address() == anchored.address()).unwrap();
         assert!(!vm.pattern(successor, Caret::Anchors).unwrap().is_anchored());
     }
@@ -119,7 +119,7 @@ mod tests {
     fn the_cache_is_bounded() {
         let mut vm = Vm::new(Some(1));
         for number in 0..10_000 {
-            let text = vm.intern(number.to_string());
+            let text = vm.heap.intern(number.to_string());
             vm.pattern(text, Caret::Anchors).unwrap();
         }
         assert!(vm.library.patterns.entries.len() <= MAX_WEIGHT / ENTRY_WEIGHT);

@@ -21,8 +21,8 @@ pub(super) use matcher::Capture;
 use optimize::{Lookahead, Start};
 use set::{ByteSet, Run};
 
-use crate::allowance::Allowance;
-use crate::heap::Reservation;
+use moontide_bytecode::Allowance;
+use moontide_heap::memory::Reservation;
 
 const MAX_CAPTURES: usize = 32;
 /// How many items may be waiting to backtrack. This bounds the matcher's recursion.

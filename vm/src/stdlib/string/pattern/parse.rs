@@ -2,11 +2,11 @@
 //!
 //! A fault in the text becomes the last item, because Lua reports it only when a match gets that far.
 
+use moontide_bytecode::Allowance;
 use smallvec::SmallVec;
 
 use super::set::ByteSet;
 use super::{Item, MAX_CAPTURES, PatternError, Repeat, SPECIAL, Strategy, memory};
-use crate::allowance::Allowance;
 
 /// Few patterns have more.
 const USUAL_ITEMS: usize = 6;

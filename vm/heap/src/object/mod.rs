@@ -1,0 +1,18 @@
+//! The heap objects other than tables.
+
+mod cell;
+mod function;
+mod proto;
+mod stack;
+mod string;
+mod thread;
+mod userdata;
+
+pub use cell::{CellObject, VarCell};
+pub use function::{Closure, ClosureObject, HostCode, HostFunction, HostObject, Intrinsic};
+pub use proto::{Op, Proto, ProtoObject, SharedCell, TableSite};
+pub use stack::{Continuation, Frame, FrameKind, MAX_FRAME_SLOTS, Role, Stack};
+pub use string::Interner;
+pub use string::{Str, StrObject};
+pub use thread::{Hook, HookMask, Status, Thread, ThreadObject};
+pub use userdata::{Members, Userdata, UserdataObject};

@@ -1,0 +1,218 @@
+//! Immutable byte strings. Short ones are interned, so they are equal only if they are the same.
+
+use std::cell::Cell;
+use std::hash::{BuildHasher, Hasher};
+use std::mem::offset_of;
+
+use hashbrown::HashTable;
+use moontide_bytecode::MAX_SHORT_STRING;
+use moontide_bytecode::bytes::short_equals;
+
+use crate::Heap;
+use crate::memory::{Gc, Header, Memory, OutOfMemory};
+
+/// The bytes follow.
+#[repr(C)]
+pub struct StrObject {
+    header: Header,
+    /// A long string is hashed when it is first used as a key. Until then `hash` is the seed.
+    is_hashed: Cell<bool>,
+    hash: Cell<u32>,
+    len: usize,
+}
+
+impl StrObject {
+    pub const HASH: usize = offset_of!(StrObject, hash);
+    pub const LEN: usize = offset_of!(StrObject, len);
+    pub const BYTES: usize = size_of::<StrObject>();
+}
+
+pub type Str = Gc<StrObject>;
+
+#[inline]
+fn hash_bytes(seed: u32, bytes: &[u8]) -> u32 {
+    let mut hasher = foldhash::fast::FixedState::with_seed(spread(seed)).build_hasher();
+    hasher.write(bytes);
+    let hash = hasher.finish();
+    (hash ^ hash >> 32) as u32
+}
+
+/// Widens a hash, for `HashTable` reads both its low and its top bits.
+#[inline(always)]
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+impl Str {
+    /// The bytes, valid for as long as the string is.
+    #[inline(always)]
+    pub fn as_bytes<'a>(self) -> &'a [u8] {
+        // SAFETY: `len` bytes follow the object, and never change.
+        unsafe { std::slice::from_raw_parts(self.trailer(), self.len) }
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.get_ref().len
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline(always)]
+    pub fn is_short(self) -> bool {
+        self.len() <= MAX_SHORT_STRING
+    }
+
+    #[inline(always)]
+    pub fn short_hash(self) -> u32 {
+        self.hash.get()
+    }
+
+    #[inline]
+    pub fn key_hash(self) -> u32 {
+        if !self.is_hashed.replace(true) {
+            self.hash.set(hash_bytes(self.hash.get(), self.as_bytes()));
+        }
+        self.hash.get()
+    }
+
+    #[inline(always)]
+    pub fn allocated_size(self) -> usize {
+        StrObject::BYTES + self.len()
+    }
+
+    #[inline(always)]
+    fn short(memory: &mut Memory, bytes: &[u8], hash: u32) -> Str {
+        let cell = memory.allocate_small(StrObject::BYTES + bytes.len());
+        // SAFETY: just allocated for this length.
+        unsafe { Str::build(cell, bytes.len(), hash, std::iter::once(bytes)) }
+    }
+
+    /// # Safety
+    ///
+    /// `memory` is a new allocation for a string of the parts' total length, `len`.
+    #[inline(always)]
+    unsafe fn build<'a>(
+        memory: *mut u8,
+        len: usize,
+        hash: u32,
+        parts: impl Iterator<Item = &'a [u8]>,
+    ) -> Str {
+        let is_hashed = Cell::new(len <= MAX_SHORT_STRING);
+        // SAFETY: the caller's contract.
+        unsafe {
+            memory.cast::<StrObject>().write(StrObject {
+                header: Header::default(),
+                is_hashed,
+                hash: hash.into(),
+                len,
+            });
+            let mut end = memory.add(StrObject::BYTES);
+            for part in parts {
+                moontide_bytecode::bytes::copy(part, end);
+                end = end.add(part.len());
+            }
+            Gc::from_address(memory as usize)
+        }
+    }
+}
+
+/// The set of short strings. It holds them weakly.
+pub struct Interner {
+    old: HashTable<Str>,
+    /// Those made since the last collection. Most are dead by the next, which empties this at once.
+    young: HashTable<Str>,
+    seed: u32,
+}
+
+impl Interner {
+    pub fn new(seed: u32) -> Interner {
+        Interner { old: HashTable::new(), young: HashTable::with_capacity(400), seed }
+    }
+
+    #[inline]
+    pub fn intern(&mut self, memory: &mut Memory, bytes: &[u8]) -> Str {
+        assert!(bytes.len() <= MAX_SHORT_STRING);
+        let hash = hash_bytes(self.seed, bytes);
+        let find = |strings: &HashTable<Str>| {
+            strings
+                .find(spread(hash), |known| {
+                    known.short_hash() == hash && short_equals(known.as_bytes(), bytes)
+                })
+                .copied()
+        };
+        find(&self.old).or_else(|| find(&self.young)).unwrap_or_else(|| {
+            *self.young.insert_unique(spread(hash), Str::short(memory, bytes, hash), table_hash).get()
+        })
+    }
+
+    /// The string of one byte, which [`Names`](crate::Names) keeps in place of this set.
+    pub fn single_byte(&self, memory: &mut Memory, byte: u8) -> Str {
+        Str::short(memory, &[byte], hash_bytes(self.seed, &[byte]))
+    }
+
+    pub fn allocated_bytes(&self) -> usize {
+        self.old.allocation_size() + self.young.allocation_size()
+    }
+
+    pub fn forget_unmarked(&mut self, full: bool) {
+        let is_marked = |string: Str| Memory::is_marked(string.address(), StrObject::BYTES);
+        if full {
+            self.old.retain(|string| is_marked(*string));
+            self.old.shrink_to(self.old.len() * 2 + self.young.len(), table_hash);
+        }
+        let made = self.young.len();
+        for string in self.young.drain().filter(|&string| is_marked(string)) {
+            self.old.insert_unique(table_hash(&string), string, table_hash);
+        }
+        if full {
+            self.young.shrink_to(made * 2, table_hash);
+        }
+    }
+}
+
+fn table_hash(string: &Str) -> u64 {
+    spread(string.short_hash())
+}
+
+impl Heap {
+    /// The string for a name of at most 40 bytes.
+    ///
+    /// # Panics
+    ///
+    /// If it is longer.
+    #[inline]
+    pub fn intern(&mut self, name: impl AsRef<[u8]>) -> Str {
+        match name.as_ref() {
+            &[byte] => self.names.byte(byte),
+            name => self.interner.intern(&mut self.memory, name),
+        }
+    }
+
+    /// A string with a copy of `bytes`.
+    #[inline]
+    pub fn new_string(&mut self, bytes: impl AsRef<[u8]>) -> Result<Str, OutOfMemory> {
+        let bytes = bytes.as_ref();
+        if bytes.len() <= MAX_SHORT_STRING { Ok(self.intern(bytes)) } else { self.join_strings(&[bytes]) }
+    }
+
+    /// The concatenation of `parts`, copied once.
+    #[inline]
+    pub fn join_strings(&mut self, parts: &[&[u8]]) -> Result<Str, OutOfMemory> {
+        let len: usize = parts.iter().map(|part| part.len()).sum();
+        if len <= MAX_SHORT_STRING {
+            let (mut joined, mut end) = ([0; MAX_SHORT_STRING], 0);
+            for part in parts {
+                // SAFETY: all the parts together fit.
+                unsafe { moontide_bytecode::bytes::copy(part, joined.as_mut_ptr().add(end)) };
+                end += part.len();
+            }
+            return Ok(self.intern(&joined[..len]));
+        }
+        let memory = self.memory.allocate(StrObject::BYTES + len)?;
+        // SAFETY: just allocated for this length.
+        Ok(unsafe { Str::build(memory, len, self.interner.seed, parts.iter().copied()) })
+    }
+}

@@ -1,0 +1,101 @@
+//! Coroutines as objects. The interpreter switches between them.
+
+use std::cell::{Cell, UnsafeCell};
+
+use crate::Heap;
+use crate::memory::{Gc, Header, Memory};
+use crate::object::Stack;
+use crate::value::Value;
+
+/// What `coroutine.status` reports, but for "running" and "normal", which are both `Active`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// Not started. Its function is the only value on its stack.
+    Fresh,
+    Yielded,
+    Active,
+    Finished,
+    /// Ended by the error on top of its stack. Its frames remain, for tracebacks.
+    Failed,
+}
+
+/// The events that a hook asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HookMask {
+    pub calls: bool,
+    pub returns: bool,
+    pub lines: bool,
+    /// Call it after each this many instructions, unless zero.
+    pub count: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Hook {
+    pub function: Value,
+    pub mask: HookMask,
+}
+
+#[repr(C)]
+pub struct ThreadObject {
+    header: Header,
+    pub status: Cell<Status>,
+    /// Empty while this is the running coroutine, for the VM then holds its stack.
+    stack: UnsafeCell<Stack>,
+    pub hook: Cell<Option<Hook>>,
+    /// The size of the stack when the heap last counted it.
+    pub counted_bytes: Cell<usize>,
+}
+
+pub type Thread = Gc<ThreadObject>;
+
+impl Thread {
+    #[inline]
+    pub fn status(self) -> Status {
+        self.get_ref().status.get()
+    }
+
+    /// The stack, unless this is the running coroutine. Callers keep the borrow short.
+    #[inline(always)]
+    pub fn parked_stack<'a>(self) -> &'a mut Stack {
+        // SAFETY: a VM runs on one thread, and no caller holds the borrow across a call that takes it again.
+        unsafe { &mut *self.get_ref().stack.get() }
+    }
+
+    pub fn new(memory: &mut Memory, status: Status) -> Thread {
+        let thread = ThreadObject {
+            header: Header::default(),
+            status: status.into(),
+            stack: UnsafeCell::default(),
+            hook: Cell::new(None),
+            counted_bytes: Cell::new(0),
+        };
+        memory.place_owner(thread, 0)
+    }
+}
+
+impl Heap {
+    /// A coroutine that will run `function`.
+    pub fn new_thread(&mut self, function: Value) -> Thread {
+        const FIRST_SLOTS: usize = 16;
+        let thread = Thread::new(&mut self.memory, Status::Fresh);
+        thread.parked_stack().values.reserve_exact(FIRST_SLOTS);
+        thread.parked_stack().push(function);
+        self.gc.threads.push(thread);
+        self.count_stack(thread, thread.parked_stack());
+        thread
+    }
+
+    /// Brings the count of a coroutine's stack up to date.
+    #[inline]
+    pub fn count_stack(&mut self, thread: Thread, stack: &Stack) {
+        let bytes = stack.allocated_bytes();
+        if bytes != thread.counted_bytes.get() {
+            self.memory.account(thread.counted_bytes.replace(bytes), bytes);
+        }
+    }
+
+    /// The coroutine that a VM starts in.
+    pub fn new_main_thread(&mut self) -> Thread {
+        Thread::new(&mut self.memory, Status::Active)
+    }
+}

@@ -1,0 +1,305 @@
+//! Tables: their layout, and access without metamethods.
+//!
+//! Small non-negative integer keys live in the [array part](array). The rest take one of three forms:
+//!
+//! - **Slots.** A [shape](shape) shared by similar tables lists the string keys, and the table holds
+//!   only values: a constructor's fields inline, later ones in an overflow buffer.
+//! - **Dictionary.** A [hash table](dict), once a key is not a constant string or there are too many.
+//! - **Pinned.** A dictionary with a shape of its own, whose fields can be [watched](pin).
+//!
+//! Storing nil keeps the key in every form, and a change of form keeps the order of the keys, so a
+//! traversal survives both.
+
+mod array;
+mod border;
+mod construct;
+mod dict;
+mod lookup;
+mod meta;
+mod pin;
+mod shape;
+mod traverse;
+mod verify;
+
+use std::cell::Cell;
+use std::mem::offset_of;
+
+use moontide_bytecode::number::float_to_int;
+
+pub use construct::TablePlan;
+pub use dict::{Dict, Entry};
+pub use lookup::{Lookup, Lookups};
+pub use meta::{Inherited, Meta};
+pub use shape::Shapes;
+pub use shape::{Fields, Shape, ShapeId, Slot};
+
+use crate::Heap;
+use crate::memory::{Gc, Header, Memory, OutOfMemory};
+use crate::object::Str;
+use crate::value::{Tag, TagSet, Unpacked, Value};
+
+/// The inline slots follow, and then perhaps the first overflow buffer and array part.
+#[repr(C)]
+pub struct TableObject {
+    header: Header,
+    /// How many slots the overflow buffer holds, or [`TableObject::DICTIONARY`].
+    overflow: Cell<u8>,
+    /// Includes the tag of every element from 1 up to `end`.
+    kinds: Cell<TagSet>,
+    shape: Cell<ShapeId>,
+    /// Zero, a table, or `index | ELIDED` for a private `{__index = index}` that nobody has asked for yet.
+    metatable: Cell<usize>,
+    /// `capacity` payloads, then as many tags, for the keys from zero on.
+    elements: Cell<*mut u64>,
+    /// Elements from here on are nil, and uninitialised. Zero only if `capacity` is.
+    end: Cell<u32>,
+    /// No key below this is in the dictionary.
+    capacity: Cell<u32>,
+    /// The overflow buffer or the dictionary; null if `overflow` is zero.
+    extra: Cell<*mut u8>,
+}
+
+impl TableObject {
+    pub const OVERFLOW: usize = offset_of!(TableObject, overflow);
+    pub const KINDS: usize = offset_of!(TableObject, kinds);
+    pub const SHAPE: usize = offset_of!(TableObject, shape);
+    pub const METATABLE: usize = offset_of!(TableObject, metatable);
+    pub const ELEMENTS: usize = offset_of!(TableObject, elements);
+    pub const END: usize = offset_of!(TableObject, end);
+    pub const CAPACITY: usize = offset_of!(TableObject, capacity);
+    pub const EXTRA: usize = offset_of!(TableObject, extra);
+
+    pub const DICTIONARY: u8 = u8::MAX;
+    pub const ELIDED: usize = 1;
+}
+
+pub type Table = Gc<TableObject>;
+
+/// Why a table refuses a store.
+#[derive(Clone, Copy, Debug)]
+pub enum StoreError {
+    NilKey,
+    NanKey,
+    OutOfMemory,
+}
+
+impl From<OutOfMemory> for StoreError {
+    fn from(_: OutOfMemory) -> StoreError {
+        StoreError::OutOfMemory
+    }
+}
+
+/// Where a value is stored.
+#[derive(Clone, Copy)]
+pub struct Place {
+    tag: *mut Tag,
+    bits: *mut u64,
+}
+
+impl Place {
+    #[inline(always)]
+    pub fn get(self) -> Value {
+        // SAFETY: a place is made for a slot that exists, and used before its table changes form.
+        unsafe { Value { bits: *self.bits, tag: *self.tag } }
+    }
+
+    #[inline(always)]
+    pub fn set(self, value: Value) {
+        // SAFETY: as in `get`.
+        unsafe {
+            *self.bits = value.bits;
+            *self.tag = value.tag;
+        }
+    }
+}
+
+impl Table {
+    #[inline(always)]
+    pub fn shape(self) -> ShapeId {
+        self.get_ref().shape.get()
+    }
+
+    #[inline(always)]
+    pub fn has_metatable(self) -> bool {
+        self.metatable.get() != 0
+    }
+
+    #[inline(always)]
+    pub fn dict(self) -> Option<Dict> {
+        (self.overflow.get() == TableObject::DICTIONARY).then(|| Dict::at(self.extra.get()))
+    }
+
+    /// `slot` must be one that the table's shape lists.
+    #[inline(always)]
+    fn place(self, slot: Slot) -> Place {
+        let start = if slot.is_inline { self.as_ptr().cast() } else { self.extra.get() };
+        Place {
+            tag: start.wrapping_add(slot.tag.into()).cast(),
+            bits: start.wrapping_add(slot.bits.into()).cast(),
+        }
+    }
+
+    /// How many values in the array and the dictionary a scan of the table visits.
+    pub fn scan_length(self) -> usize {
+        self.array_end() + self.dict().map_or(0, |dict| dict.entries().len())
+    }
+
+    /// `table[key]`, without metamethods.
+    #[inline(always)]
+    pub fn get_int(self, key: i64) -> Value {
+        self.element(key).unwrap_or_else(|| self.get_sparse(key))
+    }
+
+    fn get_sparse(self, key: i64) -> Value {
+        let Some(dict) = self.dict() else { return Value::NIL };
+        dict.get(key.into())
+    }
+
+    fn get_non_string(self, key: Value) -> Value {
+        let key = normalize(key);
+        match (key.as_int(), self.dict()) {
+            (Some(key), _) => self.get_int(key),
+            (None, Some(dict)) => dict.get(key),
+            (None, None) => Value::NIL,
+        }
+    }
+
+    /// Visits the address and size of each allocation that the table owns.
+    #[inline(always)]
+    pub fn for_each_buffer(self, visit: impl Fn(usize, usize)) {
+        let visit = |buffer: usize, size| {
+            if size != 0 && !Memory::is_inside(self.address(), buffer) {
+                visit(buffer, size);
+            }
+        };
+        visit(self.elements.get() as usize, array::size_for(self.capacity.get() as usize));
+        let extra_size = self.dict().map_or(Slot::size_for(self.overflow.get().into()), Dict::size);
+        visit(self.extra.get() as usize, extra_size);
+    }
+
+    /// The places of a table in slot form, in the order of its shape's keys.
+    #[inline(always)]
+    pub fn places(self, inline: usize, overflow: usize) -> impl Iterator<Item = Place> {
+        let slots = (0..inline).map(|index| Slot::new(index, true));
+        slots.chain((0..overflow).map(|index| Slot::new(index, false))).map(move |slot| self.place(slot))
+    }
+}
+
+/// Floats with an integer value stand for that integer.
+#[inline(always)]
+fn normalize(key: Value) -> Value {
+    key.as_float().and_then(float_to_int).map_or(key, Value::from)
+}
+
+impl Heap {
+    /// `table[key]`, without metamethods.
+    #[inline(always)]
+    pub fn raw_get(&self, table: Table, key: impl Into<Value>) -> Value {
+        let key = key.into();
+        key.as_str().map_or_else(|| table.get_non_string(key), |key| self.raw_get_str(table, key))
+    }
+
+    #[inline(always)]
+    pub fn raw_get_str(&self, table: Table, key: Str) -> Value {
+        match table.dict() {
+            Some(dict) if key.is_short() => dict.get_short(key),
+            Some(dict) => dict.get(key.into()),
+            None => self.shapes[table.shape()].find(key).map_or(Value::NIL, |slot| table.place(slot).get()),
+        }
+    }
+
+    /// `table[key] = value`, without metamethods.
+    #[inline]
+    pub fn store(
+        &mut self,
+        table: Table,
+        key: impl Into<Value>,
+        value: impl Into<Value>,
+    ) -> Result<(), StoreError> {
+        let (key, value) = (normalize(key.into()), value.into());
+        match key.unpack() {
+            Unpacked::Int(key) => Ok(self.set_int(table, key, value)?),
+            Unpacked::Nil => Err(StoreError::NilKey),
+            Unpacked::Float(key) if key.is_nan() => Err(StoreError::NanKey),
+            Unpacked::Str(name) if self.try_set_slot(table, name, value) => Ok(()),
+            _ => Ok(self.set_in_dict(table, key, value)?),
+        }
+    }
+
+    /// [`Heap::store`] for a key that the program spells out, and that similar tables will have too.
+    pub fn set_field(&mut self, table: Table, key: Str, value: impl Into<Value>) -> Result<(), OutOfMemory> {
+        let value = value.into();
+        if self.try_set_slot(table, key, value) {
+            return Ok(());
+        }
+        match self.shape_with_key(table.shape(), key) {
+            Some((shape, slot)) => {
+                self.add_slot(table, shape, slot, value);
+                Ok(())
+            }
+            None => self.set_in_dict(table, key.into(), value),
+        }
+    }
+
+    /// `table[name]`, without metamethods, for a name of at most 40 bytes.
+    pub fn get_named(&mut self, table: Table, name: &str) -> Value {
+        let name = self.intern(name);
+        self.raw_get_str(table, name)
+    }
+
+    #[inline]
+    fn try_set_slot(&mut self, table: Table, key: Str, value: Value) -> bool {
+        if table.dict().is_some() {
+            return false;
+        }
+        let shape = &self.shapes[table.shape()];
+        let Some(slot) = shape.find(key).filter(|_| !shape.is_sealed()) else { return false };
+        table.place(slot).set(value);
+        self.memory.barrier(table, value);
+        true
+    }
+
+    /// Gives `table` the next shape, whose last key is in `slot`.
+    #[inline(always)]
+    fn add_slot(&mut self, table: Table, shape: ShapeId, slot: Slot, value: Value) {
+        if slot.index >= table.overflow.get() {
+            self.grow_overflow(table);
+        }
+        table.shape.set(shape);
+        table.place(slot).set(value);
+        self.memory.barrier(table, value);
+    }
+
+    /// Makes room for one more field in a table in slot form whose overflow buffer is full.
+    pub fn grow_overflow(&mut self, table: Table) {
+        let old = usize::from(table.overflow.get());
+        let new = (2 * old + 1).max(3);
+        let buffer = self.memory.allocate_small(Slot::size_for(new));
+        if old != 0 {
+            // SAFETY: both buffers hold at least `old` slots, at the same offsets.
+            unsafe { buffer.copy_from_nonoverlapping(table.extra.get(), Slot::size_for(old)) };
+        }
+        table.extra.set(buffer);
+        table.overflow.set(new as u8);
+        self.memory.remember(table.into());
+    }
+
+    /// Removes the values of a weak table that `is_dead`, and returns whether there were any.
+    pub fn clear_values(&mut self, table: Table, is_dead: impl Fn(Value) -> bool) -> bool {
+        let mut cleared = false;
+        for key in (0..table.array_end() as i64).rev().filter(|&key| table.element(key).is_some_and(&is_dead))
+        {
+            cleared = table.try_set_element(key, Value::NIL);
+        }
+        let (inline, overflow) = self.shapes[table.shape()].slot_counts();
+        for place in table.places(inline, overflow).filter(|place| is_dead(place.get())) {
+            place.set(Value::NIL);
+            cleared = true;
+        }
+        for entry in table.dict().into_iter().flat_map(Dict::entries).filter(|entry| is_dead(entry.value())) {
+            self.set_entry(table, entry, Value::NIL);
+            cleared = true;
+        }
+        cleared
+    }
+}

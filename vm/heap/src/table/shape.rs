@@ -1,0 +1,377 @@
+//! Shapes: which keys a table has where, and how its metatable behaves.
+//!
+//! Only keys that a program spells out make shapes, and a shape lasts as long as its keys and its
+//! metatable do, whether or not any table has it when the collector runs. The exception is an
+//! *obsolete* shape, which no new table can get: it goes with the last table that has it.
+
+use std::ops::Index;
+
+use hashbrown::HashMap;
+
+use super::{Meta, Table, TableObject};
+use crate::Heap;
+use crate::object::Str;
+use crate::value::Value;
+
+/// A table with more string keys than this is a dictionary.
+pub(super) const MAX_SLOTS: usize = 48;
+/// Past this many shapes, tables that would need a new one become dictionaries.
+const MAX_SHAPES: usize = 1 << 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub struct ShapeId(pub u32);
+
+impl ShapeId {
+    /// No table has this shape.
+    pub const NONE: ShapeId = ShapeId(0);
+    pub const EMPTY: ShapeId = ShapeId(1);
+    pub const DICTIONARY: ShapeId = ShapeId(2);
+}
+
+/// The byte offsets of a field, from the table if it is inline and else from the overflow buffer.
+///
+/// Slots come in groups of eight tags and eight payloads, so no offset depends on how many there are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot {
+    pub tag: u16,
+    pub bits: u16,
+    /// The slot's number among the inline ones, or in the overflow buffer.
+    pub index: u8,
+    pub is_inline: bool,
+}
+
+impl Slot {
+    const GROUP: usize = 8;
+
+    #[inline(always)]
+    pub const fn new(index: usize, is_inline: bool) -> Slot {
+        let start = if is_inline { size_of::<TableObject>() } else { 0 };
+        let group = start + Slot::size_for(index - index % Slot::GROUP);
+        let (tag, bits) = (group + index % Slot::GROUP, group + Slot::GROUP + index % Slot::GROUP * 8);
+        Slot { tag: tag as u16, bits: bits as u16, index: index as u8, is_inline }
+    }
+
+    #[inline(always)]
+    pub const fn size_for(count: usize) -> usize {
+        count.next_multiple_of(Slot::GROUP) + count * 8
+    }
+}
+
+/// The form of a table's keys outside the array.
+#[derive(Clone)]
+pub enum Fields {
+    /// The first `inline` keys are in the table itself. A table is `sealed` while it serves as a
+    /// [`Meta::Delegate`] metatable; no cache stores to it, so a change is always noticed.
+    Slots {
+        keys: Box<[Str]>,
+        inline: u8,
+        sealed: bool,
+    },
+    Dictionary,
+    /// The shape of this one table, which it keeps for life.
+    Pinned(Table),
+}
+
+pub struct Shape {
+    pub fields: Fields,
+    pub meta: Meta,
+    /// For a pinned table: a metatable `{__index = table}` has been changed, so none is trusted again.
+    pub(super) delegation_failed: bool,
+    /// It, or a shape that it extends, stood for a [`Meta::Delegate`] that has since been changed.
+    is_obsolete: bool,
+    /// The newest result of [`Shapes::with_meta`] and of [`Shapes::sealed`].
+    last_meta: (Meta, ShapeId),
+    sealed: ShapeId,
+}
+
+impl Shape {
+    #[inline(always)]
+    pub fn keys(&self) -> &[Str] {
+        if let Fields::Slots { keys, .. } = &self.fields { keys } else { &[] }
+    }
+
+    #[inline(always)]
+    pub fn inline_count(&self) -> usize {
+        if let Fields::Slots { inline, .. } = self.fields { inline.into() } else { 0 }
+    }
+
+    /// How many keys are inline, and how many in the overflow buffer.
+    #[inline(always)]
+    pub fn slot_counts(&self) -> (usize, usize) {
+        (self.inline_count(), self.keys().len() - self.inline_count())
+    }
+
+    #[inline(always)]
+    pub fn is_sealed(&self) -> bool {
+        matches!(self.fields, Fields::Slots { sealed: true, .. })
+    }
+
+    #[inline(always)]
+    pub fn slot(&self, index: usize) -> Slot {
+        index.checked_sub(self.inline_count()).map_or(Slot::new(index, true), |index| Slot::new(index, false))
+    }
+
+    #[inline(always)]
+    pub fn find(&self, key: Str) -> Option<Slot> {
+        self.keys().iter().position(|&known| known == key).map(|index| self.slot(index))
+    }
+
+    /// The objects without which no table can have this shape.
+    pub fn referents(&self) -> impl Iterator<Item = Value> {
+        let owner = if let Fields::Pinned(table) = self.fields { Some(table) } else { None };
+        self.keys()
+            .iter()
+            .map(|&key| key.into())
+            .chain(owner.into_iter().chain(self.meta.table()).map(Value::from))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Step {
+    AddInline(Str),
+    Add(Str),
+    SetMeta(Meta),
+    Seal,
+}
+
+pub struct Shapes {
+    shapes: Vec<Shape>,
+    is_free: Vec<bool>,
+    free: Vec<ShapeId>,
+    transitions: HashMap<(ShapeId, Step), ShapeId>,
+    /// The shapes that have been given [`Meta::Delegate`], by its table.
+    delegating: HashMap<Table, Vec<ShapeId>>,
+    /// How many more tables may be pinned. It refills as the program runs.
+    pub(super) pin_allowance: u32,
+}
+
+impl Index<ShapeId> for Shapes {
+    type Output = Shape;
+
+    #[inline(always)]
+    fn index(&self, id: ShapeId) -> &Shape {
+        &self.shapes[id.0 as usize]
+    }
+}
+
+impl Shapes {
+    pub fn new() -> Shapes {
+        let mut shapes = Shapes {
+            shapes: Vec::new(),
+            is_free: Vec::new(),
+            free: Vec::new(),
+            transitions: HashMap::new(),
+            delegating: HashMap::new(),
+            pin_allowance: super::pin::MAX_ALLOWANCE,
+        };
+        for fields in [
+            Fields::Dictionary,
+            Fields::Slots { keys: Box::new([]), inline: 0, sealed: false },
+            Fields::Dictionary,
+        ] {
+            shapes.add(fields, Meta::None);
+        }
+        shapes
+    }
+
+    /// One more than the highest id.
+    pub fn id_limit(&self) -> usize {
+        self.shapes.len()
+    }
+
+    pub(super) fn get_mut(&mut self, id: ShapeId) -> &mut Shape {
+        &mut self.shapes[id.0 as usize]
+    }
+
+    pub(super) fn add(&mut self, fields: Fields, meta: Meta) -> ShapeId {
+        let shape = Shape {
+            fields,
+            meta,
+            delegation_failed: false,
+            is_obsolete: false,
+            last_meta: (Meta::None, ShapeId::NONE),
+            sealed: ShapeId::NONE,
+        };
+        if let Some(id) = self.free.pop() {
+            self.is_free[id.0 as usize] = false;
+            *self.get_mut(id) = shape;
+            return id;
+        }
+        self.shapes.push(shape);
+        self.is_free.push(false);
+        ShapeId(self.shapes.len() as u32 - 1)
+    }
+
+    fn follow(&mut self, from: ShapeId, step: Step) -> ShapeId {
+        if let Some(&to) = self.transitions.get(&(from, step)) {
+            return to;
+        }
+        let (mut fields, mut meta) = (self[from].fields.clone(), self[from].meta);
+        match (step, &mut fields) {
+            (Step::SetMeta(new), _) => meta = new,
+            (Step::Seal, Fields::Slots { sealed, .. }) => *sealed = true,
+            (Step::Add(key) | Step::AddInline(key), Fields::Slots { keys, inline, .. }) => {
+                *keys = keys.iter().copied().chain([key]).collect();
+                *inline += u8::from(matches!(step, Step::AddInline(_)));
+            }
+            _ => unreachable!("only slots are added to or sealed"),
+        }
+        let to = self.add(fields, meta);
+        self.get_mut(to).is_obsolete = self[from].is_obsolete;
+        self.transitions.insert((from, step), to);
+        if let Meta::Delegate(index) = meta {
+            self.delegating.entry(index).or_default().push(to);
+        }
+        to
+    }
+
+    /// The shape with the fields of `id` and no metatable. It is reached from the empty shape: one
+    /// that extended `id` would outlive that metatable, and there would be one for every metatable.
+    fn without_meta(&mut self, id: ShapeId) -> ShapeId {
+        let step = Step::SetMeta(Meta::None);
+        if let Some(&bare) = self.transitions.get(&(id, step)) {
+            return bare;
+        }
+        let Fields::Slots { keys, inline, .. } = self[id].fields.clone() else { return ShapeId::DICTIONARY };
+        let bare = keys.iter().enumerate().fold(ShapeId::EMPTY, |shape, (index, &key)| {
+            self.follow(shape, if index < inline.into() { Step::AddInline(key) } else { Step::Add(key) })
+        });
+        self.transitions.insert((id, step), bare);
+        bare
+    }
+
+    fn can_follow(&self, from: ShapeId, step: Step) -> bool {
+        self.shapes.len() - self.free.len() < MAX_SHAPES || self.transitions.contains_key(&(from, step))
+    }
+
+    /// The shape like `id`, which is neither pinned nor sealed, but for its metatable.
+    #[inline]
+    pub fn with_meta(&mut self, id: ShapeId, meta: Meta) -> ShapeId {
+        match self[id].last_meta {
+            _ if self[id].meta == meta => id,
+            (last, to) if last == meta && to != ShapeId::NONE => to,
+            _ => {
+                let bare = if self[id].meta == Meta::None { id } else { self.without_meta(id) };
+                let to = if meta == Meta::None { bare } else { self.follow(bare, Step::SetMeta(meta)) };
+                self.get_mut(id).last_meta = (meta, to);
+                to
+            }
+        }
+    }
+
+    #[inline]
+    pub fn sealed(&mut self, id: ShapeId) -> ShapeId {
+        if self[id].sealed == ShapeId::NONE {
+            self.get_mut(id).sealed = if self[id].is_sealed() { id } else { self.follow(id, Step::Seal) };
+        }
+        self[id].sealed
+    }
+
+    /// Makes every shape with `Meta::Delegate(index)` claim nothing about its metatable.
+    pub(super) fn distrust(&mut self, index: Table) {
+        for id in self.delegating.remove(&index).into_iter().flatten() {
+            let shape = self.get_mut(id);
+            (shape.meta, shape.is_obsolete) = (Meta::Opaque, true);
+        }
+    }
+
+    pub fn is_live(&self, id: ShapeId) -> bool {
+        !self.is_free[id.0 as usize]
+    }
+
+    /// Frees the shapes that no table can have again. `in_use` says which ones some table has now.
+    pub fn free_dead(&mut self, is_live: impl Fn(Value) -> bool, in_use: &[bool]) {
+        for (index, (shape, is_free)) in self.shapes.iter_mut().zip(&mut self.is_free).enumerate() {
+            shape.last_meta = (Meta::None, ShapeId::NONE);
+            if !*is_free && (shape.is_obsolete && !in_use[index] || !shape.referents().all(&is_live)) {
+                (shape.fields, shape.meta, *is_free) = (Fields::Dictionary, Meta::None, true);
+                self.free.push(ShapeId(index as u32));
+            }
+        }
+        let is_free = &self.is_free;
+        self.transitions.retain(|&(from, step), to| {
+            let meta = if let Step::SetMeta(meta) = step { meta.table() } else { None };
+            !is_free[from.0 as usize] && !is_free[to.0 as usize] && is_live(meta.into())
+        });
+        self.delegating.retain(|_, shapes| {
+            shapes.retain(|id| !is_free[id.0 as usize]);
+            !shapes.is_empty()
+        });
+    }
+}
+
+impl Heap {
+    pub fn shape(&self, id: ShapeId) -> &Shape {
+        &self.shapes[id]
+    }
+
+    /// Whether `id` has survived every collection so far.
+    pub fn is_shape_live(&self, id: ShapeId) -> bool {
+        self.shapes.is_live(id)
+    }
+
+    /// The shape that a table takes when the absent `key` is added, and the key's slot. `None` if
+    /// the table is, or has to become, a dictionary.
+    pub fn shape_with_key(&mut self, from: ShapeId, key: Str) -> Option<(ShapeId, Slot)> {
+        let shape = &self.shapes[from];
+        let count = shape.keys().len();
+        let has_room = matches!(shape.fields, Fields::Slots { sealed: false, .. }) && count < MAX_SLOTS;
+        (has_room && key.is_short() && self.shapes.can_follow(from, Step::Add(key))).then(|| {
+            self.memory.promote(key.into());
+            self.note_key(key.into());
+            let to = self.shapes.follow(from, Step::Add(key));
+            (to, self.shapes[to].slot(count))
+        })
+    }
+
+    /// The shape with as many of `keys` inline as may be.
+    pub(super) fn shape_of_literal(&mut self, keys: impl Iterator<Item = Str>) -> ShapeId {
+        let mut shape = ShapeId::EMPTY;
+        for key in keys.take(MAX_SLOTS) {
+            if !self.shapes.can_follow(shape, Step::AddInline(key)) {
+                break;
+            }
+            self.memory.promote(key.into());
+            self.note_key(key.into());
+            shape = self.shapes.follow(shape, Step::AddInline(key));
+        }
+        shape
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::names::Event;
+
+    /// How many shapes outlive 200 objects that each have a class of their own and meet with `fate`.
+    fn shapes_left(fate: fn(&mut Heap, Table, Table)) -> usize {
+        let mut heap = Heap::for_test();
+        let key = heap.names[Event::Name];
+        for _ in 0..200 {
+            let (object, class) = (heap.new_table(), heap.new_table());
+            let metatable = heap.new_delegating_table(class);
+            heap.set_metatable(object, Some(metatable));
+            heap.set_field(object, key, 1).unwrap();
+            fate(&mut heap, object, metatable);
+        }
+        heap.collect_keeping(true, &[]);
+        heap.shapes.shapes.len() - heap.shapes.free.len()
+    }
+
+    #[test]
+    fn changed_metatables_leave_no_shapes_behind() {
+        let left = shapes_left(|heap, object, metatable| {
+            heap.set_field(metatable, heap.names[Event::Call], true).unwrap();
+            heap.set_field(object, heap.names[Event::Len], 2).unwrap();
+        });
+        assert!(left < 20, "{left}");
+    }
+
+    #[test]
+    fn removed_metatables_leave_no_shapes_behind() {
+        let left = shapes_left(|heap, object, _| heap.set_metatable(object, None));
+        assert!(left < 20, "{left}");
+    }
+}

@@ -1,0 +1,103 @@
+//! Running the collector: showing it the roots, and calling the finalizers that it finds due.
+
+use moontide_heap::gc::{Mutator, is_marked};
+use moontide_heap::names::Event;
+use moontide_heap::object::Role;
+use moontide_heap::signals::Signal;
+
+use crate::error::{Result, Throw};
+use crate::vm::Vm;
+
+impl Vm {
+    /// Collects garbage. The running frame's values must all be below the stack's top.
+    /// Finalizers are left pending.
+    pub(crate) fn collect(&mut self, full: bool) {
+        let mut values = self.compiled_roots();
+        values.extend(self.roots());
+        let (thread, compiled_frames) = (self.thread, self.tiering.frames_scanned);
+        let mutator = Mutator { thread, stack: &mut self.stack, values: &values, compiled_frames };
+        let marked = self.heap.mark(full, mutator);
+        if let Some(tier) = self.tiering.tier.clone() {
+            tier.collected(self, full, &is_marked);
+        }
+        self.heap.sweep(marked);
+        self.sample_if_due(true);
+    }
+
+    /// Runs the collection that allocation has asked for, and enforces the memory limit.
+    pub(crate) fn collect_as_due(&mut self) -> Result<()> {
+        let Some(due) = self.heap.due_collection() else { return Ok(()) };
+        self.collect(due.is_full);
+        // Time may have run out meanwhile, and that is then the error to report.
+        if !self.heap.memory.is_over_limit() || self.is_interrupted() {
+            return Ok(());
+        }
+        self.signals.raise(Signal::CollectAll);
+        Err(Throw::OutOfMemory)
+    }
+
+    /// An error has been caught, and its frames are gone. If memory ran out, frees what they held,
+    /// or else the script's next request would be refused too.
+    pub(crate) fn collect_after_refusal(&mut self) {
+        if self.signals.is_raised(Signal::CollectAll) || self.heap.memory.may_be_over_limit() {
+            self.collect(true);
+        }
+    }
+
+    /// `collectgarbage("step")`, which says whether it has finished a cycle.
+    pub(crate) fn step_collector(&mut self, bytes: usize) -> Result<bool> {
+        let Some(due) = self.heap.step(bytes) else { return Ok(false) };
+        self.collect_garbage(due.is_full).map(|()| due.ends_cycle)
+    }
+
+    /// Collects garbage now, in full or only among new objects, and calls the finalizers.
+    pub fn collect_garbage(&mut self, full: bool) -> Result<()> {
+        self.collect(full);
+        self.call_finalizers()
+    }
+
+    /// Whether a finalizer is running, during which scripts may not control the collector.
+    pub(crate) fn is_finalizing(&self) -> bool {
+        self.is_finalizing
+    }
+
+    /// Errors in finalizers become warnings, unless the script has been interrupted.
+    pub(crate) fn call_finalizers(&mut self) -> Result<()> {
+        self.signals.take(Signal::Finalize);
+        if std::mem::replace(&mut self.is_finalizing, true) {
+            return Ok(());
+        }
+        let outcome = self.without_hooks(Vm::call_pending_finalizers);
+        self.is_finalizing = false;
+        outcome
+    }
+
+    fn call_pending_finalizers(&mut self) -> Result<()> {
+        while let Some(object) = self.heap.next_to_finalize() {
+            let finalizer = self.heap.metamethod(object, Event::Gc);
+            if finalizer.is_nil() {
+                continue;
+            }
+            let slot = self.push_all(&[finalizer, object]);
+            let outcome = self.protected_call_as(Role::Finalizer, slot, None);
+            self.stack.top = slot;
+            if self.is_interrupted() {
+                return Err(Throw::Error);
+            }
+            if let Err(error) = outcome {
+                let message =
+                    error.as_str().map_or(&b"error object is not a string"[..], |message| message.as_bytes());
+                self.warn(&[b"error in __gc (", message, b")"].concat());
+            }
+        }
+        Ok(())
+    }
+
+    /// Calls every finalizer, whether or not its object is dead, as the VM is about to be dropped.
+    pub(crate) fn finalize_all(&mut self) {
+        self.heap.finalize_everything();
+        self.is_finalizing = false;
+        // An interrupt only cuts this short.
+        let _ = self.call_finalizers();
+    }
+}
