@@ -3,10 +3,10 @@
 use moontide_heap::{Tag, Value};
 use moontide_ir::Width;
 use moontide_vm::Vm;
-use moontide_vm::tier::{Packed, Resume, SavedFrames, TAIL_CALLED};
+use moontide_vm::tier::{CompiledCall, Packed, Resume, SavedFrames, TAIL_CALLED};
 use smallvec::SmallVec;
 
-use crate::backend::{CALLER_WORD, Layout, Location, SITE_WORD, Site, split_site_word};
+use crate::backend::{CALLER_WORD, Frame, Layout, Location, SITE_WORD, Site, split_site_word};
 use crate::history::History;
 use crate::unit::{Encoding, ListLayout, StateLayout, Unit};
 
@@ -22,16 +22,6 @@ impl Record {
     /// `address` is zero or that of such a record, which stays stopped for as long as this is used.
     pub(crate) unsafe fn at(address: usize) -> Option<Record> {
         (address != 0).then_some(Record(address as *const u64))
-    }
-
-    /// The record at `address` and those of its compiled callers, newest first.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Record::at`].
-    pub(crate) unsafe fn chain(address: usize) -> impl Iterator<Item = Record> {
-        // SAFETY: the caller's contract.
-        std::iter::successors(unsafe { Record::at(address) }, |record| record.caller())
     }
 
     fn word(self, index: u32) -> u64 {
@@ -100,13 +90,10 @@ impl<'a> Stopped<'a> {
         })
     }
 
-    fn allocate_objects(&mut self, vm: &mut Vm) {
-        self.objects = self
-            .layout
-            .objects()
-            .iter()
-            .map(|object| vm.heap.memory.allocate_small(object.size as usize) as u64)
-            .collect();
+    /// Lays out the removed objects in the memory that `allocate` gives for each size.
+    fn build_objects(&mut self, mut allocate: impl FnMut(usize) -> *mut u8) {
+        self.objects =
+            self.layout.objects().iter().map(|object| allocate(object.size as usize) as u64).collect();
         for (object, &address) in self.layout.objects().iter().zip(&self.objects) {
             for field in &object.fields {
                 let (place, value) =
@@ -124,32 +111,72 @@ impl<'a> Stopped<'a> {
         }
     }
 
+    /// Its calls, oldest first. It is stopped in a call or at a safepoint.
+    pub(crate) fn calls(&self) -> impl Iterator<Item = CompiledCall> {
+        self.layout.frames().enumerate().map(|(depth, frame)| {
+            match self.unit.tables.states[frame.site as usize] {
+                StateLayout::Lua { proto, closure, pc, is_tail_call, .. } => {
+                    let mut words = frame.values.iter();
+                    let is_removed = !matches!(closure, Encoding::Constant(_))
+                        && matches!(frame.values[0], Location::Object { .. });
+                    let mut next = || self.read(*words.next().expect("a state starts with its closure"));
+                    CompiledCall {
+                        function: (!is_removed).then(|| decode(closure, &mut next)),
+                        position: Some((proto, pc)),
+                        is_tail_call: is_tail_call || depth == 0 && self.record.is_tail_call(),
+                    }
+                }
+                StateLayout::Pcall(pcall) => {
+                    CompiledCall { function: Some(pcall), position: None, is_tail_call: false }
+                }
+                StateLayout::Results | StateLayout::Arguments => unreachable!("only exits have these states"),
+            }
+        })
+    }
+
+    /// Adds its calls to `copy`, and changes nothing else. It is stopped in a call or at a safepoint.
+    pub(crate) fn copy(&mut self, copy: &mut SavedFrames) {
+        self.build_objects(|size| copy.new_image(size));
+        self.layout.frames().enumerate().for_each(|(depth, frame)| self.push_call(depth, frame, copy));
+    }
+
+    fn push_call(&self, depth: usize, frame: Frame<'_>, saved: &mut SavedFrames) {
+        let mut words = frame.values.iter().map(|&location| self.read(location));
+        let mut next = || words.next().expect("a state has the values that its layout lists");
+        match &self.unit.tables.states[frame.site as usize] {
+            StateLayout::Lua { closure, pc, is_tail_call, varargs, registers, open, .. } => {
+                let closure = decode(*closure, &mut next).as_closure().expect("a frame runs a closure");
+                let varargs = decode_list(varargs, &mut next, saved);
+                let live: SmallVec<[Value; 32]> =
+                    registers.iter().map(|&(_, encoding)| decode(encoding, &mut next)).collect();
+                let open = open.as_ref().map(|(start, list)| (*start, decode_list(list, &mut next, saved)));
+                let open_top = open.as_ref().map(|(start, values)| start + values.len());
+                let is_tail_call = *is_tail_call || depth == 0 && self.record.is_tail_call();
+                let slots = saved.push_lua(closure, *pc, is_tail_call, &varargs, open_top);
+                registers.iter().zip(live).for_each(|(&(reg, _), value)| slots[usize::from(reg)] = value);
+                open.iter()
+                    .for_each(|(start, values)| slots[*start..][..values.len()].copy_from_slice(values));
+            }
+            StateLayout::Pcall(pcall) => saved.push_pcall(*pcall),
+            StateLayout::Results | StateLayout::Arguments => unreachable!("these states are no calls"),
+        }
+    }
+
     /// Adds its frames, inlined ones included, to `saved`. Results that the newest is waiting for
     /// are pushed on the VM's stack. Returns how to go on, if it stopped at an exit or a safepoint.
     pub(crate) fn save(&mut self, vm: &mut Vm, saved: &mut SavedFrames) -> Resume {
-        self.allocate_objects(vm);
+        self.build_objects(|size| vm.heap.memory.allocate_small(size));
         let mut resume = Resume::Execute;
         for (depth, frame) in self.layout.frames().enumerate() {
             let mut words = frame.values.iter().map(|&location| self.read(location));
             let mut next = || words.next().expect("a state has the values that its layout lists");
             let was_tail_called = depth == 0 && self.record.is_tail_call();
             match &self.unit.tables.states[frame.site as usize] {
-                StateLayout::Lua { closure, pc, is_tail_call, is_safepoint, varargs, registers, open } => {
-                    let closure = decode(*closure, &mut next).as_closure().expect("a frame runs a closure");
-                    let varargs = decode_list(varargs, &mut next, saved);
-                    let live: SmallVec<[Value; 32]> =
-                        registers.iter().map(|&(_, encoding)| decode(encoding, &mut next)).collect();
-                    let open =
-                        open.as_ref().map(|(start, list)| (*start, decode_list(list, &mut next, saved)));
-                    let open_top = open.as_ref().map(|(start, values)| start + values.len());
-                    let slots =
-                        saved.push_lua(closure, *pc, *is_tail_call || was_tail_called, &varargs, open_top);
-                    registers.iter().zip(live).for_each(|(&(reg, _), value)| slots[usize::from(reg)] = value);
-                    open.iter()
-                        .for_each(|(start, values)| slots[*start..][..values.len()].copy_from_slice(values));
+                StateLayout::Lua { is_safepoint, .. } => {
+                    self.push_call(depth, frame, saved);
                     resume = if *is_safepoint && vm.signals().any() { Resume::Poll } else { Resume::Execute };
                 }
-                StateLayout::Pcall(pcall) => saved.push_pcall(*pcall),
+                StateLayout::Pcall(_) => self.push_call(depth, frame, saved),
                 StateLayout::Results => {
                     // SAFETY: only the exit has run since the call returned them.
                     let first = unsafe { vm.push_results(Packed { tags: next(), first: next() }) };

@@ -8,7 +8,8 @@ use std::time::Instant;
 use moontide_heap::{Closure, Proto, Value};
 use moontide_ir::Random;
 use moontide_vm::Vm;
-use moontide_vm::tier::{SavedFrames, Tier};
+use moontide_vm::tier::{CompiledCall, SavedFrames, Tier};
+use smallvec::SmallVec;
 
 use crate::config::{Config, Detail, Mode};
 use crate::deopt::{Record, Stopped};
@@ -121,9 +122,23 @@ impl Jit {
         self.config().stress.panic && self.random.borrow_mut().chance(percent)
     }
 
+    fn stopped_at<T>(&self, record: usize, read: impl FnOnce(Stopped<'_>) -> T) -> T {
+        let (units, record) = (self.units.borrow(), record_of(record));
+        let unit = units[record.owner()].as_ref().expect("code is kept while it runs");
+        unit.was_seen.set(true);
+        read(Stopped::new(unit, record))
+    }
+
     pub(crate) fn unit(&self, owner: usize) -> Rc<Unit> {
         self.units.borrow()[owner].clone().expect("code is kept while it runs or is being made")
     }
+}
+
+/// A frame record that the VM has passed to the tier.
+#[expect(unsafe_code)]
+pub(crate) fn record_of(address: usize) -> Record {
+    // SAFETY: the VM passes only the records of frames that are waiting for it.
+    unsafe { Record::at(address) }.expect("the VM passes no null record")
 }
 
 impl Tier for Jit {
@@ -135,16 +150,20 @@ impl Tier for Jit {
         self.report_iterations(vm, closure, pc, registers)
     }
 
-    fn save_frames(&self, vm: &mut Vm, record: usize, saved: &mut SavedFrames) {
-        // SAFETY: the VM passes the record of a frame that is calling it.
-        #[expect(unsafe_code)]
-        let records: smallvec::SmallVec<[Record; 8]> = unsafe { Record::chain(record) }.collect();
-        let units = self.units.borrow();
-        for &record in records.iter().rev() {
-            let unit = units[record.owner()].as_ref().expect("code is kept while it runs");
-            unit.was_seen.set(true);
-            Stopped::new(unit, record).save(vm, saved);
-        }
+    fn caller_of(&self, record: usize) -> usize {
+        record_of(record).caller().map_or(0, Record::address)
+    }
+
+    fn calls_in(&self, record: usize) -> SmallVec<[CompiledCall; 4]> {
+        self.stopped_at(record, |stopped| stopped.calls().collect())
+    }
+
+    fn copy_frame(&self, record: usize, copy: &mut SavedFrames) {
+        self.stopped_at(record, |mut stopped| stopped.copy(copy));
+    }
+
+    fn save_frame(&self, vm: &mut Vm, record: usize, saved: &mut SavedFrames) {
+        self.stopped_at(record, |mut stopped| stopped.save(vm, saved));
     }
 
     fn collected(&self, vm: &mut Vm, was_full: bool, is_live: &dyn Fn(Value) -> bool) {

@@ -28,7 +28,6 @@ mod lift;
 mod limits;
 mod log;
 mod policy;
-#[expect(unsafe_code)]
 mod profiler;
 mod reason;
 mod recorder;

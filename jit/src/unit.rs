@@ -66,6 +66,7 @@ pub(crate) struct ListLayout {
 pub(crate) enum StateLayout {
     /// The closure, the varargs, the registers, then any open values and the register they start at.
     Lua {
+        proto: Proto,
         closure: Encoding,
         /// The instruction to go on at. In a call, the one after it.
         pc: usize,

@@ -6,16 +6,17 @@ use moontide_heap::object::Role;
 use moontide_heap::signals::Signal;
 
 use crate::error::{Result, Throw};
+use crate::frames::CompiledRoots;
 use crate::vm::Vm;
 
 impl Vm {
     /// Collects garbage. The running frame's values must all be below the stack's top.
     /// Finalizers are left pending.
     pub(crate) fn collect(&mut self, full: bool) {
-        let mut values = self.compiled_roots();
+        let CompiledRoots { mut values, shapes, calls } = self.compiled_roots();
         values.extend(self.roots());
-        let (thread, compiled_frames) = (self.thread, self.tiering.frames_scanned);
-        let mutator = Mutator { thread, stack: &mut self.stack, values: &values, compiled_frames };
+        let (thread, stack) = (self.thread, &mut self.stack);
+        let mutator = Mutator { thread, stack, values: &values, shapes: &shapes, compiled_frames: calls };
         let marked = self.heap.mark(full, mutator);
         if let Some(tier) = self.tiering.tier.clone() {
             tier.collected(self, full, &is_marked);

@@ -12,6 +12,7 @@ mod collection;
 mod debug;
 mod embedding;
 mod error;
+pub mod frames;
 pub mod host;
 mod interpreter;
 pub mod sampling;

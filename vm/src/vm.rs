@@ -13,7 +13,7 @@ use moontide_heap::table::Table;
 use moontide_heap::value::Value;
 
 use crate::error::Result;
-use crate::interpreter::{HookState, Limits, Resumer};
+use crate::interpreter::{HookState, Limits, Operations, Resumer};
 use crate::sampling::Sampler;
 use crate::stdlib;
 use crate::tier::Tiering;
@@ -36,6 +36,7 @@ pub struct Vm {
     pub(crate) rethrown: Option<(Value, Vec<u8>)>,
     pub(crate) limits: Limits,
     pub(crate) hooks: HookState,
+    pub(crate) operations: Operations,
     globals: Table,
     registry: Table,
     /// A buffer for building strings, kept for its capacity.
@@ -71,6 +72,7 @@ impl Vm {
             rethrown: None,
             limits: Limits::default(),
             hooks: HookState::default(),
+            operations: Operations::new(&mut heap),
             globals: heap.new_table(),
             registry: heap.new_table(),
             scratch: Vec::new(),
@@ -153,7 +155,12 @@ impl Vm {
     }
 
     #[inline]
-    pub(crate) fn stack_of(&mut self, thread: Thread) -> &mut Stack {
+    pub(crate) fn stack_of(&self, thread: Thread) -> &Stack {
+        if thread == self.thread { &self.stack } else { thread.parked_stack() }
+    }
+
+    #[inline]
+    pub(crate) fn stack_of_mut(&mut self, thread: Thread) -> &mut Stack {
         if thread == self.thread { &mut self.stack } else { thread.parked_stack() }
     }
 
@@ -173,7 +180,11 @@ impl Vm {
             .chain([self.thread, self.main_thread])
             .map(Value::from);
         let tables = [self.globals, self.registry].map(Value::from);
-        threads.chain(tables).chain([self.error]).chain(self.library.default_files)
+        threads
+            .chain(tables)
+            .chain(self.operations.roots())
+            .chain([self.error])
+            .chain(self.library.default_files)
     }
 
     /// Closes the main coroutine's pending variables and calls all finalizers, as dropping the VM does.

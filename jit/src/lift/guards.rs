@@ -211,9 +211,9 @@ impl Lifter<'_> {
             .clone()
             .filter(|_| keeps_open)
             .map(|(start, list)| (start.into(), self.encode_list(&list, &mut values)));
-        let is_tail_call = self.scope.is_tail_call;
+        let (proto, is_tail_call) = (self.scope.proto, self.scope.is_tail_call);
         self.frame_state(
-            StateLayout::Lua { closure, pc, is_tail_call, is_safepoint, varargs, registers, open },
+            StateLayout::Lua { proto, closure, pc, is_tail_call, is_safepoint, varargs, registers, open },
             &values,
             self.scope.parent,
         )

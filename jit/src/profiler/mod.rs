@@ -12,14 +12,14 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 use moontide_bytecode::Chunk;
-use moontide_heap::{HostFunction, Proto, Signals};
+use moontide_heap::{Proto, Signals, Value};
 use moontide_platform::clock::thread_time;
 use moontide_platform::ticker::Ticker;
 use moontide_vm::Vm;
-use moontide_vm::sampling::{MAX_SAMPLED_FRAMES, SampledFrame, Sampler};
+use moontide_vm::frames::FrameView;
+use moontide_vm::sampling::Sampler;
 
-use crate::deopt::{Record, Stopped};
-use crate::jit::Jit;
+use crate::jit::{Jit, record_of};
 use crate::log::{FunctionName, text};
 use crate::unit::Unit;
 
@@ -138,8 +138,8 @@ impl Recording {
         self.profile.samples += 1;
     }
 
-    fn host_call(&mut self, vm: &mut Vm, host: HostFunction) -> CallSite {
-        let name = vm.library_name(host.into()).map(|name| text(&name));
+    fn host_call(&mut self, vm: &mut Vm, host: Value) -> CallSite {
+        let name = vm.library_name(host).map(|name| text(&name));
         CallSite { function: self.number(Callee::Host(name)), line: 0 }
     }
 
@@ -154,22 +154,6 @@ impl Recording {
 }
 
 impl Jit {
-    /// Adds the compiled frames from `record` on.
-    fn add_compiled(
-        &self,
-        recording: &mut Recording,
-        calls: &mut Calls,
-        record: usize,
-        ends: &mut Vec<usize>,
-    ) {
-        // SAFETY: the VM passes the record of a frame that is calling it.
-        for record in unsafe { Record::chain(record) }.take(MAX_SAMPLED_FRAMES) {
-            let unit = self.unit(record.owner());
-            recording.add_inlined(calls, &unit, Stopped::new(&unit, record).site.origin);
-            ends.push(calls.len());
-        }
-    }
-
     /// The code and the origin of the machine instruction at `address`.
     fn locate(&self, address: usize) -> Option<(Rc<Unit>, u32)> {
         let unit = self.units.borrow().iter().flatten().find(|unit| unit.contains(address)).cloned()?;
@@ -181,25 +165,30 @@ impl Jit {
 }
 
 impl Sampler for Jit {
-    fn sample(&self, vm: &mut Vm, frames: &[SampledFrame], was_collecting: bool) {
+    fn sample(&self, vm: &mut Vm, frames: &[FrameView], was_collecting: bool) {
         let Some(profiler) = &self.profiler else { return };
         let weight = thread_time().saturating_sub(profiler.last_time.get());
         let recording = &mut *profiler.recording.borrow_mut();
         // `ends` is where the calls of each native frame end.
         let (mut calls, mut ends) = (Calls::new(), Vec::new());
-        for &frame in frames {
-            match frame {
-                SampledFrame::Lua(proto, pc) => calls.push((recording.lua_call(proto, pc), None)),
-                SampledFrame::Host(host) => calls.push((recording.host_call(vm, host), None)),
-                SampledFrame::Compiled(record) => self.add_compiled(recording, &mut calls, record, &mut ends),
+        for (index, frame) in frames.iter().enumerate() {
+            let call = match frame.position {
+                Some((proto, pc)) => recording.lua_call(proto, pc),
+                None => recording.host_call(vm, frame.function.into()),
+            };
+            calls.push((call, frame.record.map(|record| self.unit(record_of(record).owner()).number)));
+            if frame.record.is_some()
+                && frames.get(index + 1).is_none_or(|caller| caller.record != frame.record)
+            {
+                ends.push(calls.len());
             }
         }
         let mut activity = match frames.first() {
             _ if profiler.was_compiling.take() => Activity::Compiler,
             _ if was_collecting => Activity::Collector,
-            Some(SampledFrame::Lua(..)) => Activity::Interpreter,
-            Some(SampledFrame::Compiled(_)) => Activity::Compiled,
-            Some(SampledFrame::Host(_)) | None => Activity::Library,
+            Some(frame) if frame.record.is_some() => Activity::Compiled,
+            Some(frame) if frame.position.is_some() => Activity::Interpreter,
+            _ => Activity::Library,
         };
         if let Some((unit, origin)) = self.locate(profiler.ticker.interrupted_address()) {
             // The code has moved on since the tick. If it is still on the stack, that frame and all

@@ -86,7 +86,8 @@ impl Heap {
     /// Collects all that `values` do not reach.
     pub fn collect_keeping(&mut self, is_full: bool, values: &[Value]) {
         let (thread, stack) = (self.new_main_thread(), &mut Default::default());
-        let marked = self.mark(is_full, crate::gc::Mutator { thread, stack, values, compiled_frames: 0 });
+        let marked =
+            self.mark(is_full, crate::gc::Mutator { thread, stack, values, shapes: &[], compiled_frames: 0 });
         self.sweep(marked);
     }
 }

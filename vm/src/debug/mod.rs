@@ -1,33 +1,25 @@
 //! Looking at active calls, for `debug` and for error messages.
-//!
-//! Compiled frames are saved as interpreter frames when they are first looked at, so that they
-//! answer alike and changes to their locals take effect.
 
 #![forbid(unsafe_code)]
 
 mod traceback;
+
+use std::ops::ControlFlow;
 
 use moontide_bytecode::{self as bytecode, Instr, VariableName};
 use moontide_heap::object::{Frame, FrameKind, Proto, Role, Stack, Thread};
 use moontide_heap::value::{Tag, Value};
 use smallvec::SmallVec;
 
-use crate::interpreter::Continuation;
+use crate::frames::{FrameView, Place};
 use crate::vm::Vm;
-
-/// Where an active call is kept. Valid until a call starts or ends.
-#[derive(Clone, Copy)]
-struct Location {
-    thread: Thread,
-    segment: Option<usize>,
-    index: usize,
-}
 
 /// An active call.
 #[derive(Clone, Copy)]
 pub struct Activation {
-    location: Location,
-    pub function: Value,
+    place: Place,
+    /// `None` for a closure that compiled code has not allocated. [`Vm::function_of`] makes that.
+    pub function: Option<Value>,
     /// The running instruction of a Lua function.
     pub position: Option<(Proto, usize)>,
     pub is_tail_call: bool,
@@ -59,109 +51,108 @@ impl Activation {
     pub fn line(&self) -> Option<u32> {
         self.position.and_then(|(proto, pc)| proto.line(pc))
     }
+
+    /// The name and slot of local `n`, where negative numbers are the varargs. The call has
+    /// the frame at `index`.
+    fn find_local(&self, stack: &Stack, index: usize, n: i64) -> Option<(Vec<u8>, usize)> {
+        let frame = stack.frames[index];
+        let mut end = stack.frames.get(index + 1).map_or(stack.top, |callee| callee.func as usize);
+        let Some((proto, pc)) = self.position else {
+            let slot = (frame.base as usize).checked_add(usize::try_from(n).ok()?.checked_sub(1)?)?;
+            return (slot < end).then(|| (b"(C temporary)".to_vec(), slot));
+        };
+        if n < 0 {
+            return frame
+                .varargs()
+                .nth(n.unsigned_abs() as usize - 1)
+                .map(|slot| (b"(vararg)".to_vec(), slot));
+        }
+        if let Some((name, reg)) = bytecode::local_name(&proto.chunk, proto.function(), n as usize, pc) {
+            return Some((name.to_vec(), frame.base as usize + usize::from(reg)));
+        }
+        if let (Instr::Call { func, .. }, false) = (proto.code[pc].instr, self.is_hooked) {
+            end = end.min(frame.base as usize + usize::from(func));
+        }
+        let slot = (frame.base as usize).checked_add((n as usize).checked_sub(1)?)?;
+        (slot < end).then(|| (b"(temporary)".to_vec(), slot))
+    }
 }
 
 impl Vm {
-    fn stack_at(&mut self, location: Location) -> &mut Stack {
-        match location.segment {
-            Some(segment) => self.save_segment(segment),
-            None => self.stack_of(location.thread),
-        }
-    }
-
-    /// Visits the frames of `thread`, newest first, for as long as `visit` returns true.
-    fn walk_frames(&mut self, thread: Thread, mut visit: impl FnMut(&Stack, Location) -> bool) {
-        for index in (0..self.stack_of(thread).frames.len()).rev() {
-            let frame = self.stack_of(thread).frames[index];
-            let segment = (frame.kind == FrameKind::Compiled).then_some(frame.extra as usize);
-            let stack = self.stack_at(Location { thread, segment, index });
-            let indices = if segment.is_some() { 0..stack.frames.len() } else { index..index + 1 };
-            if !indices.rev().all(|index| visit(stack, Location { thread, segment, index })) {
-                return;
-            }
-        }
-    }
-
     /// The newest `limit` active calls of `thread`, newest first. Without `with_names` the last
     /// one's name is unknown, and its caller is left alone.
-    fn activations(&mut self, thread: Thread, limit: usize, with_names: bool) -> SmallVec<[Activation; 3]> {
+    fn activations(&self, thread: Thread, limit: usize, with_names: bool) -> SmallVec<[Activation; 3]> {
         let mut found = SmallVec::<[Activation; 3]>::new();
         let (mut needs_caller, mut is_hooked) = (false, false);
-        self.walk_frames(thread, |stack, location| {
-            let frame = &stack.frames[location.index];
-            let position = (frame.kind == FrameKind::Lua).then(|| {
-                let proto = stack.closure(frame).proto;
-                (proto, proto.pc_of(frame.pc).saturating_sub(1))
-            });
-            let caller = match (frame.role, position) {
-                (Role::Operation, _) => return true,
-                (Role::Hook, _) => Caller::Hook,
-                (Role::Finalizer, _) => Caller::Finalizer,
-                (_, Some((proto, pc))) => Caller::Instruction(proto, pc),
-                (_, None) => Caller::Unknown,
-            };
-            if let Some(callee) = found.last_mut().filter(|_| needs_caller) {
-                callee.caller = caller;
-            }
-            needs_caller = frame.role == Role::Call && found.len() < limit;
-            if needs_caller {
-                let (function, is_tail_call) = (stack.values[frame.func as usize], frame.is_tail_call);
-                found.push(Activation {
-                    location,
-                    function,
-                    position,
-                    is_tail_call,
-                    is_hooked,
-                    caller: Caller::Unknown,
-                });
-            }
-            is_hooked = frame.role == Role::Hook;
-            found.len() < limit || needs_caller && with_names
-        });
+        let _ = self.walk_frames(
+            thread,
+            |FrameView { place, role, function, position, is_tail_call, .. }| {
+                let caller = match (role, position) {
+                    (Role::Operation, _) => return ControlFlow::Continue(()),
+                    (Role::Hook, _) => Caller::Hook,
+                    (Role::Finalizer, _) => Caller::Finalizer,
+                    (_, Some((proto, pc))) => Caller::Instruction(proto, pc),
+                    (_, None) => Caller::Unknown,
+                };
+                if let Some(callee) = found.last_mut().filter(|_| needs_caller) {
+                    callee.caller = caller;
+                }
+                needs_caller = role == Role::Call && found.len() < limit;
+                if needs_caller {
+                    found.push(Activation {
+                        place,
+                        function,
+                        position,
+                        is_tail_call,
+                        is_hooked,
+                        caller: Caller::Unknown,
+                    });
+                }
+                is_hooked = role == Role::Hook;
+                let is_done = found.len() >= limit && !(needs_caller && with_names);
+                if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            },
+        );
         found
     }
 
     /// The call at `level` of a coroutine's stack, where 0 is the newest.
-    pub(crate) fn activation(&mut self, thread: Thread, level: usize) -> Option<Activation> {
+    pub(crate) fn activation(&self, thread: Thread, level: usize) -> Option<Activation> {
         self.activations(thread, level.saturating_add(1), true).get(level).copied()
     }
 
     /// The instruction that is running, unless a host function is.
-    pub(crate) fn running_instruction(&mut self) -> Option<(Proto, usize)> {
+    pub(crate) fn running_instruction(&self) -> Option<(Proto, usize)> {
         self.activations(self.thread, 1, false).first()?.position
     }
 
     /// The message handler that an error would go to now, if the innermost protected call has one.
-    pub(crate) fn message_handler(&mut self) -> Option<Value> {
-        let has_handler = |frame: &Frame| {
-            matches!(
-                frame.continuation,
-                Continuation::Protected { has_handler: true } | Continuation::Closing { has_handler: true }
-            )
-        };
-        // `xpcall` is never inlined, so without one the compiled frames can be left alone.
-        self.stack.frames.iter().rposition(has_handler)?;
-        let mut handler = None;
-        self.walk_frames(self.thread, |stack, location| {
-            let frame = &stack.frames[location.index];
-            handler = has_handler(frame).then(|| stack.values[frame.base as usize]);
-            !frame.catches_errors()
+    pub(crate) fn message_handler(&self) -> Option<Value> {
+        let innermost = self.walk_frames(self.thread, |frame| {
+            if frame.catches_errors { ControlFlow::Break(frame.place) } else { ControlFlow::Continue(()) }
         });
-        handler
+        self.read_frame(innermost.break_value()?, |stack, index, _| {
+            let Frame { kind, base, .. } = stack.frames[index];
+            matches!(
+                kind,
+                FrameKind::Protected { has_handler: true } | FrameKind::Closing { has_handler: true, .. }
+            )
+            .then(|| stack.values[base as usize])
+        })
     }
 
     /// Whether the running coroutine is inside more than `limit` protected calls.
-    pub(crate) fn has_more_protected_calls_than(&mut self, limit: usize) -> bool {
+    pub(crate) fn has_more_protected_calls_than(&self, limit: usize) -> bool {
         let mut count = 0;
-        self.walk_frames(self.thread, |stack, location| {
-            count += usize::from(stack.frames[location.index].catches_errors());
-            count <= limit
+        let walk = self.walk_frames(self.thread, |frame| {
+            count += usize::from(frame.catches_errors);
+            if count > limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        count > limit
+        walk.is_break()
     }
 
     /// "file:line: " for the call at `level`, or nothing if it has no line.
-    pub(crate) fn position_prefix(&mut self, level: usize) -> Vec<u8> {
+    pub(crate) fn position_prefix(&self, level: usize) -> Vec<u8> {
         let activation = self.activations(self.thread, level.saturating_add(1), false).get(level).copied();
         match activation.and_then(|activation| activation.position.zip(activation.line())) {
             Some(((proto, _), line)) => {
@@ -177,7 +168,7 @@ impl Vm {
         let Some(activation) = self.activation(self.thread, 0) else { return (b"?".to_vec(), false) };
         let (name, is_method) = match activation.name() {
             Some(name) => (Some(name.name), name.kind == "method"),
-            None => (self.library_name(activation.function), false),
+            None => (activation.function.and_then(|function| self.library_name(function)), false),
         };
         (name.unwrap_or_else(|| b"?".to_vec()), is_method)
     }
@@ -187,55 +178,42 @@ impl Vm {
         if activation.is_hooked { self.hooks.transfer } else { (0, 0) }
     }
 
-    /// The name and slot of local `n`, where negative numbers are the varargs.
-    fn find_local(&mut self, activation: &Activation, n: i64) -> Option<(Vec<u8>, usize)> {
-        let stack = self.stack_at(activation.location);
-        let frame: Frame = stack.frames[activation.location.index];
-        let mut end =
-            stack.frames.get(activation.location.index + 1).map_or(stack.top, |callee| callee.func as usize);
-        let Some((proto, pc)) = activation.position else {
-            let slot = (frame.base as usize).checked_add(usize::try_from(n).ok()?.checked_sub(1)?)?;
-            return (slot < end).then(|| (b"(C temporary)".to_vec(), slot));
-        };
-        if n < 0 {
-            return frame
-                .varargs()
-                .nth(n.unsigned_abs() as usize - 1)
-                .map(|slot| (b"(vararg)".to_vec(), slot));
-        }
-        if let Some((name, reg)) = bytecode::local_name(&proto.chunk, proto.function(), n as usize, pc) {
-            return Some((name.to_vec(), frame.base as usize + usize::from(reg)));
-        }
-        if let (Instr::Call { func, .. }, false) = (proto.code[pc].instr, activation.is_hooked) {
-            end = end.min(frame.base as usize + usize::from(func));
-        }
-        let slot = (frame.base as usize).checked_add((n as usize).checked_sub(1)?)?;
-        (slot < end).then(|| (b"(temporary)".to_vec(), slot))
+    /// The function that a call runs.
+    pub(crate) fn function_of(&mut self, activation: &Activation) -> Value {
+        activation.function.unwrap_or_else(|| {
+            let (stack, index) = self.open_frame(activation.place);
+            stack.values[stack.frames[index].func as usize]
+        })
     }
 
     /// The name and value of a call's local `n`, as `debug.getlocal` numbers them.
     pub fn local(&mut self, activation: &Activation, n: i64) -> Option<(Vec<u8>, Value)> {
-        let (name, slot) = self.find_local(activation, n)?;
-        let value = self.stack_at(activation.location).values[slot];
-        let shown = match value.as_cell() {
-            Some(cell) => cell.get(),
-            // The place of a `pairs` loop in its table is no Lua value.
-            None if value.tag == Tag::Cursor => Value::NIL,
-            None => value,
-        };
-        Some((name, shown))
+        let (name, value, is_image) = self.read_frame(activation.place, |stack, index, is_image| {
+            let (name, slot) = activation.find_local(stack, index, n)?;
+            let register = stack.values[slot];
+            let value = register.as_cell().map_or(register, |cell| cell.get());
+            Some((name, value, is_image(value)))
+        })?;
+        if is_image {
+            // The script gets to hold this object, so it has to exist.
+            self.open_frame(activation.place);
+            return self.local(activation, n);
+        }
+        // The place of a `pairs` loop in its table is no Lua value.
+        Some((name, if value.tag == Tag::Cursor { Value::NIL } else { value }))
     }
 
     /// Changes a call's local `n`, and returns its name. A host function's slots are refused, for
     /// they keep alive what its Rust code is using.
     pub(crate) fn set_local(&mut self, activation: &Activation, n: i64, value: Value) -> Option<Vec<u8>> {
-        let (name, slot) = self.find_local(activation, n).filter(|_| activation.position.is_some())?;
-        let register = &mut self.stack_at(activation.location).values[slot];
-        match register.as_cell() {
+        activation.position?;
+        let (stack, index) = self.open_frame(activation.place);
+        let (name, slot) = activation.find_local(stack, index, n)?;
+        match stack.values[slot].as_cell() {
             Some(cell) => self.heap.set_cell(cell, value),
-            None => *register = value,
+            None => stack.values[slot] = value,
         }
-        self.heap.memory.remember(activation.location.thread.into());
+        self.heap.memory.remember(activation.place.thread.into());
         // Compiled code may have cached the cell's value, or be about to return this one.
         self.heap.leave_compiled_code();
         Some(name)

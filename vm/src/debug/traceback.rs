@@ -39,7 +39,11 @@ impl Vm {
         let proto = activation.position.map(|(proto, _)| proto);
         let source = proto.map_or_else(|| b"[C]".to_vec(), |proto| proto.short_source());
         let line = activation.line().map_or_else(String::new, |line| format!("{line}:"));
-        let what = match (self.library_name(activation.function), activation.name(), proto) {
+        let what = match (
+            activation.function.and_then(|function| self.library_name(function)),
+            activation.name(),
+            proto,
+        ) {
             (Some(name), _, _) => [b"function '", &name[..], b"'"].concat(),
             (_, Some(name), _) => [name.kind.as_bytes(), b" '", &name.name, b"'"].concat(),
             (_, _, Some(proto)) if proto.function().first_line == 0 => b"main chunk".to_vec(),

@@ -15,8 +15,7 @@ impl Vm {
 
     /// A host function with up to 255 values that it can reach through [`Call::upvalue`].
     pub(crate) fn new_function_with(&mut self, function: HostFn, upvalues: &[Value]) -> HostFunction {
-        let code = HostCode { entry: function as *const (), context: std::ptr::null_mut(), free: None };
-        self.heap.new_host_function(code, upvalues)
+        self.heap.new_host_function(plain_code(function), upvalues)
     }
 
     /// A host function that owns Rust data. The collector does not see values in that data.
@@ -37,8 +36,13 @@ impl Vm {
     }
 }
 
+/// The entry of a host function, or a frame's continuation, which the heap stores without its type.
 #[inline(always)]
-pub(crate) fn entry_of(host: HostFunction) -> HostFn {
-    // SAFETY: every host function is made above.
-    unsafe { std::mem::transmute::<*const (), HostFn>(host.code.entry) }
+pub(crate) fn erased_entry(entry: *const ()) -> HostFn {
+    // SAFETY: this crate stores only `HostFn`s in those places.
+    unsafe { std::mem::transmute::<*const (), HostFn>(entry) }
+}
+
+pub(crate) fn plain_code(function: HostFn) -> HostCode {
+    HostCode { entry: function as *const (), context: std::ptr::null_mut(), free: None }
 }

@@ -12,15 +12,14 @@ mod stack;
 use std::ops::{Deref, DerefMut};
 
 use moontide_bytecode::number::Number;
-use moontide_heap::object::{Str, Thread};
+use moontide_heap::object::{FrameKind, Str, Thread};
 use moontide_heap::table::Table;
 use moontide_heap::value::{Tag, Value};
 
 pub(crate) use display::write_number;
-pub(crate) use function::entry_of;
+pub(crate) use function::{erased_entry, plain_code};
 
 use crate::error::{Result, Throw};
-use crate::interpreter::Continuation;
 use crate::vm::Vm;
 
 pub type HostFn = fn(&mut Call<'_>) -> Result<Return>;
@@ -32,6 +31,18 @@ pub struct Return {
     pub(crate) first: u32,
     /// Those values are a function and its arguments, and the frame's continuation gets the results.
     pub(crate) is_call: bool,
+}
+
+impl Return {
+    #[inline(always)]
+    pub(crate) fn values(first: usize) -> Return {
+        Return { first: first as u32, is_call: false }
+    }
+
+    #[inline(always)]
+    pub(crate) fn call(function: usize) -> Return {
+        Return { first: function as u32, is_call: true }
+    }
 }
 
 /// One call of a host function. Arguments are numbered from 1.
@@ -61,6 +72,15 @@ impl<'vm> Call<'vm> {
     #[inline(always)]
     pub(crate) fn new(vm: &'vm mut Vm, base: usize) -> Call<'vm> {
         Call { count: vm.stack.top - base, vm, base }
+    }
+
+    #[inline(always)]
+    pub(crate) fn continued(vm: &'vm mut Vm, base: usize, count: usize) -> Call<'vm> {
+        Call { vm, base, count }
+    }
+
+    pub(crate) fn machine(&mut self) -> &mut Vm {
+        self.vm
     }
 
     #[inline(always)]
@@ -249,13 +269,21 @@ impl<'vm> Call<'vm> {
     /// Returns what the function at `slot` does for the arguments above it. That call may yield.
     #[inline]
     pub(crate) fn ret_call(&mut self, slot: usize) -> Result<Return> {
-        self.continue_after(slot, Continuation::Results)
+        self.continue_after(slot, FrameKind::Host)
+    }
+
+    /// Calls the function at `slot`, which may yield, and then goes on in `continuation`. That has
+    /// the values below `slot` as its arguments, and finds the results after them.
+    #[inline]
+    pub(crate) fn call_then(&mut self, slot: usize, continuation: HostFn) -> Result<Return> {
+        let kept = (slot - self.base) as u32;
+        self.continue_after(slot, FrameKind::Continuing { continuation: continuation as *const (), kept })
     }
 
     #[inline]
-    pub(crate) fn continue_after(&mut self, slot: usize, continuation: Continuation) -> Result<Return> {
+    pub(crate) fn continue_after(&mut self, slot: usize, kind: FrameKind) -> Result<Return> {
         assert!((self.base..self.vm.stack.top).contains(&slot));
-        self.vm.stack.frame().continuation = continuation;
+        self.vm.stack.frame().kind = kind;
         Ok(Return { first: slot as u32, is_call: true })
     }
 }

@@ -2,24 +2,20 @@
 
 use moontide_heap::names::Event;
 use moontide_heap::object::{Closure, Frame, FrameKind, HostFunction, Role};
-use moontide_heap::value::{Tag, Value};
+use moontide_heap::value::Value;
 
+use super::Step;
 use super::hooks::HookEvent;
 use super::limits::MAX_STACK_SLOTS;
-use super::{Continuation, Step};
 use crate::error::{Culprit, Result};
-use crate::host::{Call, Return, entry_of};
+use crate::host::{Call, Return, erased_entry};
 use crate::vm::Vm;
 
 impl Vm {
     /// Starts the call of whatever is in slot `func`, with the values above it.
     pub(super) fn begin_call(&mut self, func: usize, is_tail_call: bool) -> Result<Step> {
         if let Some(thread) = self.stack.values[func].as_thread()
-            && self
-                .stack
-                .frames
-                .last()
-                .is_some_and(|frame| matches!(frame.continuation, Continuation::Resume { .. }))
+            && let Some(Frame { kind: FrameKind::Resuming { .. }, .. }) = self.stack.frames.last()
         {
             return self.begin_resume(thread, func + 1);
         }
@@ -31,22 +27,13 @@ impl Vm {
             self.push_lua_frame(closure, func, Frame::DELIVER, is_tail_call)?;
             return self.enter_function(closure);
         }
-        if let Some(host) = callee.as_host() {
-            let ended = self.call_host(host, func)?;
-            if ended.is_call {
-                return Ok(Step::Call(ended.first));
-            }
-            // A `Close` takes the place of the results for the end of the values that it keeps.
-            self.stack.move_down(ended.first as usize, func);
-            return Ok(Step::Deliver(func as u32));
+        let ended = self.call_host(callee.as_host().expect("the callee is a function"), func)?;
+        if ended.is_call {
+            return Ok(Step::Call(ended.first));
         }
-        let continuation = Continuation::from_callee(callee);
-        self.stack.frames.push(Frame { continuation, role: Role::Operation, ..Frame::host(func) });
-        if continuation == Continuation::Not {
-            Ok(Step::Call(func as u32 + 1))
-        } else {
-            self.continue_concat()
-        }
+        // A `Close` takes the place of the results for the end of the values that it keeps.
+        self.stack.move_down(ended.first as usize, func);
+        Ok(Step::Deliver(func as u32))
     }
 
     /// Puts `__call` handlers in front of a value until that is something to call.
@@ -54,7 +41,7 @@ impl Vm {
     pub(super) fn resolve_callee(&mut self, func: usize) -> Result<Value> {
         loop {
             let callee = self.stack.values[func];
-            if callee.is_function() || callee.tag == Tag::Cursor {
+            if callee.is_function() {
                 return Ok(callee);
             }
             self.insert_call_handler(func)?;
@@ -117,14 +104,8 @@ impl Vm {
         } else if args < params {
             self.stack.values[top..base + params].fill(Value::NIL);
         }
-        let (pc, extra) = (proto.code.as_ptr(), varargs as u32);
-        self.stack.frames.push(Frame {
-            pc,
-            extra,
-            wanted,
-            is_tail_call,
-            ..Frame::new(FrameKind::Lua, func, base)
-        });
+        let kind = FrameKind::Lua { pc: proto.code.as_ptr(), varargs: varargs as u32 };
+        self.stack.frames.push(Frame { base: base as u32, wanted, is_tail_call, ..Frame::new(kind, func) });
         Ok(base)
     }
 
@@ -145,11 +126,12 @@ impl Vm {
     /// Runs a host function. Its frame stays only if it ends in a call or an error.
     #[inline(always)]
     pub(crate) fn call_host(&mut self, host: HostFunction, func: usize) -> Result<Return> {
-        self.stack.frames.push(Frame::host(func));
-        if self.hooks_are_live() {
+        let role = host.role.get();
+        self.stack.frames.push(Frame { role, ..Frame::new(FrameKind::Host, func) });
+        if self.hooks_are_live() && role == Role::Call {
             self.hook_transfer(HookEvent::Call, func + 1)?;
         }
-        let ended = entry_of(host)(&mut Call::new(self, func + 1))?;
+        let ended = erased_entry(host.code.entry)(&mut Call::new(self, func + 1))?;
         if !ended.is_call {
             if self.signals.any() {
                 self.poll_before_return(ended.first as usize)?;
@@ -183,30 +165,28 @@ impl Vm {
     /// Gives the newest frame the results of its call, which start at `first`.
     #[inline]
     pub(super) fn deliver(&mut self, first: usize) -> Result<Step> {
-        let frame = self.stack.frame();
-        if frame.kind == FrameKind::Lua {
-            self.finish_instruction(first);
-            return Ok(Step::Execute);
-        }
-        match frame.continuation {
-            Continuation::Results | Continuation::Resume { .. } => self.return_from(first),
-            Continuation::FirstThree => {
-                self.push_all(&[Value::NIL; 3]);
-                self.stack.top = first + 3;
-                self.return_from(first)
+        let &mut Frame { kind, base, .. } = self.stack.frame();
+        match kind {
+            FrameKind::Lua { .. } => {
+                self.finish_instruction(first);
+                Ok(Step::Execute)
             }
-            Continuation::Not => {
-                let result = self.pop_result(first);
-                self.push(!result.is_truthy());
-                self.return_from(first)
+            FrameKind::Compiled { .. } => unreachable!("compiled code takes its results itself"),
+            FrameKind::Host | FrameKind::Resuming { .. } => self.return_from(first),
+            FrameKind::Continuing { continuation, kept } => {
+                self.stack.move_down(first, (base + kept) as usize);
+                self.stack.frame().kind = FrameKind::Host;
+                let ended =
+                    erased_entry(continuation)(&mut Call::continued(self, base as usize, kept as usize))?;
+                if ended.is_call {
+                    return Ok(Step::Call(ended.first));
+                }
+                if self.signals.any() {
+                    self.poll()?;
+                }
+                self.return_from(ended.first as usize)
             }
-            Continuation::Concat => {
-                let result = self.pop_result(first);
-                self.stack.top = (self.stack.frame().base + self.stack.frame().extra) as usize;
-                self.push(result);
-                self.continue_concat()
-            }
-            Continuation::Protected { .. } => {
+            FrameKind::Protected { .. } => {
                 if self.hooks_are_live() {
                     self.stack.insert(first, true.into());
                     return self.return_from(first);
@@ -215,8 +195,8 @@ impl Vm {
                 self.stack.values[first - 1] = true.into();
                 self.return_from(first - 1)
             }
-            Continuation::Closing { has_handler } => {
-                self.stack.top = (self.stack.frame().base + self.stack.frame().extra) as usize;
+            FrameKind::Closing { has_handler, kept } => {
+                self.stack.top = (base + kept) as usize;
                 self.close_next(has_handler)
             }
         }

@@ -2,13 +2,12 @@
 
 use moontide_bytecode::bytes;
 use moontide_heap::memory::OutOfMemory;
-use moontide_heap::names::Event;
 use moontide_heap::object::Str;
 use moontide_heap::value::{Tag, Value};
 use smallvec::SmallVec;
 
-use super::{Continuation, Outcome, Step};
-use crate::error::{Culprit, Result};
+use super::Outcome;
+use crate::error::Result;
 use crate::host::write_number;
 use crate::vm::Vm;
 
@@ -16,7 +15,7 @@ use crate::vm::Vm;
 const MAX_COPIED_TWICE: usize = 512;
 
 #[inline(always)]
-fn is_text(value: &Value) -> bool {
+pub(super) fn is_text(value: &Value) -> bool {
     matches!(value.tag, Tag::Str | Tag::Int | Tag::Float)
 }
 
@@ -61,32 +60,8 @@ impl Vm {
         if let Some(joined) = self.concat_text(operands) {
             return Ok(Outcome::Done(joined?.into()));
         }
-        let slot = self.push(Continuation::Concat.as_callee());
+        let slot = self.push(self.operations.concat);
         self.push_all(operands);
         Ok(Outcome::Call(slot))
-    }
-
-    /// Joins the operands in the newest frame from the right, until it is done or needs `__concat`.
-    pub(super) fn continue_concat(&mut self) -> Result<Step> {
-        let base = self.stack.frame().base as usize;
-        let texts = self.slots_from(base).iter().rev().take_while(|value| is_text(value)).count();
-        if texts >= 2 {
-            let first = self.stack.top - texts;
-            let operands = SmallVec::<[Value; 8]>::from_slice(self.slots_from(first));
-            let joined = self.concat_text(&operands).transpose()?;
-            self.stack.top = first;
-            self.push(joined);
-        }
-        let &[.., lhs, rhs] = self.slots_from(base) else { return self.return_from(base) };
-        self.stack.top -= 2;
-        let kept = self.stack.top - base;
-        self.stack.frame().extra = kept as u32;
-        match self.push_binary_call(Event::Concat, lhs, rhs) {
-            Some(slot) => Ok(Step::Call(slot as u32)),
-            None if is_text(&lhs) => {
-                Err(self.type_error("concatenate", rhs, Culprit::Operand(kept as u8 + 1)))
-            }
-            None => Err(self.type_error("concatenate", lhs, Culprit::Operand(kept as u8))),
-        }
     }
 }

@@ -8,9 +8,9 @@ use std::ops::Range;
 use moontide_heap::object::{Frame, FrameKind, HostFunction, Intrinsic, Role, Stack, Status, Thread};
 use moontide_heap::value::Value;
 
+use super::Step;
 use super::cursor::Cursor;
 use super::limits::MAX_NATIVE_CALLS;
-use super::{Continuation, Step};
 use crate::error::{Result, Throw};
 use crate::vm::Vm;
 
@@ -78,7 +78,6 @@ impl Vm {
         let values = &from.values[values];
         let &mut Frame { func, wanted, .. } = self.stack.frame();
         if wanted == Frame::DELIVER || self.hooks_are_live() {
-            self.stack.frame().continuation = Continuation::Results;
             let first = self.push_all(status.as_slice());
             self.push_all(values);
             return Step::Deliver(first as u32);
@@ -130,7 +129,7 @@ impl Vm {
             let error = self.heap.intern("too many results to resume").into();
             return self.fail_resume(error);
         }
-        let is_wrapped = self.stack.frame().continuation == Continuation::Resume { is_wrapped: true };
+        let is_wrapped = self.stack.frame().kind == FrameKind::Resuming { is_wrapped: true };
         Ok(self.receive((!is_wrapped).then(|| true.into()), stopped, results))
     }
 
@@ -142,7 +141,9 @@ impl Vm {
             self.expand_segments_from(older);
         }
         if throw == Throw::Yield {
-            let first = self.stack.frame().base as usize;
+            let &mut Frame { kind, base, .. } = self.stack.frame();
+            let first =
+                (base + if let FrameKind::Continuing { kept, .. } = kind { kept } else { 0 }) as usize;
             return self.end_resume(Status::Yielded, first);
         }
         let (thread, mut error) = (self.thread, self.take_error(throw));
@@ -152,7 +153,7 @@ impl Vm {
         if self.is_interrupted() {
             return Err(self.throw(error));
         }
-        if self.stack.frame().continuation == (Continuation::Resume { is_wrapped: true }) {
+        if self.stack.frame().kind == (FrameKind::Resuming { is_wrapped: true }) {
             error = self.close_thread(thread).err().unwrap_or(error);
         }
         let slot = self.push(error);
@@ -163,8 +164,7 @@ impl Vm {
 
     #[cold]
     fn fail_resume(&mut self, error: Value) -> Result<Step> {
-        if self.stack.frame().continuation != (Continuation::Resume { is_wrapped: true }) {
-            self.stack.frame().continuation = Continuation::Results;
+        if self.stack.frame().kind != (FrameKind::Resuming { is_wrapped: true }) {
             return Ok(Step::Deliver(self.push_all(&[false.into(), error]) as u32));
         }
         Err(match error.as_str() {
@@ -177,7 +177,7 @@ impl Vm {
     /// dispatch loop that wants so many results. The peer then gets its values without the trampoline.
     #[inline(always)]
     pub(super) fn try_switch(&mut self, host: HostFunction, slot: usize, wanted: u8) -> Option<Result<Step>> {
-        let frame = Frame { wanted, ..Frame::host(slot) };
+        let frame = Frame { wanted, ..Frame::new(FrameKind::Host, slot) };
         let (thread, is_wrapped) = match host.intrinsic()? {
             Intrinsic::Yield => {
                 // Native frames between here and the trampoline that resumed it would have to be unwound.
@@ -193,7 +193,7 @@ impl Vm {
             _ => (host.upvalues().first()?.get(), true),
         };
         let thread = thread.as_thread()?;
-        self.stack.frames.push(Frame { continuation: Continuation::Resume { is_wrapped }, ..frame });
+        self.stack.frames.push(Frame { kind: FrameKind::Resuming { is_wrapped }, ..frame });
         Some(self.begin_resume(thread, slot + 2 - usize::from(is_wrapped)))
     }
 
@@ -223,12 +223,9 @@ impl Vm {
     /// returns. The inner error is the one that ended it, or the reason why it cannot be resumed.
     pub fn resume(&mut self, thread: Thread, slot: usize) -> Result<std::result::Result<(), Value>> {
         self.stack.insert(slot, thread.into());
-        let (floor, continuation) = (self.stack.frames.len(), Continuation::Resume { is_wrapped: false });
-        self.stack.frames.push(Frame {
-            continuation,
-            role: Role::Host,
-            ..Frame::new(FrameKind::Host, slot, slot)
-        });
+        let (floor, frame) =
+            (self.stack.frames.len(), Frame::new(FrameKind::Resuming { is_wrapped: false }, slot));
+        self.stack.frames.push(Frame { base: frame.func, role: Role::Host, ..frame });
         self.run_unyieldable(slot, |vm| vm.run(Step::Call(slot as u32), floor))?;
         Ok(self.take_status(slot))
     }

@@ -1,7 +1,7 @@
 //! The dispatch loop's view of the running frame.
 
 use moontide_bytecode::{OPEN, Reg};
-use moontide_heap::object::{Closure, Frame, Op, Proto, VarCell};
+use moontide_heap::object::{Closure, Frame, FrameKind, Op, Proto, VarCell};
 use moontide_heap::profile::{CallSite, Feedback, FieldSite};
 use moontide_heap::value::{Tag, Value};
 
@@ -25,11 +25,12 @@ impl Cursor {
     #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn load(vm: &mut Vm) -> Cursor {
         let values = vm.stack.values.as_mut_ptr();
+        let pc = *lua_frame(vm).0;
         let frame = newest_frame(vm);
         // SAFETY: the dispatch loop runs Lua frames, whose function slot holds their closure.
         let closure = unsafe { Closure::from_address((*values.add(frame.func as usize)).bits as usize) };
         Cursor {
-            op: frame.pc.wrapping_sub(1),
+            op: pc.wrapping_sub(1),
             registers: values.wrapping_add(frame.base as usize),
             closure,
             proto: closure.proto,
@@ -172,7 +173,7 @@ impl Cursor {
 
     #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn save(self, vm: &mut Vm) {
-        newest_frame(vm).pc = self.pc();
+        *lua_frame(vm).0 = self.pc();
     }
 }
 
@@ -180,4 +181,14 @@ impl Cursor {
 pub(super) fn newest_frame(vm: &mut Vm) -> &mut Frame {
     // SAFETY: the dispatch loop always has a frame to run.
     unsafe { vm.stack.frames.last_mut().unwrap_unchecked() }
+}
+
+/// The `pc` of the running frame, and how many varargs it has.
+#[inline(always)]
+pub(super) fn lua_frame(vm: &mut Vm) -> (&mut *const Op, u32) {
+    match &mut newest_frame(vm).kind {
+        FrameKind::Lua { pc, varargs } => (pc, *varargs),
+        // SAFETY: the dispatch loop runs only Lua frames.
+        _ => unsafe { std::hint::unreachable_unchecked() },
+    }
 }

@@ -11,7 +11,7 @@ use moontide_heap::profile::{Feedback, IndexUse, Target};
 use moontide_heap::value::{Tag, Value};
 
 use super::Step;
-use super::cursor::{Cursor, newest_frame};
+use super::cursor::{Cursor, lua_frame, newest_frame};
 use super::operators::primitive_less;
 use super::unwind::to_close;
 use crate::error::Result;
@@ -73,7 +73,7 @@ impl Vm {
             }
             if HOOKED {
                 if !self.hooks_are_live() {
-                    newest_frame(self).pc = at.op;
+                    *lua_frame(self).0 = at.op;
                     return Ok(Step::Execute);
                 }
                 at.save(self);
@@ -263,8 +263,8 @@ impl Vm {
                         let fits = slot + 1 + usize::from(proto.registers) <= self.stack.values.len();
                         if fits && args == usize::from(proto.params) {
                             at = Cursor::start(closure, at.at(func, 1));
-                            let frame = Frame::new(FrameKind::Lua, slot, slot + 1);
-                            self.stack.frames.push(Frame { pc: at.pc(), wanted: $results, ..frame });
+                            let frame = Frame::new(FrameKind::Lua { pc: at.pc(), varargs: 0 }, slot);
+                            self.stack.frames.push(Frame { wanted: $results, ..frame });
                         } else {
                             cold_path();
                             self.stack.top = slot + 1 + args;
@@ -505,8 +505,8 @@ impl Vm {
                     let target = self.stack.values.as_mut_ptr().wrapping_add(slot);
                     Cursor::adjust(at.at(func, 0), 1 + args, target, 1 + params);
                     let frame = newest_frame(self);
-                    (frame.pc, frame.base, frame.extra, frame.is_tail_call) =
-                        (proto.code.as_ptr(), frame.func + 1, 0, true);
+                    frame.kind = FrameKind::Lua { pc: proto.code.as_ptr(), varargs: 0 };
+                    (frame.base, frame.is_tail_call) = (frame.func + 1, true);
                     at = Cursor::start(closure, target.wrapping_add(1));
                     enter!();
                 }
@@ -528,7 +528,7 @@ impl Vm {
                     at.current().feedback.see(tag);
                 }
                 Instr::Vararg { dst, count } => {
-                    let available = newest_frame(self).extra as usize;
+                    let available = lua_frame(self).1 as usize;
                     let wanted = if count == OPEN { available } else { count.into() };
                     self.stack.top = at.slot(self, dst) + wanted;
                     if self.stack.top > self.stack.values.len() {

@@ -88,7 +88,7 @@ impl Vm {
         self.raise_top_past_frame();
         self.without_hooks(|vm| {
             let (slot, name) = (vm.push(Value::NIL), vm.heap.intern(name));
-            vm.stack.frames.push(Frame { role: Role::Hook, ..Frame::host(slot) });
+            vm.stack.frames.push(Frame { role: Role::Hook, ..Frame::new(FrameKind::Host, slot) });
             vm.call_one(function, &[name.into(), line.map(i64::from).into()])?;
             vm.stack.frames.pop();
             Ok(())
@@ -107,7 +107,7 @@ impl Vm {
     #[cold]
     pub(super) fn hook_lua_call(&mut self, proto: Proto) -> Result<()> {
         let frame = *self.stack.frame();
-        debug_assert_eq!(frame.kind, FrameKind::Lua);
+        debug_assert!(frame.is_lua());
         self.stack.top = frame.base as usize + usize::from(proto.params);
         self.hooks.last_pc = 0;
         self.hook_transfer(

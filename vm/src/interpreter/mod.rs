@@ -15,6 +15,7 @@ mod hooks;
 mod indexing;
 mod limits;
 mod loops;
+mod operations;
 mod operators;
 mod safepoints;
 mod slow;
@@ -27,7 +28,7 @@ pub(crate) use coroutine::Resumer;
 pub(crate) use hooks::HookState;
 pub(crate) use limits::Limits;
 pub use loops::int_loop_limit;
-pub(crate) use moontide_heap::object::Continuation;
+pub(crate) use operations::Operations;
 pub(crate) use operators::primitive_less;
 pub use unwind::to_close;
 

@@ -6,7 +6,7 @@ use moontide_heap::profile::Feedback;
 use moontide_heap::table::Table;
 use moontide_heap::value::{Tag, Unpacked, Value};
 
-use super::{Continuation, Outcome};
+use super::Outcome;
 use crate::error::{Culprit, Result, Throw};
 use crate::vm::Vm;
 
@@ -84,7 +84,7 @@ impl Vm {
         }
         // Stock builds still take `not (b < a)` where there is no `__le`.
         if or_equal && let Some(slot) = self.push_binary_call(Event::Lt, rhs, lhs) {
-            self.stack.insert(slot, Continuation::Not.as_callee());
+            self.stack.insert(slot, self.operations.negate.into());
             return Ok(Outcome::Call(slot));
         }
         let (left, right) = (self.shown_type(lhs), self.shown_type(rhs));

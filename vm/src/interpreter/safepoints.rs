@@ -68,13 +68,12 @@ impl Vm {
     /// At the start of a function or a loop only locals are live, so no dead temporary keeps garbage.
     pub(super) fn poll_in_frame(&mut self) -> Result<Step> {
         let frame = *self.stack.frame();
-        let proto = self.stack.closure(&frame).proto;
-        let pc = proto.pc_of(frame.pc);
+        let (proto, pc) = self.stack.position(&frame).expect("a Lua frame is starting");
         self.stack.top = frame.base as usize + live_registers(proto.function(), pc);
         // Errors are attributed to the instruction before the frame's `pc`.
-        self.stack.frame().pc = frame.pc.wrapping_add(1);
+        self.stack.frame().jump(1);
         self.poll()?;
-        self.stack.frame().pc = frame.pc;
+        self.stack.frame().jump(-1);
         Ok(Step::Execute)
     }
 }

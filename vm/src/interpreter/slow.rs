@@ -24,8 +24,8 @@ impl Vm {
     #[inline(always)]
     fn current(&mut self) -> (Proto, usize, usize) {
         let frame = *self.stack.frame();
-        let proto = self.stack.closure(&frame).proto;
-        (proto, frame.base as usize, proto.pc_of(frame.pc) - 1)
+        let (proto, next) = self.stack.position(&frame).expect("it is a Lua frame");
+        (proto, frame.base as usize, next - 1)
     }
 
     /// Runs the newest frame's instruction at `pc`, which the dispatch loop gave up on.
@@ -111,7 +111,7 @@ impl Vm {
                     Some([start, limit, step]) => {
                         self.stack.values[slot(first)..][..4].copy_from_slice(&[start, limit, step, start])
                     }
-                    None => self.jump(offset),
+                    None => self.stack.frame().jump(offset),
                 }
                 return Ok(Step::Execute);
             }
@@ -222,11 +222,6 @@ impl Vm {
         Err(self.runtime_error([b"variable '", name, b"' got a non-closable value"].concat()))
     }
 
-    fn jump(&mut self, offset: i32) {
-        let frame = self.stack.frame();
-        frame.pc = frame.pc.wrapping_offset(offset as isize);
-    }
-
     /// Completes the newest frame's instruction with the results from `first` on.
     #[inline]
     pub(crate) fn finish_instruction(&mut self, first: usize) {
@@ -248,7 +243,7 @@ impl Vm {
                 if let Some(comparison) = instr.comparison() {
                     let is_taken = result.is_truthy() == comparison.when;
                     feedback.count_branch(is_taken);
-                    self.jump(if is_taken { comparison.offset } else { 0 });
+                    self.stack.frame().jump(if is_taken { comparison.offset } else { 0 });
                 } else if let Some(dst) = instr.destination() {
                     feedback.see(result.tag);
                     self.stack.values[base + usize::from(dst)] = result;

@@ -8,7 +8,7 @@ use moontide_heap::names::Event;
 use moontide_heap::object::{Frame, FrameKind, MAX_FRAME_SLOTS, Role};
 use moontide_heap::value::{Tag, Value};
 
-use super::{Continuation, Step};
+use super::Step;
 use crate::error::{Result, Throw};
 use crate::vm::Vm;
 
@@ -24,11 +24,9 @@ impl Vm {
         let is_interrupted = self.is_interrupted();
         let catches = |frame: &Frame| frame.catches_errors() && (!is_interrupted || frame.role != Role::Call);
         let unsearched = floor..self.stack.frames.len().min(self.limits.searched_frames).max(floor);
-        let may_catch = |frame: &Frame| match frame.kind {
-            FrameKind::Compiled => {
-                self.saved_frames(frame).is_some_and(|saved| saved.frames.iter().any(catches))
-            }
-            _ => catches(frame),
+        let may_catch = |frame: &Frame| match frame.segment() {
+            Some(segment) => self.saved_frames(segment).is_some_and(|saved| saved.frames.iter().any(catches)),
+            None => catches(frame),
         };
         let Some(index) = self.stack.frames[unsearched].iter().rposition(may_catch) else {
             self.limits.searched_frames = floor;
@@ -38,9 +36,9 @@ impl Vm {
         self.expand_segments(floor + index);
         let index = self.stack.frames.iter().rposition(catches).expect("it was just found");
         let frame = self.stack.frames[index];
-        let (has_handler, was_closing) = match frame.continuation {
-            Continuation::Closing { has_handler } => (has_handler, true),
-            continuation => (continuation == Continuation::Protected { has_handler: true }, false),
+        let (has_handler, kept) = match frame.kind {
+            FrameKind::Closing { has_handler, kept } => (has_handler, Some(kept)),
+            kind => (kind == FrameKind::Protected { has_handler: true }, None),
         };
         let error = match throw {
             Throw::Error if has_handler && !is_interrupted => {
@@ -53,7 +51,7 @@ impl Vm {
         self.stack.frames.truncate(index + 1);
         self.leave_hook_if_unwound();
         let error_slot = frame.base as usize + usize::from(has_handler);
-        self.stack.top = if was_closing { (frame.base + frame.extra) as usize } else { error_slot + 1 };
+        self.stack.top = kept.map_or(error_slot + 1, |kept| (frame.base + kept) as usize);
         self.stack.reserve(self.stack.top);
         self.stack.values[error_slot] = error;
         self.push_all(&closables);
@@ -106,7 +104,7 @@ impl Vm {
 
     /// Makes sure that nothing pushed overwrites a register of the newest frame.
     pub(crate) fn raise_top_past_frame(&mut self) {
-        if let Some(frame) = self.stack.frames.last().filter(|frame| frame.kind == FrameKind::Lua) {
+        if let Some(frame) = self.stack.frames.last().filter(|frame| frame.is_lua()) {
             let end = frame.base as usize + usize::from(self.stack.closure(frame).proto.registers);
             self.stack.top = self.stack.top.max(end);
         }
@@ -117,13 +115,10 @@ impl Vm {
         let mut values = Vec::new();
         for (index, frame) in self.stack.frames.iter().enumerate().skip(first) {
             let base = frame.base as usize;
-            if let Continuation::Closing { has_handler } = frame.continuation {
-                values.extend(
-                    &self.stack.values[base + usize::from(has_handler) + 1..base + frame.extra as usize],
-                );
-            } else if frame.kind == FrameKind::Lua {
-                let proto = self.stack.closure(frame).proto;
-                let pc = proto.pc_of(frame.pc).saturating_sub(1);
+            if let FrameKind::Closing { has_handler, kept } = frame.kind {
+                values.extend(&self.stack.values[base + usize::from(has_handler) + 1..base + kept as usize]);
+            } else if let Some((proto, next)) = self.stack.position(frame) {
+                let pc = next.saturating_sub(1);
                 // A hook runs before its instruction does.
                 let has_begun = self.stack.frames.get(index + 1).is_none_or(|next| next.role != Role::Hook);
                 let registers = unclosed_registers(proto.function(), pc, has_begun);
@@ -139,14 +134,13 @@ impl Vm {
         let base = self.stack.frame().base as usize;
         let error_slot = base + usize::from(has_handler);
         if self.stack.top == error_slot + 1 {
-            self.stack.frame().continuation = Continuation::Results;
+            self.stack.frame().kind = FrameKind::Host;
             self.stack.insert(error_slot, false.into());
             return self.return_from(error_slot);
         }
         let value = self.pop_result(self.stack.top - 1);
         let kept = (self.stack.top - base) as u32;
-        let frame = self.stack.frame();
-        (frame.continuation, frame.extra) = (Continuation::Closing { has_handler }, kept);
+        self.stack.frame().kind = FrameKind::Closing { has_handler, kept };
         Ok(Step::Call(self.push_close_call(value, self.stack.values[error_slot]) as u32))
     }
 
@@ -173,10 +167,10 @@ impl Vm {
         if let Some(handler) = handler {
             self.stack.insert(slot + 1, handler);
         }
-        let continuation = Continuation::Protected { has_handler: handler.is_some() };
+        let kind = FrameKind::Protected { has_handler: handler.is_some() };
         let callee = slot + 1 + usize::from(handler.is_some());
         let floor = self.stack.frames.len();
-        self.stack.frames.push(Frame { continuation, role, ..Frame::host(slot) });
+        self.stack.frames.push(Frame { role, ..Frame::new(kind, slot) });
         let outcome = match self.run_unyieldable(slot, |vm| vm.run(Step::Call(callee as u32), floor)) {
             Ok(()) => return self.take_status(slot),
             // The call could not even start.

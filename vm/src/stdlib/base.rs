@@ -1,11 +1,11 @@
 //! The basic functions, manual §6.1.
 
 use moontide_bytecode::number;
+use moontide_heap::object::FrameKind;
 
 use super::buffer::Buffer;
 use super::io::Stream;
 use super::{collector, export, load};
-use crate::interpreter::Continuation;
 use crate::{Call, Event, HostFn, Intrinsic, Result, Return, Table, Tag, Throw, Value, Vm};
 
 pub(super) fn open(vm: &mut Vm) -> Result<Table> {
@@ -80,14 +80,14 @@ fn raise(call: &mut Call<'_>, value: Value, level: i64) -> Throw {
 #[inline]
 fn pcall(call: &mut Call<'_>) -> Result<Return> {
     call.any(1)?;
-    call.continue_after(call.arg_slot(1), Continuation::Protected { has_handler: false })
+    call.continue_after(call.arg_slot(1), FrameKind::Protected { has_handler: false })
 }
 
 fn xpcall(call: &mut Call<'_>) -> Result<Return> {
     let (function, handler, slot) = (call.arg(1), call.function(2)?, call.arg_slot(1));
     call.set_slot(slot, handler);
     call.set_slot(slot + 1, function);
-    call.continue_after(slot + 1, Continuation::Protected { has_handler: true })
+    call.continue_after(slot + 1, FrameKind::Protected { has_handler: true })
 }
 
 fn get_metatable(call: &mut Call<'_>) -> Result<Return> {
@@ -125,7 +125,10 @@ fn pairs(call: &mut Call<'_>) -> Result<Return> {
         return call.ret_all(&[call.upvalue(0), object, Value::NIL]);
     }
     let slot = call.push_all(&[handler, object]);
-    call.continue_after(slot, Continuation::FirstThree)
+    call.call_then(slot, |call| {
+        let first = call.arg_slot(call.arg_count() + 1);
+        call.ret_all(&[0, 1, 2].map(|index| call.slot(first + index)))
+    })
 }
 
 fn ipairs(call: &mut Call<'_>) -> Result<Return> {

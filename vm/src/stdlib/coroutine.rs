@@ -1,7 +1,8 @@
 //! The `coroutine` library, manual §6.2.
 
+use moontide_heap::object::FrameKind;
+
 use super::new_library;
-use crate::interpreter::Continuation;
 use crate::{Call, Intrinsic, Result, Return, Status, Table, Thread, Vm};
 
 pub(super) fn open(vm: &mut Vm) -> Result<Table> {
@@ -32,7 +33,7 @@ fn create(call: &mut Call<'_>) -> Result<Return> {
 
 fn resume(call: &mut Call<'_>) -> Result<Return> {
     call.thread(1)?;
-    call.continue_after(call.arg_slot(1), Continuation::Resume { is_wrapped: false })
+    call.continue_after(call.arg_slot(1), FrameKind::Resuming { is_wrapped: false })
 }
 
 fn wrap(call: &mut Call<'_>) -> Result<Return> {
@@ -48,7 +49,7 @@ fn resume_wrapped(call: &mut Call<'_>) -> Result<Return> {
         return Err(call.error("cannot resume dead coroutine"));
     }
     call.stack.insert(slot, thread);
-    call.continue_after(slot, Continuation::Resume { is_wrapped: true })
+    call.continue_after(slot, FrameKind::Resuming { is_wrapped: true })
 }
 
 fn status_name(vm: &Vm, thread: Thread) -> &'static str {

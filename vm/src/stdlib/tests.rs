@@ -21,7 +21,7 @@ fn error_of(source: &str, prepare: impl FnOnce(&mut Vm)) -> String {
 /// has had the chance to notice. It ends in "finished" if that function does not notice either.
 fn call_too_late(call: &mut Call<'_>) -> Result<Return> {
     let function = call.arg(1).as_host().expect("a library function");
-    let body = crate::host::entry_of(function);
+    let body = crate::host::erased_entry(function.code.entry);
     call.signals().raise(Signal::Timeout);
     let base = call.arg_slot(2);
     body(&mut Call::new(call, base))?;

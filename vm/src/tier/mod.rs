@@ -1,8 +1,9 @@
 //! The hook for a higher tier, which the VM knows only by this interface.
 //!
 //! Compiled frames live on the native stack. On the Lua stack one frame stands for each unbroken
-//! run of them, a *segment*. Whenever anything needs the real frames (an error, a yield, `debug`, a
-//! broken assumption) the segment is *saved*: the tier describes its frames as interpreter frames.
+//! run of them, a *segment*. Its frames can be [read](crate::frames) where they are. When they have
+//! to change (an error, a yield, `debug.setlocal`, a broken assumption) the segment is *saved*: the
+//! tier turns its frames into interpreter frames.
 //! Its native frames then return [`Packed::UNWIND`] one after the other, and the saved ones take
 //! their place.
 
@@ -15,6 +16,7 @@ use std::rc::Rc;
 use moontide_heap::object::{Closure, Frame, FrameKind, Proto};
 use moontide_heap::value::{Tag, Value};
 use moontide_platform::stack;
+use smallvec::SmallVec;
 
 pub use abi::{Packed, TAIL_CALLED, Transfer};
 pub use saved::SavedFrames;
@@ -34,14 +36,34 @@ pub trait Tier {
     /// at the loop's head, if there is any.
     fn loop_is_hot(&self, vm: &mut Vm, closure: Closure, pc: usize, registers: &[Value]) -> Option<usize>;
 
-    /// Describes the compiled frames whose newest has the frame record `record`, oldest first.
-    fn save_frames(&self, vm: &mut Vm, record: usize, saved: &mut SavedFrames);
+    /// The frame record of the native frame that called the one with `record`, or zero.
+    fn caller_of(&self, record: usize) -> usize;
+
+    /// The calls that one native frame is running, oldest first.
+    fn calls_in(&self, record: usize) -> SmallVec<[CompiledCall; 4]>;
+
+    /// Copies one native frame to `copy`, with [images](SavedFrames::new_image) of the objects that
+    /// it has not allocated.
+    fn copy_frame(&self, record: usize, copy: &mut SavedFrames);
+
+    /// Adds the interpreter frames that take over from one native frame, and allocates its objects.
+    fn save_frame(&self, vm: &mut Vm, record: usize, saved: &mut SavedFrames);
 
     /// Marking has ended: whatever is not `is_live` is about to be freed.
     fn collected(&self, vm: &mut Vm, was_full: bool, is_live: &dyn Fn(Value) -> bool);
 
     /// [`Signal::Tier`](crate::Signal::Tier) was raised.
     fn signalled(&self, vm: &mut Vm);
+}
+
+/// A call that a native frame is running. All but the oldest of a frame's calls were inlined.
+#[derive(Clone, Copy)]
+pub struct CompiledCall {
+    /// `None` for a closure that the code has not allocated.
+    pub function: Option<Value>,
+    /// The function and the next instruction, unless it is a host function.
+    pub position: Option<(Proto, usize)>,
+    pub is_tail_call: bool,
 }
 
 /// Calls the code at the last argument with the other six. See [`Packed`].
@@ -57,8 +79,6 @@ pub(crate) struct Tiering {
     /// Buffers of segments that are gone, kept for their capacity.
     #[expect(clippy::vec_box, reason = "they move in and out of segments, which must stay small")]
     spare: Vec<Box<SavedFrames>>,
-    /// How many compiled frames the last collection looked at.
-    pub frames_scanned: usize,
     transfer: Transfer,
 }
 
@@ -70,7 +90,6 @@ impl Default for Tiering {
             segments: Vec::new(),
             resume: Resume::Execute,
             spare: Vec::new(),
-            frames_scanned: 0,
             transfer: Transfer::default(),
         }
     }
@@ -102,11 +121,10 @@ impl Vm {
     #[inline]
     pub(crate) fn profile_tables(&mut self, arguments: &[Value]) {
         if let [.., caller, _] = &self.stack.frames[..]
-            && caller.kind == FrameKind::Lua
+            && let Some((proto, next)) = self.stack.position(caller)
             && self.tiering.tier.is_some()
         {
-            let proto = self.stack.closure(caller).proto;
-            arguments.chunks(1).for_each(|argument| proto.see_receiver(proto.pc_of(caller.pc) - 1, argument));
+            arguments.chunks(1).for_each(|argument| proto.see_receiver(next - 1, argument));
         }
     }
 
@@ -131,7 +149,7 @@ impl Vm {
         let params = frame.base as usize..frame.base as usize + usize::from(proto.params);
         if !proto.has_code() {
             proto.countdown.set(u32::MAX);
-            let params = smallvec::SmallVec::<[Value; 8]>::from_slice(&self.stack.values[params.clone()]);
+            let params = SmallVec::<[Value; 8]>::from_slice(&self.stack.values[params.clone()]);
             self.tiering.tier.clone()?.function_is_hot(self, proto, &params, varargs.len());
         }
         if !proto.has_code() || !self.can_enter_compiled_code() {
@@ -198,7 +216,7 @@ impl Vm {
         is_tail_call: bool,
     ) -> Result<Step> {
         let arguments = self.pass_arguments(closure, func, is_tail_call.into());
-        self.stack.frames.push(Frame::new(FrameKind::Compiled, func, func + 1));
+        self.stack.frames.push(Frame::new(FrameKind::Host, func));
         self.run_compiled(closure.proto.entry(), arguments)
     }
 
@@ -222,7 +240,7 @@ impl Vm {
     fn run_compiled(&mut self, entry: usize, arguments: [u64; 6]) -> Result<Step> {
         let (depth, segment) = (self.stack.frames.len() - 1, self.tiering.segments.len());
         let frame = self.stack.frame();
-        (frame.kind, frame.extra) = (FrameKind::Compiled, segment as u32);
+        frame.kind = FrameKind::Compiled { segment: segment as u32 };
         let (func, wanted) = (frame.func as usize, frame.wanted);
         self.tiering.segments.push(Segment::new(depth, func + 1, self.heap.code_epoch()));
         let results = self.jump_to_code(entry, arguments);

@@ -1,17 +1,22 @@
 //! Saving a segment: describing its compiled frames as interpreter frames, which then take its place.
 
+use std::cell::Cell;
+
 use moontide_bytecode::Instr;
 use moontide_heap::object::{Closure, Frame, FrameKind, Stack};
 use moontide_heap::value::Value;
+use smallvec::SmallVec;
 
-use crate::interpreter::Continuation;
+use super::Tier;
 use crate::vm::Vm;
 
 /// Interpreter frames that are not on a stack yet, and the objects that only their compiled form needs.
 #[derive(Default)]
 pub struct SavedFrames {
-    stack: Stack,
-    kept: Vec<Value>,
+    pub(crate) stack: Stack,
+    pub(crate) kept: Vec<Value>,
+    /// The memory of the [images](SavedFrames::new_image). The words align them as cells are.
+    images: Vec<Box<[Cell<u128>]>>,
 }
 
 impl SavedFrames {
@@ -33,31 +38,31 @@ impl SavedFrames {
         let base = stack.values.len();
         stack.values.resize(base + usize::from(proto.registers).max(open_top.unwrap_or(0)), Value::NIL);
         stack.top = open_top.map_or(stack.values.len(), |top| base + top);
-        let (pc, extra) = (&raw const proto.code[pc], varargs.len() as u32);
-        stack.frames.push(Frame { pc, extra, is_tail_call, ..Frame::new(FrameKind::Lua, func, base) });
+        let kind = FrameKind::Lua { pc: &raw const proto.code[pc], varargs: varargs.len() as u32 };
+        stack.frames.push(Frame { base: base as u32, is_tail_call, ..Frame::new(kind, func) });
         &mut stack.values[base..]
     }
 
     /// Adds a frame of `pcall` that waits for its function.
     pub fn push_pcall(&mut self, pcall: Value) {
         self.overlap_caller();
-        let continuation = Continuation::Protected { has_handler: false };
-        self.stack.frames.push(Frame { continuation, ..Frame::host(self.stack.values.len()) });
+        self.stack
+            .frames
+            .push(Frame::new(FrameKind::Protected { has_handler: false }, self.stack.values.len()));
         self.stack.values.push(pcall);
         self.stack.top = self.stack.values.len();
     }
 
     /// Has the next frame start where the interpreter would have put it, now that the newest one
     /// is known to be in a call.
-    pub(super) fn overlap_caller(&mut self) {
+    pub(crate) fn overlap_caller(&mut self) {
         let stack = &mut self.stack;
-        if let Some(frame) = stack.frames.last().filter(|frame| frame.kind == FrameKind::Lua) {
-            let proto = stack.closure(frame).proto;
-            if let Instr::Call { func, .. } | Instr::TailCall { func, .. } =
-                proto.code[proto.pc_of(frame.pc) - 1].instr
-            {
-                stack.top = frame.base as usize + usize::from(func);
-            }
+        if let Some(frame) = stack.frames.last()
+            && let Some((proto, next)) = stack.position(frame)
+            && let Some(op) = next.checked_sub(1).map(|pc| &proto.code[pc])
+            && let Instr::Call { func, .. } | Instr::TailCall { func, .. } = op.instr
+        {
+            stack.top = frame.base as usize + usize::from(func);
         }
         stack.values.truncate(stack.top);
     }
@@ -65,6 +70,30 @@ impl SavedFrames {
     /// Keeps an object alive for as long as the compiled frames run.
     pub fn keep(&mut self, object: Value) {
         self.kept.push(object);
+    }
+
+    /// Zeroed memory outside the heap, in which to lay out an object that compiled code has not
+    /// allocated. Such an *image* can be read like the object, but has no identity and must not be stored.
+    pub fn new_image(&mut self, size: usize) -> *mut u8 {
+        self.images.push(vec![Cell::new(0); size.div_ceil(size_of::<u128>())].into());
+        self.images[self.images.len() - 1].as_ptr().cast_mut().cast()
+    }
+
+    /// Which of the images `value` is, if any.
+    pub(crate) fn image_index(&self, value: Value) -> Option<usize> {
+        self.images.iter().position(|image| value.is_reference() && image.as_ptr() as u64 == value.bits())
+    }
+
+    pub(crate) fn image_count(&self) -> usize {
+        self.images.len()
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.stack.values.clear();
+        self.stack.frames.clear();
+        self.stack.top = 0;
+        self.kept.clear();
+        self.images.clear();
     }
 }
 
@@ -79,18 +108,14 @@ impl Vm {
         self.tiering.segments.iter().any(|segment| segment.saved.is_some())
     }
 
-    fn describe_segment(&mut self, segment: usize) -> Box<SavedFrames> {
-        let (mut saved, record) = (self.new_saved_frames(), self.tiering.segments[segment].record);
-        if let Some(tier) = self.tiering.tier.clone().filter(|_| record != 0) {
-            tier.save_frames(self, record, &mut saved);
-        }
-        saved
-    }
-
     /// The segment's frames, which it is now bound to leave for.
     pub(crate) fn save_segment(&mut self, segment: usize) -> &mut Stack {
         let saved = self.tiering.segments[segment].saved.take().unwrap_or_else(|| {
-            let mut saved = self.describe_segment(segment);
+            let mut saved = self.new_saved_frames();
+            let records: SmallVec<[usize; 8]> = self.native_frames(segment).collect();
+            if let Some(tier) = self.tiering.tier.clone() {
+                records.into_iter().rev().for_each(|record| tier.save_frame(self, record, &mut saved));
+            }
             saved.overlap_caller();
             saved
         });
@@ -103,38 +128,25 @@ impl Vm {
         }
     }
 
-    pub(crate) fn saved_frames(&self, marker: &Frame) -> Option<&Stack> {
-        self.tiering.segments[marker.extra as usize].saved.as_ref().map(|saved| &saved.stack)
+    pub(crate) fn saved_frames(&self, segment: usize) -> Option<&Stack> {
+        self.tiering.segments[segment].saved.as_ref().map(|saved| &saved.stack)
     }
 
-    /// The frame record of the newest compiled frame that `marker` stands for.
-    pub(crate) fn newest_record(&self, marker: &Frame) -> usize {
-        self.tiering.segments[marker.extra as usize].record
+    /// The frame records of a segment's native frames, newest first.
+    pub(crate) fn native_frames(&self, segment: usize) -> impl Iterator<Item = usize> {
+        let newest = Some(self.tiering.segments[segment].record).filter(|&record| record != 0);
+        std::iter::successors(newest, |&record| {
+            Some(self.tier().caller_of(record)).filter(|&caller| caller != 0)
+        })
     }
 
-    /// Every value that a compiled frame holds.
-    pub(crate) fn compiled_roots(&mut self) -> Vec<Value> {
-        let mut roots = Vec::new();
-        self.tiering.frames_scanned = 0;
-        for segment in 0..self.tiering.segments.len() {
-            if let Some(saved) = &self.tiering.segments[segment].saved {
-                roots.extend(&saved.stack.values);
-            } else {
-                let described = self.describe_segment(segment);
-                roots.extend(described.stack.values.iter().chain(&described.kept));
-                self.tiering.frames_scanned += described.stack.frames.len();
-                self.recycle(described);
-            }
-        }
-        roots
+    pub(crate) fn tier(&self) -> &dyn Tier {
+        self.tiering.tier.as_deref().expect("only a tier makes compiled frames")
     }
 
     fn recycle(&mut self, mut saved: Box<SavedFrames>) {
         const MAX_SPARE: usize = 8;
-        saved.stack.values.clear();
-        saved.stack.frames.clear();
-        saved.stack.top = 0;
-        saved.kept.clear();
+        saved.clear();
         if self.tiering.spare.len() < MAX_SPARE {
             self.tiering.spare.push(saved);
         }
@@ -163,27 +175,27 @@ impl Vm {
     /// Puts their saved frames in the place of all segments from the frame at `depth` on, whose
     /// native frames must be gone.
     pub(crate) fn expand_segments(&mut self, depth: usize) {
-        let Some(offset) =
-            self.stack.frames[depth..].iter().position(|frame| frame.kind == FrameKind::Compiled)
+        let mut frames = self.stack.frames[depth..].iter().enumerate();
+        let Some((offset, first_segment)) =
+            frames.find_map(|(offset, frame)| Some((offset, frame.segment()?)))
         else {
             return;
         };
-        let first = self.stack.frames[depth + offset];
-        let start = first.func as usize;
+        let start = self.stack.frames[depth + offset].func as usize;
         // The newest Lua frame's registers count too, whatever the top.
         let top = self.stack.top;
         self.raise_top_past_frame();
-        let values = smallvec::SmallVec::<[Value; 16]>::from_slice(self.slots_from(start));
-        let frames: smallvec::SmallVec<[Frame; 4]> = self.stack.frames.drain(depth + offset..).collect();
+        let values = SmallVec::<[Value; 16]>::from_slice(self.slots_from(start));
+        let frames: SmallVec<[Frame; 4]> = self.stack.frames.drain(depth + offset..).collect();
         self.stack.top = start;
         // `values[copied..]` are still to be pushed, at the top.
         let mut copied = 0;
         for frame in frames {
-            if frame.kind == FrameKind::Compiled {
+            if let Some(segment) = frame.segment() {
                 let slot = frame.func as usize - start;
                 self.push_all(&values[copied..slot]);
                 copied = slot + 1;
-                let saved = self.tiering.segments[frame.extra as usize].saved.take();
+                let saved = self.tiering.segments[segment].saved.take();
                 self.append_saved(saved.expect("a segment is saved before it unwinds"));
             } else {
                 self.stack.frames.push(frame.moved(start + copied, self.stack.top));
@@ -195,6 +207,6 @@ impl Vm {
         }
         self.stack.top = end;
         self.fit_stack();
-        self.tiering.segments.truncate(first.extra as usize);
+        self.tiering.segments.truncate(first_segment);
     }
 }

@@ -89,7 +89,10 @@ impl Lifter<'_> {
     /// The shape that `setmetatable` gives a table, if changing its shape is all that it does.
     fn shape_after_setting(&mut self, shape: ShapeId, meta: Meta) -> Option<ShapeId> {
         let is_plain = self.handler_of(shape, Event::Metatable)?.is_nil()
-            && self.vm.heap.constant_metamethod(meta, Event::Gc, Some(&self.assumptions))?.is_nil();
+            // The collector must get to see a weak table, so the code may not leave it unallocated.
+            && [Event::Gc, Event::Mode].into_iter().all(|event| {
+                self.vm.heap.constant_metamethod(meta, event, Some(&self.assumptions)).is_some_and(Value::is_nil)
+            });
         let new_shape = self.vm.heap.shape_with_meta(shape, meta).filter(|_| is_plain)?;
         self.vm.heap.meta_of(new_shape, Some(&self.assumptions));
         Some(new_shape)

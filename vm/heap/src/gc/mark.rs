@@ -8,7 +8,7 @@ use crate::Heap;
 use crate::memory::{Header, Memory};
 use crate::names::Event;
 use crate::object::{Proto, Stack, Thread};
-use crate::table::{Entry, Table};
+use crate::table::{Entry, ShapeId, Table};
 use crate::value::{Tag, TagSet, Value};
 
 /// The size to tell the heap: only strings can be large objects.
@@ -100,6 +100,7 @@ impl<'heap> Marker<'heap> {
         roots.drain(..).for_each(|root| self.mark(root));
         self.heap.memory.recorded.promoted = roots;
         // Stacks have no barrier: a coroutine is remembered when it stops running.
+        mutator.shapes.iter().for_each(|&shape| self.mark_shape(shape));
         self.mark(mutator.thread.into());
         self.scan_stack(mutator.stack);
         self.heap.count_stack(mutator.thread, mutator.stack);
@@ -174,12 +175,7 @@ impl<'heap> Marker<'heap> {
         if self.is_full && table.is_mostly_unused() {
             self.oversized.push(table);
         }
-        if let Some(seen) = self.shapes_seen.get_mut(table.shape().0 as usize)
-            && !std::mem::replace(seen, true)
-        {
-            let referents: Vec<Value> = self.heap.shapes[table.shape()].referents().collect();
-            referents.into_iter().for_each(|referent| self.mark(referent));
-        }
+        self.mark_shape(table.shape());
         if let Some((metatable, _)) = table.metatable_link() {
             self.mark(metatable.into());
             if let Some(mode) = self.heap.metamethod(table, Event::Mode).as_str() {
@@ -196,6 +192,16 @@ impl<'heap> Marker<'heap> {
                 self.mark(entry.key());
                 self.mark(entry.value());
             }
+        }
+    }
+
+    #[inline(always)]
+    fn mark_shape(&mut self, shape: ShapeId) {
+        if let Some(seen) = self.shapes_seen.get_mut(shape.0 as usize)
+            && !std::mem::replace(seen, true)
+        {
+            let referents: Vec<Value> = self.heap.shapes[shape].referents().collect();
+            referents.into_iter().for_each(|referent| self.mark(referent));
         }
     }
 

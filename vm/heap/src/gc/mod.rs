@@ -23,7 +23,7 @@ use verify::Moment;
 use crate::Heap;
 use crate::object::{Proto, SharedCell, Stack, Thread};
 use crate::signals::Signal;
-use crate::table::Table;
+use crate::table::{ShapeId, Table};
 use crate::value::Value;
 use crate::watch::Watch;
 
@@ -60,6 +60,8 @@ pub struct Mutator<'a> {
     pub stack: &'a mut Stack,
     /// All other roots, such as the globals and the values in compiled frames.
     pub values: &'a [Value],
+    /// The shapes of the tables that compiled frames hold but have not allocated.
+    pub shapes: &'a [ShapeId],
     /// How many compiled frames those came from. A collection takes longer for each.
     pub compiled_frames: usize,
 }

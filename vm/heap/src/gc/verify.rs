@@ -52,7 +52,8 @@ impl Heap {
         }
     }
 
-    fn list_referents(&self, object: Value, list: &mut Vec<Value>) {
+    /// Adds the values that `object` holds, weakly or not. It needs no block around the object.
+    pub fn list_referents(&self, object: Value, list: &mut Vec<Value>) {
         if let Some(table) = object.as_table() {
             let (inline, overflow) = self.shapes[table.shape()].slot_counts();
             list.extend(table.metatable_link().map(|(metatable, _)| Value::from(metatable)));

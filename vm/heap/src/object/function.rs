@@ -5,7 +5,7 @@ use std::mem::offset_of;
 
 use crate::Heap;
 use crate::memory::{Gc, Header};
-use crate::object::{Proto, VarCell};
+use crate::object::{Proto, Role, VarCell};
 use crate::value::Value;
 use crate::watch::Watch;
 
@@ -78,6 +78,8 @@ pub struct HostObject {
     header: Header,
     pub intrinsic: Cell<Option<Intrinsic>>,
     pub is_getter: Cell<bool>,
+    /// That of its frames.
+    pub role: Cell<Role>,
     upvalue_count: u8,
     pub code: HostCode,
 }
@@ -149,7 +151,7 @@ impl Heap {
 
 impl HostObject {
     fn new(code: HostCode, upvalue_count: u8) -> HostObject {
-        let (intrinsic, is_getter) = (Cell::new(None), Cell::new(false));
-        HostObject { header: Header::default(), intrinsic, is_getter, upvalue_count, code }
+        let (intrinsic, is_getter, role) = (Cell::new(None), Cell::new(false), Cell::new(Role::Call));
+        HostObject { header: Header::default(), intrinsic, is_getter, role, upvalue_count, code }
     }
 }

@@ -1,6 +1,7 @@
 //! The heap objects other than tables.
 
 mod cell;
+mod frame;
 mod function;
 mod proto;
 mod stack;
@@ -9,9 +10,10 @@ mod thread;
 mod userdata;
 
 pub use cell::{CellObject, VarCell};
+pub use frame::{Frame, FrameKind, MAX_FRAME_SLOTS, Role};
 pub use function::{Closure, ClosureObject, HostCode, HostFunction, HostObject, Intrinsic};
 pub use proto::{Op, Proto, ProtoObject, SharedCell, TableSite};
-pub use stack::{Continuation, Frame, FrameKind, MAX_FRAME_SLOTS, Role, Stack};
+pub use stack::Stack;
 pub use string::Interner;
 pub use string::{Str, StrObject};
 pub use thread::{Hook, HookMask, Status, Thread, ThreadObject};

@@ -1,138 +1,7 @@
 //! The stack of a coroutine: values, and the frames of its active calls.
 
-use std::ops::Range;
-
-use moontide_bytecode::OPEN;
-
-use crate::object::{Closure, Op};
-use crate::profile::Feedback;
+use crate::object::{Closure, Frame, MAX_FRAME_SLOTS, Proto};
 use crate::value::Value;
-
-/// A Lua frame's registers end within so many slots of its base.
-pub const MAX_FRAME_SLOTS: usize = 256;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FrameKind {
-    Lua,
-    Host,
-    /// Stands for a run of compiled frames on the native stack: the segment numbered `extra`.
-    Compiled,
-}
-
-/// Why a frame exists. All but `Call` are the VM's own, which `debug` does not show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Call,
-    /// Carries on an instruction that takes several calls.
-    Operation,
-    /// Rust code is waiting for the result or the error.
-    Host,
-    Hook,
-    Finalizer,
-}
-
-/// What a host frame does with the results of the call that it waits for. Being data, not a Rust
-/// frame, this survives a yield.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Continuation {
-    /// Returns them.
-    Results,
-    /// Returns the first three, as `pairs` does.
-    FirstThree,
-    /// Returns the opposite of the first.
-    Not,
-    /// Takes the first as the last operand of a concatenation, whose others are below it.
-    Concat,
-    /// Waits for a coroutine, which it has called in place of a function. Unless it is wrapped, a
-    /// status comes before the results, and stands for any error.
-    Resume { is_wrapped: bool },
-    /// Returns `true` and the results, or catches an error. A message handler is at the frame's base.
-    Protected { has_handler: bool },
-    /// Has caught an error, which is next on the stack, and is closing the values above that.
-    Closing { has_handler: bool },
-}
-
-impl Continuation {
-    /// In place of a function: has the VM carry on an instruction in a frame of its own. Only `Not`
-    /// and `Concat` are called so, as cursors, which no script can hold.
-    pub fn as_callee(self) -> Value {
-        Value::cursor(u64::from(self == Continuation::Concat))
-    }
-
-    pub fn from_callee(cursor: Value) -> Continuation {
-        if cursor.bits == 0 { Continuation::Not } else { Continuation::Concat }
-    }
-}
-
-/// One active call.
-///
-/// ```text
-/// func          base - extra    base
-/// | function |  | varargs ... | registers or a host function's arguments ...
-/// ```
-#[derive(Clone, Copy)]
-pub struct Frame {
-    /// The next instruction of a Lua frame. Out of date while the interpreter runs that frame.
-    pub pc: *const Op,
-    /// The slot of the function, where its results will go.
-    pub func: u32,
-    pub base: u32,
-    /// Lua: the number of varargs. Host: how many values its continuation keeps. Compiled: the segment.
-    pub extra: u32,
-    pub kind: FrameKind,
-    /// How many results to leave for a calling Lua frame, or [`Frame::DELIVER`].
-    pub wanted: u8,
-    pub is_tail_call: bool,
-    pub continuation: Continuation,
-    pub role: Role,
-}
-
-impl Frame {
-    /// The results take the general way back, which works for any caller.
-    pub const DELIVER: u8 = OPEN;
-
-    #[inline(always)]
-    pub fn host(func: usize) -> Frame {
-        Frame::new(FrameKind::Host, func, func + 1)
-    }
-
-    #[inline(always)]
-    pub fn new(kind: FrameKind, func: usize, base: usize) -> Frame {
-        Frame {
-            pc: std::ptr::null(),
-            func: func as u32,
-            base: base as u32,
-            extra: 0,
-            kind,
-            wanted: Frame::DELIVER,
-            is_tail_call: false,
-            continuation: Continuation::Results,
-            role: Role::Call,
-        }
-    }
-
-    /// The profile of the call that this Lua frame waits in.
-    #[inline(always)]
-    pub fn call_feedback(&self) -> &Feedback {
-        assert!(self.kind == FrameKind::Lua);
-        // SAFETY: a Lua frame that has made a call is past that instruction, and keeps its code alive.
-        unsafe { &(*self.pc.sub(1)).feedback }
-    }
-
-    pub fn catches_errors(&self) -> bool {
-        matches!(self.continuation, Continuation::Protected { .. } | Continuation::Closing { .. })
-    }
-
-    /// This frame, after the slot `from` has moved to `to`.
-    pub fn moved(&self, from: usize, to: usize) -> Frame {
-        let shift = |slot: u32| (slot as usize - from + to) as u32;
-        Frame { func: shift(self.func), base: shift(self.base), ..*self }
-    }
-
-    pub fn varargs(&self) -> Range<usize> {
-        (self.base - self.extra) as usize..self.base as usize
-    }
-}
 
 /// Values and the frames that divide them.
 ///
@@ -158,6 +27,14 @@ impl Stack {
         self.values[frame.func as usize].as_closure().expect("a Lua frame runs a closure")
     }
 
+    /// The function of a Lua frame, and the index of its next instruction.
+    #[inline(always)]
+    pub fn position(&self, frame: &Frame) -> Option<(Proto, usize)> {
+        let pc = frame.pc()?;
+        let proto = self.closure(frame).proto;
+        Some((proto, proto.pc_of(pc)))
+    }
+
     #[inline(always)]
     pub fn reserve(&mut self, end: usize) {
         if end > self.values.len() {
@@ -170,7 +47,7 @@ impl Stack {
         // Only the newest frames can reach past the top.
         (self.frames.iter().rev())
             .take_while(|frame| frame.base as usize + MAX_FRAME_SLOTS > self.top)
-            .filter(|frame| frame.kind == FrameKind::Lua)
+            .filter(|frame| frame.is_lua())
             .map(|frame| frame.base as usize + usize::from(self.closure(frame).proto.registers))
             .fold(self.top, usize::max)
     }

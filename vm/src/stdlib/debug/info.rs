@@ -35,7 +35,7 @@ pub(super) fn get_info(call: &mut Call<'_>) -> Result<Return> {
     let (function, activation) = match call.arg(n) {
         function if function.is_function() => (function, None),
         _ => match activation_at(call, thread, n)? {
-            Some(activation) => (activation.function, Some(activation)),
+            Some(activation) => (call.function_of(&activation), Some(activation)),
             None => return call.ret(Value::NIL),
         },
     };

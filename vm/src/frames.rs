@@ -1,0 +1,168 @@
+//! Reading active calls, compiled or not, for the collector, tracebacks, `debug` and the profiler.
+//!
+//! Everything here takes the VM by shared reference. Compiled frames stay compiled, and the objects
+//! that escape analysis has removed from them stay unallocated.
+
+use std::ops::ControlFlow;
+
+use moontide_heap::object::{Role, Stack};
+use moontide_heap::table::ShapeId;
+use moontide_heap::{Proto, Thread, Value};
+
+use crate::tier::SavedFrames;
+use crate::vm::Vm;
+
+/// One active call.
+#[derive(Clone, Copy)]
+pub struct FrameView {
+    pub(crate) place: Place,
+    pub role: Role,
+    /// `None` for a closure that compiled code has not allocated.
+    pub function: Option<Value>,
+    /// The function and the running instruction, unless it is a host function.
+    pub position: Option<(Proto, usize)>,
+    pub is_tail_call: bool,
+    pub catches_errors: bool,
+    /// The frame record of the native frame that runs it, if it is compiled.
+    pub record: Option<usize>,
+}
+
+/// Where a call is kept. It stays valid until a call starts or ends, even if a segment is saved meanwhile.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub thread: Thread,
+    /// The index of the call's frame, or of the frame that stands for its segment.
+    frame: usize,
+    /// How many calls of that segment are newer.
+    depth: usize,
+}
+
+/// What compiled frames keep alive.
+#[derive(Default)]
+pub(crate) struct CompiledRoots {
+    pub values: Vec<Value>,
+    /// Those of the tables that have not been allocated.
+    pub shapes: Vec<ShapeId>,
+    /// How many calls they were found in.
+    pub calls: usize,
+}
+
+fn interpreted(stack: &Stack, index: usize, place: Place) -> FrameView {
+    let frame = &stack.frames[index];
+    FrameView {
+        place,
+        role: frame.role,
+        function: Some(stack.values[frame.func as usize]),
+        position: stack.position(frame).map(|(proto, next)| (proto, next.saturating_sub(1))),
+        is_tail_call: frame.is_tail_call,
+        catches_errors: frame.catches_errors(),
+        record: None,
+    }
+}
+
+impl Vm {
+    /// Visits the calls of `thread`, newest first, until `visit` breaks.
+    pub(crate) fn walk_frames<B>(
+        &self,
+        thread: Thread,
+        mut visit: impl FnMut(FrameView) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        let stack = self.stack_of(thread);
+        for (frame, segment) in stack.frames.iter().map(|frame| frame.segment()).enumerate().rev() {
+            let place = |depth| Place { thread, frame, depth };
+            match segment.map(|segment| (segment, self.saved_frames(segment))) {
+                None => visit(interpreted(stack, frame, place(0)))?,
+                Some((_, Some(saved))) => (0..saved.frames.len())
+                    .rev()
+                    .enumerate()
+                    .try_for_each(|(depth, index)| visit(interpreted(saved, index, place(depth))))?,
+                Some((segment, None)) => {
+                    let calls = self.native_frames(segment).flat_map(|record| {
+                        self.tier().calls_in(record).into_iter().rev().map(move |call| (record, call))
+                    });
+                    for (depth, (record, call)) in calls.enumerate() {
+                        visit(FrameView {
+                            place: place(depth),
+                            role: Role::Call,
+                            function: call.function,
+                            position: call.position.map(|(proto, next)| (proto, next.saturating_sub(1))),
+                            is_tail_call: call.is_tail_call,
+                            // The only host function that is inlined around a call is `pcall`.
+                            catches_errors: call.position.is_none(),
+                            record: Some(record),
+                        })?;
+                    }
+                }
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
+    /// Shows `read` the slots of a call: a stack, and the index of the call's frame in it. For a
+    /// compiled call that is a copy, and the last argument says which of its values are only images.
+    pub(crate) fn read_frame<T>(
+        &self,
+        Place { thread, frame, mut depth }: Place,
+        read: impl FnOnce(&Stack, usize, &dyn Fn(Value) -> bool) -> T,
+    ) -> T {
+        let stack = self.stack_of(thread);
+        let Some(segment) = stack.frames[frame].segment() else { return read(stack, frame, &|_| false) };
+        if let Some(saved) = self.saved_frames(segment) {
+            return read(saved, saved.frames.len() - 1 - depth, &|_| false);
+        }
+        let mut records = self.native_frames(segment);
+        let record = loop {
+            let record = records.next().expect("the call is in this segment");
+            match depth.checked_sub(self.tier().calls_in(record).len()) {
+                Some(rest) => depth = rest,
+                None => break record,
+            }
+        };
+        let mut copy = SavedFrames::default();
+        self.tier().copy_frame(record, &mut copy);
+        copy.overlap_caller();
+        read(&copy.stack, copy.stack.frames.len() - 1 - depth, &|value| copy.image_index(value).is_some())
+    }
+
+    /// The stack that holds a call, and the index of its frame, for changing it or for taking an
+    /// object out of it. A compiled call is deoptimized.
+    pub(crate) fn open_frame(&mut self, Place { thread, frame, depth }: Place) -> (&mut Stack, usize) {
+        let Some(segment) = self.stack_of(thread).frames[frame].segment() else {
+            return (self.stack_of_mut(thread), frame);
+        };
+        let saved = self.save_segment(segment);
+        let index = saved.frames.len() - 1 - depth;
+        (saved, index)
+    }
+
+    /// Every object that a compiled frame holds, directly or through objects that it has not allocated.
+    pub(crate) fn compiled_roots(&self) -> CompiledRoots {
+        let (mut roots, mut copy, mut pending) =
+            (CompiledRoots::default(), SavedFrames::default(), Vec::new());
+        for segment in 0..self.tiering.segments.len() {
+            if let Some(saved) = self.saved_frames(segment) {
+                roots.values.extend(&saved.values);
+                continue;
+            }
+            for record in self.native_frames(segment) {
+                copy.clear();
+                self.tier().copy_frame(record, &mut copy);
+                roots.calls += copy.stack.frames.len();
+                pending
+                    .extend(copy.stack.values.iter().chain(&copy.kept).filter(|value| value.is_reference()));
+                let mut is_scanned = vec![false; copy.image_count()];
+                while let Some(value) = pending.pop() {
+                    match copy.image_index(value) {
+                        None => roots.values.push(value),
+                        Some(image) if std::mem::replace(&mut is_scanned[image], true) => {}
+                        Some(_) => {
+                            self.heap.list_referents(value, &mut pending);
+                            roots.shapes.extend(value.as_table().map(|table| table.shape()));
+                        }
+                    }
+                }
+            }
+        }
+        roots
+    }
+}
