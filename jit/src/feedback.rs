@@ -35,12 +35,12 @@ impl Observation {
             _ if instr.key().is_some() => {
                 observation.shapes = proto.field_site(pc).shapes().all().map(Vec::from_iter);
             }
-            _ if instr.binary().is_some() => observation.operands = feedback.operands().into(),
+            _ if instr.binary().is_some() => observation.operands = feedback.operands().seen().into(),
             Instr::GetIndex { .. }
             | Instr::SetIndex { .. }
             | Instr::GetItem { .. }
             | Instr::SetItem { .. } => {
-                observation.elements = feedback.array_kinds();
+                observation.elements = feedback.indexing().array_kinds();
             }
             Instr::Call { .. } | Instr::TailCall { .. } | Instr::ForInCall { .. } => {
                 observation.targets = proto.call_site(pc).targets().all().map(Vec::from_iter);
@@ -77,7 +77,7 @@ pub(crate) fn describe_shape(vm: &Vm, shape: ShapeId) -> String {
             format!("{{{}{}}}", shown.join(", "), if keys.len() > SHOWN_KEYS { ", ..." } else { "" })
         }
         Fields::Dictionary => "a table with many keys".into(),
-        Fields::Pinned(_) => "a module or a class".into(),
+        Fields::Singleton(_) => "a module or a class".into(),
     }
 }
 
@@ -128,10 +128,10 @@ fn describe_profile(vm: &mut Vm, proto: Proto, pc: usize) -> String {
     }
     match instr {
         Instr::Loop { .. } | Instr::ForLoop { .. } => {
-            parts.push(format!("{} iterations", feedback.iterations()))
+            parts.push(format!("{} iterations", feedback.back_edge().iterations()))
         }
         _ if instr.falls_through() && instr.jump_target(pc).is_some() => {
-            let (taken, not_taken) = feedback.branch_counts();
+            let (taken, not_taken) = feedback.branch().counts();
             parts.push(format!("taken {taken} of {}", u32::from(taken) + u32::from(not_taken)));
         }
         _ => {}

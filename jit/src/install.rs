@@ -70,7 +70,7 @@ impl Jit {
             // SAFETY: a unit is freed only once it is retired and has no activation.
             None => unsafe { vm.heap.install_code(proto, entry, Rc::clone(&unit.assumptions)) },
             // The loop asks for its code when it next reports.
-            Some(index) => proto.code[lift::back_edge(proto, index)].feedback.set_countdown(1),
+            Some(index) => proto.code[lift::back_edge(proto, index)].feedback.back_edge().set_countdown(1),
         }
     }
 

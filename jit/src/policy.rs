@@ -181,7 +181,7 @@ impl Jit {
         if entrance.is_refused.get() && history.start.is_refused.get() | history.yields_soon.get() {
             return None;
         }
-        feedback.set_countdown(self.thresholds.iterations);
+        feedback.back_edge().set_countdown(self.thresholds.iterations);
 
         let has_code = entrance.code().is_some();
         // A function that spends its time in loops is compiled at its next call, however few it gets.
@@ -200,9 +200,9 @@ impl Jit {
             }
             let heat = add(&outer_entrance.heat, iterations / 2);
             if heat >= outer_entrance.backed_off(self.thresholds.loop_heat) / 2
-                && outer_feedback.iterations() >= 2
+                && outer_feedback.back_edge().iterations() >= 2
             {
-                outer_feedback.set_countdown(1);
+                outer_feedback.back_edge().set_countdown(1);
                 is_covered = true;
             }
         }
@@ -220,7 +220,7 @@ impl Jit {
             };
             self.compile(vm, root, Some(Frame { closure, registers, is_only_call: calls <= 1 }));
         }
-        entrance.code().inspect(|_| feedback.set_countdown(1))
+        entrance.code().inspect(|_| feedback.back_edge().set_countdown(1))
     }
 
     fn has_too_many_mistakes(&self, unit: &Unit) -> bool {

@@ -86,7 +86,7 @@ impl Vm {
         });
         let (globals, registry) = (vm.globals, vm.registry);
         vm.heap.to_dictionary(globals, 64).expect("the table is small");
-        vm.heap.pin(globals);
+        vm.heap.make_singleton(globals);
         for (key, value) in [(1, main_thread.into()), (2, globals.into())] {
             vm.heap.set_int(registry, key, value).expect("the table is small");
         }

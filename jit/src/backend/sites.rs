@@ -36,8 +36,6 @@ pub(crate) struct SiteTable {
 pub(crate) struct Site {
     /// Why it stops.
     pub kind: SiteKind,
-    /// The `origin` of the node.
-    pub origin: u32,
     pub(super) layout: u32,
 }
 

@@ -21,7 +21,7 @@ impl Lifter<'_> {
         {
             return Ok(self.constant(result));
         }
-        let (results, mixed) = (self.feedback().seen(), self.feedback().operands());
+        let (results, mixed) = (self.feedback().seen(), self.feedback().operands().seen());
         let are_numbers = lhs.is_number() && rhs.is_number();
         self.require_reached(are_numbers || !results.is_empty() || !mixed.0.is_empty())?;
         // The interpreter notes the operands only where they do not both have the result's tag.

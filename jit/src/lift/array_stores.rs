@@ -14,7 +14,7 @@ use crate::runtime::helper;
 
 impl Lifter<'_> {
     pub(super) fn set_index(&mut self, object: Val, key: Val, val: Val) -> Flow {
-        let uses = self.feedback().index_uses();
+        let uses = self.feedback().indexing().uses();
         let general =
             |lifter: &mut Self| lifter.operate(helper!(set_index), &[object, key, val], None, TagSet::EMPTY);
         let (table, index) = match self.index_operands(object, key)? {
@@ -116,7 +116,7 @@ impl Lifter<'_> {
             self.guard(is_inside, Reason::Bounds)?;
             // Checking the kinds, unlike updating them, can be done once for a whole loop.
             let is_known_kind = val.tags.single().is_some()
-                && !self.feedback().index_uses().has(IndexUse::ZERO)
+                && !self.feedback().indexing().uses().has(IndexUse::ZERO)
                 && self.may_assume(Reason::ArrayKind);
             if is_known_kind {
                 let has_kind = self.has_bits(kinds, bit);

@@ -95,7 +95,7 @@ impl Lifter<'_> {
 
     /// The receiver as a table, and the key as an integer if the site is about those.
     pub(super) fn index_operands(&mut self, object: Val, key: Val) -> Flow<Option<(Val, Option<NodeId>)>> {
-        let (uses, seen) = (self.feedback().index_uses(), self.feedback().seen());
+        let (uses, seen) = (self.feedback().indexing().uses(), self.feedback().seen());
         self.require_reached(!seen.is_empty() || uses != IndexUse::NONE)?;
         let may_be_other = uses.has(IndexUse::METAMETHOD) && !uses.has(IndexUse::METATABLE);
         if !self.trusts_profile() || !object.may_be(Tag::Table) || may_be_other && !object.is(Tag::Table) {
@@ -114,7 +114,7 @@ impl Lifter<'_> {
         if !is_integer {
             if uses.has(IndexUse::STRING_KEY)
                 && !uses.has(IndexUse::OTHER_KEY.and(PAST_END))
-                && self.feedback().array_kinds().is_empty()
+                && self.feedback().indexing().array_kinds().is_empty()
             {
                 self.assume_tag(key, Tag::Str)?;
             }
@@ -126,7 +126,7 @@ impl Lifter<'_> {
 
     /// The one tag that the elements of every array at this site had, if a guard on kinds may rely on it.
     pub(super) fn uniform_kind(&self) -> Option<Tag> {
-        let (kinds, uses) = (self.feedback().array_kinds(), self.feedback().index_uses());
+        let (kinds, uses) = (self.feedback().indexing().array_kinds(), self.feedback().indexing().uses());
         let kind = kinds.single().filter(|&kind| kind != Tag::Nil && self.may_assume(Reason::ArrayKind))?;
         (!uses.has(IndexUse::ZERO) || self.feedback().seen() == kinds).then_some(kind)
     }
@@ -152,7 +152,7 @@ impl Lifter<'_> {
         proof: Option<NodeId>,
     ) -> Flow<Place> {
         let (end, mut proofs) = (self.load(table, END), proof.into_iter().collect::<Proofs>());
-        let is_inside = if self.feedback().index_uses().has(IndexUse::ZERO) {
+        let is_inside = if self.feedback().indexing().uses().has(IndexUse::ZERO) {
             let zero = self.word(0);
             let first = self.element_place(table, zero, None, false, proofs.clone());
             let tag = self.load_at(first.tag, &first.proofs);
@@ -169,7 +169,7 @@ impl Lifter<'_> {
     }
 
     pub(super) fn get_index(&mut self, object: Val, key: Val) -> Flow<Val> {
-        let (uses, seen) = (self.feedback().index_uses(), self.feedback().seen());
+        let (uses, seen) = (self.feedback().indexing().uses(), self.feedback().seen());
         let general = |lifter: &mut Self| lifter.operate(helper!(get_index), &[object, key], None, seen);
         let Some((table, index)) = self.index_operands(object, key)? else { return general(self) };
         if let (Some(index), Some(kind), false) =
@@ -179,7 +179,7 @@ impl Lifter<'_> {
             return Ok(self.load_payload(&place, kind));
         }
         if let Some(index) = index
-            && self.feedback().array_kinds() == TagSet::NUMBER
+            && self.feedback().indexing().array_kinds() == TagSet::NUMBER
             && seen.contains(Tag::Float)
             && uses == IndexUse::NONE
             && self.state.frequency >= HOT_FREQUENCY

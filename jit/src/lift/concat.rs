@@ -11,7 +11,7 @@ use crate::runtime::helper;
 impl Lifter<'_> {
     pub(super) fn concat(&mut self, operands: &[Val]) -> Flow<Val> {
         self.require_reached(!self.feedback().seen().is_empty())?;
-        if !self.trusts_profile() || !self.feedback().operands().0.is_empty() {
+        if !self.trusts_profile() || !self.feedback().operands().seen().0.is_empty() {
             let general = |lifter: &mut Self| {
                 lifter.operate(helper!(concat), operands, Some(operands.len()), lifter.feedback().seen())
             };

@@ -107,7 +107,7 @@ impl Lifter<'_> {
         };
         // A literal that serves as a map would have its keys compared one by one.
         if let Some(map) = self.as_constant(table).and_then(|table| table.as_table()) {
-            self.vm.heap.pin(map);
+            self.vm.heap.make_singleton(map);
         }
         if self.is_cold() {
             return ask(self);

@@ -160,5 +160,5 @@ impl Lifter<'_> {
 /// Whether knowing this very object saves more than knowing its type.
 fn is_worth_knowing(value: Value) -> bool {
     matches!(value.tag(), Tag::Cell | Tag::Closure | Tag::Host)
-        || value.as_table().is_some_and(|table| table.is_pinned())
+        || value.as_table().is_some_and(|table| table.is_singleton())
 }

@@ -94,10 +94,10 @@ impl Lifter<'_> {
     /// The shape that a table is known to have, and the test that showed it.
     pub(super) fn known_shape(&self, table: Val) -> Option<(ShapeId, Option<NodeId>)> {
         let shape = self.as_constant(table).and_then(|table| table.as_table()).map(|table| table.shape());
-        if let Some(pinned) =
-            shape.filter(|&shape| matches!(self.vm.heap.shape(shape).fields, Fields::Pinned(_)))
+        if let Some(singleton) =
+            shape.filter(|&shape| matches!(self.vm.heap.shape(shape).fields, Fields::Singleton(_)))
         {
-            return Some((pinned, None));
+            return Some((singleton, None));
         }
         let mut left = SmallVec::<[ShapeId; 4]>::new();
         for &fact in self.facts.newest_first(self.state.facts) {

@@ -42,8 +42,8 @@ impl<'a> Lifter<'a> {
     }
 
     pub(super) fn learn_shape(&mut self, table: Val, shape: ShapeId, proof: Option<NodeId>) -> Shaped {
-        if let Fields::Pinned(pinned) = self.vm.heap.shape(shape).fields {
-            let constant = self.constant(pinned);
+        if let Fields::Singleton(singleton) = self.vm.heap.shape(shape).fields {
+            let constant = self.constant(singleton);
             self.learn(Fact::Is(table, constant));
             return Shaped { table: constant, shape, proof: None };
         }
@@ -76,9 +76,9 @@ impl<'a> Lifter<'a> {
                 .collect();
         }
         let test = |lifter: &mut Self, shape: ShapeId| match lifter.vm.heap.shape(shape).fields {
-            Fields::Pinned(pinned) => {
-                let pinned = lifter.constant(pinned);
-                lifter.eq(table.word(), pinned.word())
+            Fields::Singleton(singleton) => {
+                let singleton = lifter.constant(singleton);
+                lifter.eq(table.word(), singleton.word())
             }
             _ => {
                 let (actual, expected) = (lifter.load(table, SHAPE), lifter.shape_id(shape));
@@ -105,9 +105,9 @@ impl<'a> Lifter<'a> {
             return Ok(None);
         }
         if let Some(table) = self.as_constant(object).and_then(Value::as_table) {
-            // Modules and classes are worth pinning; other tables may be instances, and keep their shape.
+            // Modules and classes are worth making singletons; other tables may be instances, and keep their shape.
             if table.dict().is_some() || self.vm.heap.raw_get_str(table, site.key).is_function() {
-                self.vm.heap.pin(table);
+                self.vm.heap.make_singleton(table);
             }
         }
         if object.is(Tag::Table) && self.known_shape(object).is_some() {
@@ -121,7 +121,7 @@ impl<'a> Lifter<'a> {
         let mut shapes: Vec<ShapeId> = shapes.collect();
         if let Some(table) = self.as_constant(object).and_then(Value::as_table) {
             shapes.retain(|&shape| {
-                shape != table.shape() && !matches!(self.vm.heap.shape(shape).fields, Fields::Pinned(_))
+                shape != table.shape() && !matches!(self.vm.heap.shape(shape).fields, Fields::Singleton(_))
             });
             shapes.push(table.shape());
         }
@@ -142,22 +142,22 @@ impl<'a> Lifter<'a> {
         place
     }
 
-    fn pinned_place(&mut self, table: Table, entry: &Entry) -> Place {
+    fn singleton_place(&mut self, table: Table, entry: &Entry) -> Place {
         self.vm.heap.assume(&self.assumptions, Watch::Entries(table));
         let address = self.word(std::ptr::from_ref(entry) as usize);
         self.entry_place(address, Proofs::new())
     }
 
-    /// A field of a pinned table: a constant, if it can be relied on.
-    fn pinned_field(&mut self, table: Table, key: Str) -> Flow<Val> {
+    /// A field of a singleton table: a constant, if it can be relied on.
+    fn singleton_field(&mut self, table: Table, key: Str) -> Flow<Val> {
         if let Some(value) = self.vm.heap.constant_field(table, key, Some(&self.assumptions)) {
             return Ok(self.constant(value));
         }
-        let Some(entry) = self.vm.heap.pinned_entry(table, key) else {
+        let Some(entry) = self.vm.heap.singleton_entry(table, key) else {
             let (table, key) = (self.constant(table), self.constant(key));
             return self.look_up(table, key);
         };
-        let place = self.pinned_place(table, entry);
+        let place = self.singleton_place(table, entry);
         Ok(self.load_value(&place, TagSet::ANY))
     }
 
@@ -169,7 +169,7 @@ impl<'a> Lifter<'a> {
                 let place = self.slot_place(shaped, slot, key);
                 Ok(self.load_value(&place, TagSet::ANY))
             }
-            (&Fields::Pinned(table), _) => self.pinned_field(table, key),
+            (&Fields::Singleton(table), _) => self.singleton_field(table, key),
             (Fields::Dictionary, _) => {
                 let key = self.constant(key);
                 self.look_up(shaped.table, key)
@@ -185,7 +185,8 @@ impl<'a> Lifter<'a> {
                 && site.shapes().all().is_some_and(|mut shapes| shapes.next().is_none());
         if is_string
             && self.trusts_profile()
-            && let Some(metatable) = self.vm.heap.type_metatable(Tag::Str).filter(|table| table.is_pinned())
+            && let Some(metatable) =
+                self.vm.heap.type_metatable(Tag::Str).filter(|table| table.is_singleton())
         {
             let string = self.expect_tag(object, Tag::Str)?;
             return self.inherited_field(string, Meta::Table(metatable), site.key);
@@ -229,7 +230,7 @@ impl<'a> Lifter<'a> {
         match self.vm.heap.inherited(meta, key, Some(&self.assumptions)) {
             Inherited::Nil => Ok(self.nil()),
             Inherited::From(holder) => {
-                let val = self.pinned_field(holder, key)?;
+                let val = self.singleton_field(holder, key)?;
                 let general = |lifter: &mut Self, _| match lifter.may_assume(Reason::Changed) {
                     true => Err(lifter.exit(Reason::Changed)),
                     false => lifter.get_field_generally(object),
@@ -293,19 +294,19 @@ impl<'a> Lifter<'a> {
         let place = match (&shape.fields, shape.find(key)) {
             _ if shape.is_sealed() => return self.set_field_generally(table, val),
             (_, Some(slot)) => self.slot_place(shaped, slot, key),
-            (&Fields::Pinned(pinned), _) => {
-                let current = self.vm.heap.raw_get_str(pinned, key);
+            (&Fields::Singleton(singleton), _) => {
+                let current = self.vm.heap.raw_get_str(singleton, key);
                 // `self.__index = self` in a constructor changes nothing, and must not cost the watchpoint.
                 if !current.is_nil()
                     && self.as_constant(self.refined(val)).is_some_and(|value| value.is_identical(current))
-                    && self.vm.heap.constant_field(pinned, key, Some(&self.assumptions)).is_some()
+                    && self.vm.heap.constant_field(singleton, key, Some(&self.assumptions)).is_some()
                 {
                     return Ok(());
                 }
-                let Some(entry) = self.vm.heap.mutable_field(pinned, key) else {
+                let Some(entry) = self.vm.heap.mutable_field(singleton, key) else {
                     return self.set_field_generally(table, val);
                 };
-                self.pinned_place(pinned, entry)
+                self.singleton_place(singleton, entry)
             }
             (Fields::Dictionary, _) => {
                 let key = self.constant(key);

@@ -91,7 +91,7 @@ impl Lifter<'_> {
     }
 
     fn probability_of_another_iteration(&self) -> f64 {
-        let (ended, continued) = self.scope.proto.code[self.scope.pc + 1].feedback.branch_counts();
+        let (ended, continued) = self.scope.proto.code[self.scope.pc + 1].feedback.branch().counts();
         (f64::from(continued) + 1.0) / (f64::from(continued) + f64::from(ended) + 1.1)
     }
 

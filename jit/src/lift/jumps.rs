@@ -36,7 +36,7 @@ impl Lifter<'_> {
         target: usize,
         inform: impl Fn(&mut Self, bool, Option<NodeId>),
     ) -> Flow {
-        let (taken, not_taken) = self.feedback().branch_counts();
+        let (taken, not_taken) = self.feedback().branch().counts();
         if self.b.as_bool(condition).is_none() && (taken == 0 || not_taken == 0) && self.trusts_profile() {
             self.require_reached(taken != 0 || not_taken != 0)?;
             let is_taken = taken != 0;

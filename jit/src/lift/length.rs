@@ -11,7 +11,7 @@ use crate::runtime::helper;
 
 impl Lifter<'_> {
     pub(super) fn length(&mut self, val: Val) -> Flow<Val> {
-        let (operands, others) = self.feedback().operands();
+        let (operands, others) = self.feedback().operands().seen();
         self.require_reached(!operands.is_empty())?;
         let val = match operands.single().filter(|_| self.trusts_profile()) {
             Some(tag) if val.tags.single().is_none() => self.expect_tag(val, tag)?,

@@ -49,14 +49,14 @@ impl Lifter<'_> {
     /// The average number of iterations for each time that the loop was entered.
     pub(super) fn trips(&self, index: usize) -> u32 {
         let (found, code) = (&self.scope.structure.loops[index], &self.scope.proto.code);
-        let iterations = u32::from(code[found.end].feedback.iterations());
+        let iterations = u32::from(code[found.end].feedback.back_edge().iterations());
         let entries: u32 = if found.is_counted {
-            code[found.header - 1].feedback.branch_counts().1.into()
+            code[found.header - 1].feedback.branch().counts().1.into()
         } else {
             self.b.graph().budget.charge(found.end - found.header);
             let exits = (found.header..found.end)
                 .filter(|&pc| code[pc].instr.jump_target(pc).is_some_and(|target| target > found.last));
-            exits.map(|pc| u32::from(code[pc].feedback.branch_counts().0)).sum()
+            exits.map(|pc| u32::from(code[pc].feedback.branch().counts().0)).sum()
         };
         const UNKNOWN_ENTRIES_TRIPS: u32 = 16;
         let estimate = iterations

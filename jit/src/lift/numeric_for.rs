@@ -26,7 +26,7 @@ impl Lifter<'_> {
     }
 
     pub(super) fn for_prep(&mut self, base: Reg, exit: usize) -> Flow {
-        let (skipped, entered) = self.feedback().branch_counts();
+        let (skipped, entered) = self.feedback().branch().counts();
         self.require_reached(skipped != 0 || entered != 0)?;
         let (has_iteration, operands) = match self.prepare_numbers(base, exit)? {
             Some(prepared) => prepared,

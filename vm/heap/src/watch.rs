@@ -17,11 +17,11 @@ use crate::value::Value;
 pub enum Watch {
     /// A cell keeps its value.
     Cell(VarCell),
-    /// A field of a pinned table keeps its value, which may be nil.
+    /// A field of a singleton table keeps its value, which may be nil.
     Field(Table, Str),
-    /// A pinned table's entries stay where they are.
+    /// A singleton table's entries stay where they are.
     Entries(Table),
-    /// A pinned table keeps its metatable.
+    /// A singleton table keeps its metatable.
     Metatable(Table),
     /// No metatable of the form `{__index = table}` is changed.
     Delegate(Table),

@@ -67,10 +67,10 @@ impl Cursor {
     pub(super) fn branch(&mut self, feedback: &Feedback, is_taken: bool, offset: i32) {
         // Separate arms keep this a branch: as a conditional move it would stall the next fetch.
         if is_taken {
-            feedback.count_branch(true);
+            feedback.branch().count(true);
             self.jump(offset);
         } else {
-            feedback.count_branch(false);
+            feedback.branch().count(false);
             std::hint::black_box(());
         }
     }

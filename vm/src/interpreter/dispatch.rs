@@ -22,7 +22,7 @@ use crate::vm::Vm;
 fn arith(at: Cursor, op: ArithOp, dst: Reg, lhs: Value, rhs: Value, feedback: &Feedback) -> Option<()> {
     if let (Some(a), Some(b)) = (lhs.as_int(), rhs.as_int()) {
         if matches!(op, ArithOp::Div | ArithOp::Pow) {
-            feedback.see_operands(Tag::Int, Tag::Int);
+            feedback.operands().see(Tag::Int, Tag::Int);
         }
         at.set_seen(dst, number::arith(op, Number::Int(a), Number::Int(b)).ok()?.into(), feedback);
     } else if let (Some(a), Some(b), false) = (lhs.as_float(), rhs.as_float(), op.is_bitwise()) {
@@ -30,7 +30,7 @@ fn arith(at: Cursor, op: ArithOp, dst: Reg, lhs: Value, rhs: Value, feedback: &F
     } else {
         cold_path();
         let (a, b) = (lhs.as_number()?, rhs.as_number()?);
-        feedback.see_operands(lhs.tag, rhs.tag);
+        feedback.operands().see(lhs.tag, rhs.tag);
         at.set_seen(dst, number::arith(op, a, b).ok()?.into(), feedback);
     }
     Some(())
@@ -146,7 +146,7 @@ impl Vm {
                         .and_then(|(table, key)| Some((table, table.item(key)?)))
                     {
                         Some((table, place)) if !place.get().is_nil() => {
-                            op.feedback.see_array(table.kinds());
+                            op.feedback.indexing().see_array(table.kinds());
                             place.get()
                         }
                         _ => {
@@ -170,10 +170,10 @@ impl Vm {
                             if !value.is_nil() && (!table.has_metatable() || !place.get().is_nil()) =>
                         {
                             if table.has_metatable() {
-                                op.feedback.see_use(IndexUse::METATABLE);
+                                op.feedback.indexing().see_use(IndexUse::METATABLE);
                             }
                             place.set(value);
-                            op.feedback.see_array(table.add_kind(value.tag));
+                            op.feedback.indexing().see_array(table.add_kind(value.tag));
                             self.heap.memory.barrier(table, value);
                         }
                         _ => {
@@ -186,7 +186,7 @@ impl Vm {
             macro_rules! back_edge {
                 ($offset:ident) => {{
                     at.jump($offset);
-                    if op.feedback.count_iteration() {
+                    if op.feedback.back_edge().count() {
                         leave!(self.loop_is_hot(at.closure, at.proto.pc_of(op)));
                     }
                     if self.signals.any() {
@@ -367,7 +367,7 @@ impl Vm {
                         Some(table) => or_slow!(self.plain_length(table, &op.feedback)),
                         None => or_slow!(value.as_str()).len() as i64,
                     };
-                    op.feedback.see_operands(value.tag, Tag::Int);
+                    op.feedback.operands().see(value.tag, Tag::Int);
                     at.set(dst, length);
                 }
                 Instr::Concat { first, count } => {
@@ -564,12 +564,12 @@ impl Vm {
             Capture::Upvalue(index) => at.upvalue(index),
         });
         // A `function t.name()` statement marks `t` as a module or a class.
-        if !proto.has_pinned.replace(true)
+        if !proto.has_made_singleton.replace(true)
             && let Instr::SetField { object, key, .. } = at.proto.code[at.proto.pc_of(at.pc())].instr
             && let (Some(table), Some(key)) = (at.get(object).as_table(), at.constant(key).as_str())
             && self.heap.shapes[table.shape()].find(key).is_none()
         {
-            self.heap.pin_tentatively(table);
+            self.heap.offer_singleton(table);
         }
         closure
     }

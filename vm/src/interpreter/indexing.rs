@@ -188,7 +188,7 @@ impl Vm {
         see_key(feedback, table, key);
         let value = self.heap.raw_get(table, key);
         if value.is_nil() && table.has_metatable() {
-            feedback.see_use(IndexUse::METATABLE);
+            feedback.indexing().see_use(IndexUse::METATABLE);
             return self.index_without_call(table, key);
         }
         Some(value)
@@ -206,7 +206,7 @@ impl Vm {
         let Some(table) = object.as_table() else { return false };
         see_key(feedback, table, key);
         if table.has_metatable() {
-            feedback.see_use(IndexUse::METATABLE);
+            feedback.indexing().see_use(IndexUse::METATABLE);
             if !self.heap.metamethod(table, Event::NewIndex).is_nil()
                 && self.heap.raw_get(table, key).is_nil()
             {
@@ -216,9 +216,9 @@ impl Vm {
         let is_valid = !key.is_nil() && !key.as_float().is_some_and(f64::is_nan);
         let is_stored = is_valid && self.raw_set(table, key, value).is_ok();
         if key.as_int().is_some_and(|key| table.element(key).is_none() && !value.is_nil()) {
-            feedback.see_use(IndexUse::SPARSE);
+            feedback.indexing().see_use(IndexUse::SPARSE);
         }
-        feedback.see_array(table.kinds());
+        feedback.indexing().see_array(table.kinds());
         is_stored
     }
 }
@@ -235,13 +235,14 @@ fn culprit_at(depth: usize) -> Culprit {
 #[inline(always)]
 fn see_key(feedback: &Feedback, table: Table, key: Value) {
     if key.tag == Tag::Str {
-        return feedback.see_use(IndexUse::STRING_KEY);
+        return feedback.indexing().see_use(IndexUse::STRING_KEY);
     }
-    let from_float = || float_to_int(key.as_float()?).inspect(|_| feedback.see_use(IndexUse::FLOAT_KEY));
+    let from_float =
+        || float_to_int(key.as_float()?).inspect(|_| feedback.indexing().see_use(IndexUse::FLOAT_KEY));
     let index = key.as_int().or_else(from_float);
-    feedback.see_use(match index {
+    feedback.indexing().see_use(match index {
         Some(index) if table.element(index).is_some() => {
-            feedback.see_array(table.kinds());
+            feedback.indexing().see_array(table.kinds());
             if index == 0 { IndexUse::ZERO } else { IndexUse::NONE }
         }
         Some(_) if table.dict().is_some_and(|dict| dict.has_int_keys()) => IndexUse::SPARSE,

@@ -109,7 +109,7 @@ impl Vm {
     #[inline(always)]
     pub(super) fn plain_length(&self, table: Table, feedback: &Feedback) -> Option<i64> {
         if table.has_metatable() {
-            feedback.see_operands(Tag::Table, Tag::Table);
+            feedback.operands().see(Tag::Table, Tag::Table);
             self.heap.metamethod(table, Event::Len).is_nil().then_some(())?;
         }
         feedback.see(Tag::Int);

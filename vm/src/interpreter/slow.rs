@@ -63,19 +63,19 @@ impl Vm {
                 self.try_set_index(register(self, object), key(k), register(self, src), true)
             }
             Instr::GetIndex { object, index, .. } => {
-                feedback.see_use(IndexUse::METAMETHOD);
+                feedback.indexing().see_use(IndexUse::METAMETHOD);
                 self.try_index(register(self, object), register(self, index))
             }
             Instr::GetItem { object, index, .. } => {
-                feedback.see_use(IndexUse::METAMETHOD);
+                feedback.indexing().see_use(IndexUse::METAMETHOD);
                 self.try_index(register(self, object), i64::from(index).into())
             }
             Instr::SetIndex { object, index, src } => {
-                feedback.see_use(IndexUse::METAMETHOD);
+                feedback.indexing().see_use(IndexUse::METAMETHOD);
                 self.try_set_index(register(self, object), register(self, index), register(self, src), false)
             }
             Instr::SetItem { object, src, index } => {
-                feedback.see_use(IndexUse::METAMETHOD);
+                feedback.indexing().see_use(IndexUse::METAMETHOD);
                 self.try_set_index(
                     register(self, object),
                     i64::from(index).into(),
@@ -86,24 +86,24 @@ impl Vm {
             Instr::Neg { src, .. } | Instr::BNot { src, .. } => {
                 let op = if matches!(instr, Instr::Neg { .. }) { ArithOp::Neg } else { ArithOp::BNot };
                 let value = register(self, src);
-                feedback.see_operands(value.tag, value.tag);
+                feedback.operands().see(value.tag, value.tag);
                 self.try_arith(op, value, value)
             }
             Instr::Len { src, .. } => {
                 let value = register(self, src);
-                feedback.see_operands(value.tag, value.tag);
+                feedback.operands().see(value.tag, value.tag);
                 self.try_length(value)
             }
             Instr::Concat { first, count } => {
                 let operands =
                     SmallVec::<[Value; 8]>::from_slice(&self.stack.values[slot(first)..][..count.into()]);
-                operands.iter().for_each(|operand| feedback.see_operands(operand.tag, operand.tag));
+                operands.iter().for_each(|operand| feedback.operands().see(operand.tag, operand.tag));
                 self.try_concat(&operands)
             }
             Instr::ForPrep { base: first, offset } => {
                 let operands = [0, 1, 2].map(|index| register(self, first + index));
                 let prepared = self.prepare_loop(operands)?;
-                feedback.count_branch(prepared.is_none());
+                feedback.branch().count(prepared.is_none());
                 feedback.see(operands[0].tag);
                 feedback.see(operands[2].tag);
                 proto.code[pc + offset as usize].feedback.see(operands[1].tag);
@@ -169,7 +169,7 @@ impl Vm {
             _ => {
                 if let Some((op, _, lhs, rhs)) = instr.binary() {
                     let (lhs, rhs) = (operand(self, lhs), operand(self, rhs));
-                    feedback.see_operands(lhs.tag, rhs.tag);
+                    feedback.operands().see(lhs.tag, rhs.tag);
                     self.try_arith(op, lhs, rhs)
                 } else if let Some(comparison) = instr.comparison() {
                     let (lhs, rhs) = (register(self, comparison.lhs), operand(self, comparison.rhs));
@@ -242,7 +242,7 @@ impl Vm {
                 self.stack.top = first;
                 if let Some(comparison) = instr.comparison() {
                     let is_taken = result.is_truthy() == comparison.when;
-                    feedback.count_branch(is_taken);
+                    feedback.branch().count(is_taken);
                     self.stack.frame().jump(if is_taken { comparison.offset } else { 0 });
                 } else if let Some(dst) = instr.destination() {
                     feedback.see(result.tag);

@@ -105,7 +105,7 @@ fn set_metatable(call: &mut Call<'_>) -> Result<Return> {
     if !call.heap.metamethod(table, Event::Metatable).is_nil() {
         return Err(call.error("cannot change a protected metatable"));
     }
-    call.profile_tables(&[table.into(), metatable.filter(|metatable| metatable.is_pinned()).into()]);
+    call.profile_tables(&[table.into(), metatable.filter(|metatable| metatable.is_singleton()).into()]);
     call.heap.set_metatable(table, metatable);
     call.ret(table)
 }

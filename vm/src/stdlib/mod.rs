@@ -167,10 +167,10 @@ fn export(vm: &mut Vm, table: Table, functions: &[Export]) -> Result<Table> {
     Ok(table)
 }
 
-/// A new table of functions, pinned so that compiled code can take them for constants.
+/// A new table of functions, a singleton so that compiled code can take them for constants.
 fn new_library(vm: &mut Vm, functions: &[Export]) -> Result<Table> {
     let table = vm.heap.new_table();
     vm.heap.to_dictionary(table, functions.len() + 4)?;
-    vm.heap.pin(table);
+    vm.heap.make_singleton(table);
     export(vm, table, functions)
 }

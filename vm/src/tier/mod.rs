@@ -168,10 +168,10 @@ impl Vm {
     #[cold]
     pub(crate) fn loop_is_hot(&mut self, closure: Closure, pc: usize) -> Result<Step> {
         let (proto, frame) = (closure.proto, *self.stack.frame());
-        proto.code[pc].feedback.set_countdown(u16::MAX);
+        proto.code[pc].feedback.back_edge().set_countdown(u16::MAX);
         let Some(tier) = self.tiering.tier.clone() else { return Ok(Step::Poll) };
         if self.signals.any() || !self.can_enter_compiled_code() || !self.may_pack(frame.varargs().len()) {
-            proto.code[pc].feedback.set_countdown(1);
+            proto.code[pc].feedback.back_edge().set_countdown(1);
             return Ok(if self.signals.any() { Step::Poll } else { Step::Execute });
         }
         // The tier does not use the stack, and may look at this frame while it has the VM.

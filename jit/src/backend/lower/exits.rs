@@ -133,7 +133,7 @@ impl Lowering<'_, '_> {
             }
         };
         self.exits.trie[prefix].exits = self.exits.trie[prefix].exits.saturating_add(1);
-        let (site, block) = (self.add_site(node, kind, layout), self.cold_block());
+        let (site, block) = (self.add_site(kind, layout), self.cold_block());
         self.exits.pending.push(Exit { node, block, point, site, layout, prefix, deferred });
         block
     }

@@ -66,8 +66,8 @@ impl Lowering<'_, '_> {
         }
     }
 
-    pub(super) fn add_site(&mut self, node: NodeId, kind: SiteKind, layout: u32) -> u32 {
-        self.sites.sites.push(Site { kind, origin: self.graph.origin(node), layout });
+    pub(super) fn add_site(&mut self, kind: SiteKind, layout: u32) -> u32 {
+        self.sites.sites.push(Site { kind, layout });
         self.sites.sites.len() as u32 - 1
     }
 
@@ -78,7 +78,7 @@ impl Lowering<'_, '_> {
             self.store_header();
         }
         self.store_scratch(&scratch, 0);
-        let site = self.add_site(node, kind, layout);
+        let site = self.add_site(kind, layout);
         self.store_site(site);
     }
 

@@ -31,13 +31,15 @@ impl Lifter<'_> {
     }
 
     pub(super) fn set_metatable(&mut self, table: Val, metatable: Val) -> Flow<Option<Val>> {
-        // The interpreter has noted the shapes of the tables, and of those metatables that are pinned.
+        // The interpreter has noted the shapes of the tables, and of those metatables that are singletons.
         let seen =
             self.scope.proto.receiver_shapes(self.scope.pc).all().filter(|_| self.may_assume(Reason::Shape));
         let (mut shapes, mut metatables) = (Vec::new(), Vec::new());
         for shape in seen.into_iter().flatten() {
             match self.vm.heap.shape(shape).fields {
-                Fields::Pinned(pinned) => metatables.push((Meta::Table(pinned), pinned.address())),
+                Fields::Singleton(singleton) => {
+                    metatables.push((Meta::Table(singleton), singleton.address()))
+                }
                 _ => shapes.push(shape),
             }
         }
@@ -60,8 +62,8 @@ impl Lifter<'_> {
             self.expect(metatable, TagSet::of(Tag::Table), Reason::Shape)?
         };
         let test = |lifter: &mut Self, (meta, address): (Meta, usize)| match meta {
-            Meta::Table(pinned) if known.is_none() => {
-                lifter.hold(pinned.into());
+            Meta::Table(singleton) if known.is_none() => {
+                lifter.hold(singleton.into());
                 lifter.eq(metatable.word(), address)
             }
             _ => lifter.b.bool(true),

@@ -218,13 +218,13 @@ impl<'heap> Marker<'heap> {
         table.places(inline, overflow).for_each(|place| visit(self, place.get()));
     }
 
-    /// Lets go of the key of a removed entry. A pinned table keeps its field names, for caches
+    /// Lets go of the key of a removed entry. A singleton table keeps its field names, for caches
     /// point at their entries.
     #[inline(always)]
     fn drop_if_empty(table: Table, entry: &Entry) -> bool {
         let is_dead = entry.value().is_nil()
             && entry.key().is_reference()
-            && !(table.is_pinned() && entry.key().as_str().is_some_and(|key| key.is_short()));
+            && !(table.is_singleton() && entry.key().as_str().is_some_and(|key| key.is_short()));
         if is_dead {
             entry.kill();
         }

@@ -123,7 +123,7 @@ impl Heap {
         self.gc.collections += 1;
         let overhead = self.interner.allocated_bytes();
         self.memory.account_overhead(std::mem::replace(&mut self.gc.counted_overhead, overhead), overhead);
-        self.refill_pin_allowance();
+        self.refill_singleton_allowance();
         self.plan_next_collection(is_full, size_before);
         if !self.gc.pending.is_empty() {
             self.signals.raise(Signal::Finalize);

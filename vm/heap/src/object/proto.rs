@@ -68,8 +68,8 @@ pub struct ProtoObject {
     pub receivers: RefCell<Vec<(u32, Few<ShapeId>)>>,
     pub children: Box<[Proto]>,
     pub shared_cells: Box<[Cell<SharedCell>]>,
-    /// Set once a `function t.name()` statement for this function has pinned its table.
-    pub has_pinned: Cell<bool>,
+    /// Set once a `function t.name()` statement for this function has made its table a singleton.
+    pub has_made_singleton: Cell<bool>,
     pub chunk: Rc<Chunk>,
     /// Has the heap count the chunk's memory for as long as any of its functions is alive.
     pub chunk_charge: Gc<Header>,
@@ -225,7 +225,7 @@ impl Heap {
                         Feedback::for_site(calls - 1)
                     }
                     Instr::Loop { .. } | Instr::ForLoop { .. } => {
-                        Feedback::for_loop(self.uncompiled.iterations)
+                        Feedback::for_back_edge(self.uncompiled.iterations)
                     }
                     _ => Feedback::default(),
                 };
@@ -258,7 +258,7 @@ impl Heap {
             receivers: RefCell::default(),
             children,
             shared_cells: function.upvalues.iter().map(|_| SharedCell::NoClosures.into()).collect(),
-            has_pinned: Cell::new(false),
+            has_made_singleton: Cell::new(false),
             chunk: Rc::clone(chunk),
             chunk_charge,
             index: index as u32,

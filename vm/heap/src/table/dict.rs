@@ -19,7 +19,7 @@ use crate::watch::{Stability, Watch};
 
 const WORD: usize = size_of::<u64>();
 const MAX_CAPACITY: usize = 1 << 30;
-/// A pinned table keeps entries for absent names, so that they can be cached and watched. It may
+/// A singleton table keeps entries for absent names, so that they can be cached and watched. It may
 /// have this many more of them than it has fields.
 const MAX_ABSENT_NAMES: usize = 512;
 
@@ -29,7 +29,7 @@ pub struct Entry {
     bits: Cell<u64>,
     key_tag: Cell<Tag>,
     tag: Cell<Tag>,
-    /// Always mutable unless the table is pinned.
+    /// Always mutable unless the table is a singleton.
     pub(super) stability: Cell<Stability>,
     next: u32,
 }
@@ -78,7 +78,7 @@ struct DictHeader {
     mask: u32,
     seed: u32,
     has_int_keys: Cell<bool>,
-    is_pinned: Cell<bool>,
+    is_singleton: Cell<bool>,
     /// It is full, and may not grow for the sake of an absent name.
     refuses_absent_names: Cell<bool>,
 }
@@ -130,12 +130,12 @@ impl Dict {
     }
 
     #[inline(always)]
-    pub fn is_pinned(self) -> bool {
-        self.header().is_pinned.get()
+    pub fn is_singleton(self) -> bool {
+        self.header().is_singleton.get()
     }
 
-    pub(super) fn pin(self) {
-        self.header().is_pinned.set(true);
+    pub(super) fn make_singleton(self) {
+        self.header().is_singleton.set(true);
         self.entries().iter().for_each(|entry| entry.stability.set(Stability::initial(entry.value())));
     }
 
@@ -294,7 +294,7 @@ impl Heap {
             mask: capacity as u32 - 1,
             seed: self.seed as u32,
             has_int_keys: false.into(),
-            is_pinned: false.into(),
+            is_singleton: false.into(),
             refuses_absent_names: false.into(),
         };
         // SAFETY: the buffer was allocated for this capacity.
@@ -346,8 +346,8 @@ impl Heap {
             dict.append(entry.key(), entry.value(), entry.stability.get());
         }
         self.attach(table, dict);
-        if old.is_pinned() {
-            dict.header().is_pinned.set(true);
+        if old.is_singleton() {
+            dict.header().is_singleton.set(true);
             self.fire(Watch::Entries(table));
         }
         // SAFETY: the table no longer refers to it, and caches that did have just expired.
@@ -373,7 +373,7 @@ impl Heap {
                 dict.append(
                     key,
                     value,
-                    if dict.is_pinned() { Stability::initial(value) } else { Stability::MUTABLE },
+                    if dict.is_singleton() { Stability::initial(value) } else { Stability::MUTABLE },
                 );
                 self.note_key(key);
                 self.memory.barrier(table, key);
@@ -415,7 +415,7 @@ impl Heap {
             self.drop_dict_if_empty(table, dict);
             return Ok(());
         }
-        if dict.is_pinned() && dict.has_too_many_absent_names() {
+        if dict.is_singleton() && dict.has_too_many_absent_names() {
             self.stop_watching_absent_names(table, dict);
         }
         self.rebuild(table, dict, Entry::is_needed)?;
@@ -440,10 +440,10 @@ impl Heap {
         }
     }
 
-    /// The entry for `key` in a pinned table, added as nil if need be and if there is room.
+    /// The entry for `key` in a singleton table, added as nil if need be and if there is room.
     /// Nothing is dropped to make room, for a traversal may be under way.
-    pub fn pinned_entry<'a>(&mut self, table: Table, key: Str) -> Option<&'a Entry> {
-        let mut dict = table.dict().filter(|dict| dict.is_pinned())?;
+    pub fn singleton_entry<'a>(&mut self, table: Table, key: Str) -> Option<&'a Entry> {
+        let mut dict = table.dict().filter(|dict| dict.is_singleton())?;
         if let Some(entry) = dict.find_short(key) {
             return Some(entry);
         }

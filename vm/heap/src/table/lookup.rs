@@ -27,7 +27,7 @@ enum Own {
 /// What happens when the table's own value is nil. Valid for the epoch.
 #[derive(Clone, Copy)]
 enum Fallback {
-    /// Not looked for yet, for that pins tables.
+    /// Not looked for yet, for that makes singletons.
     Unresolved,
     /// Nothing: a load gives nil, and a store goes ahead.
     None,
@@ -49,7 +49,7 @@ impl Lookup {
 
     #[inline(always)]
     fn entry<'a>(entry: *const Entry) -> &'a Entry {
-        // SAFETY: called within the epoch, which ends when a pinned table's entries move or die.
+        // SAFETY: called within the epoch, which ends when a singleton table's entries move or die.
         unsafe { &*entry }
     }
 
@@ -178,12 +178,12 @@ impl Heap {
         if table.has_metatable() && self.raw_get_str(table, key).is_nil() {
             self.clarify_metatable(table);
             // The table's own entry comes first: adding it may move the one that is inherited.
-            self.pinned_entry(table, key);
+            self.singleton_entry(table, key);
             fallback = match self.inherited(self.shapes[table.shape()].meta, key, None) {
                 Inherited::Nil => Fallback::None,
-                Inherited::From(holder) => {
-                    self.pinned_entry(holder, key).map_or(Fallback::Unknown, |entry| Fallback::Entry(entry))
-                }
+                Inherited::From(holder) => self
+                    .singleton_entry(holder, key)
+                    .map_or(Fallback::Unknown, |entry| Fallback::Entry(entry)),
                 Inherited::Handler { .. } | Inherited::Unknown => Fallback::Unknown,
             };
         }
@@ -196,8 +196,8 @@ impl Heap {
             _ if is_store && shape.is_sealed() => Own::Unknown,
             (_, Some(slot)) => Own::Slot(slot),
             (Fields::Dictionary, _) => Own::Dictionary,
-            (Fields::Pinned(_), _) => {
-                self.pinned_entry(table, key).map_or(Own::Dictionary, |entry| Own::Entry(entry))
+            (Fields::Singleton(_), _) => {
+                self.singleton_entry(table, key).map_or(Own::Dictionary, |entry| Own::Entry(entry))
             }
             (Fields::Slots { .. }, None) if is_store => self
                 .shape_with_key(table.shape(), key)
@@ -263,7 +263,7 @@ mod tests {
     fn a_cache_stays_expired_after_four_billion_epochs() {
         let mut heap = Heap::for_test();
         let (table, site) = (heap.new_table(), FieldSite::new(heap.intern("name")));
-        heap.pin(table);
+        heap.make_singleton(table);
         assert!(heap.load_and_cache(&site, table).is_some());
         heap.lookups.epoch += u64::from(u32::MAX);
         heap.lookups.expire();

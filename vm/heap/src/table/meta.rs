@@ -14,10 +14,10 @@ use crate::watch::{Assumptions, Watch};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Meta {
     None,
-    /// It is this pinned table.
+    /// It is this singleton table.
     Table(Table),
     /// It is some table `{__index = this}`. Many programs make one per object, so what counts is
-    /// the content. `this` is pinned, and each such metatable is sealed.
+    /// the content. `this` is a singleton, and each such metatable is sealed.
     Delegate(Table),
     /// There is one, and it has to be asked.
     Opaque,
@@ -36,7 +36,7 @@ impl Meta {
 #[derive(Clone, Copy)]
 pub enum Inherited {
     Nil,
-    /// The field of this pinned table, for as long as that is not nil.
+    /// The field of this singleton table, for as long as that is not nil.
     From(Table),
     /// The result of calling this with the table that lacks the key: `holder`, or else the first.
     Handler {
@@ -126,7 +126,7 @@ impl Heap {
             }
             _ => {
                 if let Some(metatable) = metatable {
-                    self.pin(metatable);
+                    self.make_singleton(metatable);
                 }
                 self.type_metatables[Heap::type_index(value.tag)] = metatable;
                 return self.fire(Watch::Everything);
@@ -144,7 +144,7 @@ impl Heap {
         let meta = metatable.map_or(Meta::None, |metatable| self.classify(metatable, table));
         table.metatable.set(metatable.map_or(0, Table::address));
         self.memory.barrier(table, metatable.into());
-        if !table.is_pinned() {
+        if !table.is_singleton() {
             table.shape.set(self.shapes.with_meta(table.shape(), meta));
         } else if std::mem::replace(&mut self.shapes.get_mut(table.shape()).meta, meta) != meta {
             self.fire(Watch::Metatable(table));
@@ -164,8 +164,9 @@ impl Heap {
         }
         let is_reused = metatable.header.has(Header::METATABLE);
         metatable.header.set(Header::METATABLE);
-        let is_pinned = if is_reused { self.pin(metatable) } else { self.pin_tentatively(metatable) };
-        if is_pinned { Meta::Table(metatable) } else { Meta::Opaque }
+        let is_singleton =
+            if is_reused { self.make_singleton(metatable) } else { self.offer_singleton(metatable) };
+        if is_singleton { Meta::Table(metatable) } else { Meta::Opaque }
     }
 
     /// What shapes may know of a metatable that compiled code sets on many tables.
@@ -179,7 +180,7 @@ impl Heap {
                 self.assume(assumptions, Watch::Delegate(index));
                 Some(Meta::Delegate(index))
             }
-            _ => self.pin(metatable).then_some(Meta::Table(metatable)),
+            _ => self.make_singleton(metatable).then_some(Meta::Table(metatable)),
         }
     }
 
@@ -194,7 +195,7 @@ impl Heap {
     /// Whether `Meta::Delegate(index)` may be used.
     #[inline]
     pub fn can_delegate_to(&mut self, index: Table) -> bool {
-        self.pin_tentatively(index) && !self.shapes[index.shape()].delegation_failed
+        self.offer_singleton(index) && !self.shapes[index.shape()].delegation_failed
     }
 
     /// Called before a table leaves slot form, which a sealed one does before any change.
@@ -211,13 +212,13 @@ impl Heap {
     /// Tries again to give a table whose metatable is opaque a shape that knows more.
     pub fn clarify_metatable(&mut self, table: Table) {
         if self.shapes[table.shape()].meta == Meta::Opaque
-            && let Some(metatable) = self.metatable(table).filter(|metatable| metatable.is_pinned())
+            && let Some(metatable) = self.metatable(table).filter(|metatable| metatable.is_singleton())
         {
             self.set_table_metatable(table, Some(metatable));
         }
     }
 
-    /// The shape that a table takes with a metatable described by `meta`, unless it is pinned or sealed.
+    /// The shape that a table takes with a metatable described by `meta`, unless it is a singleton or sealed.
     pub fn shape_with_meta(&mut self, id: ShapeId, meta: Meta) -> Option<ShapeId> {
         let is_shared =
             matches!(self.shapes[id].fields, Fields::Slots { sealed: false, .. } | Fields::Dictionary);
@@ -227,7 +228,7 @@ impl Heap {
     /// What a shape says about the metatable, which `assumptions` then rely on.
     pub fn meta_of(&mut self, id: ShapeId, assumptions: Option<&Rc<Assumptions>>) -> Meta {
         let meta = self.shapes[id].meta;
-        if let Fields::Pinned(table) = self.shapes[id].fields {
+        if let Fields::Singleton(table) = self.shapes[id].fields {
             self.rely(assumptions, Watch::Metatable(table));
         }
         if let Meta::Delegate(index) = meta {
@@ -263,7 +264,7 @@ impl Heap {
             let table = match self.constant_metamethod(meta, Event::Index, assumptions) {
                 Some(handler) if handler.is_nil() => return Inherited::Nil,
                 Some(function) if function.is_function() => return Inherited::Handler { function, holder },
-                handler => handler.and_then(Value::as_table).filter(|&table| self.pin(table)),
+                handler => handler.and_then(Value::as_table).filter(|&table| self.make_singleton(table)),
             };
             let Some(table) = table else { break };
             if !self.raw_get_str(table, key).is_nil() {

@@ -5,7 +5,7 @@
 //! - **Slots.** A [shape](shape) shared by similar tables lists the string keys, and the table holds
 //!   only values: a constructor's fields inline, later ones in an overflow buffer.
 //! - **Dictionary.** A [hash table](dict), once a key is not a constant string or there are too many.
-//! - **Pinned.** A dictionary with a shape of its own, whose fields can be [watched](pin).
+//! - **Singleton.** A dictionary with a shape of its own, whose fields can be [watched](singleton).
 //!
 //! Storing nil keeps the key in every form, and a change of form keeps the order of the keys, so a
 //! traversal survives both.
@@ -16,8 +16,8 @@ mod construct;
 mod dict;
 mod lookup;
 mod meta;
-mod pin;
 mod shape;
+mod singleton;
 mod traverse;
 mod verify;
 

@@ -70,13 +70,13 @@ pub enum Fields {
     },
     Dictionary,
     /// The shape of this one table, which it keeps for life.
-    Pinned(Table),
+    Singleton(Table),
 }
 
 pub struct Shape {
     pub fields: Fields,
     pub meta: Meta,
-    /// For a pinned table: a metatable `{__index = table}` has been changed, so none is trusted again.
+    /// For a singleton table: a metatable `{__index = table}` has been changed, so none is trusted again.
     pub(super) delegation_failed: bool,
     /// It, or a shape that it extends, stood for a [`Meta::Delegate`] that has since been changed.
     is_obsolete: bool,
@@ -119,7 +119,7 @@ impl Shape {
 
     /// The objects without which no table can have this shape.
     pub fn referents(&self) -> impl Iterator<Item = Value> {
-        let owner = if let Fields::Pinned(table) = self.fields { Some(table) } else { None };
+        let owner = if let Fields::Singleton(table) = self.fields { Some(table) } else { None };
         self.keys()
             .iter()
             .map(|&key| key.into())
@@ -142,8 +142,8 @@ pub struct Shapes {
     transitions: HashMap<(ShapeId, Step), ShapeId>,
     /// The shapes that have been given [`Meta::Delegate`], by its table.
     delegating: HashMap<Table, Vec<ShapeId>>,
-    /// How many more tables may be pinned. It refills as the program runs.
-    pub(super) pin_allowance: u32,
+    /// How many more tables may be made singletons. It refills as the program runs.
+    pub(super) singleton_allowance: u32,
 }
 
 impl Index<ShapeId> for Shapes {
@@ -163,7 +163,7 @@ impl Shapes {
             free: Vec::new(),
             transitions: HashMap::new(),
             delegating: HashMap::new(),
-            pin_allowance: super::pin::MAX_ALLOWANCE,
+            singleton_allowance: super::singleton::MAX_ALLOWANCE,
         };
         for fields in [
             Fields::Dictionary,
@@ -245,7 +245,7 @@ impl Shapes {
         self.shapes.len() - self.free.len() < MAX_SHAPES || self.transitions.contains_key(&(from, step))
     }
 
-    /// The shape like `id`, which is neither pinned nor sealed, but for its metatable.
+    /// The shape like `id`, which is neither a singleton's nor sealed, but for its metatable.
     #[inline]
     pub fn with_meta(&mut self, id: ShapeId, meta: Meta) -> ShapeId {
         match self[id].last_meta {

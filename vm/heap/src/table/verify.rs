@@ -15,8 +15,8 @@ impl Heap {
         let shape = &self.shapes[table.shape()];
         let agrees = match (&shape.fields, table.dict()) {
             (Fields::Slots { .. }, None) => shape.slot_counts().1 <= table.overflow.get().into(),
-            (Fields::Dictionary, Some(dict)) => !dict.is_pinned(),
-            (&Fields::Pinned(owner), Some(dict)) => dict.is_pinned() && owner == table,
+            (Fields::Dictionary, Some(dict)) => !dict.is_singleton(),
+            (&Fields::Singleton(owner), Some(dict)) => dict.is_singleton() && owner == table,
             _ => false,
         };
         assert!(agrees, "a table is not in the form that its shape says");

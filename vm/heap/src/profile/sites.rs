@@ -1,0 +1,209 @@
+//! The profiles of field accesses and calls, which are too large to sit beside their instructions.
+
+use std::cell::Cell;
+
+use crate::memory::Memory;
+use crate::object::{HostFunction, Proto, Str};
+use crate::table::{Lookup, ShapeId};
+use crate::value::{Tag, TagSet, Value};
+
+/// Up to four distinct things, or the knowledge that there were more.
+#[derive(Clone, Copy)]
+pub struct Few<T> {
+    items: [Option<T>; 4],
+    overflowed: bool,
+}
+
+impl<T> Default for Few<T> {
+    fn default() -> Self {
+        Few { items: [const { None }; 4], overflowed: false }
+    }
+}
+
+impl<T: Copy + PartialEq> Few<T> {
+    #[inline]
+    pub(super) fn insert(&mut self, item: T) {
+        match self.items.iter_mut().find(|slot| slot.is_none_or(|known| known == item)) {
+            Some(slot) => *slot = Some(item),
+            None => self.overflowed = true,
+        }
+    }
+
+    pub(super) fn retain(&mut self, keep: impl Fn(T) -> bool) {
+        let mut kept = self.items.into_iter().flatten().filter(|&item| keep(item));
+        self.items = std::array::from_fn(|_| kept.next());
+    }
+
+    /// All of them, oldest first, unless there were too many.
+    pub fn all(self) -> Option<impl Iterator<Item = T>> {
+        (!self.overflowed).then(|| self.items.into_iter().flatten())
+    }
+}
+
+/// The inline cache and the profile of an access with a constant string key.
+pub struct FieldSite {
+    pub cache: Cell<Lookup>,
+    pub key: Str,
+    shapes: Cell<Few<ShapeId>>,
+    /// The tags of receivers that were not tables.
+    others: Cell<TagSet>,
+    /// Whether the shapes are from before the profile was aged.
+    pub(super) is_stale: Cell<bool>,
+    /// Whether a lookup has gone on to the metatable.
+    pub inherited: Cell<bool>,
+}
+
+impl FieldSite {
+    pub fn new(key: Str) -> FieldSite {
+        FieldSite {
+            cache: Lookup::EMPTY.into(),
+            key,
+            shapes: Cell::default(),
+            others: Cell::default(),
+            is_stale: Cell::new(false),
+            inherited: Cell::new(false),
+        }
+    }
+
+    #[inline]
+    pub fn see_shape(&self, shape: ShapeId) {
+        let mut shapes = if self.is_stale.replace(false) { Few::default() } else { self.shapes.get() };
+        if !shapes.overflowed {
+            shapes.insert(shape);
+            self.shapes.set(shapes);
+        }
+    }
+
+    pub fn see_other(&self, tag: Tag) {
+        self.others.set(self.others.get().with(tag));
+    }
+
+    pub fn shapes(&self) -> Few<ShapeId> {
+        self.shapes.get()
+    }
+
+    pub fn other_receivers(&self) -> TagSet {
+        self.others.get()
+    }
+
+    pub fn has_inherited(&self) -> bool {
+        self.inherited.get()
+    }
+
+    pub(super) fn retain_shapes(&self, is_live: impl Fn(ShapeId) -> bool) {
+        let mut shapes = self.shapes.get();
+        shapes.retain(is_live);
+        self.shapes.set(shapes);
+        self.cache.set(Lookup::EMPTY);
+    }
+}
+
+/// What a call reached. Closures count by prototype, so that fresh ones look alike.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target {
+    Lua(Proto),
+    Host(HostFunction),
+    /// A value with `__call`.
+    Other,
+}
+
+impl Target {
+    #[inline(always)]
+    pub fn of(function: Value) -> Target {
+        match (function.as_closure(), function.as_host()) {
+            (Some(closure), _) => Target::Lua(closure.proto),
+            (_, Some(host)) => Target::Host(host),
+            _ => Target::Other,
+        }
+    }
+
+    #[inline(always)]
+    pub fn object(self) -> Value {
+        match self {
+            Target::Lua(proto) => proto.into(),
+            Target::Host(host) => host.into(),
+            Target::Other => Value::NIL,
+        }
+    }
+}
+
+/// How many values a call or `...` has left for an open count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ValueCount {
+    #[default]
+    Unknown,
+    Always(u8),
+    Varies,
+}
+
+impl ValueCount {
+    #[inline]
+    pub fn with(self, count: usize) -> ValueCount {
+        match (self, u8::try_from(count)) {
+            (ValueCount::Unknown, Ok(count)) => ValueCount::Always(count),
+            (ValueCount::Always(known), Ok(count)) if known == count => self,
+            _ => ValueCount::Varies,
+        }
+    }
+}
+
+/// The profile of a call. It holds its targets weakly.
+#[derive(Default)]
+pub struct CallSite {
+    /// The address of the newest target, so that a repeat costs one comparison.
+    last: Cell<u64>,
+    calls: Cell<u32>,
+    pub results: Cell<ValueCount>,
+    /// Whether a `ForInCall` has had to call its iterator.
+    pub is_called: Cell<bool>,
+    targets: Cell<Few<Target>>,
+}
+
+impl CallSite {
+    #[inline(always)]
+    pub fn see(&self, memory: &mut Memory, caller: Proto, target: Target) {
+        self.calls.set(self.calls.get().saturating_add(1));
+        if self.last.get() != target.object().bits() || target == Target::Other {
+            self.see_new(memory, caller, target);
+        }
+    }
+
+    #[inline(never)]
+    fn see_new(&self, memory: &mut Memory, caller: Proto, target: Target) {
+        let mut targets = self.targets.get();
+        if !targets.overflowed {
+            memory.promote_for(caller, target.object());
+            targets.insert(target);
+            self.targets.set(targets);
+        }
+        self.last.set(target.object().bits());
+    }
+
+    #[inline(always)]
+    pub fn see_results(&self, count: usize) {
+        self.results.set(self.results.get().with(count));
+    }
+
+    pub fn calls(&self) -> u32 {
+        self.calls.get()
+    }
+
+    pub fn targets(&self) -> Few<Target> {
+        self.targets.get()
+    }
+
+    pub fn target_objects(&self) -> impl Iterator<Item = Value> {
+        self.targets.get().items.into_iter().flatten().map(Target::object)
+    }
+
+    pub fn results(&self) -> ValueCount {
+        self.results.get()
+    }
+
+    pub fn retain_targets(&self, is_live: impl Fn(Value) -> bool) {
+        let mut targets = self.targets.get();
+        targets.retain(|target| is_live(target.object()));
+        self.targets.set(targets);
+        self.last.set(0);
+    }
+}
