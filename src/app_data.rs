@@ -30,11 +30,11 @@ impl Lua {
     /// # Ok::<(), moontide::Error>(())
     /// ```
     pub fn set_app_data<T: Any>(&self, data: T) {
-        self.expect_vm(|vm| vm.state::<Slot<T>>()).0.replace(Some(Rc::new(data).into()));
+        self.expect_vm(|vm| vm.state::<Slot<T>>().0.replace(Some(Rc::new(data).into())));
     }
 
     /// The value of type `T` that [`Lua::set_app_data`] was given last.
     pub fn app_data<T: Any>(&self) -> Option<Rc<T>> {
-        self.expect_vm(|vm| vm.state::<Slot<T>>()).0.borrow().as_deref().cloned()
+        self.expect_vm(|vm| vm.state::<Slot<T>>().0.borrow().as_deref().cloned())
     }
 }

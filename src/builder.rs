@@ -1,7 +1,6 @@
 //! What a new VM may do.
 
-use moontide_vm::Vm;
-use moontide_vm::stdlib::{Library, Permissions};
+use moontide_stdlib::Library;
 
 use crate::error::Result;
 use crate::jit;
@@ -130,13 +129,12 @@ impl Builder {
 
     /// Makes a VM.
     pub fn build(&self) -> Result<Lua> {
-        let mut vm = Vm::new(self.seed);
-        vm.state::<Permissions>().text_chunks_only.set(!self.binary_chunks);
-        if !self.buffers_output {
-            vm.buffer_output_by_line();
-        }
-        let lua = Lua::owning(vm);
+        let lua = Lua::empty(self.seed);
         lua.operate::<()>((), |vm, slot| {
+            vm.allow_dumps(self.binary_chunks);
+            if !self.buffers_output {
+                moontide_stdlib::buffer_output_by_line(vm);
+            }
             if self.ignores_environment {
                 vm.set_named(vm.registry(), "LUA_NOENV", true)?;
             }
@@ -144,7 +142,7 @@ impl Builder {
                 library.open(vm)?;
             }
             jit::attach(vm, self.jit.clone());
-            vm.heap.set_memory_limit(self.memory_limit);
+            vm.set_memory_limit(self.memory_limit);
             Ok(slot)
         })?;
         Ok(lua)

@@ -46,7 +46,7 @@ impl Lua {
         R: IntoLuaMulti,
     {
         let (lua, function) = (self.view(), Contained::from(function));
-        self.make(|vm| Ok(vm.new_boxed_function(move |call| invoke(&lua, call, &*function))))
+        self.make(|vm| Ok(vm.new_boxed_function(move |call| invoke(&lua, call, &*function)).into()))
     }
 
     /// [`Lua::create_function`] for a closure that changes what it captures. If it comes to call

@@ -4,8 +4,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 
-use moontide_vm::stdlib::{Permissions, load_file};
-use moontide_vm::{self as vm, Closure, Vm};
+use moontide_stdlib::load_file;
+use moontide_vm::{self as vm, Loaded, Vm};
 
 use crate::convert::{FromLuaMulti, IntoLuaMulti};
 use crate::error::{Error, ErrorKind, Result};
@@ -113,7 +113,7 @@ impl Chunk<'_> {
     }
 
     fn compile_bytes(&self, code: &[u8]) -> Result<Function> {
-        self.compile(|vm, mode, environment| vm.load(code, &self.name, mode, environment))
+        self.compile(|vm, mode, environment| vm.load(code, &self.name, mode, vm.slot(environment)))
     }
 
     fn compile_file(&self, path: Option<&Path>) -> Result<Function> {
@@ -128,17 +128,13 @@ impl Chunk<'_> {
         })
     }
 
-    /// `load` gets the mode and the environment, and gives a function or says why it refuses.
-    fn compile(
-        &self,
-        load: impl FnOnce(&mut Vm, &[u8], vm::Value) -> vm::Result<Result<Closure, Vec<u8>>>,
-    ) -> Result<Function> {
+    /// `load` gets the mode and the slot of the environment, and pushes a function or says why it refuses.
+    fn compile(&self, load: impl FnOnce(&mut Vm, &[u8], usize) -> vm::Result<Loaded>) -> Result<Function> {
         let mut refusal = Vec::new();
         let function: Option<Function> = self.lua.operate(self.environment.clone(), |vm, slot| {
-            let environment = vm.slot(slot).as_table().unwrap_or(vm.globals());
-            let mode = self.mode_letters(vm);
-            match load(vm, mode, environment.into())? {
-                Ok(closure) => Ok(vm.push(closure)),
+            let environment = vm.push(vm.slot(slot).as_table().unwrap_or(vm.globals()));
+            match load(vm, self.mode_letters(), environment)? {
+                Ok(function) => Ok(function),
                 Err(message) => {
                     refusal = message;
                     Ok(vm.top())
@@ -149,12 +145,11 @@ impl Chunk<'_> {
     }
 
     /// The mode as Lua's `load` takes it.
-    fn mode_letters(&self, vm: &mut Vm) -> &'static [u8] {
-        match (self.mode, vm.state::<Permissions>().text_chunks_only.get()) {
-            (Some(ChunkMode::Text), _) | (None, true) => b"t",
-            (Some(ChunkMode::Binary), true) => b"",
-            (Some(ChunkMode::Binary), false) => b"b",
-            (None, false) => b"bt",
+    fn mode_letters(&self) -> &'static [u8] {
+        match self.mode {
+            Some(ChunkMode::Text) => b"t",
+            Some(ChunkMode::Binary) => b"b",
+            None => b"bt",
         }
     }
 }

@@ -5,7 +5,6 @@ use moontide_vm::{self as vm, Call, Caught, Event, Return, Signal, Throw, Vm};
 use crate::error::{Error, ErrorKind};
 use crate::lua::Lua;
 use crate::panics::Contained;
-use crate::stack::Raw;
 use crate::userdata::new_hidden_metatable;
 use crate::value::Value;
 
@@ -15,20 +14,19 @@ struct Wrapped(Contained<Error>);
 impl Lua {
     /// What a script passed to `error`, if that was not a string and `error` comes from this VM.
     pub fn error_value(&self, error: &Error) -> Option<Value> {
-        let value = self.with_vm(|vm| raised_value(vm, error)).ok()??;
-        Some(Raw::new(self, value).into_value())
+        self.with_vm(|vm| Some(Value::rooted(self, vm, raised_value(vm, error)?))).ok()?
     }
 }
 
-fn raised_value(vm: &Vm, error: &Error) -> Option<vm::Value> {
-    vm.heap.host_roots().redeem(error.0.value.as_ref()?)
+fn raised_value<'a>(vm: &'a Vm, error: &Error) -> Option<vm::Value<'a>> {
+    vm.redeem(error.0.value.as_ref()?)
 }
 
 /// The `Error` for a value that has reached the host. At the outermost level this also readies the
 /// VM for its next call.
 #[cold]
-pub(crate) fn receive(vm: &mut Vm, Caught { value, traceback }: Caught) -> Error {
-    let mut error = classify(vm, value);
+pub(crate) fn receive(vm: &mut Vm, Caught { traceback }: Caught) -> Error {
+    let mut error = classify(vm, vm.top() - 1);
     let has_calls = traceback.contains(&b'\n');
     if has_calls && error.0.traceback.is_none() {
         error.0.traceback = Some(String::from_utf8_lossy(&traceback).into_owned());
@@ -42,7 +40,8 @@ pub(crate) fn receive(vm: &mut Vm, Caught { value, traceback }: Caught) -> Error
     error
 }
 
-fn classify(vm: &mut Vm, value: vm::Value) -> Error {
+fn classify(vm: &mut Vm, slot: usize) -> Error {
+    let value = vm.slot(slot);
     let text = value.as_str().map(|text| text.as_bytes());
     if vm.signals().is_raised(Signal::Timeout) {
         return Error::new(ErrorKind::Timeout, text.unwrap_or(b"timed out"));
@@ -51,30 +50,30 @@ fn classify(vm: &mut Vm, value: vm::Value) -> Error {
         return Error::new(ErrorKind::Interrupted, text.unwrap_or(b"interrupted!"));
     }
     if let Some(text) = text {
-        let is_memory = value.as_str() == Some(vm.heap.names.out_of_memory);
+        let is_memory = value.as_str() == Some(vm.out_of_memory_message());
         return Error::new(if is_memory { ErrorKind::Memory } else { ErrorKind::Runtime }, text);
     }
     if let Some(error) = unwrap(value) {
         return error;
     }
-    // First, because describing it may run Lua code.
-    let ticket = vm.heap.host_roots().issue_ticket(value);
-    let mut error = Error::new(ErrorKind::Runtime, describe(vm, value));
+    let ticket = vm.issue_ticket(value);
+    let mut error = Error::new(ErrorKind::Runtime, describe(vm, slot));
     error.0.value = Some(ticket);
     error
 }
 
-fn describe(vm: &mut Vm, value: vm::Value) -> Vec<u8> {
-    let has_text = value.as_number().is_some() || !vm.heap.metamethod(value, Event::ToString).is_nil();
-    if has_text && let Ok(text) = vm.catch(|vm| vm.to_display(value)) {
-        return text.as_bytes().to_vec();
+fn describe(vm: &mut Vm, slot: usize) -> Vec<u8> {
+    let value = vm.slot(slot);
+    let has_text = value.as_number().is_some() || !vm.metamethod(value, Event::ToString).is_nil();
+    if has_text && let Ok(text) = vm.catch(|vm| Ok(vm.to_display(slot)?.1.as_bytes().to_vec())) {
+        return text;
     }
-    format!("(error object is a {} value)", value.type_name()).into()
+    format!("(error object is a {} value)", vm.slot(slot).type_name()).into()
 }
 
 /// Raises the error that a callback has returned. One that came from Lua keeps its traceback.
 #[cold]
-pub(crate) fn raise(call: &mut Call<'_>, error: Error) -> Throw {
+pub(crate) fn raise(call: &Call<'_>, error: Error) -> Throw {
     // Its cause is the host's, and may be dropped here.
     let error = Contained::from(error);
     match (value_to_raise(call, &error), error.traceback()) {
@@ -85,9 +84,9 @@ pub(crate) fn raise(call: &mut Call<'_>, error: Error) -> Throw {
 }
 
 /// What a script catches for `error`, unless the VM raises an error of its own instead.
-fn value_to_raise(call: &mut Call<'_>, error: &Error) -> vm::Result<vm::Value> {
+fn value_to_raise<'a>(call: &'a Call<'_>, error: &Error) -> vm::Result<vm::Value<'a>> {
     if call.is_interrupted() && matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Interrupted) {
-        return Ok(call.heap.new_string(error.message_bytes())?.into());
+        return Ok(call.new_string(error.message_bytes())?.into());
     }
     call.check_interrupt()?;
     if let Some(value) = raised_value(call, error) {
@@ -96,14 +95,14 @@ fn value_to_raise(call: &mut Call<'_>, error: &Error) -> vm::Result<vm::Value> {
     match (error.kind(), error.0.argument) {
         (ErrorKind::Memory, _) => Err(Throw::OutOfMemory),
         (ErrorKind::Conversion, Some(position)) => Err(call.bad_arg(position, error.message_bytes())),
-        (ErrorKind::Runtime, _) => Ok(call.heap.new_string(error.message_bytes())?.into()),
+        (ErrorKind::Runtime, _) => Ok(call.new_string(error.message_bytes())?.into()),
         _ => wrap(call, error.clone()),
     }
 }
 
-fn wrap(vm: &mut Vm, error: Error) -> vm::Result<vm::Value> {
+fn wrap(vm: &Vm, error: Error) -> vm::Result<vm::Value<'_>> {
     const REGISTRY_KEY: &str = "moontide.error";
-    let metatable = match vm.heap.get_named(vm.registry(), REGISTRY_KEY).as_table() {
+    let metatable = match vm.get_named(vm.registry(), REGISTRY_KEY).as_table() {
         Some(metatable) => metatable,
         None => {
             let handlers = [
@@ -115,15 +114,15 @@ fn wrap(vm: &mut Vm, error: Error) -> vm::Result<vm::Value> {
             metatable
         }
     };
-    Ok(vm.heap.new_userdata(Wrapped(error.into()), Some(metatable), None).into())
+    Ok(vm.new_userdata(Wrapped(error.into()), Some(metatable), None).into())
 }
 
-fn unwrap(value: vm::Value) -> Option<Error> {
+fn unwrap(value: vm::Value<'_>) -> Option<Error> {
     Some(value.as_userdata()?.data::<Wrapped>()?.borrow().0.clone())
 }
 
 /// Argument `n` as text: an error's message, a string or a number.
-fn text_of(call: &mut Call<'_>, n: usize) -> vm::Result<Vec<u8>> {
+fn text_of(call: &Call<'_>, n: usize) -> vm::Result<Vec<u8>> {
     match unwrap(call.arg(n)) {
         Some(error) => Ok(error.message_bytes().to_vec()),
         None => Ok(call.bytes(n)?.to_vec()),

@@ -1,6 +1,7 @@
 //! Stopping a script from outside: on request, or at a deadline.
 
 use std::cell::Cell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -71,7 +72,8 @@ impl Lua {
     /// A Rust callback is cut short only where it [checks](Lua::check_interrupt), and a blocking
     /// read not at all. One timer thread serves all VMs; the error is for when it cannot be started.
     pub fn set_deadline(&self, deadline: Option<Instant>) -> Result<()> {
-        let (current, signals) = self.with_vm(|vm| (vm.state::<Deadline>(), Arc::clone(vm.signals())))?;
+        let (current, signals) =
+            self.with_vm(|vm| (Rc::clone(vm.state::<Rc<Deadline>>()), Arc::clone(vm.signals())))?;
         drop(current.0.take());
         signals.take(Signal::Timeout);
         match deadline {

@@ -14,19 +14,21 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use moontide_jit::Jit;
+use moontide_vm::Vm;
+
 pub use moontide_jit::{
     Activity, CallSite, Callee, Compilation, Config, Detail, Event, Forms, FunctionName, FunctionText,
     InstructionText, Log, Mode, Origin, Position, Profile, Reason, Stats, Stress, Subject,
 };
 pub use moontide_jit::{Listing, Target};
-use moontide_vm::Vm;
 
 use crate::lua::Lua;
 
 type Attached = OnceCell<Rc<Jit>>;
 
 pub(crate) fn attach(vm: &mut Vm, config: Config) {
-    vm.state::<Attached>().get_or_init(|| moontide_jit::attach(vm, config));
+    let jit = moontide_jit::attach(vm, config);
+    vm.state::<Attached>().get_or_init(|| jit);
 }
 
 impl Lua {

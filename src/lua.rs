@@ -3,6 +3,7 @@
 use std::fmt;
 use std::rc::Rc;
 
+use moontide_stdlib as stdlib;
 use moontide_vm::Vm;
 
 use crate::builder::Builder;
@@ -39,8 +40,8 @@ impl Lua {
         Builder::default()
     }
 
-    pub(crate) fn owning(vm: Box<Vm>) -> Lua {
-        Lua { shared: Rc::new(Shared::new(vm)), is_owner: true }
+    pub(crate) fn empty(seed: Option<u64>) -> Lua {
+        Lua { shared: Rc::new(Shared::new(seed)), is_owner: true }
     }
 
     #[inline]
@@ -63,12 +64,12 @@ impl Lua {
 
     /// The table of global variables.
     pub fn globals(&self) -> Table {
-        Table(Root::new(self, self.expect_vm(|vm| vm.globals().into())))
+        Table(self.expect_vm(|vm| Root::new(self, vm, vm.globals())))
     }
 
     /// An empty table.
     pub fn create_table(&self) -> Result<Table> {
-        self.make(|vm| Ok(vm.heap.new_table()))
+        self.make(|vm| Ok(vm.new_table().into()))
     }
 
     /// A table of these keys and values. As in a constructor, a nil value makes no entry.
@@ -84,7 +85,7 @@ impl Lua {
     pub fn create_sequence_from<V: IntoLua>(&self, values: impl IntoIterator<Item = V>) -> Result<Table> {
         let values = values.into_iter();
         let expected = values.size_hint().0;
-        let table: Table = self.make(|vm| Ok(vm.heap.new_array(expected)?))?;
+        let table: Table = self.make(|vm| Ok(vm.new_array(expected)?.into()))?;
         self.fill(table, (1i64..).zip(values))
     }
 
@@ -105,13 +106,13 @@ impl Lua {
     /// A string with a copy of any bytes.
     pub fn create_string(&self, bytes: impl AsRef<[u8]>) -> Result<LuaString> {
         let bytes = bytes.as_ref();
-        self.make(|vm| Ok(vm.heap.new_string(bytes)?))
+        self.make(|vm| Ok(vm.new_string(bytes)?.into()))
     }
 
     /// A coroutine that will run `function`.
     pub fn create_thread(&self, function: Function) -> Result<Thread> {
         self.operate(function, |vm, slot| {
-            let thread = vm.heap.new_thread(vm.slot(slot));
+            let thread = vm.new_thread(vm.slot(slot));
             Ok(vm.push(thread))
         })
     }
@@ -124,19 +125,19 @@ impl Lua {
 
     /// What Lua's `tostring` gives, whatever a script has done to that global.
     pub fn tostring(&self, value: impl IntoLua) -> Result<LuaString> {
-        self.operate(value, |vm, slot| vm.to_display(vm.slot(slot)).map(|text| vm.push(text)))
+        self.operate(value, |vm, slot| vm.to_display(slot).map(|(vm, text)| vm.push(text)))
     }
 
     /// The bytes that the VM's objects take, garbage included.
     pub fn used_memory(&self) -> usize {
-        self.expect_vm(|vm| vm.heap.memory.bytes())
+        self.expect_vm(|vm| vm.used_memory())
     }
 
     /// Makes scripts fail with [`ErrorKind::Memory`](crate::ErrorKind::Memory), which they can
     /// catch, once so many bytes are live. What userdata and closures allocate in Rust does not count.
     pub fn set_memory_limit(&self, bytes: impl Into<Option<usize>>) {
         let bytes = bytes.into();
-        self.expect_vm(|vm| vm.heap.set_memory_limit(bytes));
+        self.expect_vm(|vm| vm.set_memory_limit(bytes));
     }
 
     /// Collects all garbage, and calls its finalizers.
@@ -146,7 +147,7 @@ impl Lua {
 
     /// Switches warnings, as `warn("@on")` and `warn("@off")` do. They start off.
     pub fn enable_warnings(&self, are_enabled: bool) {
-        self.expect_vm(|vm| vm.warnings_enabled = are_enabled);
+        self.expect_vm(|vm| vm.enable_warnings(are_enabled));
     }
 
     /// Switches warnings on, and sends them to `handler` instead of standard error. The handler
@@ -172,7 +173,7 @@ impl Lua {
             // The process ends whether or not the handler panics.
             let _ = lua.shared.lend(vm, || contain(run));
         };
-        self.expect_vm(|vm| vm.set_exit_handler(Some(Box::new(contained))));
+        self.expect_vm(|vm| stdlib::set_exit_handler(vm, Box::new(contained)));
     }
 
     /// Calls all finalizers as dropping the VM does, but leaves its memory to be freed then. A
@@ -183,14 +184,14 @@ impl Lua {
                 return Err(vm.runtime_error("cannot finalize a running VM"));
             }
             vm.close();
-            vm.flush_output();
+            stdlib::flush_output(vm);
             Ok(slot)
         })
     }
 
     /// Writes out what the `io` library has buffered. Dropping the VM does so too.
     pub fn flush_output(&self) {
-        self.expect_vm(|vm| vm.flush_output());
+        self.expect_vm(|vm| stdlib::flush_output(vm));
     }
 }
 

@@ -10,12 +10,13 @@
 
 use std::cell::Cell;
 use std::ptr::NonNull;
-use std::rc::Rc;
 
-use moontide_vm::{Roots, Value, Vm};
+use moontide_vm::{Root, Value, Vm};
 
 use crate::convert::Meters;
 use crate::error::{Error, ErrorKind, Result};
+use crate::handles::Root as Handle;
+use crate::text::utf8;
 
 pub(crate) struct Shared {
     baton: Cell<Option<NonNull<Vm>>>,
@@ -24,12 +25,70 @@ pub(crate) struct Shared {
     leases: Cell<usize>,
     /// Whether the last finalizers have been started.
     has_closed: Cell<bool>,
-    pub roots: Rc<Roots>,
     pub meters: Meters,
 }
 
 /// Keeps the VM's memory in place.
 pub(crate) struct Lease<'a>(&'a Shared);
+
+impl<'a> Lease<'a> {
+    /// The value of a handle of this VM, which can be read even while other code has the baton. Any
+    /// borrow of it must be stored beside the lease, and be dropped with it.
+    #[inline(always)]
+    fn value(&self, handle: &'a Handle) -> Value<'a> {
+        assert!(std::ptr::eq(self.0, &*handle.lua.shared));
+        // SAFETY: the lease keeps the VM, and the callers below keep the lease.
+        unsafe { handle.root.get_unchecked() }
+    }
+}
+
+/// The bytes of a string, and the lease that keeps them in place.
+pub(crate) struct LeasedBytes<'a> {
+    bytes: &'a [u8],
+    _lease: Lease<'a>,
+}
+
+impl LeasedBytes<'_> {
+    #[inline(always)]
+    pub(crate) fn get(&self) -> &[u8] {
+        self.bytes
+    }
+}
+
+/// [`LeasedBytes`] that are UTF-8.
+pub(crate) struct LeasedStr<'a> {
+    text: &'a str,
+    _lease: Lease<'a>,
+}
+
+impl<'a> LeasedStr<'a> {
+    pub(crate) fn new(LeasedBytes { bytes, _lease }: LeasedBytes<'a>) -> Result<LeasedStr<'a>> {
+        Ok(LeasedStr { text: utf8(bytes)?, _lease })
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self) -> &str {
+        self.text
+    }
+}
+
+impl Handle {
+    /// Shows `read` the value without taking the baton, unless the VM has been dropped.
+    #[inline(always)]
+    pub(crate) fn peek<T>(&self, read: impl FnOnce(Value<'_>) -> T) -> Result<T> {
+        let lease = self.lua.shared.lease()?;
+        Ok(read(lease.value(self)))
+    }
+
+    /// The bytes of a string's handle.
+    pub(crate) fn leased_bytes(&self) -> Result<LeasedBytes<'_>> {
+        let lease = self.lua.shared.lease()?;
+        Ok(LeasedBytes {
+            bytes: lease.value(self).as_str().expect("a string's handle").as_bytes(),
+            _lease: lease,
+        })
+    }
+}
 
 impl Drop for Lease<'_> {
     #[inline(always)]
@@ -39,16 +98,15 @@ impl Drop for Lease<'_> {
 }
 
 impl Shared {
-    /// Starts with the owner's lease, which [`Shared::release`] ends.
-    pub(crate) fn new(vm: Box<Vm>) -> Shared {
-        let roots = Rc::clone(vm.heap.host_roots());
-        let vm = Some(NonNull::from(Box::leak(vm)));
+    /// An empty VM. It starts with the owner's lease, which [`Shared::release`] ends.
+    pub(crate) fn new(seed: Option<u64>) -> Shared {
+        // SAFETY: a value passes from one operation to another only in a `Root` or in a slot of its stack.
+        let vm = Some(NonNull::from(Box::leak(unsafe { Vm::new(seed) })));
         Shared {
             baton: vm.into(),
             allocation: vm.into(),
             leases: 1.into(),
             has_closed: false.into(),
-            roots,
             meters: Meters::default(),
         }
     }
@@ -64,7 +122,7 @@ impl Shared {
         Ok(outcome)
     }
 
-    /// [`Shared::with_vm`] for the four steps below, which every call makes several times. They
+    /// [`Shared::with_vm`] for the steps below, which every call makes several times. They
     /// reach no other code, so the baton can stay where it is.
     #[inline(always)]
     fn step<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Option<T> {
@@ -77,14 +135,16 @@ impl Shared {
         self.step(|vm| vm.top()).ok_or_else(|| self.unavailable())
     }
 
+    /// Pushes a value that is no object.
     #[inline(always)]
-    pub(crate) fn slot(&self, slot: usize) -> Result<Value> {
-        self.step(|vm| vm.slot(slot)).ok_or_else(|| self.unavailable())
+    pub(crate) fn push(&self, value: Value<'static>) -> Result<()> {
+        self.step(|vm| _ = vm.push(value)).ok_or_else(|| self.unavailable())
     }
 
+    /// Pushes the value of `root`, and says whether that belongs to this VM.
     #[inline(always)]
-    pub(crate) fn push(&self, value: Value) -> Result<()> {
-        self.step(|vm| _ = vm.push(value)).ok_or_else(|| self.unavailable())
+    pub(crate) fn push_root(&self, root: &Root) -> Result<bool> {
+        self.step(|vm| root.get(vm).map(|value| vm.push(value)).is_some()).ok_or_else(|| self.unavailable())
     }
 
     /// Does nothing if the VM is not available.
@@ -96,7 +156,7 @@ impl Shared {
     /// Lets the host code in `body`, which must not unwind, use the VM that is calling it.
     #[inline(always)]
     pub(crate) fn lend<T>(&self, vm: &mut Vm, body: impl FnOnce() -> T) -> T {
-        debug_assert!(Rc::ptr_eq(vm.heap.host_roots(), &self.roots) && self.baton.get().is_none());
+        debug_assert!(self.allocation.get().is_none_or(|own| own == vm.into()) && self.baton.get().is_none());
         let nesting = vm.nesting();
         self.baton.set(Some(vm.into()));
         let outcome = body();

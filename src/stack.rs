@@ -1,32 +1,47 @@
 //! Moves values between the host and the VM's stack, without making handles for them.
 //!
 //! The conversion traits' hidden methods take these types. Programs cannot name or make them, so
-//! they can neither call nor override those methods, and never hold an unrooted value.
+//! they can neither call nor override those methods.
 
 use moontide_vm::{self as vm, Vm};
 
-use crate::convert::{FromLuaMulti, IntoLua, IntoLuaMulti};
+use crate::convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
 use crate::error::{Error, Result};
 use crate::failure;
 use crate::lua::Lua;
 
-/// A value that has just been read from the VM, and is converted before anything else happens.
+/// A value in a slot of the VM's stack, which is being converted.
 #[derive(Clone, Copy)]
 pub struct Raw<'a> {
     pub(crate) lua: &'a Lua,
-    pub(crate) value: vm::Value,
+    slot: usize,
 }
 
-impl<'a> Raw<'a> {
+impl Raw<'_> {
+    /// Shows the value to `read`, which must run no host code.
     #[inline(always)]
-    pub(crate) fn new(lua: &'a Lua, value: vm::Value) -> Raw<'a> {
-        Raw { lua, value }
+    pub(crate) fn inspect<T>(self, read: impl for<'v> FnOnce(&'v Vm, vm::Value<'v>) -> T) -> Result<T> {
+        self.lua.with_vm(
+            #[inline(always)]
+            |vm| read(vm, vm.slot(self.slot)),
+        )
+    }
+
+    /// What `read` makes of the value. If that is nothing, the error says that an `expected` was wanted.
+    #[inline(always)]
+    pub(crate) fn expect<T>(
+        self,
+        expected: &str,
+        read: impl for<'v> FnOnce(&'v Vm, vm::Value<'v>) -> Option<T>,
+    ) -> Result<T> {
+        self.inspect(read)?.ok_or_else(|| self.mismatch(expected))
     }
 
     #[cold]
     pub(crate) fn mismatch(self, expected: &str) -> Error {
-        let found = self.lua.with_vm(|vm| vm.type_name_of(self.value));
-        found.map_or_else(|error| error, |found| Error::conversion(expected, &found))
+        let mismatch = self
+            .inspect(|vm, value| Error::conversion(expected, &String::from_utf8_lossy(vm.shown_type(value))));
+        mismatch.unwrap_or_else(|unavailable| unavailable)
     }
 }
 
@@ -36,7 +51,7 @@ pub struct Stack<'a>(pub(crate) &'a Lua);
 
 impl Stack<'_> {
     #[inline(always)]
-    pub(crate) fn push(self, value: impl Into<vm::Value>) -> Result<()> {
+    pub(crate) fn push(self, value: impl Into<vm::Value<'static>>) -> Result<()> {
         self.0.shared.push(value.into())
     }
 
@@ -52,7 +67,7 @@ impl Stack<'_> {
 
     #[inline(always)]
     pub(crate) fn push_bytes(self, bytes: &[u8]) -> Result<()> {
-        let pushed = self.0.with_vm(|vm| vm.heap.new_string(bytes).map(|string| _ = vm.push(string)))?;
+        let pushed = self.0.with_vm(|vm| vm.new_string(bytes).map(|string| _ = vm.push(string)))?;
         pushed.map_err(|_| Error::out_of_memory())
     }
 
@@ -75,11 +90,12 @@ pub struct Values<'a> {
 impl<'a> Values<'a> {
     /// The next value, or nil past the end.
     #[inline(always)]
-    pub(crate) fn take(&mut self) -> Result<Raw<'a>> {
-        let slot = self.next;
+    pub(crate) fn take(&mut self) -> Raw<'a> {
+        /// Above any top, and so nil.
+        const NO_SLOT: usize = usize::MAX;
+        let slot = if self.next < self.end { self.next } else { NO_SLOT };
         self.next += 1;
-        let value = if slot < self.end { self.lua.shared.slot(slot)? } else { vm::Value::NIL };
-        Ok(Raw::new(self.lua, value))
+        Raw { lua: self.lua, slot }
     }
 
     #[inline(always)]
@@ -134,12 +150,20 @@ impl Lua {
         Values { lua: self, next, end }.convert()
     }
 
-    /// [`Lua::operate`] for one output and no inputs.
+    /// [`Lua::operate`] for one output and no inputs, where no Lua code runs.
     #[inline]
-    pub(crate) fn make<R: FromLuaMulti, V: Into<vm::Value>>(
+    pub(crate) fn make<R: FromLuaMulti>(
         &self,
-        body: impl FnOnce(&mut Vm) -> vm::Result<V>,
+        body: impl FnOnce(&Vm) -> vm::Result<vm::Value<'_>>,
     ) -> Result<R> {
         self.operate((), |vm, _| body(vm).map(|value| vm.push(value)))
+    }
+
+    /// Converts a value that `find` reads out of the VM, and that needs no safepoint and cannot fail.
+    #[inline(always)]
+    pub(crate) fn read<R: FromLua>(&self, find: impl FnOnce(&Vm) -> vm::Value<'_>) -> Result<R> {
+        let _lease = self.shared.lease()?;
+        let restore = Restore { lua: self, base: self.with_vm(|vm| vm.push(find(vm)))? };
+        Raw { lua: self, slot: restore.base }.convert()
     }
 }

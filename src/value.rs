@@ -1,10 +1,11 @@
 //! Any Lua value.
 
-use moontide_vm::Unpacked;
+use moontide_vm::{self as vm, Unpacked, Vm};
 
 use crate::convert::FromLua;
 use crate::error::Result;
 use crate::handles::{Function, LuaString, Root, Table, Thread};
+use crate::lua::Lua;
 use crate::stack::{Raw, Stack};
 use crate::userdata::AnyUserData;
 
@@ -89,11 +90,11 @@ impl Value {
 
     pub(crate) fn push_to(&self, stack: Stack<'_>) -> Result<()> {
         match self {
-            Value::Nil => stack.push(moontide_vm::Value::NIL),
+            Value::Nil => stack.push(vm::Value::NIL),
             Value::Boolean(value) => stack.push(*value),
             Value::Integer(value) => stack.push(*value),
             Value::Number(value) => stack.push(*value),
-            Value::LightUserData(light) => stack.push(moontide_vm::Value::light_userdata(light.0)),
+            Value::LightUserData(light) => stack.push(vm::Value::light_userdata(light.0)),
             Value::String(LuaString(root))
             | Value::Table(Table(root))
             | Value::Function(Function(root))
@@ -103,11 +104,12 @@ impl Value {
     }
 }
 
-impl Raw<'_> {
+impl Value {
+    /// A value of `vm`, which is the one behind `lua`.
     #[inline]
-    pub(crate) fn into_value(self) -> Value {
-        let root = || Root::new(self.lua, self.value);
-        match self.value.unpack() {
+    pub(crate) fn rooted(lua: &Lua, vm: &Vm, value: vm::Value<'_>) -> Value {
+        let root = || Root::new(lua, vm, value);
+        match value.unpack() {
             Unpacked::Nil => Value::Nil,
             Unpacked::Bool(value) => Value::Boolean(value),
             Unpacked::Int(value) => Value::Integer(value),
@@ -119,6 +121,13 @@ impl Raw<'_> {
             Unpacked::Userdata(_) => Value::UserData(AnyUserData(root())),
             Unpacked::Thread(_) => Value::Thread(Thread(root())),
         }
+    }
+}
+
+impl Raw<'_> {
+    #[inline]
+    pub(crate) fn into_value(self) -> Result<Value> {
+        self.inspect(|vm, value| Value::rooted(self.lua, vm, value))
     }
 
     #[inline(always)]

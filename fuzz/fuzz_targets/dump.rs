@@ -2,7 +2,7 @@
 
 #![no_main]
 
-const SAMPLE: &[u8] = include_bytes!("../../vm/src/dump/version1.bin");
+const SAMPLE: &[u8] = include_bytes!("../../vm/bytecode/src/dump/version1.bin");
 /// The fixed header, which the body's length and checksum follow.
 const HEADER: usize = 40;
 const BODY: usize = HEADER + 12;

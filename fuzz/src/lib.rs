@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use moontide_jit::{Config, Mode};
-use moontide_vm::stdlib::Library;
-use moontide_vm::{Signal, Signals, Value, Vm};
+use moontide_stdlib::Library;
+use moontide_vm::{Signal, Signals, Vm};
 
 const TIME_LIMIT: Duration = Duration::from_millis(50);
 const MEMORY_LIMIT: usize = 16 << 20;
@@ -29,33 +29,35 @@ static WATCHDOG: LazyLock<Sender<Arc<Signals>>> = LazyLock::new(|| {
 });
 
 fn new_vm() -> Box<Vm> {
-    let mut vm = Vm::new(Some(0));
+    // SAFETY: no value is kept outside its VM's stack.
+    let vm = unsafe { Vm::new(Some(0)) };
     for library in [Library::Base, Library::Coroutine, Library::String, Library::Table, Library::Math] {
-        library.open(&mut vm).unwrap();
+        library.open(&vm).unwrap();
     }
     for name in ["print", "warn"] {
         vm.set_named(vm.globals(), name, false).unwrap();
     }
-    vm.heap.set_memory_limit(Some(MEMORY_LIMIT));
+    vm.set_memory_limit(Some(MEMORY_LIMIT));
     vm
 }
 
-fn load(vm: &mut Vm, chunk: &[u8]) -> Option<Value> {
-    Some(vm.load(chunk, b"=fuzz", b"bt", vm.globals().into()).ok()?.ok()?.into())
+/// The slot of the chunk's function, unless it is refused.
+fn load(vm: &Vm, chunk: &[u8]) -> Option<usize> {
+    vm.load(chunk, b"=fuzz", b"bt", vm.globals().into()).ok()?.ok()
 }
 
 /// Returns the function's error, unless that is for reaching a limit.
-fn call(vm: &mut Vm, function: Value, arguments: &[&[u8]]) -> Option<String> {
-    let slot = vm.push(function);
+fn call(vm: &mut Vm, function: usize, arguments: &[&[u8]]) -> Option<String> {
+    let slot = vm.push(vm.slot(function));
     for argument in arguments {
-        let string = vm.heap.new_string(argument).unwrap();
+        let string = vm.new_string(argument).unwrap();
         vm.push(string);
     }
     WATCHDOG.send(Arc::clone(vm.signals())).unwrap();
     vm.signals().take(Signal::Timeout);
     let outcome = vm.protected_call(slot, None);
-    vm.truncate(slot);
-    let error = outcome.err().filter(|_| !vm.is_interrupted())?;
+    let error = vm.take_slot(slot);
+    outcome.err().filter(|_| !vm.is_interrupted())?;
     let message = String::from_utf8_lossy(error.as_str().map_or(&[], |message| message.as_bytes()));
     (message != "not enough memory").then(|| message.into_owned())
 }
@@ -63,7 +65,7 @@ fn call(vm: &mut Vm, function: Value, arguments: &[&[u8]]) -> Option<String> {
 /// Runs a chunk in a VM of its own, if it loads. Any error is fine.
 pub fn run(chunk: &[u8]) {
     let mut vm = new_vm();
-    if let Some(function) = load(&mut vm, chunk) {
+    if let Some(function) = load(&vm, chunk) {
         call(&mut vm, function, &[]);
     }
 }
@@ -73,9 +75,7 @@ pub fn run_compiled(chunk: &[u8]) {
     const CALLS: usize = 6;
     let mut vm = new_vm();
     moontide_jit::attach(&mut vm, Config { mode: Mode::Eager, ..Config::default() });
-    let Some(function) = load(&mut vm, chunk) else { return };
-    // On the stack it outlives the collections between calls.
-    vm.push(function);
+    let Some(function) = load(&vm, chunk) else { return };
     for _ in 0..CALLS {
         call(&mut vm, function, &[]);
         if vm.is_interrupted() {
@@ -91,13 +91,12 @@ pub fn check(script: &str, input: &[u8]) {
     thread_local!(static VM: RefCell<Option<Box<Vm>>> = const { RefCell::new(None) });
     VM.with_borrow_mut(|vm| {
         let vm = vm.get_or_insert_with(|| {
-            let mut vm = new_vm();
-            let function = load(&mut vm, script.as_bytes()).expect("the script is valid");
-            vm.push(function);
+            let vm = new_vm();
+            load(&vm, script.as_bytes()).expect("the script is valid");
             vm
         });
         let mut parts = input.splitn(2, |&byte| byte == b'\n');
         let arguments = [(); 2].map(|()| parts.next().unwrap_or_default());
-        assert_eq!(call(vm, vm.slot(0), &arguments), None);
+        assert_eq!(call(vm, 0, &arguments), None);
     });
 }

@@ -3,8 +3,7 @@
 use moontide_heap::memory::{Header, cell_size};
 use moontide_heap::{Tag, Value};
 use moontide_ir::HOISTED;
-use moontide_vm::Vm;
-use moontide_vm::tier::{Packed, TAIL_CALLED};
+use moontide_vm::tier::{Machine, Packed, TAIL_CALLED};
 
 use crate::backend::{Runtime, SiteKind, SizeClass};
 use crate::deopt::{Record, Stopped};
@@ -17,7 +16,7 @@ use crate::unit::{Exit, Unit};
 const MAX_INLINE_ALLOCATION: usize = 1024;
 
 impl Jit {
-    pub(crate) fn describe_runtime(&self, vm: &mut Vm) -> Runtime {
+    pub(crate) fn describe_runtime(&self, vm: &mut Machine) -> Runtime {
         let sizes = std::iter::successors(Some(cell_size(1)), |&size| Some(cell_size(size + 1)));
         let class =
             |size: usize| SizeClass { cell_size: size as u32, free_run: vm.heap.memory.run_address(size) };
@@ -36,13 +35,13 @@ impl Jit {
     }
 
     /// The VM, for a function that compiled code has called.
-    fn running_vm<'a>(&self) -> &'a mut Vm {
+    fn running_vm<'a>(&self) -> &'a mut Machine {
         // SAFETY: the VM lends itself to compiled code for as long as that runs.
         unsafe { &mut *self.vm }
     }
 
     /// Remembers a wrong guess for the next compilation.
-    fn learn_from_mistake(&self, vm: &mut Vm, unit: &Unit, exit: &Exit) {
+    fn learn_from_mistake(&self, vm: &mut Machine, unit: &Unit, exit: &Exit) {
         let source = unit.tables.sources[exit.source as usize];
         History::of(source.proto).add_mistake(source.pc, exit.reason, exit.known);
         unit.mistakes.set(unit.mistakes.get().saturating_add(1));
@@ -50,7 +49,7 @@ impl Jit {
     }
 
     /// Schedules the next stress exit, and now and then has all compiled callers leave too.
-    fn continue_stress(&self, vm: &mut Vm) {
+    fn continue_stress(&self, vm: &mut Machine) {
         let mut random = self.random.borrow_mut();
         let magnitude = random.below(14);
         self.stress_countdown.set(1 + random.below(1 << magnitude) as i64);

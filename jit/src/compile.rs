@@ -6,7 +6,7 @@ use std::time::Instant;
 use moontide_heap::{Signal, Signals};
 use moontide_ir::Budget;
 use moontide_platform::stack::NativeStack;
-use moontide_vm::Vm;
+use moontide_vm::tier::Machine;
 
 use crate::config::{Detail, Mode};
 use crate::explain::Expectations;
@@ -26,7 +26,7 @@ const SHORT_JOB_STEPS: u64 = 1_000_000;
 
 impl Jit {
     /// Lifts a function, or the loop that `frame` is at, and has it compiled.
-    pub(crate) fn compile(&self, vm: &mut Vm, root: Root, frame: Option<Frame<'_>>) {
+    pub(crate) fn compile(&self, vm: &mut Machine, root: Root, frame: Option<Frame<'_>>) {
         // The script may have used up most of its own stack. If there is no other, it stays
         // interpreted until it reports again.
         if let Some(stack) = NativeStack::take() {
@@ -34,7 +34,7 @@ impl Jit {
         }
     }
 
-    fn start_compilation(&self, vm: &mut Vm, root: Root, frame: Option<Frame<'_>>) {
+    fn start_compilation(&self, vm: &mut Machine, root: Root, frame: Option<Frame<'_>>) {
         let (started, entrance) = (Instant::now(), root.entrance());
         self.shared.runtime.get_or_init(|| self.describe_runtime(vm));
         if let Some(old) = entrance.unit.borrow().as_ref() {
@@ -68,7 +68,7 @@ impl Jit {
     }
 
     /// Hands `job` to the pool. In synchronous mode it also sees to it that the code is installed.
-    fn carry_out(&self, vm: &mut Vm, job: Job) {
+    fn carry_out(&self, vm: &mut Machine, job: Job) {
         // Cranelift cannot be stopped, so the script's thread only waits for a long job, and can stop waiting.
         let is_synchronous = self.config().is_synchronous();
         let is_short = job.graph.budget.spent() < SHORT_JOB_STEPS;
@@ -84,7 +84,7 @@ impl Jit {
     }
 
     /// The graph, or the reason why the code stays interpreted.
-    fn lift(&self, vm: &mut Vm, root: Root, frame: Option<Frame<'_>>) -> Result<Lifted, Refusal> {
+    fn lift(&self, vm: &mut Machine, root: Root, frame: Option<Frame<'_>>) -> Result<Lifted, Refusal> {
         let budget = self.new_budget(vm);
         let lifted = contain_failure(|| lift::lift(vm, self, root, frame, budget))?;
         if lifted.work_per_yield < MIN_WORK_PER_YIELD && self.mode() == Mode::On {
@@ -95,7 +95,7 @@ impl Jit {
     }
 
     /// The budget of one compilation. It ends early if the script is to stop, or if this JIT is dropped.
-    fn new_budget(&self, vm: &Vm) -> Budget {
+    fn new_budget(&self, vm: &Machine) -> Budget {
         let (signals, jit) = (Arc::clone(vm.signals()), Arc::downgrade(&self.lifeline));
         Budget::new(MAX_STEPS).until(move || jit.strong_count() == 0 || is_stopping(&signals))
     }
@@ -124,7 +124,7 @@ fn is_stopping(signals: &Signals) -> bool {
 }
 
 /// The functions that code was lifted from, the outermost first.
-fn list_bytecode(vm: &mut Vm, tables: &Tables) -> Vec<FunctionText> {
+fn list_bytecode(vm: &mut Machine, tables: &Tables) -> Vec<FunctionText> {
     let mut listed = hashbrown::HashSet::new();
     let protos = tables.sources.iter().map(|source| source.proto).filter(|&proto| listed.insert(proto));
     protos.map(|proto| list_function(vm, proto)).collect()

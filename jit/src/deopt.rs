@@ -2,8 +2,7 @@
 
 use moontide_heap::{Tag, Value};
 use moontide_ir::Width;
-use moontide_vm::Vm;
-use moontide_vm::tier::{CompiledCall, Packed, Resume, SavedFrames, TAIL_CALLED};
+use moontide_vm::tier::{CompiledCall, Machine, Packed, Resume, SavedFrames, TAIL_CALLED};
 use smallvec::SmallVec;
 
 use crate::backend::{CALLER_WORD, Frame, Layout, Location, SITE_WORD, Site, split_site_word};
@@ -164,7 +163,7 @@ impl<'a> Stopped<'a> {
 
     /// Adds its frames, inlined ones included, to `saved`. Results that the newest is waiting for
     /// are pushed on the VM's stack. Returns how to go on, if it stopped at an exit or a safepoint.
-    pub(crate) fn save(&mut self, vm: &mut Vm, saved: &mut SavedFrames) -> Resume {
+    pub(crate) fn save(&mut self, vm: &mut Machine, saved: &mut SavedFrames) -> Resume {
         self.build_objects(|size| vm.heap.memory.allocate_small(size));
         let mut resume = Resume::Execute;
         for (depth, frame) in self.layout.frames().enumerate() {

@@ -8,7 +8,7 @@ use moontide_bytecode::{self as bytecode, Instr, Operand, Reg, VariableName};
 use moontide_heap::object::SharedCell;
 use moontide_heap::watch::Watch;
 use moontide_heap::{Proto, Str, TagSet};
-use moontide_vm::Vm;
+use moontide_vm::tier::Machine;
 
 use crate::feedback::{Observation, Types, describe_shape, describe_target};
 use crate::history::History;
@@ -72,7 +72,7 @@ impl Surprise {
     }
 
     /// What the profile has learned since the compilation, if it explains the exit.
-    pub(crate) fn finding(&self, vm: &mut Vm) -> Option<String> {
+    pub(crate) fn finding(&self, vm: &mut Machine) -> Option<String> {
         let now = Observation::of(self.proto, self.pc);
         match self.reason {
             Reason::Arguments => self.new_argument(),
@@ -109,7 +109,7 @@ impl Surprise {
         })
     }
 
-    fn new_shape(&self, vm: &Vm, now: &Observation) -> Option<String> {
+    fn new_shape(&self, vm: &Machine, now: &Observation) -> Option<String> {
         let table = self.object().unwrap_or("a table".into());
         let Some(shapes) = &now.shapes else {
             return Some(format!(
@@ -131,7 +131,7 @@ impl Surprise {
         })
     }
 
-    fn new_target(&self, vm: &mut Vm, now: &Observation) -> Option<String> {
+    fn new_target(&self, vm: &mut Machine, now: &Observation) -> Option<String> {
         let callee = self.callee().unwrap_or("the function called".into());
         let Some(targets) = &now.targets else { return Some(format!("{callee} was one of many functions")) };
         let (old, new) = old_and_new(self.expected.targets.as_ref()?, targets)?;

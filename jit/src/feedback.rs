@@ -6,7 +6,7 @@ use moontide_bytecode::{Instr, Listing};
 use moontide_heap::profile::Target;
 use moontide_heap::table::{Fields, ShapeId};
 use moontide_heap::{Proto, Tag, TagSet};
-use moontide_vm::Vm;
+use moontide_vm::tier::Machine;
 
 use crate::log::{FunctionName, FunctionText, InstructionText, text};
 
@@ -70,7 +70,7 @@ impl fmt::Display for Types {
 }
 
 /// "{x, y}".
-pub(crate) fn describe_shape(vm: &Vm, shape: ShapeId) -> String {
+pub(crate) fn describe_shape(vm: &Machine, shape: ShapeId) -> String {
     match &vm.heap.shape(shape).fields {
         Fields::Slots { keys, .. } => {
             let shown: Vec<_> = keys.iter().take(SHOWN_KEYS).map(|key| text(key.as_bytes())).collect();
@@ -81,7 +81,7 @@ pub(crate) fn describe_shape(vm: &Vm, shape: ShapeId) -> String {
     }
 }
 
-pub(crate) fn describe_target(vm: &mut Vm, target: Target) -> String {
+pub(crate) fn describe_target(vm: &mut Machine, target: Target) -> String {
     match target {
         Target::Lua(proto) => FunctionName::new(proto).to_string(),
         Target::Host(host) => {
@@ -92,7 +92,7 @@ pub(crate) fn describe_target(vm: &mut Vm, target: Target) -> String {
 }
 
 /// The bytecode of `proto` beside its profile.
-pub(crate) fn list_function(vm: &mut Vm, proto: Proto) -> FunctionText {
+pub(crate) fn list_function(vm: &mut Machine, proto: Proto) -> FunctionText {
     let listing = Listing { chunk: &proto.chunk, function: proto.function() }.to_string();
     let instruction = |(pc, text): (usize, &str)| InstructionText {
         text: text.into(),
@@ -107,7 +107,7 @@ pub(crate) fn list_function(vm: &mut Vm, proto: Proto) -> FunctionText {
     }
 }
 
-fn describe_profile(vm: &mut Vm, proto: Proto, pc: usize) -> String {
+fn describe_profile(vm: &mut Machine, proto: Proto, pc: usize) -> String {
     let (instr, feedback) = (proto.code[pc].instr, &proto.code[pc].feedback);
     let Observation { seen, operands: [lhs, rhs], elements, shapes, targets } = Observation::of(proto, pc);
     let tags = [("", seen), ("left ", lhs), ("right ", rhs), ("array of ", elements)];

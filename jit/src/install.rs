@@ -6,8 +6,7 @@ use std::rc::Rc;
 
 use moontide_heap::Value;
 use moontide_heap::watch::Watch;
-use moontide_vm::Vm;
-use moontide_vm::tier::Trampoline;
+use moontide_vm::tier::{Machine, Trampoline};
 
 use crate::explain::describe_change;
 use crate::jit::Jit;
@@ -28,7 +27,7 @@ impl Jit {
         owner
     }
 
-    fn remove_unit(&self, vm: &mut Vm, owner: usize) {
+    fn remove_unit(&self, vm: &mut Machine, owner: usize) {
         if let Some(unit) = self.units.borrow_mut()[owner].take() {
             vm.heap.memory.account_overhead(unit.installed_bytes(), 0);
         }
@@ -36,7 +35,7 @@ impl Jit {
     }
 
     /// Puts the product of a compilation to use, unless its assumptions broke while it was being made.
-    pub(crate) fn install(&self, vm: &mut Vm, Finished { owner, duration, outcome }: Finished) {
+    pub(crate) fn install(&self, vm: &mut Machine, Finished { owner, duration, outcome }: Finished) {
         let unit = self.unit(owner as usize);
         self.stats.borrow_mut().compile_time += duration;
         self.queued.set(self.queued.get() - 1);
@@ -92,7 +91,7 @@ impl Jit {
     }
 
     /// After a full collection's marking: drops the code that refers to dead objects, and frees what is retired.
-    pub(crate) fn free_unused_code(&self, vm: &mut Vm, is_live: &dyn Fn(Value) -> bool) {
+    pub(crate) fn free_unused_code(&self, vm: &mut Machine, is_live: &dyn Fn(Value) -> bool) {
         let may_free = !vm.has_saved_segments();
         let units = self.units.borrow().clone();
         for (owner, unit) in

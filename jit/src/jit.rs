@@ -8,7 +8,7 @@ use std::time::Instant;
 use moontide_heap::{Closure, Proto, Value};
 use moontide_ir::Random;
 use moontide_vm::Vm;
-use moontide_vm::tier::{CompiledCall, SavedFrames, Tier};
+use moontide_vm::tier::{CompiledCall, Machine, SavedFrames, Tier};
 use smallvec::SmallVec;
 
 use crate::config::{Config, Detail, Mode};
@@ -23,7 +23,7 @@ use crate::worker::Shared;
 /// The optimizing tier of one VM.
 pub struct Jit {
     /// The VM, which owns this and never moves.
-    pub(crate) vm: *mut Vm,
+    pub(crate) vm: *mut Machine,
     pub(crate) shared: Arc<Shared>,
     /// Compilations hold this weakly, and so notice that the JIT has been dropped.
     pub(crate) lifeline: Arc<()>,
@@ -52,8 +52,15 @@ pub struct Jit {
     pub(crate) random: RefCell<Random>,
 }
 
+#[expect(unsafe_code)]
+fn machine_of(vm: &mut Vm) -> &mut Machine {
+    // SAFETY: this crate keeps to the heap's rules, and the crates that attach it leave the VM in its box.
+    unsafe { vm.machine() }
+}
+
 /// Gives `vm` a JIT. Functions that it has already loaded stay interpreted.
 pub fn attach(vm: &mut Vm, config: Config) -> Rc<Jit> {
+    let vm = machine_of(vm);
     let jit = Rc::new(Jit {
         vm,
         lifeline: Arc::default(),
@@ -94,7 +101,7 @@ impl Jit {
 
     /// Adds to the counters and the log what is otherwise noticed only later. Call it before reading them.
     pub fn catch_up(&self, vm: &mut Vm) {
-        self.explain_exits(vm);
+        self.explain_exits(machine_of(vm));
         self.retire_all_broken();
     }
 
@@ -142,11 +149,17 @@ pub(crate) fn record_of(address: usize) -> Record {
 }
 
 impl Tier for Jit {
-    fn function_is_hot(&self, vm: &mut Vm, proto: Proto, params: &[Value], varargs: usize) {
+    fn function_is_hot(&self, vm: &mut Machine, proto: Proto, params: &[Value], varargs: usize) {
         self.report_calls(vm, proto, params, varargs);
     }
 
-    fn loop_is_hot(&self, vm: &mut Vm, closure: Closure, pc: usize, registers: &[Value]) -> Option<usize> {
+    fn loop_is_hot(
+        &self,
+        vm: &mut Machine,
+        closure: Closure,
+        pc: usize,
+        registers: &[Value],
+    ) -> Option<usize> {
         self.report_iterations(vm, closure, pc, registers)
     }
 
@@ -162,11 +175,11 @@ impl Tier for Jit {
         self.stopped_at(record, |mut stopped| stopped.copy(copy));
     }
 
-    fn save_frame(&self, vm: &mut Vm, record: usize, saved: &mut SavedFrames) {
+    fn save_frame(&self, vm: &mut Machine, record: usize, saved: &mut SavedFrames) {
         self.stopped_at(record, |mut stopped| stopped.save(vm, saved));
     }
 
-    fn collected(&self, vm: &mut Vm, was_full: bool, is_live: &dyn Fn(Value) -> bool) {
+    fn collected(&self, vm: &mut Machine, was_full: bool, is_live: &dyn Fn(Value) -> bool) {
         // Whatever code refers to is old, so only a full collection can free it.
         if was_full {
             self.unexplained.borrow_mut().retain(|(_, surprise)| is_live(surprise.proto.into()));
@@ -174,7 +187,7 @@ impl Tier for Jit {
         }
     }
 
-    fn signalled(&self, vm: &mut Vm) {
+    fn signalled(&self, vm: &mut Machine) {
         // The log wants the time of an invalidation. The counters can wait.
         if self.config().detail >= Detail::Events {
             self.retire_all_broken();

@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use moontide_heap::{Closure, Proto, Value};
-use moontide_vm::Vm;
+use moontide_vm::tier::Machine;
 
 use crate::config::Mode;
 use crate::history::{Entrance, History};
@@ -105,7 +105,7 @@ impl Jit {
     }
 
     /// The code of `unit` has made so many calls that inlining them is worth a compilation.
-    pub(crate) fn promote(&self, vm: &mut Vm, unit: &Unit) {
+    pub(crate) fn promote(&self, vm: &mut Machine, unit: &Unit) {
         const MAX_BACKLOG: u32 = 1;
         let entrance = unit.root.entrance();
         entrance.calls_left.set(self.thresholds.uninlined_calls);
@@ -151,7 +151,7 @@ impl Jit {
         is_sampled
     }
 
-    pub(crate) fn report_calls(&self, vm: &mut Vm, proto: Proto, params: &[Value], varargs: usize) {
+    pub(crate) fn report_calls(&self, vm: &mut Machine, proto: Proto, params: &[Value], varargs: usize) {
         let history = History::of(proto);
         let calls = if history.calls.get() == 0 { self.thresholds.calls } else { history.countdown.get() };
         add(&history.calls, calls);
@@ -168,7 +168,7 @@ impl Jit {
     /// The back edge at `pc` reports. Returns the code to go on in, if there is any.
     pub(crate) fn report_iterations(
         &self,
-        vm: &mut Vm,
+        vm: &mut Machine,
         closure: Closure,
         pc: usize,
         registers: &[Value],
@@ -230,7 +230,7 @@ impl Jit {
 
     /// A guess in `unit` was wrong, and the interpreter has since seen why. The old code stays in
     /// use until the new is ready. A loop is compiled again when it is next entered.
-    pub(crate) fn reconsider(&self, vm: &mut Vm, unit: &Unit) {
+    pub(crate) fn reconsider(&self, vm: &mut Machine, unit: &Unit) {
         if unit.root.loop_index.is_none()
             && self.has_too_many_mistakes(unit)
             && !unit.is_retired.get()

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use moontide_ir::{Graph, Report};
-use moontide_vm::Vm;
+use moontide_vm::tier::Machine;
 
 use crate::backend::PerfMap;
 use crate::config::Detail;
@@ -89,7 +89,7 @@ impl Jit {
     }
 
     /// Counts a wrong guess. The log has one event for each exit, however often it is taken.
-    pub(crate) fn note_exit(&self, vm: &mut Vm, unit: &Unit, exit: &Exit) {
+    pub(crate) fn note_exit(&self, vm: &mut Machine, unit: &Unit, exit: &Exit) {
         let source = unit.tables.sources[exit.source as usize];
         tracing::debug!(number = unit.number, at = %Position::new(source.proto, source.pc), reason = ?exit.reason, "deoptimized");
         self.stats.borrow_mut().deopts += 1;
@@ -117,7 +117,7 @@ impl Jit {
     }
 
     /// Words the logged exits anew, from what the interpreter has seen since.
-    pub(crate) fn explain_exits(&self, vm: &mut Vm) {
+    pub(crate) fn explain_exits(&self, vm: &mut Machine) {
         let mut unexplained = self.unexplained.borrow_mut();
         // Only the newest may still be waiting for the interpreter.
         let newest = unexplained.last().map(|&(index, _)| index);

@@ -5,12 +5,12 @@
 
 use std::ops::Range;
 
+use moontide_bytecode::compiler::compile;
+use moontide_bytecode::dump::{dump, undump};
+use moontide_bytecode::{Capture, Chunk, Function, Instr};
 use moontide_ir::Random;
 use moontide_jit::{Config, Mode, Stats, Stress};
-use moontide_vm::bytecode::{Capture, Chunk, Function, Instr};
-use moontide_vm::compiler::compile;
-use moontide_vm::dump::{dump, undump};
-use moontide_vm::stdlib::Library;
+use moontide_stdlib::Library;
 use moontide_vm::{Call, Result, Return, Signal, Vm};
 
 /// Calls the dumped function until it is compiled, and describes all that it returns or raises. Given
@@ -38,15 +38,15 @@ fn stop(call: &mut Call<'_>) -> Result<Return> {
 
 /// The driver's transcript, unless the function reached a limit.
 fn run(bytes: &[u8], config: Config) -> Option<(String, Stats)> {
-    let mut vm = Vm::new(Some(0));
+    // SAFETY: only text leaves this function.
+    let mut vm = unsafe { Vm::new(Some(0)) };
     for library in [Library::Base, Library::String, Library::Table, Library::Math, Library::Debug] {
-        library.open(&mut vm).unwrap();
+        library.open(&vm).unwrap();
     }
     vm.set_memory_limit(Some(32 << 20));
     let is_interpreted = config.mode == Mode::Off;
     let jit = moontide_jit::attach(&mut vm, config);
-    let driver = vm.load(DRIVER.as_bytes(), b"=driver", b"t", vm.globals().into()).ok()?.ok()?;
-    let slot = vm.push(driver);
+    let slot = vm.load(DRIVER.as_bytes(), b"=driver", b"t", vm.globals().into()).ok()?.ok()?;
     let bytes = vm.new_string(bytes).unwrap();
     vm.push(bytes);
     // A hook would keep the code from being compiled.
@@ -54,8 +54,8 @@ fn run(bytes: &[u8], config: Config) -> Option<(String, Stats)> {
         let stop = vm.new_function(stop);
         vm.push(stop);
     }
-    let error = vm.protected_call(slot, None).expect_err("the driver raises its transcript");
-    let transcript = String::from_utf8_lossy(error.as_str()?.as_bytes()).into_owned();
+    vm.protected_call(slot, None).expect_err("the driver raises its transcript");
+    let transcript = String::from_utf8_lossy(vm.slot(slot).as_str()?.as_bytes()).into_owned();
     let is_limited = ["not enough memory", "overflow"].iter().any(|limit| transcript.contains(limit));
     (!vm.is_interrupted() && !is_limited).then(|| (transcript, jit.stats()))
 }

@@ -153,10 +153,10 @@ fn spend(lua: &Lua, steps: usize, bytes: usize) -> Result<()> {
 #[cold]
 fn check_reading(lua: &Lua, meter: &Meter) -> Result<()> {
     lua.check_interrupt()?;
-    if meter.steps.get() > lua.with_vm(|vm| vm.heap.memory.bytes())? + SPARE_STEPS {
+    if meter.steps.get() > lua.with_vm(|vm| vm.used_memory())? + SPARE_STEPS {
         return Err(Error::misfit("sparse or shared tables stand for too many values"));
     }
-    let has_room = || lua.with_vm(|vm| vm.heap.memory.check_room(meter.bytes.get()).is_ok());
+    let has_room = || lua.with_vm(|vm| vm.check_room(meter.bytes.get()).is_ok());
     // Garbage counts against the limit until it is collected.
     if !has_room()? && !lua.gc_collect().and_then(|()| has_room())? {
         return Err(Error::out_of_memory());

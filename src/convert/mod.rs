@@ -10,6 +10,7 @@ mod single;
 mod survey;
 
 pub(crate) use limits::{Meters, Reading, Writing, map_bytes};
+
 #[cfg(feature = "serde")]
 pub(crate) use limits::{on_own_stack, too_deep};
 pub(crate) use multi::IfAny;
@@ -59,7 +60,7 @@ pub trait FromLua: Sized {
     #[doc(hidden)]
     #[inline]
     fn __read_from_lua(raw: Raw<'_>) -> Result<Self> {
-        let value = raw.into_value();
+        let value = raw.into_value()?;
         if value.as_table().is_none() {
             return Self::from_lua(value, raw.lua);
         }

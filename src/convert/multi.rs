@@ -116,7 +116,7 @@ into_lua_multi!([] () => |(), _| Ok(()));
 from_lua_multi!([] () => |_| Ok(()));
 
 into_lua_multi!([T: IntoLua] T => |value, stack| stack.push_one(value));
-from_lua_multi!([T: FromLua] T => |values| values.take()?.convert());
+from_lua_multi!([T: FromLua] T => |values| values.take().convert());
 
 into_lua_multi!([T: IntoLua] Variadic<T> => |values, stack| {
     stack.check_room(values.len())?;
@@ -124,7 +124,7 @@ into_lua_multi!([T: IntoLua] Variadic<T> => |values, stack| {
 });
 from_lua_multi!([T: FromLua] Variadic<T> => |values| {
     // The values may all be one long string.
-    Reading::run(values.lua, |_| (0..values.remaining()).map(|_| values.take()?.convert()).collect())
+    Reading::run(values.lua, |_| (0..values.remaining()).map(|_| values.take().convert()).collect())
 });
 
 into_lua_multi!([T: IntoLuaMulti, E: IntoLua] Result<T, E> => |outcome, stack| match outcome {
@@ -154,7 +154,7 @@ macro_rules! tuples {
             stack.push_all(last)
         });
         from_lua_multi!([$($Type: FromLua,)* Z: FromLuaMulti] ($($Type,)* Z,) => |values| {
-            Ok(($(values.take()?.convert::<$Type>()?,)* values.convert::<Z>()?,))
+            Ok(($(values.take().convert::<$Type>()?,)* values.convert::<Z>()?,))
         });
     };
 }

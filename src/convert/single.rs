@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use moontide_vm::{self as vm, Tag};
+use moontide_vm::{self as vm, Tag, Vm};
 
 use super::{FromLua, IntoLua, Reading};
 use crate::error::{Error, Result};
@@ -53,23 +53,23 @@ macro_rules! from_lua {
 pub(crate) use from_lua;
 
 into_lua!(Value, &Value => |value, stack| value.push_to(stack));
-from_lua!(Value => |raw| Ok(raw.into_value()));
+from_lua!(Value => |raw| raw.into_value());
 
 into_lua!(bool, i64, f64 => |value, stack| stack.push(value));
-from_lua!(bool => |raw| Ok(raw.value.is_truthy()));
+from_lua!(bool => |raw| raw.inspect(|_, value| value.is_truthy()));
 
 into_lua!(i8, i16, i32, u8, u16, u32 => |int, stack| stack.push(i64::from(int)));
 into_lua!(isize, i128, u64, usize, u128 => |int, stack| {
     stack.push(i64::try_from(int).map_err(|_| out_of_range("a Lua integer"))?)
 });
-from_lua!(i64 => |raw| raw.value.as_int().map_or_else(|| coerce_to_int(raw), Ok));
+from_lua!(i64 => |raw| raw.inspect(|_, value| value.as_int())?.map_or_else(|| coerce_to_int(raw), Ok));
 from_lua!(i128 => |raw| raw.convert::<i64>().map(i128::from));
 from_lua!(i8, i16, i32, isize, u8, u16, u32, u64, usize, u128 => |raw| {
     Self::try_from(raw.convert::<i64>()?).map_err(|_| out_of_range(std::any::type_name::<Self>()))
 });
 
 into_lua!(f32 => |float, stack| stack.push(f64::from(float)));
-from_lua!(f64 => |raw| raw.value.to_float().ok_or_else(|| raw.mismatch("number")));
+from_lua!(f64 => |raw| raw.expect("number", |_, value| value.to_float()));
 from_lua!(f32 => |raw| narrow_float(raw.convert()?));
 
 into_lua!(&str, String, &String, Box<str>, Cow<'_, str> => |text, stack| stack.push_bytes(text.as_bytes()));
@@ -78,33 +78,32 @@ into_lua!(char => |letter, stack| stack.push_bytes(letter.encode_utf8(&mut [0; 4
 from_lua!(String, Box<str> => |raw| copy_string(raw, |bytes| Ok(utf8(bytes)?.into())));
 from_lua!(OsString => |raw| copy_string(raw, |bytes| Ok(OsString::from_vec(bytes.to_vec()))));
 from_lua!(PathBuf => |raw| raw.convert::<OsString>().map(PathBuf::from));
-from_lua!(char => |raw| utf8(coerce_to_string(raw)?.as_bytes())?.parse().map_err(|_| raw.mismatch("one character")));
+from_lua!(char => |raw| read_string(raw, |_, text| Ok(utf8(text.as_bytes())?.parse().ok()))?.ok_or_else(|| raw.mismatch("one character")));
 
 into_lua!(LightUserData => |light, stack| stack.push(vm::Value::light_userdata(light.0)));
-from_lua!(LightUserData => |raw| match raw.value.tag() {
-    Tag::LightUserdata => Ok(LightUserData(raw.value.bits() as usize)),
-    _ => Err(raw.mismatch("light userdata")),
-});
+from_lua!(LightUserData => |raw| raw.expect("light userdata", |_, value| {
+    (value.tag() == Tag::LightUserdata).then(|| LightUserData(value.bits() as usize))
+}));
 
 into_lua!(
     LuaString, &LuaString, Table, &Table, Function, &Function, Thread, &Thread, AnyUserData, &AnyUserData
     => |handle, stack| handle.0.push_to(stack)
 );
 into_lua!(&Root => |root, stack| root.push_to(stack));
-from_lua!(LuaString => |raw| Ok(LuaString(Root::new(raw.lua, coerce_to_string(raw)?.into()))));
-from_lua!(Table => |raw| root_if(raw, raw.value.tag() == Tag::Table, "table").map(Table));
-from_lua!(Function => |raw| root_if(raw, raw.value.is_function(), "function").map(Function));
-from_lua!(Thread => |raw| root_if(raw, raw.value.tag() == Tag::Thread, "thread").map(Thread));
-from_lua!(AnyUserData => |raw| root_if(raw, raw.value.tag() == Tag::Userdata, "userdata").map(AnyUserData));
+from_lua!(LuaString => |raw| read_string(raw, |vm, text| Ok(LuaString(Root::new(raw.lua, vm, text)))));
+from_lua!(Table => |raw| root_if(raw, |value| value.tag() == Tag::Table, "table").map(Table));
+from_lua!(Function => |raw| root_if(raw, |value| value.is_function(), "function").map(Function));
+from_lua!(Thread => |raw| root_if(raw, |value| value.tag() == Tag::Thread, "thread").map(Thread));
+from_lua!(AnyUserData => |raw| root_if(raw, |value| value.tag() == Tag::Userdata, "userdata").map(AnyUserData));
 
 #[inline(always)]
-fn root_if(raw: Raw<'_>, fits: bool, expected: &str) -> Result<Root> {
-    if fits { Ok(Root::new(raw.lua, raw.value)) } else { Err(raw.mismatch(expected)) }
+fn root_if(raw: Raw<'_>, fits: impl FnOnce(vm::Value<'_>) -> bool, expected: &str) -> Result<Root> {
+    raw.expect(expected, |vm, value| fits(value).then(|| Root::new(raw.lua, vm, value)))
 }
 
 #[cold]
 fn coerce_to_int(raw: Raw<'_>) -> Result<i64> {
-    let number = raw.value.to_number().ok_or_else(|| raw.mismatch("number"))?;
+    let number = raw.expect("number", |_, value| value.to_number())?;
     number.to_int().ok_or_else(|| Error::misfit("number has no integer representation"))
 }
 
@@ -122,22 +121,18 @@ fn out_of_range(target: &str) -> Error {
 
 #[inline(always)]
 fn copy_string<T>(raw: Raw<'_>, copy: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
-    let string = coerce_to_string(raw)?;
-    let (length, copied) = (string.as_bytes().len(), copy(string.as_bytes())?);
-    // Last, because it may collect the string.
+    let (length, copied) = read_string(raw, |_, text| Ok((text.len(), copy(text.as_bytes())?)))?;
     Reading::count_copy(raw.lua, length)?;
     Ok(copied)
 }
 
+/// What `read` makes of a string, or of a number as a string.
 #[inline(always)]
-fn coerce_to_string(raw: Raw<'_>) -> Result<vm::Str> {
-    raw.value.as_str().map_or_else(|| number_to_string(raw), Ok)
-}
-
-#[cold]
-fn number_to_string(raw: Raw<'_>) -> Result<vm::Str> {
-    let number = raw.value.as_number().ok_or_else(|| raw.mismatch("string"))?;
-    raw.lua.with_vm(|vm| vm.number_to_string(number))
+fn read_string<T>(raw: Raw<'_>, read: impl FnOnce(&Vm, vm::Str<'_>) -> Result<T>) -> Result<T> {
+    raw.expect("string", |vm, value| {
+        let text = value.as_str().or_else(|| Some(vm.number_to_string(value.as_number()?)))?;
+        Some(read(vm, text))
+    })?
 }
 
 impl<T: IntoLua> IntoLua for Option<T> {
@@ -152,6 +147,6 @@ impl<T: IntoLua> IntoLua for Option<T> {
 }
 
 from_lua!([T: FromLua] Option<T> => |raw| {
-    let is_null = raw.value.tag() == Tag::LightUserdata && raw.value.bits() == 0;
-    if raw.value.is_nil() || is_null { Ok(None) } else { raw.convert().map(Some) }
+    let is_null = |value: vm::Value<'_>| value.tag() == Tag::LightUserdata && value.bits() == 0;
+    if raw.inspect(|_, value| value.is_nil() || is_null(value))? { Ok(None) } else { raw.convert().map(Some) }
 });

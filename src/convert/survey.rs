@@ -2,7 +2,6 @@
 
 use crate::error::{Error, Result};
 use crate::handles::{FIRST_POSITION, Table};
-use crate::stack::Raw;
 use crate::value::Value;
 
 /// What one pass over a table's entries has found.
@@ -21,10 +20,10 @@ impl Survey {
         lua.with_vm(|vm| {
             let mut survey = Survey { entries: 0, last_index: 0, other_key: None, has_only_booleans: true };
             let mut position = FIRST_POSITION;
-            while let Some((key, value, next)) = vm.heap.entry_at(table.raw(), position) {
+            while let Some((key, value, next)) = vm.entry_at(table.raw(vm), position) {
                 match key.as_int() {
                     Some(index @ 1..) => survey.last_index = survey.last_index.max(index as usize),
-                    _ => _ = survey.other_key.get_or_insert_with(|| Raw::new(lua, key).into_value()),
+                    _ => _ = survey.other_key.get_or_insert_with(|| Value::rooted(lua, vm, key)),
                 }
                 survey.has_only_booleans &= matches!(value.unpack(), moontide_vm::Unpacked::Bool(_));
                 survey.entries += 1;

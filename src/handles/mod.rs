@@ -6,10 +6,10 @@ mod table;
 mod thread;
 
 use std::fmt;
-use std::rc::Rc;
+
+use moontide_vm::{self as vm, Vm};
 
 pub use function::Function;
-use moontide_vm as vm;
 pub use string::{BorrowedBytes, BorrowedStr, LuaString};
 pub(crate) use table::FIRST_POSITION;
 pub use table::{Pairs, Sequence, Table};
@@ -21,39 +21,40 @@ use crate::lua::Lua;
 use crate::stack::Stack;
 use crate::value::Value;
 
-/// A slot among a VM's roots: what every handle is.
+/// A root and the VM that it belongs to: what every handle is.
 pub(crate) struct Root {
     pub lua: Lua,
-    slot: usize,
-    /// A copy of what the slot holds. Objects never move.
-    value: vm::Value,
+    pub root: vm::Root,
 }
 
 impl Root {
+    /// `vm` is the one behind `lua`.
     #[inline]
-    pub(crate) fn new(lua: &Lua, value: vm::Value) -> Root {
-        Root { slot: lua.shared.roots.insert(value), lua: lua.view(), value }
+    pub(crate) fn new<'a>(lua: &Lua, vm: &Vm, value: impl Into<vm::Value<'a>>) -> Root {
+        Root { root: vm.root(value), lua: lua.view() }
     }
 
-    /// The value. Its object may be looked at only with the VM in hand, or under a lease.
+    /// The value, for an operation on the handle's own VM.
     #[inline(always)]
-    pub(crate) fn raw(&self) -> vm::Value {
-        self.value
+    pub(crate) fn raw<'a>(&self, vm: &'a Vm) -> vm::Value<'a> {
+        self.root.get(vm).expect("a handle operates on its own VM")
     }
 
-    /// The one way into a VM for a handle, so the one place to check that it belongs there.
+    /// The one way for a handle into a VM that may not be its own.
     #[inline(always)]
     pub(crate) fn push_to(&self, stack: Stack<'_>) -> Result<()> {
-        if !Rc::ptr_eq(&self.lua.shared, &stack.0.shared) {
-            return Err(Error::new(ErrorKind::ForeignHandle, "the value belongs to another Lua VM"));
+        let is_own = stack.0.shared.push_root(&self.root)?;
+        if is_own {
+            Ok(())
+        } else {
+            Err(Error::new(ErrorKind::ForeignHandle, "the value belongs to another Lua VM"))
         }
-        stack.push(self.raw())
     }
 
     /// `object[key]`.
     #[inline]
     pub(crate) fn get<V: FromLua>(&self, key: impl IntoLua) -> Result<V> {
-        self.lua.operate(key, |vm, slot| vm.index(self.raw(), vm.slot(slot)).map(|value| vm.push(value)))
+        self.lua.operate(key, |vm, slot| vm.index(self.raw(vm), vm.slot(slot))?.push(vm))
     }
 
     /// `object:name(args)`.
@@ -68,20 +69,13 @@ impl Root {
 
 impl Clone for Root {
     fn clone(&self) -> Root {
-        Root::new(&self.lua, self.raw())
-    }
-}
-
-impl Drop for Root {
-    #[inline]
-    fn drop(&mut self) {
-        self.lua.shared.roots.remove(self.slot);
+        Root { lua: self.lua.view(), root: self.root.clone() }
     }
 }
 
 impl PartialEq for Root {
     fn eq(&self, other: &Root) -> bool {
-        Rc::ptr_eq(&self.lua.shared, &other.lua.shared) && self.raw().is_identical(other.raw())
+        self.root == other.root
     }
 }
 
@@ -89,12 +83,12 @@ impl Eq for Root {}
 
 impl std::hash::Hash for Root {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        state.write_u64(self.raw().bits());
+        state.write_u64(self.root.bits());
     }
 }
 
 impl fmt::Debug for Root {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#x}", self.raw().bits())
+        write!(f, "{:#x}", self.root.bits())
     }
 }

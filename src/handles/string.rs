@@ -6,29 +6,21 @@ use std::ops::Deref;
 
 use super::Root;
 use crate::error::Result;
-use crate::sharing::Lease;
-use crate::text::utf8;
+use crate::sharing::{LeasedBytes, LeasedStr};
 
 /// A Lua string: any bytes, which never change. `==` compares contents.
 #[derive(Clone)]
 pub struct LuaString(pub(crate) Root);
 
 /// The bytes of a [`LuaString`]. While this exists, dropping the VM is put off.
-pub struct BorrowedBytes<'a> {
-    bytes: &'a [u8],
-    _lease: Lease<'a>,
-}
+pub struct BorrowedBytes<'a>(LeasedBytes<'a>);
 
 /// The text of a [`LuaString`]. While this exists, dropping the VM is put off.
-pub struct BorrowedStr<'a> {
-    text: &'a str,
-    _lease: Lease<'a>,
-}
+pub struct BorrowedStr<'a>(LeasedStr<'a>);
 
 impl LuaString {
     pub(crate) fn try_bytes(&self) -> Result<BorrowedBytes<'_>> {
-        let _lease = self.0.lua.shared.lease()?;
-        Ok(BorrowedBytes { bytes: self.0.raw().as_str().expect("a string's handle").as_bytes(), _lease })
+        self.0.leased_bytes().map(BorrowedBytes)
     }
 
     /// The bytes, not copied.
@@ -42,8 +34,7 @@ impl LuaString {
 
     /// The text, not copied, if it is UTF-8.
     pub fn to_str(&self) -> Result<BorrowedStr<'_>> {
-        let BorrowedBytes { bytes, _lease } = self.try_bytes()?;
-        Ok(BorrowedStr { text: utf8(bytes)?, _lease })
+        LeasedStr::new(self.0.leased_bytes()?).map(BorrowedStr)
     }
 
     /// A copy in which invalid UTF-8 is replaced.
@@ -93,42 +84,42 @@ impl fmt::Debug for LuaString {
     }
 }
 
-/// Makes a borrow stand in for the `str` or slice in its `$field`.
+/// Makes a borrow stand in for the `str` or slice in it.
 macro_rules! stand_in_for {
-    ($borrow:ident.$field:ident: $target:ty) => {
+    ($borrow:ident: $target:ty) => {
         impl Deref for $borrow<'_> {
             type Target = $target;
 
             fn deref(&self) -> &$target {
-                self.$field
+                self.0.get()
             }
         }
 
         impl AsRef<$target> for $borrow<'_> {
             fn as_ref(&self) -> &$target {
-                self.$field
+                self.0.get()
             }
         }
 
         impl<T: AsRef<$target>> PartialEq<T> for $borrow<'_> {
             fn eq(&self, other: &T) -> bool {
-                self.$field == other.as_ref()
+                self.0.get() == other.as_ref()
             }
         }
 
         impl fmt::Debug for $borrow<'_> {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                fmt::Debug::fmt(self.$field, f)
+                fmt::Debug::fmt(self.0.get(), f)
             }
         }
     };
 }
 
-stand_in_for!(BorrowedBytes.bytes: [u8]);
-stand_in_for!(BorrowedStr.text: str);
+stand_in_for!(BorrowedBytes: [u8]);
+stand_in_for!(BorrowedStr: str);
 
 impl fmt::Display for BorrowedStr<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self.text, f)
+        fmt::Display::fmt(self.0.get(), f)
     }
 }

@@ -7,7 +7,6 @@ use moontide_vm::{self as vm, Vm};
 use super::Root;
 use crate::convert::{FromLua, FromLuaMulti, IfAny, IntoLua, IntoLuaMulti};
 use crate::error::Result;
-use crate::stack::Raw;
 use crate::value::Value;
 
 /// Where the VM's traversals start.
@@ -19,8 +18,8 @@ pub struct Table(pub(crate) Root);
 
 impl Table {
     #[inline(always)]
-    pub(crate) fn raw(&self) -> vm::Table {
-        self.0.raw().as_table().expect("a table's handle")
+    pub(crate) fn raw<'a>(&self, vm: &'a Vm) -> vm::Table<'a> {
+        self.0.raw(vm).as_table().expect("a table's handle")
     }
 
     /// `table[key]`.
@@ -33,11 +32,11 @@ impl Table {
     #[inline]
     pub fn set(&self, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
         self.0.lua.operate((key, value), |vm, slot| {
-            let (table, key, value) = (self.raw(), vm.slot(slot), vm.slot(slot + 1));
+            let (table, key, value) = (self.raw(vm), vm.slot(slot), vm.slot(slot + 1));
             // As a field, so that records built by the host share shapes like those of scripts.
             match key.as_str().filter(|name| name.is_short() && !table.has_metatable()) {
-                Some(name) => vm.heap.set_field(table, name, value)?,
-                None => vm.set_index(table, key, value)?,
+                Some(name) => vm.set_field(table, name, value)?,
+                None => vm.set_index(table, key, value)?.run(vm)?,
             }
             Ok(slot)
         })
@@ -50,12 +49,12 @@ impl Table {
 
     /// `#table`.
     pub fn len(&self) -> Result<i64> {
-        self.0.lua.make(|vm| vm.length(self.raw()))
+        self.0.lua.operate((), |vm, _| vm.length(self.raw(vm))?.push(vm))
     }
 
     /// Whether the table has no entry under any key, whatever its metatable says.
     pub fn is_empty(&self) -> Result<bool> {
-        self.0.lua.with_vm(|vm| vm.heap.entry_at(self.raw(), FIRST_POSITION).is_none())
+        self.0.lua.with_vm(|vm| vm.entry_at(self.raw(vm), FIRST_POSITION).is_none())
     }
 
     /// `table[#table + 1] = value`.
@@ -79,38 +78,37 @@ impl Table {
     /// `rawget(table, key)`.
     #[inline]
     pub fn raw_get<V: FromLua>(&self, key: impl IntoLua) -> Result<V> {
-        self.0.lua.operate(key, |vm, slot| Ok(vm.push(vm.heap.raw_get(self.raw(), vm.slot(slot)))))
+        self.0.lua.operate(key, |vm, slot| Ok(vm.push(vm.raw_get(self.raw(vm), vm.slot(slot)))))
     }
 
     /// [`Table::raw_get`] for a place in a list.
     #[inline]
     pub(crate) fn element<V: FromLua>(&self, index: usize) -> Result<V> {
-        let lua = &self.0.lua;
-        Raw::new(lua, lua.with_vm(|_| self.raw().get_int(index as i64))?).convert()
+        self.0.lua.read(|vm| vm.get_int(self.raw(vm), index as i64))
     }
 
     /// `rawset(table, key, value)`.
     #[inline]
     pub fn raw_set(&self, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
         self.0.lua.operate((key, value), |vm, slot| {
-            vm.raw_set(self.raw(), vm.slot(slot), vm.slot(slot + 1)).map(|()| slot)
+            vm.raw_set(self.raw(vm), vm.slot(slot), vm.slot(slot + 1)).map(|()| slot)
         })
     }
 
     /// `rawlen(table)`, or zero if the VM has been dropped.
     pub fn raw_len(&self) -> usize {
-        self.0.lua.shared.lease().map_or(0, |_lease| self.raw().raw_len() as usize)
+        self.0.peek(|table| table.as_table().map_or(0, vm::Table::raw_len) as usize).unwrap_or(0)
     }
 
     /// The metatable, whatever its `__metatable` field says.
     pub fn metatable(&self) -> Result<Option<Table>> {
-        self.0.lua.make(|vm| Ok(vm.heap.metatable(self.raw())))
+        self.0.lua.make(|vm| Ok(vm.metatable(self.raw(vm)).into()))
     }
 
     /// Replaces the metatable, whatever its `__metatable` field says.
     pub fn set_metatable(&self, metatable: Option<Table>) -> Result<()> {
         self.0.lua.operate(metatable, |vm, slot| {
-            vm.heap.set_metatable(self.raw(), vm.slot(slot).as_table());
+            vm.set_metatable(self.raw(vm), vm.slot(slot).as_table());
             Ok(slot)
         })
     }
@@ -140,7 +138,7 @@ impl<K: FromLua, V: FromLua> Iterator for Pairs<'_, K, V> {
     fn next(&mut self) -> Option<Self::Item> {
         let position = self.position.take()?;
         let entry = self.table.0.lua.operate((), |vm: &mut Vm, slot| {
-            if let Some((key, value, next)) = vm.heap.entry_at(self.table.raw(), position) {
+            if let Some((key, value, next)) = vm.entry_at(self.table.raw(vm), position) {
                 vm.push_all(&[key, value]);
                 self.position = Some(next);
             }
@@ -162,12 +160,12 @@ impl<V: FromLua> Iterator for Sequence<'_, V> {
 
     #[inline]
     fn next(&mut self) -> Option<Result<V>> {
-        let (key, lua) = (self.key.take()?, &self.table.0.lua);
-        match lua.with_vm(|_| self.table.raw().get_int(key)) {
-            Ok(value) if value.is_nil() => None,
-            Ok(value) => {
+        let (key, table) = (self.key.take()?, self.table);
+        match table.0.lua.with_vm(|vm| vm.get_int(table.raw(vm), key).is_nil()) {
+            Ok(true) => None,
+            Ok(false) => {
                 self.key = Some(key + 1);
-                Some(Raw::new(lua, value).convert())
+                Some(table.element(key as usize))
             }
             Err(error) => Some(Err(error)),
         }

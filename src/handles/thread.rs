@@ -1,6 +1,6 @@
 //! Handles to coroutines.
 
-use moontide_vm::{self as vm, Status};
+use moontide_vm::{self as vm, Raised, Status};
 
 use super::Root;
 use crate::convert::{FromLuaMulti, IntoLuaMulti};
@@ -24,10 +24,6 @@ pub enum ThreadStatus {
 }
 
 impl Thread {
-    fn raw(&self) -> vm::Thread {
-        self.0.raw().as_thread().expect("a coroutine's handle")
-    }
-
     /// Starts or continues the coroutine, and gives what it yields or returns.
     ///
     /// ```
@@ -39,12 +35,12 @@ impl Thread {
     /// # Ok::<(), moontide::Error>(())
     /// ```
     pub fn resume<R: FromLuaMulti>(&self, args: impl IntoLuaMulti) -> Result<R> {
-        self.0.lua.operate(args, |vm, slot| vm.resume_or_throw(self.raw(), slot).map(|()| slot))
+        self.0.lua.operate((self, args), |vm, slot| vm.resume(slot).map(|()| slot))
     }
 
     /// How far the coroutine has come.
     pub fn status(&self) -> ThreadStatus {
-        match self.0.lua.shared.lease().map(|_lease| self.raw().status()) {
+        match self.0.peek(|thread| thread.as_thread().map_or(Status::Finished, vm::Thread::status)) {
             Ok(Status::Fresh | Status::Yielded) => ThreadStatus::Resumable,
             Ok(Status::Active) => ThreadStatus::Running,
             Ok(Status::Finished) | Err(_) => ThreadStatus::Finished,
@@ -57,8 +53,8 @@ impl Thread {
         if self.status() == ThreadStatus::Running {
             return Err(Error::runtime("cannot close a running coroutine"));
         }
-        self.0.lua.operate((), |vm, slot| {
-            vm.close_thread(self.raw()).map(|()| slot).map_err(|error| vm.throw(error))
+        self.0.lua.operate(self, |vm, slot| {
+            vm.close_thread(slot).map(|()| slot).map_err(|Raised| vm.throw(vm.slot(slot + 1)))
         })
     }
 }

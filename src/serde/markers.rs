@@ -30,11 +30,11 @@ impl Marker {
             if let Some(metatable) = cell.get() {
                 return Ok(metatable.clone());
             }
-            let metatable = vm.heap.new_table();
+            let metatable = vm.new_table();
             // All lists share it, so one script must not be able to change it for the others.
-            vm.raw_set(metatable, vm.heap.names[Event::Metatable], false)
+            vm.raw_set(metatable, vm.event_name(Event::Metatable), false)
                 .map_err(|_| Error::out_of_memory())?;
-            Ok(cell.get_or_init(|| Table(Root::new(lua, metatable.into()))).clone())
+            Ok(cell.get_or_init(|| Table(Root::new(lua, vm, metatable))).clone())
         })?
     }
 }

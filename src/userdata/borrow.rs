@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
+use std::rc::Rc;
 
 use super::owned::{OwnedRef, OwnedRefMut};
 use super::short_name;
@@ -17,8 +18,8 @@ use crate::value::Value;
 type Cell<T> = RefCell<Contained<T>>;
 
 #[inline(always)]
-fn cell_of<T, C>(raw: Raw<'_>, find: impl FnOnce(moontide_vm::Userdata) -> Option<C>) -> Result<C> {
-    raw.value.as_userdata().and_then(find).ok_or_else(|| raw.mismatch(short_name::<T>()))
+fn cell_of<T, C>(raw: Raw<'_>, find: impl FnOnce(moontide_vm::Userdata<'_>) -> Option<C>) -> Result<C> {
+    raw.inspect(|_, value| value.as_userdata().and_then(find))?.ok_or_else(|| raw.mismatch(short_name::<T>()))
 }
 
 /// Passes on a borrow if it was granted and the value is still there.
@@ -36,10 +37,10 @@ fn borrow_error<T>(problem: &str) -> Error {
     Error::new(ErrorKind::Borrow, format!("this {} {problem}", short_name::<T>()))
 }
 
-/// A method's first argument. The stack keeps that alive for the call, which this must not outlast.
-pub(super) struct Receiver<T: 'static>(&'static Cell<T>);
+/// A method's first argument.
+pub(super) struct Receiver<T: 'static>(Rc<Cell<T>>);
 
-from_lua!([T] Receiver<T> => |raw| cell_of::<T, _>(raw, |userdata| userdata.data()).map(Receiver));
+from_lua!([T] Receiver<T> => |raw| cell_of::<T, _>(raw, |userdata| userdata.shared_data()).map(Receiver));
 
 impl<T> Receiver<T> {
     #[inline(always)]

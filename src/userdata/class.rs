@@ -40,7 +40,7 @@ impl Drop for Registration<'_> {
 
 impl Class {
     pub(super) fn of<T: UserData>(lua: &Lua) -> Result<Rc<Class>> {
-        let known = lua.with_vm(|vm| vm.state::<Classes>())?;
+        let known = lua.with_vm(|vm| Rc::clone(vm.state::<Rc<Classes>>()))?;
         if let Some((class, _)) = known.0.borrow().get(&TypeId::of::<T>()) {
             return Ok(Rc::clone(class));
         }
@@ -60,47 +60,42 @@ impl Class {
     fn empty(lua: &Lua, name: &str) -> Result<Class> {
         let (metatable, readable, writable) = lua.operate((), |vm, _| {
             let defaults = [
-                (Event::Index, vm.heap.new_table().into()),
+                (Event::Index, vm.new_table().into()),
                 (Event::NewIndex, vm.new_function(refuse_store).into()),
             ];
             let metatable = new_hidden_metatable(vm, name, &defaults)?;
-            let tables = [metatable, new_dictionary(vm)?, new_dictionary(vm)?];
+            let tables = [metatable, vm.new_dictionary(FIRST_CAPACITY)?, vm.new_dictionary(FIRST_CAPACITY)?];
             Ok(vm.push_all(&tables.map(Into::into)))
         })?;
         Ok(Class { metatable, readable, writable })
     }
 
-    pub(super) fn members(&self) -> Members {
-        Members { readable: self.readable.raw(), writable: self.writable.raw() }
+    pub(super) fn members<'a>(&self, vm: &'a Vm) -> Members<'a> {
+        Members { readable: self.readable.raw(vm), writable: self.writable.raw(vm) }
     }
 }
 
-fn new_dictionary(vm: &mut Vm) -> vm::Result<vm::Table> {
-    const FIRST_CAPACITY: usize = 8;
-    let table = vm.heap.new_table();
-    vm.heap.to_dictionary(table, FIRST_CAPACITY)?;
-    Ok(table)
-}
+const FIRST_CAPACITY: usize = 8;
 
 /// A metatable that scripts cannot get at, for a type that messages call `name`.
-pub(crate) fn new_hidden_metatable(
-    vm: &mut Vm,
+pub(crate) fn new_hidden_metatable<'a>(
+    vm: &'a Vm,
     name: &str,
-    handlers: &[(Event, vm::Value)],
-) -> vm::Result<vm::Table> {
-    let metatable = new_dictionary(vm)?;
-    let common = [(Event::Name, vm.heap.new_string(name)?.into()), (Event::Metatable, false.into())];
+    handlers: &[(Event, vm::Value<'a>)],
+) -> vm::Result<vm::Table<'a>> {
+    let metatable = vm.new_dictionary(FIRST_CAPACITY)?;
+    let common = [(Event::Name, vm.new_string(name)?.into()), (Event::Metatable, false.into())];
     for &(event, value) in common.iter().chain(handlers) {
-        vm.raw_set(metatable, vm.heap.names[event], value)?;
+        vm.raw_set(metatable, vm.event_name(event), value)?;
     }
     Ok(metatable)
 }
 
 fn refuse_store(call: &mut Call<'_>) -> vm::Result<Return> {
-    let (owner, key) = (call.type_name_of(call.arg(1)), call.arg(2));
-    let key = call.to_display(key)?;
-    let parts = [b"attempt to set field '", key.as_bytes(), b"' of a ", owner.as_bytes(), b" value"];
-    Err(call.error(parts.concat()))
+    let (object, key) = (call.arg(1), call.arg_slot(2));
+    let (vm, key) = call.to_display(key)?;
+    let parts = [b"attempt to set field '", key.as_bytes(), b"' of a ", vm.shown_type(object), b" value"];
+    Err(vm.error_at(1, parts.concat()))
 }
 
 struct Declarations<'a, T> {
@@ -156,7 +151,7 @@ impl<T: UserData> UserDataFields<T> for Declarations<'_, T> {
         get: impl Fn(&Lua, &T) -> Result<R> + 'static,
     ) {
         let getter = self.method(move |lua, this, ()| get(lua, this)).and_then(|getter| {
-            self.lua.with_vm(|_| getter.0.raw().as_host().map(vm::HostFunction::make_getter))?;
+            getter.0.peek(|getter| getter.as_host().map(vm::HostFunction::make_getter))?;
             Ok(getter)
         });
         self.add_member(name, getter);

@@ -17,7 +17,6 @@ use crate::error::Result;
 use crate::handles::Root;
 use crate::lua::Lua;
 use crate::panics::Contained;
-use crate::stack::Raw;
 use crate::value::Value;
 
 /// A Rust type that scripts can hold. It moves into Lua, and is dropped when it is collected.
@@ -65,14 +64,14 @@ pub struct AnyUserData(pub(crate) Root);
 
 impl AnyUserData {
     fn convert<R: FromLua>(&self) -> Result<R> {
-        let _lease = self.0.lua.shared.lease()?;
-        Raw::new(&self.0.lua, self.0.raw()).convert()
+        self.0.lua.read(|vm| self.0.raw(vm))
     }
 
     /// Whether it was made from a `T`.
     pub fn is<T: 'static>(&self) -> bool {
-        let Ok(_lease) = self.0.lua.shared.lease() else { return false };
-        self.0.raw().as_userdata().is_some_and(|raw| raw.data::<Contained<T>>().is_some())
+        self.0
+            .peek(|value| value.as_userdata().is_some_and(|raw| raw.data::<Contained<T>>().is_some()))
+            .unwrap_or(false)
     }
 
     /// Borrows the value, if it is a `T` that is not mutably borrowed.
@@ -98,7 +97,7 @@ impl AnyUserData {
     /// `userdata[key] = value`.
     pub fn set(&self, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
         self.0.lua.operate((key, value), |vm, slot| {
-            vm.set_index(self.0.raw(), vm.slot(slot), vm.slot(slot + 1)).map(|()| slot)
+            vm.set_index(self.0.raw(vm), vm.slot(slot), vm.slot(slot + 1))?.run(vm).map(|()| slot)
         })
     }
 
@@ -112,7 +111,9 @@ impl Lua {
     /// Moves `data` into a new userdata.
     pub fn create_userdata<T: UserData>(&self, data: T) -> Result<AnyUserData> {
         let (class, data) = (class::Class::of::<T>(self)?, Contained::from(data));
-        self.make(|vm| Ok(vm.heap.new_userdata(data, Some(class.metatable.raw()), Some(class.members()))))
+        self.make(|vm| {
+            Ok(vm.new_userdata(data, Some(class.metatable.raw(vm)), Some(class.members(vm))).into())
+        })
     }
 }
 

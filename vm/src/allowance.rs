@@ -5,19 +5,14 @@ use std::cell::{Cell, RefCell};
 use moontide_bytecode::Allowance;
 
 use crate::error::{Result, Throw};
-use crate::vm::Vm;
+use crate::machine::Machine;
 
-impl Vm {
+impl Machine {
     /// The result of `work`, unless it was refused memory or was interrupted. It has the native
-    /// stack to recurse as deeply as source may nest.
-    pub(crate) fn within_allowance<T>(&mut self, work: impl FnOnce(Allowance<'_>) -> T) -> Result<T> {
-        self.within_shared_allowance(|allowance, _| work(allowance))
-    }
-
-    /// [`Vm::within_allowance`] for work that also uses the VM, between its questions.
-    pub(crate) fn within_shared_allowance<T>(
+    /// stack to recurse as deeply as source may nest, and may use the VM between its questions.
+    pub(crate) fn within_allowance<T>(
         &mut self,
-        work: impl FnOnce(Allowance<'_>, &RefCell<&mut Vm>) -> T,
+        work: impl FnOnce(Allowance<'_>, &RefCell<&mut Machine>) -> T,
     ) -> Result<T> {
         let is_spent = Cell::new(false);
         let result = self.with_native_room(|vm| {

@@ -7,9 +7,9 @@ use moontide_heap::signals::Signal;
 
 use crate::error::{Result, Throw};
 use crate::frames::CompiledRoots;
-use crate::vm::Vm;
+use crate::machine::Machine;
 
-impl Vm {
+impl Machine {
     /// Collects garbage. The running frame's values must all be below the stack's top.
     /// Finalizers are left pending.
     pub(crate) fn collect(&mut self, full: bool) {
@@ -45,6 +45,19 @@ impl Vm {
         }
     }
 
+    /// Answers the signals for a host that allocates without running any script.
+    #[cold]
+    pub(crate) fn collect_for_host(&mut self) -> Result<()> {
+        let collected = self.poll_quietly();
+        if self.is_running() {
+            collected?;
+        }
+        if self.signals.is_raised(Signal::Finalize) && !self.is_interrupted() {
+            self.call_finalizers()?;
+        }
+        Ok(())
+    }
+
     /// `collectgarbage("step")`, which says whether it has finished a cycle.
     pub(crate) fn step_collector(&mut self, bytes: usize) -> Result<bool> {
         let Some(due) = self.heap.step(bytes) else { return Ok(false) };
@@ -52,14 +65,9 @@ impl Vm {
     }
 
     /// Collects garbage now, in full or only among new objects, and calls the finalizers.
-    pub fn collect_garbage(&mut self, full: bool) -> Result<()> {
+    pub(crate) fn collect_garbage(&mut self, full: bool) -> Result<()> {
         self.collect(full);
         self.call_finalizers()
-    }
-
-    /// Whether a finalizer is running, during which scripts may not control the collector.
-    pub(crate) fn is_finalizing(&self) -> bool {
-        self.is_finalizing
     }
 
     /// Errors in finalizers become warnings, unless the script has been interrupted.
@@ -68,7 +76,7 @@ impl Vm {
         if std::mem::replace(&mut self.is_finalizing, true) {
             return Ok(());
         }
-        let outcome = self.without_hooks(Vm::call_pending_finalizers);
+        let outcome = self.without_hooks(Machine::call_pending_finalizers);
         self.is_finalizing = false;
         outcome
     }

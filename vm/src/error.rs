@@ -6,10 +6,10 @@ use moontide_heap::names::Event;
 use moontide_heap::object::Proto;
 use moontide_heap::value::{Tag, Value};
 
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// Control is leaving the running function abnormally. Rust code that gets one must pass it on;
-/// to catch errors, use [`Vm::protected_call`].
+/// to catch errors, use [`Vm::protected_call`](crate::Vm::protected_call).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Throw {
     /// The VM holds the error's value.
@@ -61,10 +61,10 @@ fn name_of(proto: Proto, pc: usize, culprit: Culprit) -> Option<VariableName> {
     }
 }
 
-impl Vm {
+impl Machine {
     /// Raises `value` as an error.
     #[cold]
-    pub fn throw(&mut self, value: impl Into<Value>) -> Throw {
+    pub(crate) fn throw(&mut self, value: impl Into<Value>) -> Throw {
         self.error = value.into();
         self.rethrown = None;
         Throw::Error
@@ -81,7 +81,7 @@ impl Vm {
 
     /// Raises `message`, after the position of the running function if that is written in Lua.
     #[cold]
-    pub fn runtime_error(&mut self, message: impl AsRef<[u8]>) -> Throw {
+    pub(crate) fn runtime_error(&mut self, message: impl AsRef<[u8]>) -> Throw {
         match self.running_instruction() {
             Some((proto, pc)) if proto.line(pc).is_none() => {
                 self.error_at(0, [b"?:-1: ", message.as_ref()].concat())
@@ -95,11 +95,6 @@ impl Vm {
         let name =
             matches!(value.tag, Tag::Table | Tag::Userdata).then(|| self.heap.metamethod(value, Event::Name));
         name.and_then(Value::as_str).map_or(value.type_name().as_bytes(), |name| name.as_bytes())
-    }
-
-    /// The same name as text, for the messages of the Rust API.
-    pub fn type_name_of(&self, value: Value) -> String {
-        String::from_utf8_lossy(self.shown_type(value)).into_owned()
     }
 
     /// Raises `before`, the culprit's name in brackets if it has one, and `after`.

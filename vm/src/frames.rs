@@ -9,8 +9,8 @@ use moontide_heap::object::{Role, Stack};
 use moontide_heap::table::ShapeId;
 use moontide_heap::{Proto, Thread, Value};
 
+use crate::machine::Machine;
 use crate::tier::SavedFrames;
-use crate::vm::Vm;
 
 /// One active call.
 #[derive(Clone, Copy)]
@@ -60,7 +60,7 @@ fn interpreted(stack: &Stack, index: usize, place: Place) -> FrameView {
     }
 }
 
-impl Vm {
+impl Machine {
     /// Visits the calls of `thread`, newest first, until `visit` breaks.
     pub(crate) fn walk_frames<B>(
         &self,

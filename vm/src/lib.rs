@@ -1,37 +1,35 @@
-//! The Lua 5.4 virtual machine: compiler, interpreter, heap and standard library.
+//! Running Lua code: the third layer of the VM, above `moontide_bytecode` and `moontide_heap`.
 //!
-//! This crate is the inside of moontide. Its values are raw pointers that follow the rules in
-//! [`value`] and [`host`]; programs that embed Lua use the `moontide` crate, whose handles are safe.
-//! It knows nothing of the JIT but the interface in [`tier`].
+//! It has two faces, and everything else in it is private.
+//!
+//! - The [`host`] interface, which this root exports, is safe. The standard library, the Rust API and
+//!   the C API stand on it.
+//! - The [`tier`] interface is raw. It is the JIT's view.
+//!
+//! Behind both is the `Machine`. Its modules are **raw** too: they hold the heap's bare values, and
+//! keep by hand to the rule that those are valid only until the next safepoint.
+//!
+//! Programs that embed Lua use the `moontide` crate.
 
-// The modules that allow it are those that know the layout of objects, or talk to the system or to compiled code.
 #![deny(unsafe_code)]
 
 mod allowance;
 mod collection;
 mod debug;
-mod embedding;
 mod error;
-pub mod frames;
+mod frames;
+#[expect(unsafe_code)]
 pub mod host;
 mod interpreter;
-pub mod sampling;
-pub mod stdlib;
+mod machine;
+mod sampling;
 #[expect(unsafe_code)]
 pub mod tier;
-mod vm;
 
-pub use debug::Activation;
-pub use embedding::Caught;
 pub use error::{Result, Throw};
-pub use host::{Call, HostFn, Return};
-pub use interpreter::{Outcome, int_loop_limit, to_close};
-pub use moontide_heap::gc::{GcMode, GcParameters, Roots, Ticket};
-pub use moontide_heap::names::{Event, Names};
-pub use moontide_heap::object::{
-    Closure, Hook, HookMask, HostFunction, Intrinsic, Members, Proto, Status, Str, Thread, Userdata, VarCell,
-};
-pub use moontide_heap::signals::{Signal, Signals};
-pub use moontide_heap::table::Table;
-pub use moontide_heap::value::{Tag, TagSet, Unpacked, Value};
-pub use vm::{Vm, WarningHandler};
+pub use host::*;
+pub use machine::WarningHandler;
+pub use moontide_heap::gc::{GcMode, GcParameters, Ticket};
+pub use moontide_heap::memory::Reservation;
+pub use moontide_heap::object::HookMask;
+pub use moontide_heap::{Event, Intrinsic, Signal, Signals, Status, Tag};

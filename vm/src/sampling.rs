@@ -11,18 +11,18 @@ use moontide_heap::object::Role;
 use moontide_heap::signals::Signal;
 
 use crate::frames::FrameView;
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// The most stack frames that a sample looks at, so that deep recursion does not slow sampling down.
-pub const MAX_SAMPLED_FRAMES: usize = 256;
+const MAX_SAMPLED_FRAMES: usize = 256;
 
 /// Is shown where the script is whenever [`Signal::Sample`] has been raised.
 pub trait Sampler {
     /// `frames` are those of the running coroutine and of its resumers, newest first.
-    fn sample(&self, vm: &mut Vm, frames: &[FrameView], was_collecting: bool);
+    fn sample(&self, vm: &mut Machine, frames: &[FrameView], was_collecting: bool);
 }
 
-impl Vm {
+impl Machine {
     /// Attaches a sampler. It takes effect when the interpreter is next entered.
     pub fn attach_sampler(&mut self, sampler: Rc<dyn Sampler>) {
         self.sampler = Some(sampler);

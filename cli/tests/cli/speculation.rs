@@ -79,3 +79,24 @@ fn varargs_and_short_lists() {
     let last = "local function last(...) local all = { ... } return all[#all] end";
     check_is_free(last, "sum = sum + last(1, 2, i)");
 }
+
+#[test]
+fn looking_at_compiled_frames_leaves_them_compiled() {
+    let source = "local function look()
+          local name, value = debug.getlocal(2, 1)
+          collectgarbage('step')
+          return debug.getinfo(2, 'Sln').currentline + #debug.traceback() * 0 + #name + value
+        end
+        local function work(n)
+          local point = {x = n}
+          return look() + point.x
+        end
+        local sum = 0
+        for i = 1, 3000 do sum = sum + work(i) end
+        print(sum)";
+    let folder = Folder::with(&[("script.lua", source)]);
+    let output = folder.run(&["--jit=eager", "--jit-stats=stats", "script.lua"]).success();
+    assert_eq!(output, format!("{}\n", 3000 * 9 + 3000 * 3001));
+    let stats = folder.json("stats");
+    assert!(stats["compilations"].as_u64() > Some(0) && stats["deopts"].as_u64().unwrap() < 100, "{stats}");
+}

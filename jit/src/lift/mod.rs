@@ -49,7 +49,7 @@ use moontide_heap::profile::Feedback;
 use moontide_heap::watch::Assumptions;
 use moontide_heap::{Closure, Proto, TagSet, Value};
 use moontide_ir::{Budget, Builder, Graph, NodeId};
-use moontide_vm::Vm;
+use moontide_vm::tier::Machine;
 
 use self::calls::Want;
 use self::facts::FactList;
@@ -127,7 +127,7 @@ struct Scope<'a> {
 }
 
 struct Lifter<'a> {
-    vm: &'a mut Vm,
+    vm: &'a mut Machine,
     jit: &'a Jit,
     root: Root,
     b: Builder,
@@ -196,7 +196,7 @@ fn extent(root: Root, structure: &Structure) -> Result<Range<usize>, Refusal> {
 /// The graph for a function, or for the loop that `frame` is at. All rounds draw on the one
 /// `budget`, and the graph keeps what is left of it.
 pub(crate) fn lift(
-    vm: &mut Vm,
+    vm: &mut Machine,
     jit: &Jit,
     root: Root,
     frame: Option<Frame<'_>>,
@@ -260,7 +260,7 @@ impl<'a> Scope<'a> {
 
 impl<'a> Lifter<'a> {
     fn new(
-        vm: &'a mut Vm,
+        vm: &'a mut Machine,
         jit: &'a Jit,
         root: Root,
         findings: &'a mut Findings,

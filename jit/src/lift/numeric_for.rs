@@ -119,7 +119,7 @@ impl Lifter<'_> {
     /// A rounded float limit as an integer. One that is out of range must be so in the loop's direction.
     fn clamp_loop_limit(&mut self, rounded: NodeId, is_up: NodeId) -> Flow<Val> {
         if let (Some(limit), Some(is_up)) = (self.b.as_float(rounded), self.b.as_bool(is_up))
-            && let Some(limit) = moontide_vm::int_loop_limit(limit, if is_up { 1 } else { -1 })
+            && let Some(limit) = moontide_vm::tier::int_loop_limit(limit, if is_up { 1 } else { -1 })
         {
             return Ok(self.int_val(limit));
         }

@@ -15,9 +15,7 @@ use moontide_bytecode::Chunk;
 use moontide_heap::{Proto, Signals, Value};
 use moontide_platform::clock::thread_time;
 use moontide_platform::ticker::Ticker;
-use moontide_vm::Vm;
-use moontide_vm::frames::FrameView;
-use moontide_vm::sampling::Sampler;
+use moontide_vm::tier::{FrameView, Machine, Sampler};
 
 use crate::jit::{Jit, record_of};
 use crate::log::{FunctionName, text};
@@ -138,7 +136,7 @@ impl Recording {
         self.profile.samples += 1;
     }
 
-    fn host_call(&mut self, vm: &mut Vm, host: Value) -> CallSite {
+    fn host_call(&mut self, vm: &mut Machine, host: Value) -> CallSite {
         let name = vm.library_name(host).map(|name| text(&name));
         CallSite { function: self.number(Callee::Host(name)), line: 0 }
     }
@@ -165,7 +163,7 @@ impl Jit {
 }
 
 impl Sampler for Jit {
-    fn sample(&self, vm: &mut Vm, frames: &[FrameView], was_collecting: bool) {
+    fn sample(&self, vm: &mut Machine, frames: &[FrameView], was_collecting: bool) {
         let Some(profiler) = &self.profiler else { return };
         let weight = thread_time().saturating_sub(profiler.last_time.get());
         let recording = &mut *profiler.recording.borrow_mut();

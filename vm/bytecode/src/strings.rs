@@ -15,6 +15,10 @@ impl Strings {
         self.ends.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
     /// Adds a string, and gives its index.
     #[inline]
     pub fn push(&mut self, text: &[u8]) -> u32 {

@@ -7,7 +7,7 @@ use crate::object::Proto;
 use crate::watch::Assumptions;
 
 /// How a function starts out, before it has compiled code.
-pub struct Uncompiled {
+pub(crate) struct Uncompiled {
     /// Where compiled code calls it: a stub that interprets it.
     pub entry: usize,
     /// After how many calls, or iterations of a loop, the higher tier is first asked.
@@ -54,7 +54,7 @@ impl Heap {
     }
 
     /// Sends future calls of `proto` to the interpreter.
-    pub fn remove_code(&mut self, proto: Proto) {
+    pub(crate) fn remove_code(&mut self, proto: Proto) {
         if let Some(assumptions) = proto.assumptions.take() {
             assumptions.function.set(None);
             proto.set_entry(self.uncompiled.entry);

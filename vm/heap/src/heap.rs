@@ -14,16 +14,16 @@ use crate::watch::Watchers;
 
 /// Makes, changes and frees objects. It never runs Lua code, and collects only when it is told to.
 pub struct Heap {
-    pub lookups: Lookups,
-    pub shapes: Shapes,
-    pub code_epoch: u64,
-    pub signals: Arc<Signals>,
-    pub seed: u64,
-    pub type_metatables: [Option<Table>; 16],
-    pub interner: Interner,
-    pub watchers: Watchers,
-    pub uncompiled: Uncompiled,
-    pub gc: Collector,
+    pub(crate) lookups: Lookups,
+    pub(crate) shapes: Shapes,
+    pub(crate) code_epoch: u64,
+    pub(crate) signals: Arc<Signals>,
+    pub(crate) seed: u64,
+    pub(crate) type_metatables: [Option<Table>; 16],
+    pub(crate) interner: Interner,
+    pub(crate) watchers: Watchers,
+    pub(crate) uncompiled: Uncompiled,
+    pub(crate) gc: Collector,
     /// Whether `debug.upvaluejoin` has given one cell to variables of different names.
     pub has_joined_upvalues: bool,
     pub names: Names,
@@ -78,13 +78,13 @@ impl Heap {
 
 #[cfg(test)]
 impl Heap {
-    pub fn for_test() -> Heap {
+    pub(crate) fn for_test() -> Heap {
         // SAFETY: the tests follow the rules, or have the verifier stop them first.
         unsafe { Heap::new(0) }
     }
 
     /// Collects all that `values` do not reach.
-    pub fn collect_keeping(&mut self, is_full: bool, values: &[Value]) {
+    pub(crate) fn collect_keeping(&mut self, is_full: bool, values: &[Value]) {
         let (thread, stack) = (self.new_main_thread(), &mut Default::default());
         let marked =
             self.mark(is_full, crate::gc::Mutator { thread, stack, values, shapes: &[], compiled_frames: 0 });

@@ -65,10 +65,12 @@ pub struct Names {
     types: [Str; 16],
     bytes: [Str; 256],
     pub out_of_memory: Str,
+    /// The registry's key for the loaded modules.
+    pub loaded: Str,
 }
 
 impl Names {
-    pub fn new(interner: &mut Interner, memory: &mut Memory) -> Names {
+    pub(crate) fn new(interner: &mut Interner, memory: &mut Memory) -> Names {
         let bytes = std::array::from_fn(|byte| interner.single_byte(memory, byte as u8));
         let mut intern = |bytes: &[u8]| interner.intern(memory, bytes);
         Names {
@@ -80,6 +82,7 @@ impl Names {
             types: std::array::from_fn(|tag| intern(Tag::from_bits(tag as u64).type_name().as_bytes())),
             bytes,
             out_of_memory: intern(b"not enough memory"),
+            loaded: intern(b"_LOADED"),
         }
     }
 
@@ -100,7 +103,12 @@ impl Names {
     }
 
     pub fn all(&self) -> impl Iterator<Item = Str> {
-        self.events.iter().chain(&self.types).chain(&self.bytes).chain([&self.out_of_memory]).copied()
+        self.events
+            .iter()
+            .chain(&self.types)
+            .chain(&self.bytes)
+            .chain([&self.out_of_memory, &self.loaded])
+            .copied()
     }
 }
 

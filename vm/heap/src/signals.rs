@@ -27,7 +27,7 @@ pub enum Signal {
     Break = 128,
     /// Write out what has been printed, so that a reader does not wait for a full buffer.
     Flush = 256,
-    /// Show the stack to the [`Sampler`](crate::sampling::Sampler).
+    /// Show the stack to the sampling profiler.
     Sample = 512,
     /// The process is the child of a `fork`, and lacks a helper thread that this VM is waiting for.
     Forked = 1024,

@@ -66,12 +66,12 @@ impl Stability {
 
     /// A mutable variable is never watched, so writing it needs no check.
     #[inline(always)]
-    pub fn is_mutable(self) -> bool {
+    pub(crate) fn is_mutable(self) -> bool {
         self == Stability::MUTABLE
     }
 
     #[inline(always)]
-    pub fn is_watched(self) -> bool {
+    pub(crate) fn is_watched(self) -> bool {
         self.0 & Stability::WATCHED != 0
     }
 
@@ -105,11 +105,11 @@ impl Assumptions {
 }
 
 #[derive(Default)]
-pub struct Watchers(HashMap<Watch, Vec<Weak<Assumptions>>>);
+pub(crate) struct Watchers(HashMap<Watch, Vec<Weak<Assumptions>>>);
 
 impl Watchers {
     /// Forgets dead objects, and code that is gone.
-    pub fn retain(&mut self, is_live: impl Fn(Value) -> bool) {
+    pub(crate) fn retain(&mut self, is_live: impl Fn(Value) -> bool) {
         self.0.retain(|watch, dependents| {
             dependents
                 .retain(|assumptions| assumptions.upgrade().is_some_and(|assumptions| assumptions.hold()));
@@ -155,7 +155,7 @@ impl Heap {
 
     /// Called when a table may be about to have a value under `key`.
     #[inline(always)]
-    pub fn note_key(&mut self, key: Value) {
+    pub(crate) fn note_key(&mut self, key: Value) {
         if let Some(header) = key.header().filter(|header| header.has(Header::UNUSED_EVENT)) {
             header.clear(Header::UNUSED_EVENT);
             let event = Event::ALL.iter().find(|&&event| key.as_str() == Some(self.names[event]));
@@ -168,7 +168,7 @@ impl Heap {
         self.make_mutable(&cell.stability, Watch::Cell(cell));
     }
 
-    pub fn make_mutable(&mut self, stability: &Cell<Stability>, watch: Watch) {
+    pub(crate) fn make_mutable(&mut self, stability: &Cell<Stability>, watch: Watch) {
         if stability.replace(Stability::MUTABLE).is_watched() {
             self.fire(watch);
         }
@@ -176,7 +176,7 @@ impl Heap {
 
     /// Counts a change to a variable that is not yet mutable.
     #[inline(always)]
-    pub fn note_change(&mut self, stability: &Cell<Stability>, watch: Watch) {
+    pub(crate) fn note_change(&mut self, stability: &Cell<Stability>, watch: Watch) {
         let before = stability.get();
         // Compiled code does not count its writes, so a value that proved wrong once is not trusted again.
         let was_trusted = before.0 > Stability::WATCHED;

@@ -12,13 +12,13 @@ use moontide_heap::value::{Tag, Value};
 use smallvec::SmallVec;
 
 use crate::frames::{FrameView, Place};
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// An active call.
 #[derive(Clone, Copy)]
-pub struct Activation {
+pub(crate) struct Activation {
     place: Place,
-    /// `None` for a closure that compiled code has not allocated. [`Vm::function_of`] makes that.
+    /// `None` for a closure that compiled code has not allocated. [`Machine::function_of`] makes that.
     pub function: Option<Value>,
     /// The running instruction of a Lua function.
     pub position: Option<(Proto, usize)>,
@@ -38,7 +38,7 @@ enum Caller {
 
 impl Activation {
     /// What the calling code calls the function.
-    pub fn name(&self) -> Option<VariableName> {
+    pub(crate) fn name(&self) -> Option<VariableName> {
         match self.caller {
             _ if self.is_tail_call => None,
             Caller::Unknown => None,
@@ -48,7 +48,7 @@ impl Activation {
         }
     }
 
-    pub fn line(&self) -> Option<u32> {
+    pub(crate) fn line(&self) -> Option<u32> {
         self.position.and_then(|(proto, pc)| proto.line(pc))
     }
 
@@ -78,7 +78,7 @@ impl Activation {
     }
 }
 
-impl Vm {
+impl Machine {
     /// The newest `limit` active calls of `thread`, newest first. Without `with_names` the last
     /// one's name is unknown, and its caller is left alone.
     fn activations(&self, thread: Thread, limit: usize, with_names: bool) -> SmallVec<[Activation; 3]> {
@@ -164,7 +164,7 @@ impl Vm {
     }
 
     /// The name of the running host function, and whether it was called as a method.
-    pub(crate) fn running_function_name(&mut self) -> (Vec<u8>, bool) {
+    pub(crate) fn running_function_name(&self) -> (Vec<u8>, bool) {
         let Some(activation) = self.activation(self.thread, 0) else { return (b"?".to_vec(), false) };
         let (name, is_method) = match activation.name() {
             Some(name) => (Some(name.name), name.kind == "method"),
@@ -187,7 +187,7 @@ impl Vm {
     }
 
     /// The name and value of a call's local `n`, as `debug.getlocal` numbers them.
-    pub fn local(&mut self, activation: &Activation, n: i64) -> Option<(Vec<u8>, Value)> {
+    pub(crate) fn local(&mut self, activation: &Activation, n: i64) -> Option<(Vec<u8>, Value)> {
         let (name, value, is_image) = self.read_frame(activation.place, |stack, index, is_image| {
             let (name, slot) = activation.find_local(stack, index, n)?;
             let register = stack.values[slot];

@@ -7,7 +7,7 @@ use moontide_heap::table::Table;
 use moontide_heap::value::Value;
 
 use super::Activation;
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// A long traceback shows only so many of the newest and of the oldest calls.
 const NEWEST_SHOWN: usize = 10;
@@ -16,9 +16,9 @@ const OLDEST_SHOWN: usize = 11;
 /// Enough for the standard library.
 const MODULES_ALWAYS_SEARCHED: usize = 16;
 
-impl Vm {
+impl Machine {
     /// The calls of `thread` from `level` on, under the heading "stack traceback:".
-    pub fn traceback(&mut self, thread: Thread, level: usize) -> Vec<u8> {
+    pub(crate) fn traceback(&self, thread: Thread, level: usize) -> Vec<u8> {
         let activations = self.activations(thread, usize::MAX, true);
         let activations = activations.get(level..).unwrap_or_default();
         let excess = activations.len().saturating_sub(NEWEST_SHOWN + OLDEST_SHOWN);
@@ -35,7 +35,7 @@ impl Vm {
         text
     }
 
-    fn describe_activation(&mut self, activation: &Activation, text: &mut Vec<u8>) {
+    fn describe_activation(&self, activation: &Activation, text: &mut Vec<u8>) {
         let proto = activation.position.map(|(proto, _)| proto);
         let source = proto.map_or_else(|| b"[C]".to_vec(), |proto| proto.short_source());
         let line = activation.line().map_or_else(String::new, |line| format!("{line}:"));
@@ -59,8 +59,8 @@ impl Vm {
     }
 
     /// A function's name in a loaded module, such as `string.rep`, or as a global.
-    pub fn library_name(&mut self, function: Value) -> Option<Vec<u8>> {
-        let loaded = self.heap.get_named(self.registry(), "_LOADED").as_table()?;
+    pub fn library_name(&self, function: Value) -> Option<Vec<u8>> {
+        let loaded = self.heap.raw_get_str(self.registry, self.heap.names.loaded).as_table()?;
         // One huge table may be there under many names. An interrupt's own traceback needs the first few.
         let may_go_on = |&(index, _): &(usize, _)| index < MODULES_ALWAYS_SEARCHED || !self.should_stop();
         self.named_entries(loaded).enumerate().take_while(may_go_on).find_map(|(_, (module, value))| {

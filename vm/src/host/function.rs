@@ -1,39 +1,66 @@
 //! Rust functions and closures as Lua functions.
 
-use moontide_heap::object::{HostCode, HostFunction};
-use moontide_heap::value::Value;
+use moontide_heap::Intrinsic;
+use moontide_heap::object::HostCode;
 
-use super::{Call, HostFn, Return};
+use super::value::raw_values;
+use super::{Call, HostFn, HostFunction, Return, Value, Vm};
 use crate::error::Result;
-use crate::vm::Vm;
 
 impl Vm {
     /// A host function.
-    pub fn new_function(&mut self, function: HostFn) -> HostFunction {
+    pub fn new_function(&self, function: HostFn) -> HostFunction<'_> {
         self.new_function_with(function, &[])
     }
 
     /// A host function with up to 255 values that it can reach through [`Call::upvalue`].
-    pub(crate) fn new_function_with(&mut self, function: HostFn, upvalues: &[Value]) -> HostFunction {
-        self.heap.new_host_function(plain_code(function), upvalues)
+    pub fn new_function_with(&self, function: HostFn, upvalues: &[Value<'_>]) -> HostFunction<'_> {
+        HostFunction::assume_alive(
+            self.raw().heap.new_host_function(plain_code(function), raw_values(upvalues)),
+        )
     }
 
-    /// A host function that owns Rust data. The collector does not see values in that data.
-    pub fn new_boxed_function<F>(&mut self, function: F) -> HostFunction
+    /// A host function that owns Rust data.
+    pub fn new_boxed_function<F>(&self, function: F) -> HostFunction<'_>
     where
         F: Fn(&mut Call<'_>) -> Result<Return> + 'static,
     {
-        let entry: HostFn = |call| {
-            let host = call.stack.values[call.base - 1].as_host().expect("it is being called");
-            // SAFETY: this is the entry of a function with that context, which its frame keeps alive.
-            unsafe { (*host.code.context.cast::<F>())(call) }
-        };
+        // SAFETY: this is the entry of a function with that context, which its frame keeps alive.
+        let entry: HostFn = |call| unsafe { (*call.callee().raw.code.context.cast::<F>())(call) };
         // SAFETY: called once, with the box below.
         let free: unsafe fn(*mut ()) = |context| drop(unsafe { Box::from_raw(context.cast::<F>()) });
         let context = Box::into_raw(Box::new(function)).cast();
         let code = HostCode { entry: entry as *const (), context, free: Some(free) };
-        self.heap.new_owning_host_function(code, size_of::<F>())
+        HostFunction::assume_alive(self.raw().heap.new_owning_host_function(code, size_of::<F>()))
     }
+}
+
+impl HostFunction<'_> {
+    /// Says that this function does what `intrinsic` stands for. The interpreter and the JIT may
+    /// then do its common cases without calling it.
+    pub fn with_intrinsic(self, intrinsic: Option<Intrinsic>) -> Self {
+        self.raw.intrinsic.set(intrinsic);
+        self
+    }
+
+    /// What [`Vm::new_function`] or [`Vm::new_function_with`] made it from.
+    pub fn plain_body(self) -> Option<HostFn> {
+        self.raw.code.context.is_null().then(|| erased_entry(self.raw.code.entry))
+    }
+
+    /// Makes this stand for its result when it is among a userdata's [`Members`](super::Members).
+    pub fn make_getter(self) {
+        self.raw.is_getter.set(true);
+    }
+
+    #[inline]
+    pub fn upvalue_count(self) -> usize {
+        self.raw.upvalues().len()
+    }
+}
+
+pub(crate) fn plain_code(function: HostFn) -> HostCode {
+    HostCode { entry: function as *const (), context: std::ptr::null_mut(), free: None }
 }
 
 /// The entry of a host function, or a frame's continuation, which the heap stores without its type.
@@ -41,8 +68,4 @@ impl Vm {
 pub(crate) fn erased_entry(entry: *const ()) -> HostFn {
     // SAFETY: this crate stores only `HostFn`s in those places.
     unsafe { std::mem::transmute::<*const (), HostFn>(entry) }
-}
-
-pub(crate) fn plain_code(function: HostFn) -> HostCode {
-    HostCode { entry: function as *const (), context: std::ptr::null_mut(), free: None }
 }

@@ -1,289 +1,208 @@
-//! The interface of functions written in Rust.
+//! The host interface: all that the standard library, the Rust API and the C API see of the VM.
 //!
-//! A host function's arguments stay on the stack, so they are safe from the collector for the whole
-//! call. A value that it makes or reads is safe until it runs Lua code; to keep one across that,
-//! [`Vm::push`] it.
+//! # Rooting
+//!
+//! A [`Value`] borrows the [`Vm`] that it came from. Whatever may run Lua code or collect garbage
+//! takes the VM by `&mut`, and everything else, allocation included, by `&`. So the compiler refuses
+//! a value that is held across a collection:
+//!
+//! ```compile_fail,E0502
+//! # fn example(vm: &mut moontide_vm::Vm) -> moontide_vm::Result<()> {
+//! let table = vm.new_table();
+//! vm.collect_garbage(true)?;
+//! vm.set_int(table, 1, true)
+//! # }
+//! ```
+//!
+//! What has to survive is rooted: in a slot of the stack, in a [`Root`], or by being an argument of
+//! the running [`Call`].
+//!
+//! ```
+//! # fn example(vm: &mut moontide_vm::Vm) -> moontide_vm::Result<()> {
+//! let slot = vm.push(vm.new_table());
+//! vm.collect_garbage(true)?;
+//! vm.set_int(vm.slot(slot).as_table().unwrap(), 1, true)
+//! # }
+//! ```
+//!
+//! What is read out of a rooted table is not itself rooted, since Lua code may overwrite it:
+//!
+//! ```compile_fail,E0502
+//! # use moontide_vm::{Call, Result, Return};
+//! fn first(call: &mut Call<'_>) -> Result<Return> {
+//!     let element = call.get_int(call.table(1)?, 1);
+//!     call.prepare_call(call.arg(2), &[]).run(call)?;
+//!     call.ret(element)
+//! }
+//! ```
+//!
+//! Nor can a string's bytes outlive their VM:
+//!
+//! ```compile_fail,E0505
+//! # fn example(vm: Box<moontide_vm::Vm>) {
+//! let bytes = vm.new_string(vec![b'x'; 1 << 20]).unwrap().as_bytes();
+//! drop(vm);
+//! println!("{}", bytes[500_000]);
+//! # }
+//! ```
+//!
+//! # How it is sound
+//!
+//! Each method borrows the raw [`Machine`] only for its own length, and a `&self` method never lets
+//! it collect. The stack has a *floor*, below which this interface neither drops nor overwrites a
+//! slot. The running call's arguments and all older frames lie below it.
 
-mod display;
-#[expect(unsafe_code)]
+mod buffer;
+mod call;
+mod debug;
+mod errors;
 mod function;
+mod loading;
+mod memory;
+mod objects;
+mod operations;
+mod root;
 mod stack;
+mod threads;
+mod value;
 
-use std::ops::{Deref, DerefMut};
+use std::any::{Any, TypeId};
+use std::cell::UnsafeCell;
+use std::convert::Infallible;
+use std::hash::BuildHasher;
+use std::sync::Arc;
 
-use moontide_bytecode::number::Number;
-use moontide_heap::object::{FrameKind, Str, Thread};
-use moontide_heap::table::Table;
-use moontide_heap::value::{Tag, Value};
+use moontide_heap::Signals;
 
-pub(crate) use display::write_number;
+pub use buffer::Buffer;
+pub use call::{Call, HostFn, Return};
+pub use debug::{Activation, Definition, Hook};
+pub use errors::Caught;
 pub(crate) use function::{erased_entry, plain_code};
+pub use loading::{Loaded, Refusal};
+pub use objects::Members;
+pub use operations::{Pending, Raised};
+pub use root::Root;
+pub use value::{Closure, HostFunction, Str, Table, Thread, Unpacked, Userdata, Value};
 
-use crate::error::{Result, Throw};
-use crate::vm::Vm;
+use crate::machine::{Machine, WarningHandler};
 
-pub type HostFn = fn(&mut Call<'_>) -> Result<Return>;
+/// A Lua state.
+#[repr(transparent)]
+pub struct Vm(UnsafeCell<Machine>);
 
-/// How a host function ends. [`Call::ret`] and its siblings make one.
-#[derive(Clone, Copy)]
-pub struct Return {
-    /// The first of the values up to the stack's top.
-    pub(crate) first: u32,
-    /// Those values are a function and its arguments, and the frame's continuation gets the results.
-    pub(crate) is_call: bool,
-}
-
-impl Return {
-    #[inline(always)]
-    pub(crate) fn values(first: usize) -> Return {
-        Return { first: first as u32, is_call: false }
+impl Vm {
+    /// A VM with empty globals. `seed` fixes hashing and `math.random`; without one they differ by run.
+    ///
+    /// # Safety
+    ///
+    /// Types do not tell VMs apart. Code that can reach two of them must not give one a [`Value`] of
+    /// the other, nor swap the two. A [`Root`] knows its VM, and may be offered to any.
+    pub unsafe fn new(seed: Option<u64>) -> Box<Vm> {
+        let seed = seed.unwrap_or_else(|| std::hash::RandomState::new().hash_one(0));
+        Box::new(Vm(UnsafeCell::new(Machine::new(seed))))
     }
 
     #[inline(always)]
-    pub(crate) fn call(function: usize) -> Return {
-        Return { first: function as u32, is_call: true }
+    pub(crate) fn of(machine: &mut Machine) -> &mut Vm {
+        // SAFETY: both wrappers are transparent.
+        unsafe { &mut *std::ptr::from_mut(machine).cast() }
     }
-}
 
-/// One call of a host function. Arguments are numbered from 1.
-pub struct Call<'vm> {
-    vm: &'vm mut Vm,
-    base: usize,
-    count: usize,
-}
+    /// The raw VM, for attaching a higher tier.
+    ///
+    /// # Safety
+    ///
+    /// The caller follows the rules of [`Heap::new`](moontide_heap::Heap::new). If it keeps the
+    /// address, the VM must stay in its box.
+    pub unsafe fn machine(&mut self) -> &mut Machine {
+        self.0.get_mut()
+    }
 
-impl Deref for Call<'_> {
-    type Target = Vm;
-
+    /// The raw VM, for one step that neither collects nor calls code outside this crate.
     #[inline(always)]
-    fn deref(&self) -> &Vm {
-        self.vm
-    }
-}
-
-impl DerefMut for Call<'_> {
-    #[inline(always)]
-    fn deref_mut(&mut self) -> &mut Vm {
-        self.vm
-    }
-}
-
-impl<'vm> Call<'vm> {
-    #[inline(always)]
-    pub(crate) fn new(vm: &'vm mut Vm, base: usize) -> Call<'vm> {
-        Call { count: vm.stack.top - base, vm, base }
+    #[expect(clippy::mut_from_ref, reason = "each borrow ends before the next begins")]
+    fn raw(&self) -> &mut Machine {
+        // SAFETY: `Vm` is not `Sync`, and no caller holds the result across another call of this.
+        unsafe { &mut *self.0.get() }
     }
 
-    #[inline(always)]
-    pub(crate) fn continued(vm: &'vm mut Vm, base: usize, count: usize) -> Call<'vm> {
-        Call { vm, base, count }
+    pub fn seed(&self) -> u64 {
+        self.raw().heap.seed()
     }
 
-    pub(crate) fn machine(&mut self) -> &mut Vm {
-        self.vm
-    }
-
-    #[inline(always)]
-    pub(crate) fn arg_count(&self) -> usize {
-        self.count
-    }
-
-    #[inline(always)]
-    pub fn args(&self) -> &[Value] {
-        &self.vm.stack.values[self.base..self.base + self.count]
-    }
-
-    /// The stack slot of argument `n`.
-    #[inline(always)]
-    pub fn arg_slot(&self, n: usize) -> usize {
-        self.base + n - 1
-    }
-
-    /// Argument `n`, or nil if there is none.
-    #[inline(always)]
-    pub fn arg(&self, n: usize) -> Value {
-        if n <= self.count { self.vm.stack.values[self.arg_slot(n)] } else { Value::NIL }
-    }
-
-    /// Argument `n`, which may be nil but must be there.
-    #[inline(always)]
-    pub fn any(&mut self, n: usize) -> Result<Value> {
-        if n <= self.count { Ok(self.arg(n)) } else { Err(self.bad_arg(n, "value expected")) }
-    }
-
-    /// Argument `n`, or `default` if that is nil or missing.
-    #[inline(always)]
-    pub fn optional<T>(
-        &mut self,
-        n: usize,
-        default: T,
-        read: impl FnOnce(&mut Self, usize) -> Result<T>,
-    ) -> Result<T> {
-        if self.arg(n).is_nil() { Ok(default) } else { read(self, n) }
-    }
-
-    #[inline(always)]
-    pub fn number(&mut self, n: usize) -> Result<Number> {
-        self.arg(n).to_number().ok_or_else(|| self.bad_type(n, "number"))
-    }
-
-    #[inline(always)]
-    pub fn float(&mut self, n: usize) -> Result<f64> {
-        Ok(self.number(n)?.to_float())
-    }
-
-    #[inline(always)]
-    pub fn int(&mut self, n: usize) -> Result<i64> {
-        self.arg(n).as_int().map_or_else(|| self.convert_to_int(n), Ok)
-    }
-
-    fn convert_to_int(&mut self, n: usize) -> Result<i64> {
-        self.number(n)?.to_int().ok_or_else(|| self.bad_arg(n, "number has no integer representation"))
-    }
-
-    /// Argument `n` as a string. A number is converted, and replaced on the stack.
-    #[inline(always)]
-    pub fn string(&mut self, n: usize) -> Result<Str> {
-        self.arg(n).as_str().map_or_else(|| self.convert_to_string(n), Ok)
-    }
-
-    fn convert_to_string(&mut self, n: usize) -> Result<Str> {
-        let number = self.arg(n).as_number().ok_or_else(|| self.bad_type(n, "string"))?;
-        let (string, slot) = (self.vm.number_to_string(number), self.arg_slot(n));
-        self.vm.set_slot(slot, string);
-        Ok(string)
-    }
-
-    /// The bytes of [`Call::string`], which stay valid for the whole call.
-    #[inline(always)]
-    pub fn bytes(&mut self, n: usize) -> Result<&'vm [u8]> {
-        Ok(self.string(n)?.as_bytes())
-    }
-
-    #[inline(always)]
-    pub fn table(&mut self, n: usize) -> Result<Table> {
-        self.arg(n).as_table().ok_or_else(|| self.bad_type(n, "table"))
-    }
-
-    pub fn function(&mut self, n: usize) -> Result<Value> {
-        Some(self.arg(n)).filter(|value| value.is_function()).ok_or_else(|| self.bad_type(n, "function"))
-    }
-
+    /// For interrupting the VM from another thread or a signal handler.
     #[inline]
-    pub fn thread(&mut self, n: usize) -> Result<Thread> {
-        self.arg(n).as_thread().ok_or_else(|| self.bad_type(n, "thread"))
+    pub fn signals(&self) -> &Arc<Signals> {
+        // SAFETY: this field never changes.
+        unsafe { &(*self.0.get()).signals }
     }
 
-    /// What `options` pairs with the string in argument `n`, or with `default` if there is none.
-    pub fn option<T: Copy>(&mut self, n: usize, default: Option<&str>, options: &[(&str, T)]) -> Result<T> {
-        let name = match default {
-            Some(default) if self.arg(n).is_nil() => default.as_bytes(),
-            _ => self.bytes(n)?,
-        };
-        let found = options.iter().find(|(known, _)| known.as_bytes() == name).map(|&(_, option)| option);
-        found.ok_or_else(|| self.bad_arg(n, [b"invalid option '", name, b"'"].concat()))
-    }
-
-    pub(crate) fn upvalue_count(&self) -> usize {
-        self.vm.stack.values[self.base - 1].as_host().map_or(0, |host| host.upvalues().len())
-    }
-
-    /// The value that [`Vm::new_function_with`] was given at `index`, counting from 0.
+    /// Whether a call is in progress.
     #[inline]
-    pub fn upvalue(&self, index: usize) -> Value {
-        self.vm.stack.values[self.base - 1].as_host().map_or(Value::NIL, |host| host.upvalues()[index].get())
+    pub fn is_running(&self) -> bool {
+        self.raw().is_running()
     }
 
-    #[inline]
-    pub(crate) fn set_upvalue(&mut self, index: usize, value: impl Into<Value>) {
-        if let Some(host) = self.vm.stack.values[self.base - 1].as_host() {
-            let value = value.into();
-            host.upvalues()[index].set(value);
-            self.vm.heap.memory.barrier(host, value);
-        }
+    /// How many calls between Rust code and Lua code, and how many resumes, are in progress.
+    #[inline(always)]
+    pub fn nesting(&self) -> usize {
+        self.raw().nesting()
     }
 
-    /// Raises `message`, after the caller's position.
+    /// This VM's one value of type `T`, made on first use. It is dropped with the VM.
+    #[inline(always)]
+    pub fn state<T: Any + Default>(&self) -> &T {
+        let known = self.raw().states.iter().find(|(id, _)| *id == TypeId::of::<T>());
+        let state =
+            known.map_or_else(|| self.add_state::<T>(), |(_, state)| std::rc::Rc::as_ptr(state).cast());
+        // SAFETY: a state is filed under its own type, and is never moved or removed.
+        unsafe { &*state }
+    }
+
     #[cold]
-    pub fn error(&mut self, message: impl AsRef<[u8]>) -> Throw {
-        self.vm.error_at(1, message)
+    fn add_state<T: Any + Default>(&self) -> *const T {
+        let state = std::rc::Rc::new(T::default());
+        let address = std::rc::Rc::as_ptr(&state);
+        self.raw().states.push((TypeId::of::<T>(), state));
+        address
     }
 
-    /// Raises "bad argument #n to 'name' (problem)".
-    #[cold]
-    pub fn bad_arg(&mut self, n: usize, problem: impl AsRef<[u8]>) -> Throw {
-        let (name, is_method) = self.vm.running_function_name();
-        let subject = match n - usize::from(is_method) {
-            0 => [b"calling '", &name[..], b"' on bad self"].concat(),
-            n => [format!("bad argument #{n} to '").as_bytes(), &name, b"'"].concat(),
-        };
-        self.error([&subject[..], b" (", problem.as_ref(), b")"].concat())
+    /// Sets what answers [`Signal::Flush`](moontide_heap::Signal::Flush).
+    pub fn set_flush_handler(&self, flush: fn()) {
+        self.raw().flush_handler = Some(flush);
     }
 
-    /// Raises the error for argument `n` not being an `expected`.
-    #[cold]
-    pub(crate) fn bad_type(&mut self, n: usize, expected: &str) -> Throw {
-        let found: &[u8] = match self.arg(n) {
-            _ if n > self.count => b"no value",
-            value if value.tag == Tag::LightUserdata => b"light userdata",
-            value => self.vm.shown_type(value),
-        };
-        let problem = [expected.as_bytes(), b" expected, got ", found].concat();
-        self.bad_arg(n, problem)
+    /// Replaces the warning handler. Without one, warnings go to standard error.
+    pub fn set_warning_handler(&mut self, handler: Option<WarningHandler>) {
+        self.0.get_mut().warning_handler = handler;
     }
 
-    /// Returns one value.
-    #[inline(always)]
-    pub fn ret(&mut self, value: impl Into<Value>) -> Result<Return> {
-        let first = self.vm.push(value);
-        self.ret_from(first)
+    /// What `warn("@on")` and `warn("@off")` switch.
+    pub fn enable_warnings(&self, are_enabled: bool) {
+        self.raw().warnings_enabled = are_enabled;
     }
 
-    /// Returns these values.
-    #[inline(always)]
-    pub(crate) fn ret_all(&mut self, values: &[Value]) -> Result<Return> {
-        let first = self.vm.push_all(values);
-        self.ret_from(first)
+    pub fn warn(&mut self, message: &[u8]) {
+        self.0.get_mut().warn(message);
     }
 
-    /// Returns a new string.
-    #[inline]
-    pub fn ret_bytes(&mut self, bytes: impl AsRef<[u8]>) -> Result<Return> {
-        let string = self.vm.heap.new_string(bytes)?;
-        self.ret(string)
+    /// Calls all finalizers, as dropping the VM does.
+    ///
+    /// # Panics
+    ///
+    /// If a call is in progress.
+    pub fn close(&mut self) {
+        assert!(!self.is_running(), "a running VM is closed by `close_and_exit`");
+        self.running_code(Machine::close);
     }
 
-    /// Returns no value.
-    #[inline(always)]
-    pub(crate) fn ret_none(&mut self) -> Result<Return> {
-        self.ret_all(&[])
-    }
-
-    /// Returns the values from `slot` to the top of the stack.
-    #[inline(always)]
-    pub fn ret_from(&mut self, slot: usize) -> Result<Return> {
-        assert!((self.base..=self.vm.stack.top).contains(&slot));
-        Ok(Return { first: slot as u32, is_call: false })
-    }
-
-    /// Returns what the function at `slot` does for the arguments above it. That call may yield.
-    #[inline]
-    pub(crate) fn ret_call(&mut self, slot: usize) -> Result<Return> {
-        self.continue_after(slot, FrameKind::Host)
-    }
-
-    /// Calls the function at `slot`, which may yield, and then goes on in `continuation`. That has
-    /// the values below `slot` as its arguments, and finds the results after them.
-    #[inline]
-    pub(crate) fn call_then(&mut self, slot: usize, continuation: HostFn) -> Result<Return> {
-        let kept = (slot - self.base) as u32;
-        self.continue_after(slot, FrameKind::Continuing { continuation: continuation as *const (), kept })
-    }
-
-    #[inline]
-    pub(crate) fn continue_after(&mut self, slot: usize, kind: FrameKind) -> Result<Return> {
-        assert!((self.base..self.vm.stack.top).contains(&slot));
-        self.vm.stack.frame().kind = kind;
-        Ok(Return { first: slot as u32, is_call: true })
+    /// Abandons all calls in progress, closes the main coroutine's pending variables, calls all
+    /// finalizers, and lets `exit` end the process.
+    pub fn close_and_exit(&mut self, exit: impl FnOnce(&mut Vm) -> Infallible + 'static) -> ! {
+        let machine = self.0.get_mut();
+        machine.close();
+        machine.floor = machine.stack.top;
+        match exit(self) {}
     }
 }

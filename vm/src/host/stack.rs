@@ -1,78 +1,60 @@
-//! The stack, as host functions use it. Slots are absolute, and stay the same during a call.
+//! The running coroutine's stack. Slots are absolute, and stay the same during a call.
 
-use moontide_heap::value::Value;
-
-use crate::error::Result;
-use crate::vm::Vm;
+use super::value::raw_values;
+use super::{Value, Vm};
 
 impl Vm {
     /// The first free slot.
     #[inline(always)]
     pub fn top(&self) -> usize {
-        self.stack.top
+        self.raw().top()
     }
 
-    /// Drops the values from `slot` on.
+    /// Drops the values from `slot` on, but none below the floor.
     #[inline(always)]
-    pub fn truncate(&mut self, slot: usize) {
-        self.stack.top = self.stack.top.min(slot);
+    pub fn truncate(&self, slot: usize) {
+        let machine = self.raw();
+        machine.truncate(slot.max(machine.floor));
     }
 
     /// Pushes a value, and returns its slot. Before pushing very many, ask [`Vm::has_stack_room`].
     #[inline(always)]
-    pub fn push(&mut self, value: impl Into<Value>) -> usize {
-        self.stack.push(value.into());
-        self.stack.top - 1
+    pub fn push<'a>(&self, value: impl Into<Value<'a>>) -> usize {
+        let value = value.into();
+        self.raw().push(value.raw)
     }
 
     /// Pushes values, and returns the first one's slot.
     #[inline(always)]
-    pub fn push_all(&mut self, values: &[Value]) -> usize {
-        let (first, end) = (self.stack.top, self.stack.top + values.len());
-        self.stack.reserve(end);
-        self.stack.top = end;
-        for (slot, &value) in self.stack.values[first..end].iter_mut().zip(values) {
-            *slot = value;
-        }
-        first
+    pub fn push_all(&self, values: &[Value<'_>]) -> usize {
+        self.raw().push_all(raw_values(values))
     }
 
     /// Whether `count` more values may be pushed.
     #[inline]
     pub fn has_stack_room(&self, count: usize) -> bool {
-        self.stack.top.saturating_add(count) <= self.limits.stack_slots
+        self.raw().has_stack_room(count)
     }
 
     /// The value in `slot`, or nil if that is not below the top.
     #[inline(always)]
-    pub fn slot(&self, slot: usize) -> Value {
-        if slot < self.stack.top { self.stack.values[slot] } else { Value::NIL }
+    pub fn slot(&self, slot: usize) -> Value<'_> {
+        Value::assume_alive(self.raw().slot(slot))
     }
 
-    /// The values from `slot` to the top.
+    /// [`Vm::slot`], after which the values from there on are dropped.
     #[inline(always)]
-    pub fn slots_from(&self, slot: usize) -> &[Value] {
-        &self.stack.values[slot..self.stack.top]
+    pub fn take_slot(&self, slot: usize) -> Value<'_> {
+        let value = self.slot(slot);
+        self.truncate(slot);
+        value
     }
 
-    #[inline(always)]
-    pub(crate) fn set_slot(&mut self, slot: usize, value: impl Into<Value>) {
-        self.stack.values[slot] = value.into();
-    }
-
-    /// Calls `function` and gives its first result.
+    /// Moves the values from `slot` on up by one, and puts `value` in their place.
     #[inline]
-    pub(crate) fn call_one(&mut self, function: Value, args: &[Value]) -> Result<Value> {
-        let slot = self.push(function);
-        self.push_all(args);
-        self.call(slot)?;
-        Ok(self.pop_result(slot))
-    }
-
-    #[inline(always)]
-    pub(crate) fn pop_result(&mut self, slot: usize) -> Value {
-        let result = self.slot(slot);
-        self.stack.top = slot;
-        result
+    pub fn insert<'a>(&self, slot: usize, value: impl Into<Value<'a>>) {
+        let (value, machine) = (value.into(), self.raw());
+        assert!(slot >= machine.floor);
+        machine.stack.insert(slot, value.raw);
     }
 }

@@ -9,9 +9,9 @@ use super::hooks::HookEvent;
 use super::limits::MAX_STACK_SLOTS;
 use crate::error::{Culprit, Result};
 use crate::host::{Call, Return, erased_entry};
-use crate::vm::Vm;
+use crate::machine::Machine;
 
-impl Vm {
+impl Machine {
     /// Starts the call of whatever is in slot `func`, with the values above it.
     pub(super) fn begin_call(&mut self, func: usize, is_tail_call: bool) -> Result<Step> {
         if let Some(thread) = self.stack.values[func].as_thread()
@@ -131,7 +131,7 @@ impl Vm {
         if self.hooks_are_live() && role == Role::Call {
             self.hook_transfer(HookEvent::Call, func + 1)?;
         }
-        let ended = erased_entry(host.code.entry)(&mut Call::new(self, func + 1))?;
+        let ended = Call::run(self, erased_entry(host.code.entry), func + 1, self.stack.top - func - 1)?;
         if !ended.is_call {
             if self.signals.any() {
                 self.poll_before_return(ended.first as usize)?;
@@ -176,8 +176,7 @@ impl Vm {
             FrameKind::Continuing { continuation, kept } => {
                 self.stack.move_down(first, (base + kept) as usize);
                 self.stack.frame().kind = FrameKind::Host;
-                let ended =
-                    erased_entry(continuation)(&mut Call::continued(self, base as usize, kept as usize))?;
+                let ended = Call::run(self, erased_entry(continuation), base as usize, kept as usize)?;
                 if ended.is_call {
                     return Ok(Step::Call(ended.first));
                 }

@@ -1,25 +1,20 @@
 //! The `..` operator, over any number of operands.
 
 use moontide_bytecode::bytes;
+use moontide_bytecode::number::write_number;
 use moontide_heap::memory::OutOfMemory;
 use moontide_heap::object::Str;
-use moontide_heap::value::{Tag, Value};
+use moontide_heap::value::Value;
 use smallvec::SmallVec;
 
 use super::Outcome;
 use crate::error::Result;
-use crate::host::write_number;
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// Up to this length, gathering the operands in a buffer is cheaper than listing them.
 const MAX_COPIED_TWICE: usize = 512;
 
-#[inline(always)]
-pub(super) fn is_text(value: &Value) -> bool {
-    matches!(value.tag, Tag::Str | Tag::Int | Tag::Float)
-}
-
-impl Vm {
+impl Machine {
     /// Joins the operands, if all are strings or numbers.
     #[inline]
     pub fn concat_text(&mut self, operands: &[Value]) -> Option<std::result::Result<Str, OutOfMemory>> {

@@ -12,7 +12,7 @@ use super::Step;
 use super::cursor::Cursor;
 use super::limits::MAX_NATIVE_CALLS;
 use crate::error::{Result, Throw};
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// A coroutine that waits for one that it resumed, and the state that it gets back then.
 #[derive(Clone, Copy)]
@@ -24,15 +24,7 @@ pub(crate) struct Resumer {
     segments: usize,
 }
 
-impl Vm {
-    pub(crate) fn running_thread(&self) -> Thread {
-        self.thread
-    }
-
-    pub(crate) fn main_thread(&self) -> Thread {
-        self.main_thread
-    }
-
+impl Machine {
     /// Whether `thread` could yield now.
     pub(crate) fn is_yieldable(&self, thread: Thread) -> bool {
         thread != self.main_thread && (thread != self.thread || self.limits.unyieldable == 0)
@@ -219,10 +211,9 @@ impl Vm {
         })
     }
 
-    /// Resumes `thread` with the values from `slot` on, and replaces them by what it yields or
+    /// Resumes the coroutine in `slot` with the values above it, and replaces them all by what it yields or
     /// returns. The inner error is the one that ended it, or the reason why it cannot be resumed.
-    pub fn resume(&mut self, thread: Thread, slot: usize) -> Result<std::result::Result<(), Value>> {
-        self.stack.insert(slot, thread.into());
+    pub(super) fn resume(&mut self, slot: usize) -> Result<std::result::Result<(), Value>> {
         let (floor, frame) =
             (self.stack.frames.len(), Frame::new(FrameKind::Resuming { is_wrapped: false }, slot));
         self.stack.frames.push(Frame { base: frame.func, role: Role::Host, ..frame });
@@ -230,10 +221,9 @@ impl Vm {
         Ok(self.take_status(slot))
     }
 
-    /// Suspends the running coroutine. The running host function's arguments go to the resumer,
-    /// and that function returns what the coroutine is next resumed with.
+    /// Suspends the running coroutine, whose newest frame says what it yields, unless that is an error.
     #[inline]
-    pub(crate) fn yield_arguments(&mut self) -> Throw {
+    pub(crate) fn begin_yield(&mut self) -> Throw {
         match self.limits.unyieldable {
             0 => Throw::Yield,
             _ if self.thread == self.main_thread => {
@@ -245,7 +235,7 @@ impl Vm {
 
     /// Closes the pending variables of a coroutine that is not active, and leaves it finished. The
     /// error is the one that ended it, or one from a `__close`.
-    pub fn close_thread(&mut self, thread: Thread) -> std::result::Result<(), Value> {
+    pub(crate) fn close_thread(&mut self, thread: Thread) -> std::result::Result<(), Value> {
         assert!(thread.status() != Status::Active);
         let stack = thread.parked_stack();
         let error = (thread.status() == Status::Failed).then(|| stack.values[stack.top - 1]);

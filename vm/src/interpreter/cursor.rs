@@ -5,7 +5,7 @@ use moontide_heap::object::{Closure, Frame, FrameKind, Op, Proto, VarCell};
 use moontide_heap::profile::{CallSite, Feedback, FieldSite};
 use moontide_heap::value::{Tag, Value};
 
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// The running frame, cached in locals. Its accessors skip bounds checks, on these grounds:
 ///
@@ -23,7 +23,7 @@ pub(super) struct Cursor {
 
 impl Cursor {
     #[cfg_attr(not(unoptimized), inline(always))]
-    pub(super) fn load(vm: &mut Vm) -> Cursor {
+    pub(super) fn load(vm: &mut Machine) -> Cursor {
         let values = vm.stack.values.as_mut_ptr();
         let pc = *lua_frame(vm).0;
         let frame = newest_frame(vm);
@@ -141,12 +141,12 @@ impl Cursor {
 
     /// The stack slot of a register.
     #[cfg_attr(not(unoptimized), inline(always))]
-    pub(super) fn slot(self, vm: &Vm, reg: Reg) -> usize {
+    pub(super) fn slot(self, vm: &Machine, reg: Reg) -> usize {
         (self.at(reg, 0) as usize - vm.stack.values.as_ptr() as usize) / size_of::<Value>()
     }
 
     #[cfg_attr(not(unoptimized), inline(always))]
-    pub(super) fn count(self, vm: &Vm, first: Reg, skip: usize, count: u8) -> usize {
+    pub(super) fn count(self, vm: &Machine, first: Reg, skip: usize, count: u8) -> usize {
         if count == OPEN { vm.stack.top - self.slot(vm, first) - skip } else { count.into() }
     }
 
@@ -172,20 +172,20 @@ impl Cursor {
     }
 
     #[cfg_attr(not(unoptimized), inline(always))]
-    pub(super) fn save(self, vm: &mut Vm) {
+    pub(super) fn save(self, vm: &mut Machine) {
         *lua_frame(vm).0 = self.pc();
     }
 }
 
 #[cfg_attr(not(unoptimized), inline(always))]
-pub(super) fn newest_frame(vm: &mut Vm) -> &mut Frame {
+pub(super) fn newest_frame(vm: &mut Machine) -> &mut Frame {
     // SAFETY: the dispatch loop always has a frame to run.
     unsafe { vm.stack.frames.last_mut().unwrap_unchecked() }
 }
 
 /// The `pc` of the running frame, and how many varargs it has.
 #[inline(always)]
-pub(super) fn lua_frame(vm: &mut Vm) -> (&mut *const Op, u32) {
+pub(super) fn lua_frame(vm: &mut Machine) -> (&mut *const Op, u32) {
     match &mut newest_frame(vm).kind {
         FrameKind::Lua { pc, varargs } => (pc, *varargs),
         // SAFETY: the dispatch loop runs only Lua frames.

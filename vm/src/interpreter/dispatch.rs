@@ -15,7 +15,7 @@ use super::cursor::{Cursor, lua_frame, newest_frame};
 use super::operators::primitive_less;
 use super::unwind::to_close;
 use crate::error::Result;
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// Arithmetic on two numbers that raises no error. Each case stores for itself, so that its tag is a constant.
 #[cfg_attr(not(unoptimized), inline(always))]
@@ -53,7 +53,7 @@ fn less(lhs: Value, rhs: Value, or_equal: bool, feedback: &Feedback) -> Option<b
     }
 }
 
-impl Vm {
+impl Machine {
     /// Runs Lua frames until something needs the trampoline.
     #[inline(never)]
     pub(super) fn dispatch<const HOOKED: bool, const SAMPLED: bool>(&mut self) -> Result<Step> {
@@ -567,7 +567,7 @@ impl Vm {
         if !proto.has_made_singleton.replace(true)
             && let Instr::SetField { object, key, .. } = at.proto.code[at.proto.pc_of(at.pc())].instr
             && let (Some(table), Some(key)) = (at.get(object).as_table(), at.constant(key).as_str())
-            && self.heap.shapes[table.shape()].find(key).is_none()
+            && self.heap.shape(table.shape()).find(key).is_none()
         {
             self.heap.offer_singleton(table);
         }

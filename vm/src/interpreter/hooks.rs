@@ -6,7 +6,7 @@ use moontide_heap::signals::Signal;
 use moontide_heap::value::Value;
 
 use crate::error::Result;
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum HookEvent {
@@ -30,14 +30,10 @@ pub(crate) struct HookState {
     pub transfer: (usize, usize),
 }
 
-impl Vm {
+impl Machine {
     #[inline(always)]
     pub(crate) fn hooks_are_live(&self) -> bool {
         self.hooks.is_live
-    }
-
-    pub(crate) fn hook(&self, thread: Thread) -> Option<Hook> {
-        thread.hook.get()
     }
 
     pub(crate) fn set_hook(&mut self, thread: Thread, hook: Option<Hook>) {
@@ -58,7 +54,7 @@ impl Vm {
     }
 
     /// Runs `body` with hooks off. After an error they stay off until its frames are unwound.
-    pub(crate) fn without_hooks(&mut self, body: impl FnOnce(&mut Vm) -> Result<()>) -> Result<()> {
+    pub(crate) fn without_hooks(&mut self, body: impl FnOnce(&mut Machine) -> Result<()>) -> Result<()> {
         let (outer, last_pc) = (self.hooks.running, self.hooks.last_pc);
         self.hooks.running = outer.or(Some(self.stack.frames.len()));
         self.update_hook_signal();

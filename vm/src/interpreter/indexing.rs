@@ -11,11 +11,11 @@ use moontide_heap::value::{Tag, Value};
 
 use super::Outcome;
 use crate::error::{Culprit, Result, Throw};
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 const MAX_CHAIN: usize = 2000;
 
-impl Vm {
+impl Machine {
     /// `table[key] = value`, without metamethods.
     #[inline]
     pub fn raw_set(&mut self, table: Table, key: impl Into<Value>, value: impl Into<Value>) -> Result<()> {
@@ -26,23 +26,9 @@ impl Vm {
         })
     }
 
-    /// `table[name] = value`, without metamethods, for a name of at most 40 bytes.
-    pub fn set_named(&mut self, table: Table, name: &str, value: impl Into<Value>) -> Result<()> {
-        let name = self.heap.intern(name);
-        Ok(self.heap.set_field(table, name, value)?)
-    }
-
     /// Stores the values in `slots` of the stack at the keys from `first` on.
     pub fn set_list(&mut self, table: Table, first: usize, slots: Range<usize>) -> Result<()> {
         Ok(self.heap.store_list(table, first, &self.stack.values[slots])?)
-    }
-
-    /// The entry after `key`, as the `next` function gives it.
-    pub fn next(&mut self, table: Table, key: Value) -> Result<Option<(Value, Value)>> {
-        match self.heap.position_after(table, key) {
-            Some(position) => Ok(self.heap.entry_at(table, position).map(|(key, value, _)| (key, value))),
-            None => Err(self.runtime_error("invalid key to 'next'")),
-        }
     }
 
     pub fn try_index(&mut self, mut object: Value, key: Value) -> Result<Outcome> {
@@ -134,25 +120,6 @@ impl Vm {
             }
         }
         None
-    }
-
-    /// `object[key]`. It may call a metamethod.
-    #[inline]
-    pub fn index(&mut self, object: impl Into<Value>, key: impl Into<Value>) -> Result<Value> {
-        let outcome = self.try_index(object.into(), key.into())?;
-        self.complete(outcome)
-    }
-
-    /// `object[key] = value`. It may call a metamethod.
-    #[inline]
-    pub fn set_index(
-        &mut self,
-        object: impl Into<Value>,
-        key: impl Into<Value>,
-        value: impl Into<Value>,
-    ) -> Result<()> {
-        let outcome = self.try_set_index(object.into(), key.into(), value.into(), false)?;
-        self.complete(outcome).map(drop)
     }
 
     /// A field load that missed its inline cache, unless it takes a call or fails.

@@ -14,7 +14,7 @@ use std::ops::Range;
 use moontide_platform::stack::{self, NativeStack};
 
 use crate::error::{Result, Throw};
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// The size of one coroutine's stack.
 pub(super) const MAX_STACK_SLOTS: usize = 1_000_000;
@@ -65,16 +65,16 @@ impl Default for Limits {
     }
 }
 
-impl Vm {
+impl Machine {
     /// How many calls between Rust code and Lua code, and how many resumes, are in progress.
     #[inline(always)]
-    pub fn nesting(&self) -> usize {
+    pub(crate) fn nesting(&self) -> usize {
         self.limits.native_calls
     }
 
     /// Runs `body` as one more level of native recursion.
     #[inline(always)]
-    pub(super) fn nested<T>(&mut self, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+    pub(super) fn nested<T>(&mut self, body: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
         if self.limits.native_calls >= MAX_NATIVE_CALLS {
             return Err(self.runtime_error("C stack overflow"));
         }
@@ -86,7 +86,7 @@ impl Vm {
 
     /// Runs `body` with at least [`RESERVE`] bytes of native stack.
     #[inline(always)]
-    pub(crate) fn with_native_room<T>(&mut self, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+    pub(crate) fn with_native_room<T>(&mut self, body: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
         if self.limits.roomy_addresses.is_empty() {
             self.on_first_stack(body)
         } else if self.limits.roomy_addresses.contains(&stack::pointer()) {
@@ -97,7 +97,7 @@ impl Vm {
     }
 
     #[inline(always)]
-    fn on_first_stack<T>(&mut self, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+    fn on_first_stack<T>(&mut self, body: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
         let stack = NativeStack::take().ok_or(Throw::OutOfMemory)?;
         self.limits.shallow_stack_end = stack.bounds().end - SHALLOW_STACK;
         self.set_native_limits(stack.bounds(), MAX_COMPILED_STACK);
@@ -115,7 +115,7 @@ impl Vm {
 
     #[cold]
     #[inline(never)]
-    fn on_further_stack<T>(&mut self, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+    fn on_further_stack<T>(&mut self, body: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
         let stack = NativeStack::take().ok_or(Throw::OutOfMemory)?;
         let Limits { compiled_stack_end, shallow_stack_end, .. } = self.limits;
         let roomy_addresses = self.limits.roomy_addresses.clone();

@@ -6,7 +6,7 @@ use moontide_heap::profile::Feedback;
 use moontide_heap::value::{Tag, Value};
 
 use crate::error::Result;
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// The integer limit that a float stands for, unless the loop can have no iteration.
 pub fn int_loop_limit(limit: f64, step: i64) -> Option<i64> {
@@ -21,7 +21,7 @@ pub fn int_loop_limit(limit: f64, step: i64) -> Option<i64> {
     }
 }
 
-impl Vm {
+impl Machine {
     /// Makes start, limit and step all integers or all floats. `None` if there is no iteration.
     pub fn prepare_loop(&mut self, [start, limit, step]: [Value; 3]) -> Result<Option<[Value; 3]>> {
         if let (Some(first), Some(stride)) = (start.as_int(), step.as_int()) {

@@ -6,11 +6,13 @@
 //! finished, by delivering results to the newest frame.
 
 mod calls;
+mod catch;
 mod concat;
 mod coroutine;
 #[expect(unsafe_code)]
 mod cursor;
 mod dispatch;
+mod display;
 mod hooks;
 mod indexing;
 mod limits;
@@ -19,6 +21,7 @@ mod operations;
 mod operators;
 mod safepoints;
 mod slow;
+mod stack;
 mod unwind;
 
 use moontide_heap::object::{Role, Status};
@@ -33,7 +36,7 @@ pub(crate) use operators::primitive_less;
 pub use unwind::to_close;
 
 use crate::error::{Result, Throw};
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// What the trampoline does next.
 #[derive(Clone, Copy)]
@@ -58,7 +61,7 @@ pub enum Outcome {
     Call(usize),
 }
 
-impl Vm {
+impl Machine {
     /// Takes steps until only `floor` frames are left and results are delivered, which are then on
     /// top of the stack from the slot returned. An error or a yield leaves its frames in place.
     #[inline]
@@ -92,7 +95,7 @@ impl Vm {
         }
     }
 
-    /// Finds who goes on after an error or a yield, unless that is below this level of [`Vm::run`].
+    /// Finds who goes on after an error or a yield, unless that is below this level of [`Machine::run`].
     #[inline(never)]
     fn unwind_coroutines(&mut self, mut throw: Throw, floor: usize, resumers: usize) -> Result<Step> {
         loop {
@@ -138,7 +141,11 @@ impl Vm {
 
     /// Moves the results whose slot `run` returns to `slot`.
     #[inline(always)]
-    fn run_unyieldable(&mut self, slot: usize, run: impl FnOnce(&mut Vm) -> Result<usize>) -> Result<()> {
+    fn run_unyieldable(
+        &mut self,
+        slot: usize,
+        run: impl FnOnce(&mut Machine) -> Result<usize>,
+    ) -> Result<()> {
         self.limits.unyieldable += 1;
         let first = self.nested(run);
         self.limits.unyieldable -= 1;
@@ -148,18 +155,13 @@ impl Vm {
         Ok(())
     }
 
-    /// [`Vm::call`] that catches errors, also an interrupt. `handler` gets to see and replace the
+    /// [`Machine::call`] that catches errors, also an interrupt. `handler` gets to see and replace the
     /// error before the stack is unwound. After an error the top is `slot`.
-    pub fn protected_call(&mut self, slot: usize, handler: Option<Value>) -> std::result::Result<(), Value> {
+    pub(crate) fn protected_call(
+        &mut self,
+        slot: usize,
+        handler: Option<Value>,
+    ) -> std::result::Result<(), Value> {
         self.protected_call_as(Role::Host, slot, handler)
-    }
-
-    /// Completes an operation for Rust code, which cannot yield.
-    #[inline(always)]
-    fn complete(&mut self, outcome: Outcome) -> Result<Value> {
-        match outcome {
-            Outcome::Done(value) => Ok(value),
-            Outcome::Call(slot) => self.call(slot).map(|()| self.pop_result(slot)),
-        }
     }
 }

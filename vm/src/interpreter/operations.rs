@@ -5,7 +5,6 @@ use moontide_heap::object::{FrameKind, Role};
 use moontide_heap::{Event, Heap, HostFunction, Value};
 use smallvec::SmallVec;
 
-use super::concat::is_text;
 use crate::error::{Culprit, Result};
 use crate::host::{Call, HostFn, Return, plain_code};
 
@@ -38,7 +37,7 @@ fn negate(call: &mut Call<'_>) -> Result<Return> {
 /// Joins the operands from the right, until it is done or needs `__concat`.
 fn concat(call: &mut Call<'_>) -> Result<Return> {
     let (base, vm) = (call.arg_slot(1), call.machine());
-    let texts = vm.slots_from(base).iter().rev().take_while(|value| is_text(value)).count();
+    let texts = vm.slots_from(base).iter().rev().take_while(|value| value.is_text()).count();
     if texts >= 2 {
         let first = vm.stack.top - texts;
         let operands = SmallVec::<[Value; 8]>::from_slice(vm.slots_from(first));
@@ -55,14 +54,14 @@ fn concat(call: &mut Call<'_>) -> Result<Return> {
             vm.stack.frame().kind = FrameKind::Continuing { continuation, kept: kept as u32 };
             Ok(Return::call(slot))
         }
-        None if is_text(&lhs) => Err(vm.type_error("concatenate", rhs, Culprit::Operand(kept as u8 + 1))),
+        None if lhs.is_text() => Err(vm.type_error("concatenate", rhs, Culprit::Operand(kept as u8 + 1))),
         None => Err(vm.type_error("concatenate", lhs, Culprit::Operand(kept as u8))),
     }
 }
 
 /// Takes the first result of `__concat` as the last operand.
 fn concat_result(call: &mut Call<'_>) -> Result<Return> {
-    let (results, vm) = (call.arg_slot(call.arg_count() + 1), call.machine());
+    let (results, vm) = (call.args_end(), call.machine());
     let result = vm.pop_result(results);
     vm.push(result);
     concat(call)

@@ -8,7 +8,7 @@ use moontide_heap::value::{Tag, Unpacked, Value};
 
 use super::Outcome;
 use crate::error::{Culprit, Result, Throw};
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// `lhs < rhs`, or `lhs <= rhs` if `or_equal`, for two numbers or two strings.
 #[inline]
@@ -28,7 +28,7 @@ pub(crate) fn primitive_less(lhs: Value, rhs: Value, or_equal: bool) -> Option<b
     })
 }
 
-impl Vm {
+impl Machine {
     /// The call of the first operand's handler for `event`, or else the second's.
     pub(super) fn push_binary_call(&mut self, event: Event, lhs: Value, rhs: Value) -> Option<usize> {
         let handler = [lhs, rhs]
@@ -125,30 +125,5 @@ impl Vm {
             (_, Some(table)) => Ok(Outcome::Done(table.raw_len().into())),
             _ => Err(self.type_error("get length of", value, Culprit::Operand(0))),
         }
-    }
-
-    /// `lhs op rhs`. It may call a metamethod.
-    pub fn arith(&mut self, op: ArithOp, lhs: Value, rhs: Value) -> Result<Value> {
-        let outcome = self.try_arith(op, lhs, rhs)?;
-        self.complete(outcome)
-    }
-
-    /// `lhs == rhs`. It may call a metamethod.
-    pub(crate) fn equals(&mut self, lhs: Value, rhs: Value) -> Result<bool> {
-        let outcome = self.try_equals(lhs, rhs);
-        Ok(self.complete(outcome)?.is_truthy())
-    }
-
-    /// `lhs < rhs`. It may call a metamethod.
-    #[inline]
-    pub(crate) fn less_than(&mut self, lhs: Value, rhs: Value) -> Result<bool> {
-        let outcome = self.try_less(lhs, rhs, false)?;
-        Ok(self.complete(outcome)?.is_truthy())
-    }
-
-    /// `#value`. It may call a metamethod.
-    pub fn length(&mut self, value: impl Into<Value>) -> Result<Value> {
-        let outcome = self.try_length(value.into())?;
-        self.complete(outcome)
     }
 }

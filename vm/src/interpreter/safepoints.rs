@@ -5,16 +5,16 @@ use moontide_heap::signals::Signal;
 
 use super::Step;
 use crate::error::Result;
-use crate::vm::Vm;
+use crate::machine::Machine;
 
-impl Vm {
+impl Machine {
     /// Whether the script is being stopped. That lasts until the host lowers the signal.
     #[inline]
-    pub fn is_interrupted(&self) -> bool {
+    pub(crate) fn is_interrupted(&self) -> bool {
         self.signals.is_raised(Signal::Interrupt) || self.signals.is_raised(Signal::Timeout)
     }
 
-    /// Whether [`Vm::check_interrupt`] would raise an error.
+    /// Whether [`Machine::check_interrupt`] would raise an error.
     #[inline]
     pub(crate) fn should_stop(&self) -> bool {
         self.signals.any() && (self.is_interrupted() || self.signals.is_raised(Signal::Break))
@@ -22,7 +22,7 @@ impl Vm {
 
     /// Raises the error for an interrupt, if there is one. Long-running host functions call this.
     #[inline]
-    pub fn check_interrupt(&mut self) -> Result<()> {
+    pub(crate) fn check_interrupt(&mut self) -> Result<()> {
         if !self.should_stop() {
             return Ok(());
         }
@@ -44,14 +44,14 @@ impl Vm {
         Ok(())
     }
 
-    /// The part of [`Vm::poll`] that runs no Lua code.
+    /// The part of [`Machine::poll`] that runs no Lua code.
     pub(crate) fn poll_quietly(&mut self) -> Result<()> {
         self.sample_if_due(false);
         if self.signals.is_raised(Signal::Forked) && moontide_platform::fork::restart_threads() {
             self.signals.take(Signal::Forked);
         }
         if self.signals.take(Signal::Flush) {
-            self.library.flush_stdout();
+            self.flush_handler.inspect(|flush| flush());
         }
         if self.signals.take(Signal::Tier)
             && let Some(tier) = self.tiering.tier.clone()

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::unwind::to_close;
 use super::{Outcome, Step};
 use crate::error::Result;
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// Whether the stack's top marks the end of open values when the instruction at `pc` starts.
 pub(super) fn holds_open_values(proto: Proto, pc: usize) -> bool {
@@ -19,7 +19,7 @@ pub(super) fn holds_open_values(proto: Proto, pc: usize) -> bool {
     consumer.is_some_and(|op| op.instr.takes_open().is_some())
 }
 
-impl Vm {
+impl Machine {
     /// The newest frame's function and base, and the instruction that it is at.
     #[inline(always)]
     fn current(&mut self) -> (Proto, usize, usize) {
@@ -36,12 +36,12 @@ impl Vm {
         self.stack.top = base + usize::from(proto.registers);
         let slot = |reg: Reg| base + usize::from(reg);
         let end = |first: usize, count: u8| if count == OPEN { open_top } else { first + usize::from(count) };
-        let register = |vm: &Vm, reg: Reg| vm.stack.values[slot(reg)];
-        let operand = |vm: &Vm, operand| match operand {
+        let register = |vm: &Machine, reg: Reg| vm.stack.values[slot(reg)];
+        let operand = |vm: &Machine, operand| match operand {
             Operand::Reg(reg) => register(vm, reg),
             Operand::Const(k) => proto.constants[k as usize],
         };
-        let upvalue = |vm: &mut Vm, index: u8| {
+        let upvalue = |vm: &mut Machine, index: u8| {
             let frame = *vm.stack.frame();
             vm.stack.closure(&frame).cells()[usize::from(index)].get().get()
         };

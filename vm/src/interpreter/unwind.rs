@@ -10,14 +10,14 @@ use moontide_heap::value::{Tag, Value};
 
 use super::Step;
 use crate::error::{Result, Throw};
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// A message handler may use this many slots more, even after a stack overflow.
 const HANDLER_SLOTS: usize = 5000;
 /// An error in a message handler goes to that handler again, this often.
 const HANDLER_ATTEMPTS: usize = 200;
 
-impl Vm {
+impl Machine {
     /// Catches the error in a frame at or above `floor`, or else passes it on.
     #[cold]
     pub(super) fn recover(&mut self, throw: Throw, floor: usize) -> Result<Step> {

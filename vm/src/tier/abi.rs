@@ -11,7 +11,7 @@ use std::mem::offset_of;
 
 use moontide_heap::value::{Tag, Value};
 
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// Added to the caller's record when a tail call has removed frames in between. It is `true` as a word.
 pub const TAIL_CALLED: usize = 1;
@@ -92,7 +92,7 @@ impl Transfer {
     }
 }
 
-impl Vm {
+impl Machine {
     pub fn transfer_address(&self) -> usize {
         &raw const self.tiering.transfer as usize
     }
@@ -140,7 +140,7 @@ impl Vm {
         first
     }
 
-    /// [`Vm::push_packed`] for results.
+    /// [`Machine::push_packed`] for results.
     ///
     /// # Safety
     ///

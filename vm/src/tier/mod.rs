@@ -1,7 +1,10 @@
-//! The hook for a higher tier, which the VM knows only by this interface.
+//! The JIT's view of the VM, and the hook by which the VM knows a higher tier.
+//!
+//! The view is the public part of [`Machine`]: the heap, the general case of each instruction, and
+//! the ways into and out of compiled code. Its values are raw.
 //!
 //! Compiled frames live on the native stack. On the Lua stack one frame stands for each unbroken
-//! run of them, a *segment*. Its frames can be [read](crate::frames) where they are. When they have
+//! run of them, a *segment*. Its frames can be read where they are. When they have
 //! to change (an error, a yield, `debug.setlocal`, a broken assumption) the segment is *saved*: the
 //! tier turns its frames into interpreter frames.
 //! Its native frames then return [`Packed::UNWIND`] one after the other, and the saved ones take
@@ -24,17 +27,26 @@ pub use segment::Resume;
 pub(crate) use segment::Segment;
 
 use crate::error::Result;
+pub use crate::frames::FrameView;
 use crate::interpreter::Step;
-use crate::vm::Vm;
+pub use crate::interpreter::{Outcome, int_loop_limit, to_close};
+pub use crate::machine::Machine;
+pub use crate::sampling::Sampler;
 
 /// A compiler of hot code. It decides what is hot by setting the countdowns of functions and loops.
 pub trait Tier {
     /// The countdown of `proto` has run out at a call with these parameters and so many varargs.
-    fn function_is_hot(&self, vm: &mut Vm, proto: Proto, params: &[Value], varargs: usize);
+    fn function_is_hot(&self, vm: &mut Machine, proto: Proto, params: &[Value], varargs: usize);
 
     /// The countdown of the back edge at `pc` has run out. Returns code that takes the frame over
     /// at the loop's head, if there is any.
-    fn loop_is_hot(&self, vm: &mut Vm, closure: Closure, pc: usize, registers: &[Value]) -> Option<usize>;
+    fn loop_is_hot(
+        &self,
+        vm: &mut Machine,
+        closure: Closure,
+        pc: usize,
+        registers: &[Value],
+    ) -> Option<usize>;
 
     /// The frame record of the native frame that called the one with `record`, or zero.
     fn caller_of(&self, record: usize) -> usize;
@@ -47,13 +59,13 @@ pub trait Tier {
     fn copy_frame(&self, record: usize, copy: &mut SavedFrames);
 
     /// Adds the interpreter frames that take over from one native frame, and allocates its objects.
-    fn save_frame(&self, vm: &mut Vm, record: usize, saved: &mut SavedFrames);
+    fn save_frame(&self, vm: &mut Machine, record: usize, saved: &mut SavedFrames);
 
     /// Marking has ended: whatever is not `is_live` is about to be freed.
-    fn collected(&self, vm: &mut Vm, was_full: bool, is_live: &dyn Fn(Value) -> bool);
+    fn collected(&self, vm: &mut Machine, was_full: bool, is_live: &dyn Fn(Value) -> bool);
 
     /// [`Signal::Tier`](crate::Signal::Tier) was raised.
-    fn signalled(&self, vm: &mut Vm);
+    fn signalled(&self, vm: &mut Machine);
 }
 
 /// A call that a native frame is running. All but the oldest of a frame's calls were inlined.
@@ -98,7 +110,7 @@ impl Default for Tiering {
 /// Compiled code is entered only with this much of its stack left, so that it gets somewhere.
 const ENTRY_MARGIN: usize = 16 << 10;
 
-impl Vm {
+impl Machine {
     /// Attaches a tier, which is first asked about a function or a loop after so many calls or
     /// iterations. Functions that are already loaded stay interpreted.
     pub fn attach_tier(&mut self, tier: Rc<dyn Tier>, first_call_check: u32, first_loop_check: u16) {
@@ -195,7 +207,7 @@ impl Vm {
     }
 
     /// An array of exactly these stack values: how compiled code holds varargs of unknown number.
-    pub fn pack_slots(&mut self, slots: std::ops::Range<usize>) -> Result<crate::Table> {
+    pub fn pack_slots(&mut self, slots: std::ops::Range<usize>) -> Result<moontide_heap::Table> {
         let pack = self.heap.new_array(slots.len().max(1))?;
         self.set_list(pack, 1, slots)?;
         Ok(pack)
@@ -207,7 +219,7 @@ impl Vm {
         closure.proto.has_code() && self.can_enter_compiled_code()
     }
 
-    /// Calls the closure in `func`, for which [`Vm::can_call_compiled`] holds, with the values above it.
+    /// Calls the closure in `func`, for which [`Machine::can_call_compiled`] holds, with the values above it.
     #[inline(always)]
     pub(crate) fn call_compiled(
         &mut self,

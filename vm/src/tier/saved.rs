@@ -8,7 +8,7 @@ use moontide_heap::value::Value;
 use smallvec::SmallVec;
 
 use super::Tier;
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 /// Interpreter frames that are not on a stack yet, and the objects that only their compiled form needs.
 #[derive(Default)]
@@ -97,8 +97,8 @@ impl SavedFrames {
     }
 }
 
-impl Vm {
-    /// An empty buffer for [`Vm::exit_to_interpreter`].
+impl Machine {
+    /// An empty buffer for [`Machine::exit_to_interpreter`].
     pub fn new_saved_frames(&mut self) -> Box<SavedFrames> {
         self.tiering.spare.pop().unwrap_or_default()
     }
@@ -167,7 +167,7 @@ impl Vm {
         self.count_stack(self.thread);
     }
 
-    /// [`Vm::expand_segments`], for the segments from this one on.
+    /// [`Machine::expand_segments`], for the segments from this one on.
     pub(crate) fn expand_segments_from(&mut self, segment: usize) {
         self.expand_segments(self.tiering.segments[segment].depth);
     }

@@ -7,7 +7,7 @@ use moontide_heap::value::Value;
 use super::{Packed, SavedFrames, TAIL_CALLED};
 use crate::error::{Result, Throw};
 use crate::interpreter::{Outcome, Step};
-use crate::vm::Vm;
+use crate::machine::Machine;
 
 pub(crate) struct Segment {
     /// The index of the frame that stands for it.
@@ -41,7 +41,7 @@ pub enum Resume {
     Throw(Throw),
 }
 
-impl Vm {
+impl Machine {
     /// Whether a segment must unwind when control returns to it.
     #[inline(always)]
     fn must_leave(&self, segment: usize) -> bool {
@@ -64,14 +64,14 @@ impl Vm {
 
     /// Lets a call from compiled code that runs no Lua code use the stack.
     #[inline(always)]
-    pub fn use_scratch_stack<T>(&mut self, body: impl FnOnce(&mut Vm) -> T) -> T {
+    pub fn use_scratch_stack<T>(&mut self, body: impl FnOnce(&mut Machine) -> T) -> T {
         self.stack.top = self.segment().top;
         body(self)
     }
 
     /// Ends such a call with the outcome of an operation.
     #[inline(always)]
-    pub fn finish_runtime(&mut self, operation: impl FnOnce(&mut Vm) -> Result<Outcome>) -> Packed {
+    pub fn finish_runtime(&mut self, operation: impl FnOnce(&mut Machine) -> Result<Outcome>) -> Packed {
         match operation(self) {
             Ok(Outcome::Done(value)) if !self.must_leave(self.tiering.segments.len() - 1) => {
                 Packed::one(value)
@@ -170,7 +170,7 @@ impl Vm {
 
     /// Finishes one native frame, described by `saved`, in the interpreter, and returns its
     /// results. `caller` is the record of the frame that called it. Values that `resume` refers to
-    /// have been pushed since [`Vm::enter_runtime`].
+    /// have been pushed since [`Machine::enter_runtime`].
     pub fn exit_to_interpreter(
         &mut self,
         caller: usize,

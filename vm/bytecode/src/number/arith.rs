@@ -90,14 +90,14 @@ pub fn arith(op: ArithOp, lhs: Number, rhs: Number) -> Result<Number, ArithError
 
 /// `a // b`, for a non-zero `b`.
 #[inline]
-pub fn floor_div(a: i64, b: i64) -> i64 {
+pub(crate) fn floor_div(a: i64, b: i64) -> i64 {
     let rounded_up = a.wrapping_rem(b) != 0 && (a ^ b) < 0;
     a.wrapping_div(b) - i64::from(rounded_up)
 }
 
 /// `a % b` with the sign of `b`, which is not zero.
 #[inline]
-pub fn floor_mod(a: i64, b: i64) -> i64 {
+pub(crate) fn floor_mod(a: i64, b: i64) -> i64 {
     let remainder = a.wrapping_rem(b);
     if remainder != 0 && (remainder ^ b) < 0 { remainder + b } else { remainder }
 }

@@ -102,6 +102,15 @@ pub(super) fn shift_to_nearest(value: u128, shift: u32) -> u64 {
     ((value + (1 << (shift - 1)) - 1 + odd) >> shift) as u64
 }
 
+/// Appends a number as `tostring` writes it.
+#[inline]
+pub fn write_number(number: super::Number, text: &mut Vec<u8>) {
+    match number {
+        super::Number::Int(int) => write_int(int, text),
+        super::Number::Float(float) => write_float(float, text),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,8 +7,8 @@ mod format;
 mod parse;
 mod random;
 
-pub use arith::{ArithError, ArithOp, arith, float_mod, float_pow, floor_div, floor_mod};
-pub use format::{leading_digits, scaled, write_exponent, write_float, write_int};
+pub use arith::{ArithError, ArithOp, arith, float_mod, float_pow};
+pub use format::{leading_digits, scaled, write_exponent, write_float, write_int, write_number};
 pub use parse::parse;
 pub use parse::{is_space, parse_in_base};
 pub use random::Generator;

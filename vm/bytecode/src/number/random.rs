@@ -1,8 +1,15 @@
 //! The xoshiro256** generator of Blackman and Vigna, seeded and projected so that it gives the
 //! sequences of PUC Lua 5.4.
 
+#[derive(Clone, Copy)]
 pub struct Generator {
     state: [u64; 4],
+}
+
+impl Default for Generator {
+    fn default() -> Self {
+        Self::new(0, 0)
+    }
 }
 
 impl Generator {

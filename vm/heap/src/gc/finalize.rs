@@ -17,7 +17,7 @@ impl Collector {
 }
 
 impl Heap {
-    pub fn register_finalizer(&mut self, object: Value) {
+    pub(crate) fn register_finalizer(&mut self, object: Value) {
         if let Some(header) = object.header()
             && !header.has(Header::FINALIZABLE)
             && !self.gc.is_closing

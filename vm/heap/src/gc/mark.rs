@@ -43,13 +43,13 @@ pub(super) struct Marker<'heap> {
 /// What marking has found out, besides the marks.
 pub(super) struct Findings {
     /// The emptied stack of gray objects.
-    pub gray: Vec<Value>,
+    pub(crate) gray: Vec<Value>,
     /// Whether any weak entry was removed.
-    pub cleared_entries: bool,
+    pub(crate) cleared_entries: bool,
     /// After a full collection: whether any table has each shape.
-    pub shapes_seen: Vec<bool>,
+    pub(crate) shapes_seen: Vec<bool>,
     /// After a full collection: the tables whose arrays should shrink.
-    pub oversized: Vec<Table>,
+    pub(crate) oversized: Vec<Table>,
 }
 
 impl<'heap> Marker<'heap> {

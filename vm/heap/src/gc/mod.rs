@@ -15,7 +15,7 @@ use std::rc::Rc;
 
 pub use mark::is_marked;
 use mark::{Findings, Marker};
-pub use pacing::Pacing;
+pub(crate) use pacing::Pacing;
 pub use pacing::{Due, GcMode, GcParameters};
 pub use roots::{Roots, Ticket};
 use verify::Moment;
@@ -31,9 +31,9 @@ use crate::watch::Watch;
 const MAX_KEPT_GRAY: usize = 64 << 10;
 
 #[derive(Default)]
-pub struct Collector {
+pub(crate) struct Collector {
     pub collections: u64,
-    pub pacing: Pacing,
+    pub(crate) pacing: Pacing,
     pub host_roots: Rc<Roots>,
     /// Every prototype and every coroutine. Those before the count beside each are marked.
     pub protos: Vec<Proto>,

@@ -46,7 +46,7 @@ pub struct Due {
     pub ends_cycle: bool,
 }
 
-pub struct Pacing {
+pub(crate) struct Pacing {
     pub parameters: GcParameters,
     nursery: usize,
     /// The size after the last collection of either kind.
@@ -64,9 +64,9 @@ pub struct Pacing {
 }
 
 impl Pacing {
-    pub const FIRST_THRESHOLD: usize = MIN_NURSERY;
+    pub(crate) const FIRST_THRESHOLD: usize = MIN_NURSERY;
 
-    pub fn is_stressed(&self) -> bool {
+    pub(crate) fn is_stressed(&self) -> bool {
         self.stress.is_some()
     }
 }

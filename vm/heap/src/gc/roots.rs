@@ -65,7 +65,7 @@ impl Roots {
     }
 
     /// Frees the slots whose tickets are gone.
-    pub fn remove_abandoned(&self) {
+    pub(crate) fn remove_abandoned(&self) {
         let mut ticketed = self.ticketed.borrow_mut();
         for (_, (_, slot)) in ticketed.extract_if(|_, (ticket, _)| ticket.strong_count() == 0) {
             self.remove(slot);

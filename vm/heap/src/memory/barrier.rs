@@ -12,9 +12,9 @@ const SCANNED_PER_STORE: usize = 32;
 const BUSY_TABLES: usize = 61;
 
 /// What the barrier has recorded since the last collection.
-pub struct Recorded {
+pub(crate) struct Recorded {
     /// Scanned objects that have since been given a pointer to a young one.
-    pub remembered: Vec<Value>,
+    pub(crate) remembered: Vec<Value>,
     /// Young objects that the next minor collection must keep.
     pub promoted: Vec<Value>,
     /// The addresses of big tables that were given young objects, each with how many.
@@ -96,7 +96,7 @@ impl Memory {
 
     /// [`Memory::promote`] for what the profile of `proto` refers to. A new prototype marks those
     /// itself if it survives, so that code that is loaded and run once can die young.
-    pub fn promote_for(&mut self, proto: Proto, value: Value) {
+    pub(crate) fn promote_for(&mut self, proto: Proto, value: Value) {
         if Value::from(proto).header().is_some_and(|header| header.has(Header::SCANNED)) {
             self.promote(value);
         }

@@ -29,7 +29,7 @@ const MIN_MARGIN: usize = 2 * PROBE_INTERVAL;
 /// The most that one coroutine's stack takes, which may double in one step.
 const LARGEST_STACK: usize = 48 << 20;
 
-pub struct Budget {
+pub(crate) struct Budget {
     /// Marked cells, plus every run started since the last collection.
     pub(super) small_bytes: usize,
     /// What objects own outside the heap.
@@ -43,7 +43,7 @@ pub struct Budget {
     /// A collection is due when the heap is this big.
     pub threshold: usize,
     /// The limit that the host has set.
-    pub chosen_limit: usize,
+    pub(crate) chosen_limit: usize,
     /// The heap's size when the system had no margin left, for as long as that is so.
     system_limit: usize,
     /// The size at which the system is next asked.
@@ -65,19 +65,19 @@ impl Budget {
         }
     }
 
-    pub fn limit(&self) -> usize {
+    pub(crate) fn limit(&self) -> usize {
         self.chosen_limit.min(self.system_limit)
     }
 
     /// What the limit leaves for objects.
-    pub fn room(&self) -> usize {
+    pub(crate) fn room(&self) -> usize {
         // A script could otherwise keep one cell in every block, and so hold many times the limit.
         let wasted = self.stranded_bytes.saturating_sub(self.limit() / 4 + UNAVOIDABLY_STRANDED);
         self.chosen_limit.saturating_sub(self.overhead_bytes + wasted).min(self.system_limit)
     }
 
     /// What objects, garbage included, may take between two collections.
-    pub fn ceiling(&self) -> usize {
+    pub(crate) fn ceiling(&self) -> usize {
         let excess = (self.chosen_limit / 2).min(self.system_limit / 16);
         self.room().saturating_add(excess).saturating_sub(self.working_bytes.get())
     }
@@ -107,11 +107,11 @@ impl Memory {
     }
 
     /// [`Memory::bytes`], and the rest of the runs that are being allocated from.
-    pub fn claimed_bytes(&self) -> usize {
+    pub(crate) fn claimed_bytes(&self) -> usize {
         self.budget.small_bytes + self.large.bytes + self.budget.external_bytes
     }
 
-    pub fn check_budget(&mut self) {
+    pub(crate) fn check_budget(&mut self) {
         if self.claimed_bytes() >= self.budget.threshold {
             self.signals.raise(Signal::Collect);
         }
@@ -144,7 +144,7 @@ impl Memory {
     }
 
     /// After a full collection: lifts the system's limit if enough has been given back.
-    pub fn reconsider_system_limit(&mut self) {
+    pub(crate) fn reconsider_system_limit(&mut self) {
         if self.budget.system_limit != usize::MAX {
             self.probe_system();
         }

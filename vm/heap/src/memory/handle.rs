@@ -16,24 +16,24 @@ impl Header {
     /// The collector has scanned the object and will not look again unless the barrier tells it to.
     pub const SCANNED: u8 = 2;
     /// The object is waiting for its `__gc` to be called.
-    pub const FINALIZABLE: u8 = 4;
+    pub(crate) const FINALIZABLE: u8 = 4;
     /// The object is a [`VarCell`](crate::object::VarCell). Compiled code's barrier has no tag for it.
     pub const CELL: u8 = 8;
     /// The table has been used as a metatable.
     pub const METATABLE: u8 = 16;
     /// The string names an event, and has never been a key.
-    pub const UNUSED_EVENT: u8 = 32;
+    pub(crate) const UNUSED_EVENT: u8 = 32;
     /// The table's array has shrunk. It shares its bit with a flag that only strings have.
-    pub const SHRUNK: u8 = 32;
+    pub(crate) const SHRUNK: u8 = 32;
     /// The table was made from a list of values, as by `{1, nil, 3}` or `table.pack`.
-    pub const LISTED: u8 = 64;
+    pub(crate) const LISTED: u8 = 64;
     /// A store into the table's array has skipped a key.
-    pub const SKIPPED: u8 = 128;
+    pub(crate) const SKIPPED: u8 = 128;
 
     /// What the stress mode fills freed cells with. No object has these flags.
-    pub const POISON: u8 = 0xdb;
+    pub(crate) const POISON: u8 = 0xdb;
 
-    pub fn is_poisoned(&self) -> bool {
+    pub(crate) fn is_poisoned(&self) -> bool {
         self.0.get() == Header::POISON
     }
 
@@ -87,7 +87,7 @@ impl<T> Gc<T> {
 
     /// Where the variable-sized part of the object starts.
     #[inline(always)]
-    pub fn trailer<U>(self) -> *mut U {
+    pub(crate) fn trailer<U>(self) -> *mut U {
         self.0.as_ptr().wrapping_add(1).cast()
     }
 

@@ -18,7 +18,7 @@ use budget::Budget;
 pub use budget::{OutOfMemory, Reservation};
 pub use handle::{Gc, Header};
 use large::LargeSpace;
-pub use small::MAX_SIZE as MAX_SMALL_SIZE;
+pub(crate) use small::MAX_SIZE as MAX_SMALL_SIZE;
 use small::SmallSpace;
 pub use small::cell_size;
 
@@ -38,8 +38,8 @@ pub struct Memory {
     /// Those before `old_owners` are marked.
     owners: Vec<Owner>,
     old_owners: usize,
-    pub budget: Budget,
-    pub recorded: Recorded,
+    pub(crate) budget: Budget,
+    pub(crate) recorded: Recorded,
     signals: Arc<Signals>,
 }
 
@@ -93,7 +93,7 @@ impl Memory {
     ///
     /// `buffer` came from [`Memory::allocate`] with `old_size`, which is not small. After a success
     /// it is not used again.
-    pub unsafe fn grow_large(
+    pub(crate) unsafe fn grow_large(
         &mut self,
         buffer: *mut u8,
         old_size: usize,
@@ -111,7 +111,7 @@ impl Memory {
     /// # Safety
     ///
     /// `buffer` came from [`Memory::allocate`] with `size`, and is not used again.
-    pub unsafe fn discard(&mut self, buffer: *mut u8, size: usize) {
+    pub(crate) unsafe fn discard(&mut self, buffer: *mut u8, size: usize) {
         if size > MAX_SMALL_SIZE {
             // SAFETY: the caller's contract.
             unsafe { self.large.free(buffer as usize) };
@@ -130,7 +130,7 @@ impl Memory {
     }
 
     /// [`Memory::place`] for an object that must be dropped, and holds `external_bytes` until then.
-    pub fn place_owner<T>(&mut self, object: T, external_bytes: usize) -> Gc<T> {
+    pub(crate) fn place_owner<T>(&mut self, object: T, external_bytes: usize) -> Gc<T> {
         let object = self.place(object, 0);
         // SAFETY: called once, with the address below, when the object is dead.
         let drop = |address: usize| unsafe { (address as *mut T).drop_in_place() };
@@ -156,7 +156,7 @@ impl Memory {
         pointer.wrapping_sub(object) < small::size_at(object)
     }
 
-    pub fn unmark_all(&mut self) {
+    pub(crate) fn unmark_all(&mut self) {
         self.small.unmark_all();
         self.large.unmark_all();
         self.old_owners = 0;
@@ -165,7 +165,7 @@ impl Memory {
 
     /// Ends a collection: all that is unmarked becomes free memory. With `poison`, free cells are
     /// overwritten, so that any later use of them goes wrong at once.
-    pub fn release_unmarked(&mut self, poison: bool) {
+    pub(crate) fn release_unmarked(&mut self, poison: bool) {
         for owner in self.owners.extract_if(self.old_owners.., |owner| !small::is_marked(owner.address)) {
             self.budget.external_bytes -= owner.external_bytes;
             // SAFETY: the object is unreachable, and its cell has not been reused yet.

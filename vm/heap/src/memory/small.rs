@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use super::pool::{BLOCK_SIZE, BlockPool};
 use super::sanitizer;
 
-pub const MAX_SIZE: usize = 8192;
+pub(crate) const MAX_SIZE: usize = 8192;
 const GRANULE: usize = 16;
 const FIRST_CELL: usize = size_of::<BlockHeader>().next_multiple_of(64);
 /// Every multiple of the granule up to here is a class; above, there are four per doubling.

@@ -92,11 +92,6 @@ impl HostFunction {
         self.get_ref().intrinsic.get()
     }
 
-    /// Makes this stand for its result when it is among a userdata's [`Members`](super::Members).
-    pub fn make_getter(self) {
-        self.is_getter.set(true);
-    }
-
     #[inline]
     pub fn upvalues<'a>(self) -> &'a [Cell<Value>] {
         // SAFETY: `new_host_function` wrote this many.
@@ -131,6 +126,12 @@ impl Heap {
         self.fire(Watch::Everything);
         closure.cells()[index].set(cell);
         self.memory.barrier(closure, cell.into());
+    }
+
+    #[inline]
+    pub fn set_host_upvalue(&mut self, host: HostFunction, index: usize, value: Value) {
+        host.upvalues()[index].set(value);
+        self.memory.barrier(host, value);
     }
 
     /// A host function with up to 255 upvalues, whose code has nothing to free.

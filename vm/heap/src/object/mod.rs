@@ -14,7 +14,7 @@ pub use frame::{Frame, FrameKind, MAX_FRAME_SLOTS, Role};
 pub use function::{Closure, ClosureObject, HostCode, HostFunction, HostObject, Intrinsic};
 pub use proto::{Op, Proto, ProtoObject, SharedCell, TableSite};
 pub use stack::Stack;
-pub use string::Interner;
+pub(crate) use string::Interner;
 pub use string::{Str, StrObject};
 pub use thread::{Hook, HookMask, Status, Thread, ThreadObject};
 pub use userdata::{Members, Userdata, UserdataObject};

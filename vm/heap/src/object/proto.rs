@@ -39,8 +39,8 @@ pub enum SharedCell {
 pub struct TableSite {
     pub shape: Cell<Option<ShapeId>>,
     /// Room to leave for fields and items that are added after construction.
-    pub extra_fields: Cell<u8>,
-    pub extra_items: Cell<u8>,
+    pub(crate) extra_fields: Cell<u8>,
+    pub(crate) extra_items: Cell<u8>,
     /// How many tables it has made, wrapping around.
     pub made: Cell<u8>,
     /// The latest layout, unless the array needs a buffer of its own.
@@ -63,16 +63,16 @@ pub struct ProtoObject {
     pub constants: Box<[Value]>,
     pub field_sites: Box<[FieldSite]>,
     pub call_sites: Box<[CallSite]>,
-    pub table_sites: Box<[TableSite]>,
+    pub(crate) table_sites: Box<[TableSite]>,
     /// The shapes of the tables whose metamethods an instruction has called, in order of `pc`.
-    pub receivers: RefCell<Vec<(u32, Few<ShapeId>)>>,
+    pub(crate) receivers: RefCell<Vec<(u32, Few<ShapeId>)>>,
     pub children: Box<[Proto]>,
     pub shared_cells: Box<[Cell<SharedCell>]>,
     /// Set once a `function t.name()` statement for this function has made its table a singleton.
     pub has_made_singleton: Cell<bool>,
     pub chunk: Rc<Chunk>,
     /// Has the heap count the chunk's memory for as long as any of its functions is alive.
-    pub chunk_charge: Gc<Header>,
+    pub(crate) chunk_charge: Gc<Header>,
     pub index: u32,
     /// What the code at `entry` relies on.
     pub assumptions: RefCell<Option<Rc<Assumptions>>>,
@@ -131,7 +131,7 @@ pub type Proto = Gc<ProtoObject>;
 
 impl Proto {
     /// What its profile refers to weakly.
-    pub fn cached_objects<'a>(self) -> impl Iterator<Item = Value> + 'a {
+    pub(crate) fn cached_objects<'a>(self) -> impl Iterator<Item = Value> + 'a {
         let targets = self.get_ref().call_sites.iter().flat_map(CallSite::target_objects);
         targets.chain(self.get_ref().shared_cells.iter().filter_map(|shared| match shared.get() {
             SharedCell::Same(cell) => Some(cell.into()),

@@ -103,7 +103,7 @@ impl Stack {
         }
     }
 
-    pub fn allocated_bytes(&self) -> usize {
+    pub(crate) fn allocated_bytes(&self) -> usize {
         self.values.capacity() * size_of::<Value>() + self.frames.capacity() * size_of::<Frame>()
     }
 }

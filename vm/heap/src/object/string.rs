@@ -71,7 +71,7 @@ impl Str {
     }
 
     #[inline]
-    pub fn key_hash(self) -> u32 {
+    pub(crate) fn key_hash(self) -> u32 {
         if !self.is_hashed.replace(true) {
             self.hash.set(hash_bytes(self.hash.get(), self.as_bytes()));
         }
@@ -79,7 +79,7 @@ impl Str {
     }
 
     #[inline(always)]
-    pub fn allocated_size(self) -> usize {
+    pub(crate) fn allocated_size(self) -> usize {
         StrObject::BYTES + self.len()
     }
 
@@ -120,7 +120,7 @@ impl Str {
 }
 
 /// The set of short strings. It holds them weakly.
-pub struct Interner {
+pub(crate) struct Interner {
     old: HashTable<Str>,
     /// Those made since the last collection. Most are dead by the next, which empties this at once.
     young: HashTable<Str>,
@@ -128,12 +128,12 @@ pub struct Interner {
 }
 
 impl Interner {
-    pub fn new(seed: u32) -> Interner {
+    pub(crate) fn new(seed: u32) -> Interner {
         Interner { old: HashTable::new(), young: HashTable::with_capacity(400), seed }
     }
 
     #[inline]
-    pub fn intern(&mut self, memory: &mut Memory, bytes: &[u8]) -> Str {
+    pub(crate) fn intern(&mut self, memory: &mut Memory, bytes: &[u8]) -> Str {
         assert!(bytes.len() <= MAX_SHORT_STRING);
         let hash = hash_bytes(self.seed, bytes);
         let find = |strings: &HashTable<Str>| {
@@ -149,15 +149,15 @@ impl Interner {
     }
 
     /// The string of one byte, which [`Names`](crate::Names) keeps in place of this set.
-    pub fn single_byte(&self, memory: &mut Memory, byte: u8) -> Str {
+    pub(crate) fn single_byte(&self, memory: &mut Memory, byte: u8) -> Str {
         Str::short(memory, &[byte], hash_bytes(self.seed, &[byte]))
     }
 
-    pub fn allocated_bytes(&self) -> usize {
+    pub(crate) fn allocated_bytes(&self) -> usize {
         self.old.allocation_size() + self.young.allocation_size()
     }
 
-    pub fn forget_unmarked(&mut self, full: bool) {
+    pub(crate) fn forget_unmarked(&mut self, full: bool) {
         let is_marked = |string: Str| Memory::is_marked(string.address(), StrObject::BYTES);
         if full {
             self.old.retain(|string| is_marked(*string));

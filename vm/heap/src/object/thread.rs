@@ -43,7 +43,7 @@ pub struct ThreadObject {
     stack: UnsafeCell<Stack>,
     pub hook: Cell<Option<Hook>>,
     /// The size of the stack when the heap last counted it.
-    pub counted_bytes: Cell<usize>,
+    pub(crate) counted_bytes: Cell<usize>,
 }
 
 pub type Thread = Gc<ThreadObject>;

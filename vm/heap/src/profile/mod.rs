@@ -30,7 +30,7 @@ impl Proto {
             .map_or(Few::default(), |index| receivers[index].1)
     }
 
-    pub fn retain_shapes(self, is_live: impl Fn(ShapeId) -> bool) {
+    pub(crate) fn retain_shapes(self, is_live: impl Fn(ShapeId) -> bool) {
         self.field_sites.iter().for_each(|site| site.retain_shapes(&is_live));
         self.receivers.borrow_mut().iter_mut().for_each(|(_, shapes)| shapes.retain(&is_live));
     }

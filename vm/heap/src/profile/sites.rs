@@ -66,7 +66,7 @@ impl FieldSite {
     }
 
     #[inline]
-    pub fn see_shape(&self, shape: ShapeId) {
+    pub(crate) fn see_shape(&self, shape: ShapeId) {
         let mut shapes = if self.is_stale.replace(false) { Few::default() } else { self.shapes.get() };
         if !shapes.overflowed {
             shapes.insert(shape);
@@ -192,7 +192,7 @@ impl CallSite {
         self.targets.get()
     }
 
-    pub fn target_objects(&self) -> impl Iterator<Item = Value> {
+    pub(crate) fn target_objects(&self) -> impl Iterator<Item = Value> {
         self.targets.get().items.into_iter().flatten().map(Target::object)
     }
 
@@ -200,7 +200,7 @@ impl CallSite {
         self.results.get()
     }
 
-    pub fn retain_targets(&self, is_live: impl Fn(Value) -> bool) {
+    pub(crate) fn retain_targets(&self, is_live: impl Fn(Value) -> bool) {
         let mut targets = self.targets.get();
         targets.retain(|target| is_live(target.object()));
         self.targets.set(targets);

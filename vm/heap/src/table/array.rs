@@ -80,7 +80,7 @@ impl Table {
 
     /// Stores in the array if `key` is below its capacity. The caller runs the barrier.
     #[inline(always)]
-    pub fn try_set_element(self, key: i64, value: Value) -> bool {
+    pub(crate) fn try_set_element(self, key: i64, value: Value) -> bool {
         if key as u64 >= self.capacity.get().into() {
             return false;
         }
@@ -134,7 +134,7 @@ impl Table {
     /// Whether the array is large, and at least three quarters of it lie past its end. For this the
     /// end moves back over removed elements, unless that could change what `#` gives.
     #[inline(always)]
-    pub fn is_mostly_unused(self) -> bool {
+    pub(crate) fn is_mostly_unused(self) -> bool {
         let capacity = self.capacity.get() as usize;
         if capacity <= SMALL_CAPACITY {
             return false;
@@ -239,12 +239,12 @@ impl Heap {
 
     /// Makes room in the array for the keys below `capacity`.
     #[inline(always)]
-    pub fn reserve_array(&mut self, table: Table, capacity: usize) -> Result<(), OutOfMemory> {
+    pub(crate) fn reserve_array(&mut self, table: Table, capacity: usize) -> Result<(), OutOfMemory> {
         if capacity > table.capacity.get() as usize { self.resize_array(table, capacity) } else { Ok(()) }
     }
 
     /// Gives back the memory of an array for which [`Table::is_mostly_unused`] holds.
-    pub fn shrink_array(&mut self, table: Table) {
+    pub(crate) fn shrink_array(&mut self, table: Table) {
         table.header.set(Header::SHRUNK);
         // Without room for the smaller buffer, the larger one stays.
         let _ = self.resize_array(table, 2 * table.array_end());

@@ -54,14 +54,14 @@ impl Entry {
 
     /// The caller runs the barrier and deals with watchers.
     #[inline(always)]
-    pub fn set_value(&self, value: Value) {
+    pub(crate) fn set_value(&self, value: Value) {
         self.bits.set(value.bits);
         self.tag.set(value.tag);
     }
 
     /// Removes the entry, and lets the collector free its key.
     #[inline]
-    pub fn kill(&self) {
+    pub(crate) fn kill(&self) {
         self.tag.set(Tag::Nil);
         self.key_tag.set(Tag::DeadKey);
     }
@@ -193,7 +193,7 @@ impl Dict {
     }
 
     #[inline(always)]
-    pub fn find_short<'a>(self, key: Str) -> Option<&'a Entry> {
+    pub(crate) fn find_short<'a>(self, key: Str) -> Option<&'a Entry> {
         self.search(key.short_hash(), |entry| {
             entry.key_bits == key.address() as u64 && entry.key_tag.get() == Tag::Str
         })
@@ -220,7 +220,7 @@ impl Dict {
     }
 
     #[inline(always)]
-    pub fn get_short(self, key: Str) -> Value {
+    pub(crate) fn get_short(self, key: Str) -> Value {
         self.find_short(key).map_or(Value::NIL, Entry::value)
     }
 

@@ -82,7 +82,7 @@ const FIRST_CAPACITY: usize = 32;
 const MAX_CAPACITY: usize = 4096;
 
 /// The VM's table of lookups, by shape and key.
-pub struct Lookups {
+pub(crate) struct Lookups {
     /// An old value must never come back, or a cache would use entries that have been freed. At a
     /// billion a second, 64 bits last for centuries.
     epoch: u64,
@@ -92,16 +92,16 @@ pub struct Lookups {
 }
 
 impl Lookups {
-    pub fn new() -> Lookups {
+    pub(crate) fn new() -> Lookups {
         Lookups { epoch: 1, entries: vec![(0, Lookup::EMPTY); FIRST_CAPACITY], misses: 0 }
     }
 
-    pub fn expire(&mut self) {
+    pub(crate) fn expire(&mut self) {
         self.epoch += 1;
     }
 
     /// Forgets everything, for shape ids are about to be reused.
-    pub fn clear(&mut self) {
+    pub(crate) fn clear(&mut self) {
         self.expire();
         self.entries.fill((0, Lookup::EMPTY));
     }

@@ -52,7 +52,7 @@ const MAX_CACHED_CHAIN: usize = 32;
 impl Table {
     /// The metatable or, if it is elided, its `__index`; and whether it is.
     #[inline(always)]
-    pub fn metatable_link(self) -> Option<(Table, bool)> {
+    pub(crate) fn metatable_link(self) -> Option<(Table, bool)> {
         let link = self.metatable.get();
         if link == 0 {
             return None;
@@ -97,7 +97,7 @@ impl Heap {
 
     /// A field of the value's metatable, or nil.
     #[inline]
-    pub fn metafield(&self, value: Value, name: Str) -> Value {
+    pub(crate) fn metafield(&self, value: Value, name: Str) -> Value {
         let metatable = match value.unpack() {
             Unpacked::Table(table) => match table.metatable_link() {
                 Some((index, true)) => return (name == self.names[Event::Index]).then_some(index).into(),
@@ -210,7 +210,7 @@ impl Heap {
     }
 
     /// Tries again to give a table whose metatable is opaque a shape that knows more.
-    pub fn clarify_metatable(&mut self, table: Table) {
+    pub(crate) fn clarify_metatable(&mut self, table: Table) {
         if self.shapes[table.shape()].meta == Meta::Opaque
             && let Some(metatable) = self.metatable(table).filter(|metatable| metatable.is_singleton())
         {

@@ -28,9 +28,10 @@ use moontide_bytecode::number::float_to_int;
 
 pub use construct::TablePlan;
 pub use dict::{Dict, Entry};
-pub use lookup::{Lookup, Lookups};
+pub use lookup::Lookup;
+pub(crate) use lookup::Lookups;
 pub use meta::{Inherited, Meta};
-pub use shape::Shapes;
+pub(crate) use shape::Shapes;
 pub use shape::{Fields, Shape, ShapeId, Slot};
 
 use crate::Heap;
@@ -140,7 +141,7 @@ impl Table {
     }
 
     /// How many values in the array and the dictionary a scan of the table visits.
-    pub fn scan_length(self) -> usize {
+    pub(crate) fn scan_length(self) -> usize {
         self.array_end() + self.dict().map_or(0, |dict| dict.entries().len())
     }
 
@@ -166,7 +167,7 @@ impl Table {
 
     /// Visits the address and size of each allocation that the table owns.
     #[inline(always)]
-    pub fn for_each_buffer(self, visit: impl Fn(usize, usize)) {
+    pub(crate) fn for_each_buffer(self, visit: impl Fn(usize, usize)) {
         let visit = |buffer: usize, size| {
             if size != 0 && !Memory::is_inside(self.address(), buffer) {
                 visit(buffer, size);
@@ -241,12 +242,6 @@ impl Heap {
         }
     }
 
-    /// `table[name]`, without metamethods, for a name of at most 40 bytes.
-    pub fn get_named(&mut self, table: Table, name: &str) -> Value {
-        let name = self.intern(name);
-        self.raw_get_str(table, name)
-    }
-
     #[inline]
     fn try_set_slot(&mut self, table: Table, key: Str, value: Value) -> bool {
         if table.dict().is_some() {
@@ -285,7 +280,7 @@ impl Heap {
     }
 
     /// Removes the values of a weak table that `is_dead`, and returns whether there were any.
-    pub fn clear_values(&mut self, table: Table, is_dead: impl Fn(Value) -> bool) -> bool {
+    pub(crate) fn clear_values(&mut self, table: Table, is_dead: impl Fn(Value) -> bool) -> bool {
         let mut cleared = false;
         for key in (0..table.array_end() as i64).rev().filter(|&key| table.element(key).is_some_and(&is_dead))
         {

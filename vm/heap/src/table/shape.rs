@@ -53,7 +53,7 @@ impl Slot {
     }
 
     #[inline(always)]
-    pub const fn size_for(count: usize) -> usize {
+    pub(crate) const fn size_for(count: usize) -> usize {
         count.next_multiple_of(Slot::GROUP) + count * 8
     }
 }
@@ -92,13 +92,13 @@ impl Shape {
     }
 
     #[inline(always)]
-    pub fn inline_count(&self) -> usize {
+    pub(crate) fn inline_count(&self) -> usize {
         if let Fields::Slots { inline, .. } = self.fields { inline.into() } else { 0 }
     }
 
     /// How many keys are inline, and how many in the overflow buffer.
     #[inline(always)]
-    pub fn slot_counts(&self) -> (usize, usize) {
+    pub(crate) fn slot_counts(&self) -> (usize, usize) {
         (self.inline_count(), self.keys().len() - self.inline_count())
     }
 
@@ -118,7 +118,7 @@ impl Shape {
     }
 
     /// The objects without which no table can have this shape.
-    pub fn referents(&self) -> impl Iterator<Item = Value> {
+    pub(crate) fn referents(&self) -> impl Iterator<Item = Value> {
         let owner = if let Fields::Singleton(table) = self.fields { Some(table) } else { None };
         self.keys()
             .iter()
@@ -135,7 +135,7 @@ enum Step {
     Seal,
 }
 
-pub struct Shapes {
+pub(crate) struct Shapes {
     shapes: Vec<Shape>,
     is_free: Vec<bool>,
     free: Vec<ShapeId>,
@@ -156,7 +156,7 @@ impl Index<ShapeId> for Shapes {
 }
 
 impl Shapes {
-    pub fn new() -> Shapes {
+    pub(crate) fn new() -> Shapes {
         let mut shapes = Shapes {
             shapes: Vec::new(),
             is_free: Vec::new(),
@@ -176,7 +176,7 @@ impl Shapes {
     }
 
     /// One more than the highest id.
-    pub fn id_limit(&self) -> usize {
+    pub(crate) fn id_limit(&self) -> usize {
         self.shapes.len()
     }
 
@@ -247,7 +247,7 @@ impl Shapes {
 
     /// The shape like `id`, which is neither a singleton's nor sealed, but for its metatable.
     #[inline]
-    pub fn with_meta(&mut self, id: ShapeId, meta: Meta) -> ShapeId {
+    pub(crate) fn with_meta(&mut self, id: ShapeId, meta: Meta) -> ShapeId {
         match self[id].last_meta {
             _ if self[id].meta == meta => id,
             (last, to) if last == meta && to != ShapeId::NONE => to,
@@ -261,7 +261,7 @@ impl Shapes {
     }
 
     #[inline]
-    pub fn sealed(&mut self, id: ShapeId) -> ShapeId {
+    pub(crate) fn sealed(&mut self, id: ShapeId) -> ShapeId {
         if self[id].sealed == ShapeId::NONE {
             self.get_mut(id).sealed = if self[id].is_sealed() { id } else { self.follow(id, Step::Seal) };
         }
@@ -276,12 +276,12 @@ impl Shapes {
         }
     }
 
-    pub fn is_live(&self, id: ShapeId) -> bool {
+    pub(crate) fn is_live(&self, id: ShapeId) -> bool {
         !self.is_free[id.0 as usize]
     }
 
     /// Frees the shapes that no table can have again. `in_use` says which ones some table has now.
-    pub fn free_dead(&mut self, is_live: impl Fn(Value) -> bool, in_use: &[bool]) {
+    pub(crate) fn free_dead(&mut self, is_live: impl Fn(Value) -> bool, in_use: &[bool]) {
         for (index, (shape, is_free)) in self.shapes.iter_mut().zip(&mut self.is_free).enumerate() {
             shape.last_meta = (Meta::None, ShapeId::NONE);
             if !*is_free && (shape.is_obsolete && !in_use[index] || !shape.referents().all(&is_live)) {

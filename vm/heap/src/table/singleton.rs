@@ -47,7 +47,7 @@ impl Heap {
         true
     }
 
-    pub fn refill_singleton_allowance(&mut self) {
+    pub(crate) fn refill_singleton_allowance(&mut self) {
         self.shapes.singleton_allowance =
             (self.shapes.singleton_allowance + ALLOWANCE_PER_COLLECTION).min(MAX_ALLOWANCE);
     }

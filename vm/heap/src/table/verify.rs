@@ -5,7 +5,7 @@ use crate::Heap;
 use crate::value::Tag;
 
 impl Heap {
-    pub fn verify_table(&self, table: Table) {
+    pub(crate) fn verify_table(&self, table: Table) {
         let (end, capacity) = (table.array_end(), table.capacity.get() as usize);
         assert!(end <= capacity && (end == 0) == (capacity == 0), "an array ends at {end} of {capacity}");
         for tag in (1..end).map(|index| table.element_place(index).get().tag) {

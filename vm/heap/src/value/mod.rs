@@ -133,6 +133,13 @@ impl Value {
         self.tag > Tag::False
     }
 
+    /// Whether it is a string or a number, which `..` and the library take as text.
+    #[inline(always)]
+    pub fn is_text(self) -> bool {
+        matches!(self.tag, Tag::Str | Tag::Int | Tag::Float)
+    }
+
+    #[inline(always)]
     pub fn is_function(self) -> bool {
         matches!(self.tag, Tag::Closure | Tag::Host)
     }
