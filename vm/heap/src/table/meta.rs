@@ -146,7 +146,7 @@ impl Heap {
         self.memory.barrier(table, metatable.into());
         if !table.is_singleton() {
             table.shape.set(self.shapes.with_meta(table.shape(), meta));
-        } else if std::mem::replace(&mut self.shapes.get_mut(table.shape()).meta, meta) != meta {
+        } else if self.shapes.replace_meta(table.shape(), meta) != meta {
             self.fire(Watch::Metatable(table));
         }
     }

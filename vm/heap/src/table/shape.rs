@@ -6,7 +6,7 @@
 
 use std::ops::Index;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::{Meta, Table, TableObject};
 use crate::Heap;
@@ -140,8 +140,9 @@ pub(crate) struct Shapes {
     is_free: Vec<bool>,
     free: Vec<ShapeId>,
     transitions: HashMap<(ShapeId, Step), ShapeId>,
-    /// The shapes that have been given [`Meta::Delegate`], by its table.
-    delegating: HashMap<Table, Vec<ShapeId>>,
+    /// The shapes that have been given [`Meta::Delegate`], by its table. That of a singleton may have
+    /// been given another since.
+    delegating: HashMap<Table, HashSet<ShapeId>>,
     /// How many more tables may be made singletons. It refills as the program runs.
     pub(super) singleton_allowance: u32,
 }
@@ -193,14 +194,25 @@ impl Shapes {
             last_meta: (Meta::None, ShapeId::NONE),
             sealed: ShapeId::NONE,
         };
-        if let Some(id) = self.free.pop() {
+        let id = if let Some(id) = self.free.pop() {
             self.is_free[id.0 as usize] = false;
             *self.get_mut(id) = shape;
-            return id;
+            id
+        } else {
+            self.shapes.push(shape);
+            self.is_free.push(false);
+            ShapeId(self.shapes.len() as u32 - 1)
+        };
+        self.replace_meta(id, meta);
+        id
+    }
+
+    /// Gives a new shape, or that of a singleton, its `meta`, and returns the old one.
+    pub(super) fn replace_meta(&mut self, id: ShapeId, meta: Meta) -> Meta {
+        if let Meta::Delegate(index) = meta {
+            self.delegating.entry(index).or_default().insert(id);
         }
-        self.shapes.push(shape);
-        self.is_free.push(false);
-        ShapeId(self.shapes.len() as u32 - 1)
+        std::mem::replace(&mut self.get_mut(id).meta, meta)
     }
 
     fn follow(&mut self, from: ShapeId, step: Step) -> ShapeId {
@@ -220,9 +232,6 @@ impl Shapes {
         let to = self.add(fields, meta);
         self.get_mut(to).is_obsolete = self[from].is_obsolete;
         self.transitions.insert((from, step), to);
-        if let Meta::Delegate(index) = meta {
-            self.delegating.entry(index).or_default().push(to);
-        }
         to
     }
 
@@ -272,7 +281,10 @@ impl Shapes {
     pub(super) fn distrust(&mut self, index: Table) {
         for id in self.delegating.remove(&index).into_iter().flatten() {
             let shape = self.get_mut(id);
-            (shape.meta, shape.is_obsolete) = (Meta::Opaque, true);
+            if shape.meta == Meta::Delegate(index) {
+                (shape.meta, shape.is_obsolete) =
+                    (Meta::Opaque, !matches!(shape.fields, Fields::Singleton(_)));
+            }
         }
     }
 
