@@ -13,6 +13,7 @@ mod json;
 mod options;
 #[allow(unsafe_code)]
 mod process;
+mod progress;
 mod runner;
 mod statistics;
 mod table;

@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tempfile::TempDir;
 
 use crate::comparison::{Comparison, Series};
 use crate::engine::Engine;
 use crate::process::{self, Finished, Usage};
+use crate::progress::Progress;
 use crate::statistics::Times;
 use crate::{Options, Result, ablation};
 
@@ -53,16 +53,14 @@ pub(crate) struct Runner<'a> {
     /// The subject comes first.
     pub engines: Vec<Engine>,
     folder: TempDir,
-    /// It is drawn only between runs, and only on a terminal.
-    pub progress: ProgressBar,
+    pub progress: Progress,
     /// A failing job does not stop the others.
     failures: Vec<String>,
 }
 
 impl<'a> Runner<'a> {
     pub(crate) fn new(options: &'a Options, engines: Vec<Engine>) -> Result<Runner<'a>> {
-        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?;
-        let progress = ProgressBar::new(0).with_style(style).with_finish(ProgressFinish::AndClear);
+        let progress = Progress::new()?;
         Ok(Runner { options, engines, folder: TempDir::new()?, progress, failures: Vec::new() })
     }
 
@@ -91,13 +89,13 @@ impl<'a> Runner<'a> {
     }
 
     pub(crate) fn execute(&self, job: &str, engine: &Engine, words: &[OsString]) -> Result<Finished> {
-        self.progress.set_message(format!("{job}: {}", engine.name));
+        self.progress.start_run(job, &engine.name);
         process::run(&[&engine.words, words].concat(), self.options.input.as_deref())
     }
 
     /// Leaves out the jobs that fail.
     pub(crate) fn compare_all(&mut self, jobs: &[Job]) -> Result<Vec<Comparison>> {
-        self.progress.inc_length(jobs.len() as u64);
+        self.progress.add_jobs(jobs.len());
         let mut comparisons = Vec::new();
         for job in jobs {
             let mut engines = self.engines.clone();
@@ -107,7 +105,7 @@ impl<'a> Runner<'a> {
                 engines.extend(passes.iter().map(|pass| self.engines[0].without(pass)));
             }
             comparisons.extend(self.compare(job, &engines, self.options.runs)?);
-            self.progress.inc(1);
+            self.progress.finish_job();
         }
         Ok(comparisons)
     }
@@ -123,6 +121,7 @@ impl<'a> Runner<'a> {
         let mut first_output = None;
         // An older Lua lacks features that our own scripts use.
         let peers_may_fail = self.options.wide || job.scale.is_some();
+        self.progress.expect_runs(rounds as usize * engines.len());
         for _ in 0..rounds {
             for (engine, measured) in engines.iter().zip(&mut measured) {
                 let (finished, stats) = self.run_once(job, engine)?;

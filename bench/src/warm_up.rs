@@ -25,15 +25,16 @@ pub(crate) fn measure(runner: &mut Runner, jobs: &[Job], compared: &[Comparison]
     let count = if jobs.iter().all(|job| job.scale.is_some()) { SHORT_RUNS } else { WHOLE_RUNS };
     let interpreter = runner.engines.iter().position(|engine| !engine.has_jit && !engine.is_peer);
     let Some(interpreter) = interpreter else { return Ok(Vec::new()) };
-    runner.progress.inc_length(jobs.len() as u64);
+    runner.progress.add_jobs(jobs.len());
     // Indexed by job, engine and run.
     let mut speeds: Vec<Vec<Vec<f64>>> = Vec::new();
     for job in jobs {
+        runner.progress.expect_runs(runner.engines.len());
         let times = repeat(runner, job, count)?;
         if let Some(typical) = median(times[interpreter].iter().copied()) {
             speeds.push(times.iter().map(|runs| runs.iter().map(|time| typical / time).collect()).collect());
         }
-        runner.progress.inc(1);
+        runner.progress.finish_job();
     }
     keep_common_jobs(&mut speeds, runner.engines.len());
     let mean = |engine: usize, run: usize| {

@@ -17,6 +17,20 @@ fn peer() -> String {
 }
 
 #[test]
+fn a_terminal_sees_progress_with_each_run() {
+    let folder = Folder::with(&[("empty.lua", "")]);
+    let (mut screen, device) = crate::terminal::terminal();
+    let mut command = folder.moontide();
+    command.args(["bench", "empty.lua", "--runs=2"]).env("TERM", "xterm");
+    let mut child = command.stdout(std::process::Stdio::null()).stderr(device).spawn().unwrap();
+    drop(command);
+    for status in [" 0% empty.lua on jit, run 1 of 4", "75% empty.lua on interpreter, run 4 of 4"] {
+        crate::terminal::read_until(&mut screen, status);
+    }
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
 fn bundled_programs_run_from_any_folder_and_give_a_table_json_and_a_chart() {
     let folder = Folder::with(&[]);
     let args = ["heat", "collatz", "--scale=0.01", "--runs=2", "--svg=out.svg", "--against", &peer()];

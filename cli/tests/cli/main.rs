@@ -17,4 +17,5 @@ mod scripts;
 mod speculation;
 mod support;
 mod system_memory;
+mod terminal;
 mod vectors;
