@@ -1,11 +1,9 @@
 //! The interactive prompt.
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::fd::FromRawFd;
-use std::ptr::null_mut;
+use std::io::Write;
 
 use crate::support::{Folder, Outcome, Run, moontide};
+use crate::terminal::{read_until, terminal};
 
 /// A session from a file, without the line with the version.
 fn session(set_up: &str, input: &str) -> Outcome {
@@ -48,36 +46,39 @@ fn a_statement_can_read_the_lines_after_it() {
     assert_eq!(session("", "io.read():upper()\ndata\n").success(), "> io.read():upper()\nDATA\n> \n");
 }
 
-/// The controlling end of a new pseudo-terminal, and the end for a program.
-fn terminal() -> (File, File) {
-    let (mut controller, mut device) = (0, 0);
-    // SAFETY: the optional arguments are null, and on success both descriptors are new.
-    unsafe {
-        assert_eq!(libc::openpty(&mut controller, &mut device, null_mut(), null_mut(), null_mut()), 0);
-        (File::from_raw_fd(controller), File::from_raw_fd(device))
-    }
-}
-
-#[test]
-fn a_terminal_gets_editing_and_history() {
-    let folder = Folder::with(&[("history", "40 + 2\n")]);
+/// Plays a session at a terminal: waits for each text, and then presses the keys beside it.
+fn converse(folder: &Folder, dialogue: &[(&str, &str)]) {
     let (mut screen, device) = terminal();
     let mut command = folder.moontide();
     command.arg("--timeout=60").env("MOONTIDE_HISTORY", "history").env("TERM", "xterm");
     let mut child = command.stdin(device.try_clone().unwrap()).stdout(device).spawn().unwrap();
     drop(command);
-    // Up, backspace and 3 turn the saved line into a new one; Ctrl-C drops a line; Ctrl-D ends the session.
-    for (awaited, keys) in
-        [("> ", "\x1b[A\x7f3\r"), ("43\r\n", ""), ("> ", "junk\x03"), ("\n", ""), ("> ", "\x04")]
-    {
-        let mut seen = Vec::new();
-        while !seen.ends_with(awaited.as_bytes()) {
-            let mut byte = [0];
-            screen.read_exact(&mut byte).unwrap();
-            seen.extend(byte);
-        }
+    for (awaited, keys) in dialogue {
+        read_until(&mut screen, awaited);
         screen.write_all(keys.as_bytes()).unwrap();
     }
     assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_terminal_gets_editing_and_history() {
+    let folder = Folder::with(&[("history", "40 + 2\n")]);
+    // Up, backspace and 3 turn the saved line into a new one; Ctrl-C drops a line; Ctrl-D ends the session.
+    converse(
+        &folder,
+        &[("> ", "\x1b[A\x7f3\r"), ("43\r\n", ""), ("> ", "junk\x03"), ("\n", ""), ("> ", "\x04")],
+    );
     assert!(folder.read("history").ends_with("40 + 2\n40 + 3\n"));
+}
+
+#[test]
+fn a_terminal_gets_completion_and_the_contents_of_tables() {
+    let typed = "tab\t.pac\t(math.maxi\t), 'x'\r";
+    let shown = "{ 9223372036854775807, n = 1 }\tx\r\n";
+    converse(&Folder::with(&[]), &[("> ", typed), (shown, ""), ("> ", "\x04")]);
+}
+
+#[test]
+fn without_a_terminal_a_table_shows_as_in_puc_lua() {
+    assert!(session("", "{ 1 }\n").success().starts_with("> { 1 }\ntable: 0x"));
 }

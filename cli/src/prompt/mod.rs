@@ -1,14 +1,20 @@
 //! The interactive prompt.
 
+mod complete;
+mod inspect;
+mod names;
+
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use moontide::{ChunkMode, Error, ErrorKind, Function, Lua, LuaString, MultiValue, Result, Value};
-use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
+use rustyline::history::DefaultHistory;
+use rustyline::{CompletionType, Config, Editor};
 
 use crate::console::{call, report, write_now};
 use crate::output::has_lua_name;
+use complete::Completions;
 
 pub(crate) struct Prompt {
     input: Input,
@@ -16,7 +22,7 @@ pub(crate) struct Prompt {
 }
 
 enum Input {
-    Terminal(Box<DefaultEditor>),
+    Terminal(Box<Editor<Completions, DefaultHistory>>),
     /// A Lua function that reads a line. Going through `io.stdin` shares its
     /// buffer, so that a statement can read the lines that follow it.
     Stream(Function),
@@ -49,9 +55,11 @@ fn compile_input(lua: &Lua, source: &[u8]) -> Compiled {
 impl Prompt {
     /// To be called before any script has had a chance to change `io`.
     pub(crate) fn new(lua: &Lua, use_environment: bool) -> Result<Prompt> {
+        let config = Config::builder().completion_type(CompletionType::List).build();
         if std::io::stdin().is_terminal()
-            && let Ok(mut editor) = DefaultEditor::new()
+            && let Ok(mut editor) = Editor::with_config(config)
         {
+            editor.set_helper(Some(Completions::new(lua)?));
             let history_file = use_environment.then(history_file).flatten();
             if let Some(path) = &history_file {
                 // The first session finds no file.
@@ -66,8 +74,10 @@ impl Prompt {
 
     /// Runs statements until the input ends.
     pub(crate) fn run(mut self, lua: &Lua) -> Result<()> {
+        // A program that reads the output gets what PUC Lua would write.
+        let shows_contents = matches!(self.input, Input::Terminal(_)) && std::io::stdout().is_terminal();
         while let Some(compiled) = self.read_statement(lua)? {
-            match compiled.and_then(|function| evaluate(lua, &function)) {
+            match compiled.and_then(|function| evaluate(lua, &function, shows_contents)) {
                 Err(error) if error.kind() == ErrorKind::Timeout => return Err(error),
                 Err(error) => report(lua, b"", &error, true),
                 Ok(()) => {}
@@ -156,11 +166,14 @@ fn prompt_text(lua: &Lua, name: &str, default: &str) -> Result<Vec<u8>> {
     })
 }
 
-/// Runs a statement and prints its results.
-fn evaluate(lua: &Lua, function: &Function) -> Result<()> {
-    let results: MultiValue = call(lua, function, ())?;
+/// Runs a statement and prints its results, tables by their contents if `shows_contents`.
+fn evaluate(lua: &Lua, function: &Function, shows_contents: bool) -> Result<()> {
+    let mut results: MultiValue = call(lua, function, ())?;
     if results.is_empty() {
         return Ok(());
+    }
+    if shows_contents {
+        results = results.into_iter().map(|value| inspect::spell_out(lua, value)).collect::<Result<_>>()?;
     }
     lua.call(lua.globals().get::<Value>("print")?, results).map_err(|error| match error.kind() {
         ErrorKind::Timeout => error,
