@@ -17,7 +17,7 @@ type NamedStacks = BTreeMap<(Vec<String>, Activity), Duration>;
 fn name(callee: &Callee) -> String {
     match callee {
         Callee::Lua(function) => function.to_string(),
-        Callee::Host(name) => name.clone().unwrap_or("a library iterator or method".into()),
+        Callee::Host(name) => name.clone().unwrap_or("[host function]".into()),
     }
 }
 
@@ -34,8 +34,9 @@ pub(crate) fn export(profile: &Profile, path: &Path) -> String {
 fn name_stacks(profile: &Profile) -> NamedStacks {
     let mut stacks = NamedStacks::new();
     for ((stack, activity), &time) in &profile.stacks {
+        // A semicolon separates the frames of a collapsed stack.
         let mut frames: Vec<String> =
-            stack.iter().map(|call| name(&profile.functions[call.function])).collect();
+            stack.iter().map(|call| name(&profile.functions[call.function]).replace(';', ",")).collect();
         match activity {
             Activity::Collector => frames.push("[collector]".into()),
             Activity::Compiler => frames.push("[compiler]".into()),
@@ -50,7 +51,6 @@ fn name_stacks(profile: &Profile) -> NamedStacks {
 fn collapse(stacks: &NamedStacks) -> String {
     let mut text = String::new();
     for ((frames, _), time) in stacks {
-        let frames: Vec<String> = frames.iter().map(|frame| frame.replace(';', ",")).collect();
         text += &format!("{} {}\n", frames.join(";"), time.as_micros());
     }
     text

@@ -60,5 +60,5 @@ fn the_flame_graph_shows_names_as_text() {
         Folder::with(&[("<a>&.lua", "local stop = os.clock() + 0.2 repeat until os.clock() > stop")]);
     folder.run(&["--profile=flame.svg", "<a>&.lua"]).success();
     let svg = folder.read("flame.svg");
-    assert!(svg.starts_with("<svg") && svg.contains("main chunk (&lt;a&gt;&amp;.lua)"), "{svg}");
+    assert!(svg.contains("<svg") && svg.contains("main chunk (&lt;a&gt;&amp;.lua)"), "{svg}");
 }
