@@ -17,8 +17,8 @@ use moontide_jit::Jit;
 use moontide_vm::Vm;
 
 pub use moontide_jit::{
-    Activity, CallSite, Callee, Compilation, Config, Detail, Event, Forms, FunctionName, FunctionText,
-    InstructionText, Log, Mode, Origin, Position, Profile, Reason, Stats, Stress, Subject,
+    Activity, CallSite, Callee, Compilation, Config, Culprit, Detail, Event, Forms, FunctionName,
+    FunctionText, InstructionText, Log, Mode, Origin, Position, Profile, Reason, Stats, Stress, Subject,
 };
 pub use moontide_jit::{Listing, Target};
 

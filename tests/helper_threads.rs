@@ -162,3 +162,17 @@ fn the_newest_profiler_of_a_thread_outlives_an_older_one() {
     drop(older);
     take_samples(&newer);
 }
+
+#[test]
+fn a_child_writes_its_own_perf_map() {
+    let lua = Lua::builder().jit(Config { perf_map: true, ..Config::default() }).build().unwrap();
+    let compile_and_take_map = || {
+        let before = lua.jit_stats().compilations;
+        work_until(&lua, || lua.jit_stats().compilations > before);
+        let path = format!("/tmp/perf-{}.map", std::process::id());
+        assert!(std::fs::read_to_string(&path).unwrap().contains("main chunk"));
+        std::fs::remove_file(path).unwrap();
+    };
+    compile_and_take_map();
+    in_child(compile_and_take_map);
+}

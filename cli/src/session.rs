@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::rc::Rc;
 
 use moontide::jit::{Config, Mode};
-use moontide::{Lua, StdLib};
+use moontide::{Error, Lua, StdLib};
 
 use crate::failure::Failure;
 use crate::options::{JitMode, Options, Stress};
@@ -53,7 +53,7 @@ impl Session {
         let on_exit = Rc::clone(&records);
         lua.set_exit_handler(move |lua| {
             let timed_out = signals::has_timed_out();
-            conclude(lua, &on_exit);
+            conclude(lua, &on_exit, None);
             // The script has chosen the status, but a timeout may have cut its finalizers short.
             if timed_out {
                 eprintln!("moontide: timed out");
@@ -77,8 +77,8 @@ impl Session {
         self.records.take();
     }
 
-    /// Runs the finalizers, writes the records, and gives the exit status.
-    pub(crate) fn finish(self, status: ExitCode) -> ExitCode {
+    /// Runs the finalizers, writes the records, and gives the exit status. `error` is what ended the script.
+    pub(crate) fn finish(self, error: Option<&Error>) -> ExitCode {
         // The system takes the heap back faster than the VM could free it.
         let lua = ManuallyDrop::new(self.lua);
         let had_timed_out = signals::has_timed_out();
@@ -88,17 +88,19 @@ impl Session {
         if timed_out && !had_timed_out {
             eprintln!("moontide: timed out");
         }
-        let status = if conclude(&lua, &self.records) { status } else { ExitCode::FAILURE };
+        let message = error.map(|error| String::from_utf8_lossy(error.message_bytes()));
+        let is_written = conclude(&lua, &self.records, message.as_deref());
+        let status = if is_written && error.is_none() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
         if timed_out { signals::TIMED_OUT.into() } else { status }
     }
 }
 
 /// Writes the records, and returns whether it could.
-fn conclude(lua: &Lua, records: &Cell<Option<Records>>) -> bool {
+fn conclude(lua: &Lua, records: &Cell<Option<Records>>, error: Option<&str>) -> bool {
     signals::cancel_timeout();
     let Some(records) = records.take() else { return true };
     records
-        .write(&lua.jit_stats(), &lua.jit_log(), &lua.jit_profile())
+        .write(&lua.jit_stats(), &lua.jit_log(), &lua.jit_profile(), error)
         .inspect_err(|failure| eprintln!("moontide: {failure}"))
         .is_ok()
 }

@@ -32,7 +32,7 @@ pub(crate) fn run(invocation: Invocation, tool: Option<Box<dyn ToolRecord>>) -> 
     if outcome.is_err() && !has_started.get() {
         session.discard_records();
     }
-    Ok(session.finish(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }))
+    Ok(session.finish(outcome.as_ref().err()))
 }
 
 /// There the stack is as deep as under `lua`, which `debug` and tracebacks show. An error goes

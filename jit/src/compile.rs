@@ -1,15 +1,15 @@
 //! Starting a compilation: lifting on the VM's thread, and handing the graph to a worker.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use moontide_heap::{Signal, Signals};
 use moontide_ir::Budget;
+use moontide_platform::clock::thread_time;
 use moontide_platform::stack::NativeStack;
 use moontide_vm::tier::Machine;
 
 use crate::config::{Detail, Mode};
-use crate::explain::Expectations;
+use crate::explain::{Expectations, find_lifted_culprit};
 use crate::failure::contain_failure;
 use crate::feedback::list_function;
 use crate::history::History;
@@ -35,7 +35,7 @@ impl Jit {
     }
 
     fn start_compilation(&self, vm: &mut Machine, root: Root, frame: Option<Frame<'_>>) {
-        let (started, entrance) = (Instant::now(), root.entrance());
+        let (started, entrance) = (thread_time(), root.entrance());
         self.shared.runtime.get_or_init(|| self.describe_runtime(vm));
         if let Some(old) = entrance.unit.borrow().as_ref() {
             old.mistakes.set(0);
@@ -54,13 +54,20 @@ impl Jit {
         let mut unit = Unit::new(self.started.get(), root, assumptions, tables);
         if detail >= Detail::Events {
             unit.expectations = Expectations::new(root.proto, &unit.tables);
+            self.retire_all_broken(|watch| find_lifted_culprit(watch, &unit.tables));
         }
-        let owner = self.add_unit(unit);
+        let (symbol, owner) = (unit.symbol(), self.add_unit(unit));
         entrance.is_compiling.set(true);
         self.queued.set(self.queued.get() + 1);
 
-        let job =
-            Job { owner, graph, duration: started.elapsed(), bytecode, is_doomed: self.stages_panic(25) };
+        let job = Job {
+            owner,
+            symbol,
+            graph,
+            duration: thread_time() - started,
+            bytecode,
+            is_doomed: self.stages_panic(25),
+        };
         self.carry_out(vm, job);
         if let Some(profiler) = &self.profiler {
             profiler.was_compiling.set(vm.signals().is_raised(Signal::Sample));
@@ -114,7 +121,7 @@ impl Jit {
         let (subject, cause) = (root.subject(), refusal.to_string());
         tracing::warn!(%subject, cause, "not compiled");
         root.entrance().is_refused.set(true);
-        self.record(|| Event::Refused { subject, cause });
+        self.record(|| Event::Refused { subject, cause, is_quicker: matches!(refusal, Refusal::YieldsSoon) });
     }
 }
 

@@ -8,13 +8,13 @@ use moontide_bytecode::{self as bytecode, Instr, Operand, Reg, VariableName};
 use moontide_heap::object::SharedCell;
 use moontide_heap::watch::Watch;
 use moontide_heap::{Proto, Str, TagSet};
-use moontide_vm::tier::Machine;
+use moontide_vm::tier::{FrameView, Machine};
 
 use crate::feedback::{Observation, Types, describe_shape, describe_target};
 use crate::history::History;
-use crate::log::text;
+use crate::log::{Culprit, text};
 use crate::reason::Reason;
-use crate::unit::{Source, Tables};
+use crate::unit::{EntryGuess, Exit, Root, Source, Tables};
 
 /// The profile that one compilation relied on.
 #[derive(Default)]
@@ -57,6 +57,9 @@ impl Surprise {
             Reason::Shape => self.object().map(|table| format!("{table} had other fields than before")),
             Reason::Metatable => {
                 self.object().map(|table| format!("the metatable of {table} had to be asked"))
+            }
+            Reason::Bounds if matches!(self.instr(), Instr::ForInCall { .. }) => {
+                self.object().map(|table| format!("{table} had a hole, or held another type than before"))
             }
             Reason::Bounds => self.object().map(|table| format!("an index was outside the array {table}")),
             Reason::ArrayKind => self.object().map(|table| format!("{table} held another type than before")),
@@ -167,6 +170,13 @@ impl Surprise {
         match self.instr() {
             Instr::GetUpField { upvalue, .. } | Instr::SetUpField { upvalue, .. } => self.upvalue(upvalue),
             Instr::Len { src, .. } => self.register(src),
+            // It is the argument of the call, such as `ipairs(t)`, that made the loop's iterator.
+            Instr::ForInCall { base, .. } => {
+                let function = self.proto.function();
+                let pc = (0..self.pc).rfind(|&pc| function.access(pc).writes.contains(base))?;
+                let Instr::Call { func, args: 1, .. } = function.code[pc] else { return None };
+                phrase(bytecode::describe_register(&self.proto.chunk, function, pc, func + 1)?)
+            }
             instr => self.register(instr.indexed_register()?),
         }
     }
@@ -220,6 +230,62 @@ fn change(what: &str, before: TagSet, now: TagSet) -> Option<String> {
 fn old_and_new<T: Copy + PartialEq>(before: &[T], now: &[T]) -> Option<(T, T)> {
     let find = |is_old| now.iter().copied().find(|item| before.contains(item) == is_old);
     find(true).zip(find(false))
+}
+
+/// Why the code of a loop could not be entered, if `exit` is from its entry.
+pub(crate) fn describe_entry(Root { proto, loop_index }: Root, exit: &Exit) -> Option<String> {
+    let header = History::of(proto).structure(proto).loops[loop_index?].header;
+    let name = |reg| {
+        let name = bytecode::describe_register(&proto.chunk, proto.function(), header, reg);
+        // The hidden variables of a `for` have names in parentheses.
+        let name = name.filter(|name| !name.name.starts_with(b"(")).and_then(phrase);
+        name.unwrap_or("its counter or iterator".into())
+    };
+    let guess = match exit.entry_guess {
+        Some(EntryGuess::Type(reg, tag)) => {
+            format!("{} as {}, then met another type", name(reg), Types(TagSet::of(tag)))
+        }
+        Some(EntryGuess::Identity(reg)) => format!("one {}, then met another", name(reg)),
+        None if exit.reason == Reason::Entry => "one closure of its function, then met another".into(),
+        None => return None,
+    };
+    Some(format!("the loop was compiled for {guess}"))
+}
+
+/// The instruction that fired `watch`, given the stack just afterwards. None if no instruction there can have.
+pub(crate) fn find_culprit(watch: Watch, frames: &[FrameView]) -> Option<Culprit> {
+    let (proto, pc) = frames.iter().find_map(|frame| frame.position)?;
+    let is_in_host_function = frames[0].position.is_none();
+    let may_have_fired = |&pc: &usize| match (proto.code[pc].instr, watch) {
+        (Instr::Call { .. } | Instr::TailCall { .. }, _) => is_in_host_function,
+        (Instr::SetUpvalue { .. } | Instr::SetCell { .. }, _) => matches!(watch, Watch::Cell(_)),
+        (Instr::Closure { .. }, _) => matches!(watch, Watch::Capture(..)),
+        (_, Watch::Cell(_) | Watch::Capture(..) | Watch::Metatable(_) | Watch::Everything) => false,
+        (Instr::SetField { key, .. } | Instr::SetUpField { key, .. }, Watch::Field(_, field)) => {
+            proto.constants[key as usize].as_str() == Some(field)
+        }
+        (instr, _) => {
+            matches!(instr, Instr::SetField { .. } | Instr::SetUpField { .. } | Instr::SetIndex { .. })
+        }
+    };
+    // After a slow path, and after compiled code has left, the frame is already at the next instruction.
+    let pc = [pc, pc.saturating_sub(1)].into_iter().find(may_have_fired)?;
+    Some(Culprit::new(proto, pc))
+}
+
+/// The assignment in newly lifted code that fired `watch`. Compiled code does not report its assignments,
+/// so lifting one ends the variable's time as a constant.
+pub(crate) fn find_lifted_culprit(watch: Watch, tables: &Tables) -> Option<Culprit> {
+    let assigns = |&&Source { proto, pc, .. }: &&Source| match (proto.code[pc].instr, watch) {
+        (Instr::SetUpvalue { upvalue, .. }, Watch::Cell(cell)) => {
+            proto.shared_cells[usize::from(upvalue)].get() == SharedCell::Same(cell)
+        }
+        (Instr::SetField { key, .. } | Instr::SetUpField { key, .. }, Watch::Field(_, field)) => {
+            proto.constants[key as usize].as_str() == Some(field)
+        }
+        _ => false,
+    };
+    tables.sources.iter().find(assigns).map(|source| Culprit::new(source.proto, source.pc))
 }
 
 /// Why code that was lifted from `tables` was dropped.

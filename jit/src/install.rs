@@ -11,7 +11,7 @@ use moontide_vm::tier::{Machine, Trampoline};
 use crate::explain::describe_change;
 use crate::jit::Jit;
 use crate::lift::{self};
-use crate::log::Event;
+use crate::log::{Culprit, Event};
 use crate::unit::{Root, Unit};
 use crate::worker::{Finished, Product};
 
@@ -73,12 +73,17 @@ impl Jit {
         }
     }
 
-    pub(crate) fn retire_all_broken(&self) {
-        self.units.borrow().iter().flatten().for_each(|unit| self.retire_if_broken(unit));
+    /// `blame` finds the instruction that fired a watch, for the log.
+    pub(crate) fn retire_all_broken(&self, blame: impl Fn(Watch) -> Option<Culprit>) {
+        self.units.borrow().iter().flatten().for_each(|unit| self.retire_and_blame(unit, &blame));
     }
 
     /// Counts and logs the end of installed code whose assumptions are broken.
     pub(crate) fn retire_if_broken(&self, unit: &Unit) {
+        self.retire_and_blame(unit, |_| None);
+    }
+
+    fn retire_and_blame(&self, unit: &Unit, blame: impl Fn(Watch) -> Option<Culprit>) {
         let Some(watch) = unit.assumptions.broken_by().filter(|_| unit.machine.get().is_some()) else {
             return;
         };
@@ -86,7 +91,12 @@ impl Jit {
             let cause = describe_change(watch, &unit.tables);
             tracing::info!(number = unit.number, subject = %unit.subject, cause, "invalidated");
             self.stats.borrow_mut().invalidations += 1;
-            self.record(|| Event::Invalidated { number: unit.number, subject: unit.subject.clone(), cause });
+            self.record(|| Event::Invalidated {
+                number: unit.number,
+                subject: unit.subject.clone(),
+                cause,
+                culprit: blame(watch),
+            });
         }
     }
 

@@ -81,7 +81,8 @@ pub fn attach(vm: &mut Vm, config: Config) -> Rc<Jit> {
         random: RefCell::new(Random::from_words(&[vm.heap.seed()])),
         shared: Arc::new(Shared::new(config, Arc::clone(vm.signals()))),
     });
-    if jit.profiler.is_some() {
+    // The log takes from samples where compiled code was invalidated.
+    if jit.profiler.is_some() || jit.config().detail >= Detail::Events {
         vm.attach_sampler(jit.clone());
     }
     if jit.config().stress.gc {
@@ -102,7 +103,7 @@ impl Jit {
     /// Adds to the counters and the log what is otherwise noticed only later. Call it before reading them.
     pub fn catch_up(&self, vm: &mut Vm) {
         self.explain_exits(machine_of(vm));
-        self.retire_all_broken();
+        self.retire_all_broken(|_| None);
     }
 
     /// The samples so far. There are none without [`Config::profile`].
@@ -190,7 +191,7 @@ impl Tier for Jit {
     fn signalled(&self, vm: &mut Machine) {
         // The log wants the time of an invalidation. The counters can wait.
         if self.config().detail >= Detail::Events {
-            self.retire_all_broken();
+            self.retire_all_broken(|_| None);
         }
         self.shared.take_finished().into_iter().for_each(|finished| self.install(vm, finished));
     }

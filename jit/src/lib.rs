@@ -40,8 +40,8 @@ pub use backend::{Listing, Target};
 pub use config::{Config, Detail, Mode, Stress};
 pub use jit::{Jit, attach};
 pub use log::{
-    Compilation, Event, Forms, FunctionName, FunctionText, InstructionText, Log, Origin, Position, Stats,
-    Subject,
+    Compilation, Culprit, Event, Forms, FunctionName, FunctionText, InstructionText, Log, Origin, Position,
+    Stats, Subject,
 };
 pub use profiler::{Activity, CallSite, Callee, Profile};
 pub use reason::Reason;

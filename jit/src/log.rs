@@ -27,7 +27,7 @@ pub struct Stats {
     pub invalidations: u64,
     /// Events, and forms of compilations, that the [`Log`] had no room for.
     pub unlogged: u64,
-    /// Time spent compiling, on any thread.
+    /// Processor time spent compiling, on any thread.
     pub compile_time: Duration,
     /// How often splitting was stopped by its round budget.
     pub split_budget_hits: u64,
@@ -131,7 +131,10 @@ pub struct Subject {
 
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_loop { write!(f, "loop ({})", self.position) } else { self.function.fmt(f) }
+        match self.is_loop {
+            true => write!(f, "loop in {} ({})", self.function.short(), self.position),
+            false => self.function.fmt(f),
+        }
     }
 }
 
@@ -201,7 +204,7 @@ pub struct Compilation {
     pub number: u32,
     /// What was compiled.
     pub subject: Subject,
-    /// How long it took.
+    /// The processor time that it took.
     pub duration: Duration,
     /// Bytes of machine code.
     pub code_size: usize,
@@ -211,6 +214,24 @@ pub struct Compilation {
     pub origins: Vec<Origin>,
     /// Present with [`Detail::Forms`](crate::Detail::Forms), while the log has room.
     pub forms: Option<Forms>,
+}
+
+/// The instruction that changed something which compiled code relied on.
+#[derive(Clone, Debug)]
+pub struct Culprit {
+    /// The instruction.
+    pub position: Position,
+    /// As [`FunctionText::chunk_name`], since none of that chunk need have been compiled.
+    pub chunk_name: Box<[u8]>,
+}
+
+impl Culprit {
+    pub(crate) fn new(proto: Proto, pc: usize) -> Culprit {
+        Culprit {
+            position: Position::new(proto, pc),
+            chunk_name: proto.chunk.source.clone().unwrap_or_default(),
+        }
+    }
 }
 
 /// Something that the JIT did.
@@ -239,6 +260,8 @@ pub enum Event {
         subject: Subject,
         /// What changed, as a phrase.
         cause: String,
+        /// Where it was changed, if that is known.
+        culprit: Option<Culprit>,
     },
     /// Hot code stays interpreted.
     Refused {
@@ -246,6 +269,8 @@ pub enum Event {
         subject: Subject,
         /// Why, as a phrase.
         cause: String,
+        /// Whether that is a choice, because compiled code would be slower.
+        is_quicker: bool,
     },
 }
 

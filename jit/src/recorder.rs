@@ -8,9 +8,10 @@ use moontide_vm::tier::Machine;
 
 use crate::backend::PerfMap;
 use crate::config::Detail;
-use crate::explain::Surprise;
+use crate::explain::{Surprise, describe_entry};
 use crate::jit::Jit;
 use crate::log::{Compilation, Event, Forms, Origin, Position};
+use crate::reason::Reason;
 use crate::unit::{Exit, Source, Unit};
 
 /// The log keeps the first events of a run, up to this many, and graphs of this many nodes in all.
@@ -58,8 +59,7 @@ impl Jit {
         if self.config().perf_map {
             // The map is opened each time, because a `fork` changes its name. A profile with a missing
             // name is no reason to stop the script.
-            let name = format!("{} #{number}", unit.subject);
-            let _ = PerfMap::for_this_process().and_then(|map| map.record(code, &name));
+            let _ = PerfMap::for_this_process().and_then(|map| map.record(code, &unit.symbol()));
         }
         let forms = forms.filter(|forms| self.has_room_for(forms));
         let mut stats = self.stats.borrow_mut();
@@ -101,6 +101,11 @@ impl Jit {
         }
         if self.config().detail >= Detail::Events {
             self.explain_exits(vm);
+            if let Some(cause) = describe_entry(unit.root, exit) {
+                let (number, position) = (unit.number, unit.subject.position.clone());
+                let event = Event::Deoptimized { number, position, reason: Reason::Entry, cause, count: 1 };
+                return exit.logged_at.set(self.record(|| event));
+            }
             let (number, reason, position) =
                 (unit.number, exit.reason, Position::new(source.proto, source.pc));
             let surprise = Surprise::new(&unit.tables, &unit.expectations, exit.source, reason);

@@ -102,8 +102,19 @@ pub(crate) struct Exit {
     pub source: u32,
     /// The instruction's record when the code was compiled.
     pub known: Mistakes,
+    /// For an exit from the entry of a loop, the guess that it checks.
+    pub entry_guess: Option<EntryGuess>,
     /// Where the log counts this exit, once it has been taken.
     pub logged_at: Cell<Option<usize>>,
+}
+
+/// What the code of a loop takes for granted of a register when it is entered.
+#[derive(Clone, Copy)]
+pub(crate) enum EntryGuess {
+    /// It holds a value of this type.
+    Type(Reg, Tag),
+    /// It holds the very object that it held when the loop was compiled.
+    Identity(Reg),
 }
 
 /// What the numbers in a lifted graph stand for, and what it refers to.
@@ -176,6 +187,11 @@ impl Unit {
         let Tables { states, exits, sources, .. } = &self.tables;
         let tables = states.len() * PER_STATE + size_of_val(&exits[..]) + size_of_val(&sources[..]);
         self.machine.get().map_or(0, |(code, _)| PER_UNIT + code.range().len() + tables)
+    }
+
+    /// The name of its code for `perf`.
+    pub(crate) fn symbol(&self) -> String {
+        format!("{} #{}", self.subject, self.number)
     }
 
     pub(crate) fn entry(&self) -> Option<usize> {

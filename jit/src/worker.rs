@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use moontide_heap::{Signal, Signals};
 use moontide_ir::{Budget, Graph, Observer, Report, Schedule, Stage, optimize};
 use moontide_platform::Listener;
+use moontide_platform::clock::thread_time;
 use moontide_platform::pool::{self, Task};
 
 use crate::backend::{self, Backend, Code, Compiled, Request, Runtime, SiteTable, Stubs, Target};
@@ -30,8 +31,9 @@ pub(crate) struct Shared {
 
 pub(crate) struct Job {
     pub owner: u32,
+    pub symbol: String,
     pub graph: Graph,
-    /// Time spent on it so far.
+    /// Processor time spent on it so far.
     pub duration: Duration,
     pub bytecode: Vec<FunctionText>,
     /// Whether the stress schedule has it panic.
@@ -86,12 +88,15 @@ impl Shared {
     }
 
     fn finish(&self, job: Job) -> Finished {
-        let (started, owner, duration) = (Instant::now(), job.owner, job.duration);
+        let (started, owner, duration) = (thread_time(), job.owner, job.duration);
         let outcome = contain_failure(|| self.compile(job));
-        Finished { owner, duration: duration + started.elapsed(), outcome }
+        Finished { owner, duration: duration + (thread_time() - started), outcome }
     }
 
-    fn compile(&self, Job { owner, mut graph, bytecode, is_doomed, .. }: Job) -> Result<Product, Refusal> {
+    fn compile(
+        &self,
+        Job { owner, symbol, mut graph, bytecode, is_doomed, .. }: Job,
+    ) -> Result<Product, Refusal> {
         thread_local!(static HOST: RefCell<Option<Backend>> = const { RefCell::new(None) });
         let lifted = (self.config.detail == Detail::Forms).then(|| graph.clone());
         let mut stages = Vec::new();
@@ -127,7 +132,13 @@ impl Shared {
                 source_map,
             });
         }
-        Ok(Product { code: Code::install(&compiled.code)?, sites: compiled.sites, origins, report, forms })
+        Ok(Product {
+            code: Code::install(&compiled.code, &symbol)?,
+            sites: compiled.sites,
+            origins,
+            report,
+            forms,
+        })
     }
 
     /// Has the pool run `job`, and raise [`Signal::Tier`] when it is done. Gives the job back if

@@ -4,6 +4,7 @@ mod graphs;
 mod machine;
 mod render;
 mod sources;
+mod timeline;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

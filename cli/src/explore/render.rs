@@ -3,17 +3,18 @@
 //! An index of the run is plain JSON. Each compilation is compressed by itself, and the page unpacks
 //! only the one that is shown. `page/data.js` describes both.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::ValueEnum;
-use moontide::jit::{Compilation, Config, Detail, Event, Forms, Log, Position, Target};
+use moontide::jit::{Activity, Compilation, Config, Detail, Forms, Log, Position, Profile, Target};
 use serde_json::{Value, json};
 
 use super::graphs::Rows;
-use super::machine;
 use super::sources::Sources;
+use super::{machine, timeline};
 use crate::log::{self, optimized_graph};
 use crate::records::ToolRecord;
 
@@ -34,17 +35,23 @@ pub(super) struct Page {
 }
 
 /// They share one scope, and `main.js` starts the page.
-const SCRIPTS: [&str; 11] = [
+const SCRIPTS: &[&str] = &[
     include_str!("page/data.js"),
     include_str!("page/dom.js"),
+    include_str!("page/address.js"),
+    include_str!("page/selection.js"),
+    include_str!("page/match.js"),
     include_str!("page/steps.js"),
     include_str!("page/layout.js"),
     include_str!("page/painter.js"),
     include_str!("page/drawing.js"),
+    include_str!("page/wrap.js"),
     include_str!("page/listing.js"),
+    include_str!("page/picker.js"),
     include_str!("page/timeline.js"),
     include_str!("page/plot.js"),
     include_str!("page/explorer.js"),
+    include_str!("page/controls.js"),
     include_str!("page/main.js"),
 ];
 
@@ -58,6 +65,7 @@ impl ToolRecord for Page {
 
     fn configure(&self, config: &mut Config) {
         (config.detail, config.passes.remarks, config.synchronous) = (Detail::Forms, true, true);
+        config.profile = true;
         config.shown_target = match self.architecture {
             None => Target::Host,
             Some(Architecture::X86_64) => Target::X86_64,
@@ -65,7 +73,9 @@ impl ToolRecord for Page {
         };
     }
 
-    fn render(&self, log: &Log) -> String {
+    fn render(&self, log: &Log, profile: &Profile, error: Option<&str>) -> String {
+        let predecessors =
+            HashMap::from_iter(log::successors(log).into_iter().map(|(old, new)| (new.number, old)));
         let mut sources = Sources::default();
         let (mut compilations, mut packs) = (Vec::new(), String::new());
         for compilation in log::compilations(log) {
@@ -74,8 +84,9 @@ impl ToolRecord for Page {
             compilations.push(json!({
                 "number": compilation.number,
                 "title": compilation.subject.to_string(),
-                "nodes": forms.lifted.node_count(),
-                "bytes": compilation.code_size,
+                "bytes": forms.code.len(),
+                "share": share_of_time(profile, compilation.number),
+                "replaces": predecessors.get(&compilation.number),
                 "milliseconds": compilation.duration.as_secs_f64() * 1e3,
                 "runsAway": details["study"]["runsAway"] == true,
             }));
@@ -84,13 +95,15 @@ impl ToolRecord for Page {
             let (number, packed) = (compilation.number, BASE64_STANDARD.encode(packed));
             packs += &format!("<script type=\"text/plain\" id=\"pack-{number}\">{packed}</script>\n");
         }
+        let events = timeline::describe(log, &predecessors, &mut sources);
         let index = json!({
+            "error": error,
             "title": self.title,
             "target": if self.is_for_arm() { "aarch64" } else { "x86_64" },
             "passes": Value::from_iter(moontide_ir::passes().map(|pass| (pass.name, pass.summary))),
             "sources": sources.into_texts(),
             "compilations": compilations,
-            "events": Value::from_iter(log.iter().map(|(time, event)| describe_event(*time, event))),
+            "events": events,
         });
         // Without a `<`, nothing from the script can end the element that holds it.
         let index = index.to_string().replace('<', "\\u003c");
@@ -111,7 +124,7 @@ impl Page {
     fn details(&self, compilation: &Compilation, forms: &Forms, sources: &mut Sources) -> Value {
         let functions = forms.bytecode.iter().map(|function| {
             let rows = function.instructions.iter().map(|row| json!([row.text, row.line, row.profile]));
-            json!({ "name": function.name.to_string(), "source": sources.number(function), "rows": Value::from_iter(rows) })
+            json!({ "name": function.name.to_string(), "source": sources.number(&function.chunk_name, &function.name.source), "rows": Value::from_iter(rows) })
         });
         let functions = Value::from_iter(functions);
         let origins = compilation.origins.iter().map(|origin| {
@@ -139,29 +152,9 @@ impl Page {
     }
 }
 
-fn describe_event(time: Duration, event: &Event) -> Value {
-    let (kind, number, position, text) = match event {
-        Event::Compiled(compilation) => {
-            let Compilation { number, subject, code_size, .. } = &**compilation;
-            let place = if subject.is_loop { "a loop in " } else { "" };
-            let text = format!("{place}{}, {code_size} bytes", subject.function.short());
-            ("compiled", Some(number), &subject.position, text)
-        }
-        Event::Deoptimized { number, position, cause, count, .. } => {
-            let times = if *count > 1 { format!(" ({count} times)") } else { String::new() };
-            ("deoptimized", Some(number), position, format!("{cause}{times}"))
-        }
-        Event::Invalidated { number, subject, cause } => {
-            ("invalidated", Some(number), &subject.position, cause.clone())
-        }
-        Event::Refused { subject, cause } => ("refused", None, &subject.position, cause.clone()),
-    };
-    json!({
-        "milliseconds": time.as_secs_f64() * 1e3,
-        "kind": kind,
-        "number": number,
-        "source": position.source,
-        "line": position.line,
-        "text": text,
-    })
+/// Of the script's own time. Compiling is left out, since here it stops the script and keeps every graph.
+fn share_of_time(profile: &Profile, number: u32) -> f64 {
+    let Some(time) = profile.compilations.get(&number) else { return 0.0 };
+    let running = profile.stacks.iter().filter(|((_, activity), _)| *activity != Activity::Compiler);
+    time.div_duration_f64(running.map(|(_, time)| time).sum::<Duration>().max(Duration::from_nanos(1)))
 }

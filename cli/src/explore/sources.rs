@@ -5,7 +5,6 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use moontide::jit::FunctionText;
 use serde_json::{Value, json};
 
 #[derive(Default)]
@@ -15,12 +14,17 @@ pub(super) struct Sources {
 }
 
 impl Sources {
-    /// The index of the function's chunk in [`Sources::into_texts`].
-    pub(super) fn number(&mut self, function: &FunctionText) -> usize {
-        *self.numbers.entry(function.chunk_name.clone()).or_insert_with(|| {
-            self.texts.push(json!({ "name": function.name.source, "text": read(&function.chunk_name) }));
+    /// The index of a chunk in [`Sources::into_texts`]. `name` is its name in messages.
+    pub(super) fn number(&mut self, chunk_name: &[u8], name: &str) -> usize {
+        *self.numbers.entry(chunk_name.into()).or_insert_with(|| {
+            self.texts.push(json!({ "name": name, "text": read(chunk_name) }));
             self.texts.len() - 1
         })
+    }
+
+    /// The index of a chunk that has one already, by its name in messages.
+    pub(super) fn find(&self, name: &str) -> Option<usize> {
+        self.texts.iter().position(|text| text["name"] == name)
     }
 
     pub(super) fn into_texts(self) -> Vec<Value> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
+use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap, StrokeColor};
 use inferno::flamegraph::{self, Direction, Options, TextTruncateDirection};
 use moontide::jit::Activity;
 
@@ -11,9 +11,10 @@ use super::tally::Tally;
 use super::{NamedStacks, collapse};
 
 const LEGEND: &str = "Green: compiled. Orange: interpreter. Blue: library. Red: collector. Purple: compiler. \
-                      Grey: only calls. Click a bar to zoom.";
+                      Grey: only calls. Click to zoom, Ctrl-F to search.";
 const NO_SAMPLES: &str = "<svg xmlns='http://www.w3.org/2000/svg'>\
                           <text x='10' y='20'>The script ended before the first sample.</text></svg>\n";
+const WHITE: Color = Color::new(0xff, 0xff, 0xff);
 /// Of a function that was only ever sampled while it waited for another.
 const CALLER_COLOR: Color = Color::new(0xd9, 0xdd, 0xe3);
 
@@ -29,7 +30,8 @@ pub(super) fn draw(stacks: &NamedStacks) -> String {
     options.count_name = "µs".into();
     options.direction = Direction::Inverted;
     options.text_truncate_direction = TextTruncateDirection::Right;
-    options.bgcolors = Some(BackgroundColor::Flat(Color::new(0xff, 0xff, 0xff)));
+    options.bgcolors = Some(BackgroundColor::Flat(WHITE));
+    options.stroke_color = StrokeColor::Color(WHITE);
     options.palette_map = Some(&mut colors);
     let mut svg = Vec::new();
     // Writing to memory succeeds, so it fails only if there is no time to show.

@@ -5,6 +5,7 @@ mod dump;
 use std::path::Path;
 
 use moontide::jit::{Config, Log, Profile, Stats};
+use moontide_platform::clock::process_time;
 use serde_json::json;
 
 use crate::failure::Failure;
@@ -19,7 +20,8 @@ pub(crate) trait ToolRecord {
     /// Has the JIT keep what [`ToolRecord::render`] needs.
     fn configure(&self, config: &mut Config);
 
-    fn render(&self, log: &Log) -> String;
+    /// `error` is the message that the script ended with, if it failed.
+    fn render(&self, log: &Log, profile: &Profile, error: Option<&str>) -> String;
 }
 
 pub(crate) struct Records {
@@ -63,10 +65,16 @@ impl Records {
         config
     }
 
-    pub(crate) fn write(mut self, stats: &Stats, log: &Log, profile: &Profile) -> Result<(), Failure> {
+    pub(crate) fn write(
+        mut self,
+        stats: &Stats,
+        log: &Log,
+        profile: &Profile,
+        error: Option<&str>,
+    ) -> Result<(), Failure> {
         let options = &self.options;
         if let Some(detail) = options.jit_report {
-            eprint!("{}", report::render(stats, log, detail));
+            eprint!("{}", report::render(stats, log, process_time(), detail));
         }
         if stats.unlogged > 0 {
             eprintln!("moontide: the JIT's log was full, and lacks {} later entries", stats.unlogged);
@@ -82,7 +90,7 @@ impl Records {
             output.write(&stacks)?;
         }
         if let Some((output, tool)) = self.tool {
-            output.write(&tool.render(log))?;
+            output.write(&tool.render(log, profile, error))?;
         }
         if !options.jit_dump.is_empty() {
             let count = dump::write(log, &options.jit_dump, &options.jit_dump_dir, &mut self.outputs)?;

@@ -1,35 +1,47 @@
 //! `--jit-report`: what slowed a script down and what was compiled, in a Lua programmer's words.
 
+mod advice;
 mod findings;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use moontide::jit::{Compilation, Log, Reason, Stats};
+use moontide::jit::{Compilation, Log, Stats};
 
 use crate::log::compilations;
 use crate::options::Detail;
+use advice::advise;
 use findings::{Finding, Kind};
 
-/// With these, the brief report fits a terminal of 24 lines.
-const BRIEF_FINDINGS: usize = 9;
-const BRIEF_ADVICE: usize = 2;
-const BRIEF_COMPILED: usize = 5;
+/// With these, the brief report fits a terminal of 24 lines. Findings with advice take two lines each.
+const BRIEF_ADVISED: usize = 4;
+const BRIEF_HARMLESS: usize = 2;
+const BRIEF_COMPILED: usize = 4;
 /// Fewer exits than this go with any recompilation, and are not mentioned beside one.
 const NOTABLE_EXITS: u64 = 100;
 
-pub(crate) fn render(stats: &Stats, log: &Log, detail: Detail) -> String {
-    let mut lines = vec![summary(stats)];
-    let findings = findings::gather(log);
-    let shown = match detail {
-        Detail::Brief => BRIEF_FINDINGS.min(findings.len()),
-        Detail::Full => findings.len(),
-    };
-    if !findings.is_empty() {
-        lines.push("\nWhere compiled code was deoptimized or could not be used, costliest first:".into());
-        lines.extend(findings[..shown].iter().map(describe));
-        lines.extend(rest(findings.len() - shown));
+/// `run_time` is the processor time of all threads.
+pub(crate) fn render(stats: &Stats, log: &Log, run_time: Duration, detail: Detail) -> String {
+    let mut lines = vec![summary(stats, run_time)];
+    let (mut advised, mut harmless) = (Vec::new(), Vec::new());
+    for finding in findings::gather(log) {
+        match advise(&finding, run_time) {
+            Some(advice) => advised.push(format!("{}\n{:11}{advice}", describe(&finding), "")),
+            None => harmless.push(describe(&finding)),
+        }
     }
-    lines.extend(hints(&findings[..shown], detail));
+    let verdict = if advised.is_empty() { "Nothing needs to change. These" } else { "The others" };
+    for (heading, entries, most) in [
+        ("Worth changing, by the estimated time lost:".into(), advised, BRIEF_ADVISED),
+        (format!("{verdict} are part of warming up, or cost little:"), harmless, BRIEF_HARMLESS),
+    ] {
+        let left_out = if detail == Detail::Brief { entries.len().saturating_sub(most) } else { 0 };
+        lines.extend((!entries.is_empty()).then(|| format!("\n{heading}")));
+        lines.extend_from_slice(&entries[..entries.len() - left_out]);
+        lines.extend(rest(left_out));
+    }
     if stats.compilations > 0 {
         lines.push("\nCompiled:".into());
         match detail {
@@ -52,7 +64,7 @@ fn rest(count: usize) -> Option<String> {
     (count > 0).then(|| format!("  ... and {count} more, which --jit-report=full lists"))
 }
 
-fn summary(stats: &Stats) -> String {
+fn summary(stats: &Stats, run_time: Duration) -> String {
     if stats.compilations == 0 {
         return "JIT report: nothing was compiled; the interpreter ran the whole script.".into();
     }
@@ -61,7 +73,10 @@ fn summary(stats: &Stats) -> String {
         count => format!("fell back to the interpreter {}", times(count)),
     };
     let (count, milliseconds) = (times(stats.compilations), stats.compile_time.as_secs_f64() * 1e3);
-    format!("JIT report: compiled {count} in {milliseconds:.1} ms, and {exits}.")
+    let total = run_time.as_secs_f64() * 1e3;
+    format!(
+        "JIT report: compiled {count} in {milliseconds:.1} of {total:.0} ms of processor time, and {exits}."
+    )
 }
 
 fn describe(finding: &Finding) -> String {
@@ -70,41 +85,16 @@ fn describe(finding: &Finding) -> String {
         effects.push(format!("fell back {}", times(finding.exits)));
     }
     match (finding.kind, finding.replaced.len()) {
-        (Kind::Interpreted, _) => effects.push("stays interpreted".into()),
+        (Kind::Uncompilable | Kind::BetterInterpreted, _) => effects.push("stays interpreted".into()),
         (Kind::Invalidated, 0) => effects.push("compiled code dropped".into()),
         (_, 0) => {}
         (_, count) => effects.push(format!("recompiled {}", times(count as u64))),
     }
-    let verdict = if finding.is_routine() { " (harmless)" } else { "" };
-    format!("{}: {}; {}{verdict}", finding.position, finding.cause, effects.join(", "))
-}
-
-/// The advice for these findings, each piece once.
-fn hints(findings: &[Finding], detail: Detail) -> Vec<String> {
-    let mut hints = Vec::new();
-    for advice in findings.iter().filter_map(|finding| advice(finding.kind)) {
-        let hint = format!("  Hint: {advice}");
-        if !hints.contains(&hint) {
-            hints.push(hint);
-        }
-    }
-    if detail == Detail::Brief {
-        hints.truncate(BRIEF_ADVICE);
-    }
-    hints
-}
-
-fn advice(kind: Kind) -> Option<&'static str> {
-    Some(match kind {
-        Kind::Exit(Reason::Type | Reason::Arguments) => {
-            "give each value one type: start a float as 0.0, not 0."
-        }
-        Kind::Exit(Reason::ArrayKind) => "an array is fastest when all its elements have one type.",
-        Kind::Exit(Reason::Shape) => "give tables of one kind the same fields, in the same order.",
-        Kind::Exit(Reason::Bounds) => "fill arrays in order from 1, and read only what is there.",
-        Kind::Exit(Reason::Target) => "a call is fastest when it always reaches the same function.",
-        Kind::Exit(_) | Kind::Invalidated | Kind::Interpreted => return None,
-    })
+    let lost = match finding.kind {
+        Kind::Uncompilable => "?".into(),
+        _ => format!("{:.1}", finding.time_lost.as_secs_f64() * 1e3),
+    };
+    format!("{lost:>6} ms  {}: {}; {}", finding.position, finding.cause, effects.join(", "))
 }
 
 /// Each function and loop once. What was compiled most often comes first.

@@ -21,7 +21,7 @@ fn the_page_has_the_source_and_the_compilations_however_the_script_ends() {
         assert_eq!(outcome.stdout, "50005000\tone\t-two\n");
         let index = index(&folder.read("page.html"));
         assert_eq!(index["sources"][0]["text"], script);
-        assert_eq!(index["compilations"][0]["title"], "loop (s.lua:1)");
+        assert_eq!(index["compilations"][0]["title"], "loop in main chunk (s.lua:1)");
     }
 }
 

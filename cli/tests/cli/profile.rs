@@ -47,6 +47,42 @@ fn the_library_and_the_collector_are_told_apart() {
 }
 
 #[test]
+fn iterators_and_methods_are_named_by_their_calls() {
+    for (work, frame) in [
+        ("for _ in text:gmatch('a-b') do end", ";gmatch iterator"),
+        ("for _ in io.lines('/dev/zero', 1e6) do break end", ";io.lines iterator"),
+        ("local step = text:gmatch('a-b') step()", ";step"),
+        ("file:read(1e6)", ";read"),
+    ] {
+        let definitions = format!(
+            "local text, file = ('a'):rep(1e3), io.open('/dev/zero') local function work() {work} end"
+        );
+        for mode in ["--jit=off", "--jit=eager"] {
+            let (_, stacks) = profile(mode, &definitions, "");
+            assert!(stacks.iter().any(|(stack, _)| stack.ends_with(frame)), "{mode} {stacks:?}");
+        }
+    }
+}
+
+#[test]
+fn the_perf_map_has_only_real_names_under_perf() {
+    let mut command = crate::support::moontide();
+    // `perf record` sets this, and then Cranelift writes to the map too.
+    command.env("PERF_BUILDID_DIR", "set").args([
+        "--jit=eager",
+        "--jit-perf-map",
+        "-e",
+        "for _ = 1, 99 do end",
+    ]);
+    let mut child = command.spawn().unwrap();
+    assert!(child.wait().unwrap().success());
+    let path = format!("/tmp/perf-{}.map", child.id());
+    let map = std::fs::read_to_string(&path).unwrap();
+    std::fs::remove_file(path).unwrap();
+    assert!(map.contains(" loop in main chunk ((command line):1) #1\n") && !map.contains(".Lfn"), "{map}");
+}
+
+#[test]
 fn a_script_that_fails_or_exits_still_gets_its_profile() {
     for ending in ["error'x'", "os.exit(3)"] {
         let (summary, stacks) = profile("--jit=on", NESTED, ending);

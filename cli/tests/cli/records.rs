@@ -46,7 +46,7 @@ fn wrong_names_and_paths_are_refused_before_the_script_runs() {
 #[test]
 fn the_report_names_the_line_that_deoptimized() {
     let (_, report) = eagerly(&["--jit-report"], "error'x'");
-    assert!(report.lines().any(|line| line.starts_with("s.lua:2: ") && line.contains("a float")), "{report}");
+    assert!(report.lines().any(|line| line.contains(" s.lua:2: ") && line.contains("a float")), "{report}");
     assert!(!report.contains("eliminate-exits"));
     assert!(eagerly(&["--jit-report=full"], "").1.contains("eliminate-exits"));
 }

@@ -36,6 +36,12 @@ fn causes_use_the_names_and_types_of_the_script() {
             "{1.5}",
             "an element of `a` was an integer, then a float",
         ),
+        (
+            "function f(a) for _ in ipairs(a) do end end",
+            "{1}",
+            "setmetatable({1}, {__index = {}})",
+            "the metatable of `a` had to be asked",
+        ),
         ("function f(g) return (g(1)) end", "math.abs", "math.sin", "`g` was math.abs, then math.sin"),
         ("function f(a, i) return a[i] end", "{1}, 1", "{1}, 2", "an index was outside the array `a`"),
     ] {
@@ -52,24 +58,51 @@ fn an_invalidation_just_before_the_end_is_reported() {
         );
         let report = report("--jit-report", &script);
         assert!(
-            report.contains("s.lua:2: `k` looked constant, and was assigned; compiled code dropped"),
+            report.contains("s.lua:3: `k` looked constant, and was assigned; compiled code dropped"),
             "{report}"
         );
     }
 }
 
 #[test]
-fn the_brief_report_fits_a_screen_and_puts_harmless_events_last() {
+fn the_brief_report_fits_a_screen() {
     let function = "do local function f(p) if p.y then return 0 end return p.x + 1 end \
                     for _, p in ipairs(points) do coroutine.wrap(f)(p) end end\n";
     let points = "local points = {} for i = 1, 60 do points[i] = {x = i > 20 and 0.5 or 1, y = i > 40} end\n";
     let script = format!("{points}{}", function.repeat(30));
     let (brief, full) = (report("--jit-report", &script), report("--jit-report=full", &script));
     assert!(brief.lines().count() <= 24 && brief.contains("more, which --jit-report=full lists"), "{brief}");
-    assert!(
-        !brief.contains("harmless") && full.contains("harmless") && full.contains("s.lua:31: "),
-        "{full}"
-    );
+    assert!(!full.contains("more, which") && full.contains("s.lua:31: "), "{full}");
+}
+
+#[test]
+fn an_invalidation_points_at_the_change() {
+    for (change, cause) in [
+        ("k = 2", "`k` looked constant"),
+        ("G = 2", "`G` looked constant"),
+        ("_ENV[('g'):upper()] = 2", "`G` looked constant"),
+        ("for i = 1, 100 do G = i // 90 + 1 end", "`G` looked constant"),
+        ("rawset(_G, 'G', 2)", "`G` looked constant"),
+    ] {
+        let script = format!(
+            "local k = 1 G = 1 for _ = 1, 0 do end\nlocal function f() return k + G end\nf() f() f() f() f() f()\nlocal x = 1\n{change}\nx = 2\nf()"
+        );
+        let report = report("--jit-report=full", &script);
+        assert!(report.contains(&format!("s.lua:5: {cause}")), "{change}\n{report}");
+    }
+}
+
+#[test]
+fn a_loop_that_starts_with_other_values_names_the_variable_and_its_own_line() {
+    let script = "local function f(sum, t)
+        for _ in pairs(t) do
+          sum = sum + 1
+        end
+      end
+      f(0, { 1, 2, 3, 4, 5, 6, 7 }) f(0.5, { ('x'):rep(50):byte(1, -1) })";
+    let report = report("--jit-report=full", script);
+    let expected = "s.lua:2: the loop was compiled for `sum` as an integer, then met another type";
+    assert!(report.contains(expected) && report.contains("loop in f (s.lua:2)"), "{report}");
 }
 
 #[test]

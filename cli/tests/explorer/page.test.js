@@ -1,80 +1,19 @@
-// Drives pages from `moontide explore` in headless Chromium. `.ci/explorer` sets MOONTIDE, CHROMIUM and PAGES,
-// the folder that gets the pages and a screenshot of each.
+// What the panes show, and how they are linked.
 
 import assert from "node:assert/strict";
-import { spawnSync } from "node:child_process";
-import { mkdirSync, writeFileSync } from "node:fs";
-import { join, resolve } from "node:path";
-import { after, test } from "node:test";
-import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
-
-const { MOONTIDE, CHROMIUM, PAGES } = process.env;
-const root = resolve(import.meta.dirname, "../../..");
-mkdirSync(PAGES, { recursive: true });
-const browser = await chromium.launch({ executablePath: CHROMIUM });
-after(() => browser.close());
-
-function script(name, text) {
-  writeFileSync(join(PAGES, name), text);
-  return join(PAGES, name);
-}
-
-/** A test of the page for these arguments. It also fails on any error in the page, and on any request. */
-function pageTest(name, words, check) {
-  test(name, async () => {
-    const file = join(PAGES, `${name.replaceAll(" ", "-")}.html`);
-    const run = spawnSync(MOONTIDE, ["explore", ...words, "-o", file], { cwd: root, encoding: "utf8" });
-    assert.equal(run.status, 0, run.stderr);
-    const page = await browser.newPage({ viewport: { width: 1680, height: 1000 }, offline: true });
-    const [problems, url] = [[], pathToFileURL(file).href];
-    page.on("pageerror", (error) => problems.push(error.stack));
-    page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
-    page.on("request", (request) => request.url() !== url && problems.push(request.url()));
-    await page.goto(url);
-    try {
-      await page.locator("body[data-shown], #notice:visible").waitFor();
-      await check(page);
-    } finally {
-      await page.screenshot({ path: file.replace(/html$/, "png") });
-      await page.close();
-      assert.deepEqual(problems, []);
-    }
-  });
-}
-
-async function open(page, title) {
-  const number = await row(page, "#compilations option", title).getAttribute("value");
-  await page.selectOption("#compilations", number);
-  await page.locator(`body[data-shown="${number}"]`).waitFor();
-}
-
-const row = (page, selector, hasText) => page.locator(selector, { hasText }).first();
-
-const DOT = script(
-  "dot.lua",
-  `local function dot(a, b)
-  local sum = 0.0
-  for i = 1, #a do sum = sum + a[i] * b[i] end
-  return sum
-end
-local a = {}
-for i = 1, 100 do a[i] = i + 0.5 end
-for _ = 1, 2000 do pcall(dot, a, a) end
-a[50] = 1
-for _ = 1, 2000 do pcall(dot, a, a) end
-`,
-);
+import { allRows, currentStep, DOT, open, pageTest, row, script, shown } from "./support.js";
 
 pageTest("linked panes", [DOT], async (page) => {
   await open(page, "dot (");
-  await row(page, "#source .row", "a[i] * b[i]").click();
+  await row(page, "#source .row", "for i = 1, #a").click();
   for (const pane of ["bytecode", "text", "clif", "assembly"]) await row(page, `#${pane} .related`).waitFor();
-  await row(page, "#bytecode .row", /Mul.*Float/).click();
+  await page.click("#bytecode-pane .enlarge");
+  await row(page, "#bytecode .row", /Mul.*Float/s).click();
+  await page.keyboard.press("Escape");
   await row(page, "#text .related", "= fmul").click();
   await row(page, "#clif .selected", "fmul").waitFor();
   await row(page, "#assembly .selected", /mul/).waitFor();
-  assert.match(await row(page, "#source .related").textContent(), /a\[i\] \* b\[i\]/);
+  assert.match(await row(page, "#source .related").textContent(), /for i = 1, #a/);
 
   // The drawing has moved to the node, so one of these points is in a node.
   const { x, y, width, height } = await page.locator("#graph").boundingBox();
@@ -102,24 +41,74 @@ pageTest("steps", [DOT], async (page) => {
   await row(page, "#text .added").waitFor();
 });
 
-pageTest("timeline", [DOT], async (page) => {
-  await page.click("#event-pane .enlarge");
-  const event = row(page, "#events .deoptimized", /dot.lua:3: /);
-  const number = (await event.textContent()).match(/#(\d+)/)[1];
-  await event.click();
-  await page.locator(`body[data-shown="${number}"]`).waitFor();
-  await page.click("#event-pane .enlarge");
-  await row(page, "#source .related", "a[i] * b[i]").waitFor();
+pageTest("timeline", ["programs/deoptimize.lua"], async (page) => {
+  const pick = async (text) => {
+    const at = (await allRows(page, "#events")).findIndex((event) => text.test(event));
+    assert.ok(at >= 0, `no event ${text}`);
+    await page.locator("#events").press("Home");
+    for (let step = 0; step < at; step++) await page.keyboard.press("ArrowDown");
+    await page.keyboard.press("Enter");
+    await shown(page, (await page.textContent("#events .selected")).match(/#(\d+)/)[1]);
+  };
+  const litLines = () => page.locator("#source :is(.selected, .related) .gutter").allTextContents();
+
+  await pick(/deoptimized .*:17: method `cost`/);
+  assert.deepEqual(await litLines(), ["17"]);
+  await pick(/invalidated .*`cost` looked constant/);
+  assert.deepEqual(await litLines(), ["35"]);
+  await pick(/compiled .* loop in total, .* replaces #2$/);
+  await row(page, "#summary a", "#2").click();
+  await shown(page, 2);
+  assert.match(await page.textContent("#summary"), /replaced by #/);
 });
 
-for (const [target, mnemonic] of [
-  ["aarch64", /stp x29, x30/],
-  ["x86_64", /push rbp/],
+const FLOATS = script(
+  "floats.lua",
+  `local a = {} for i = 1, 100 do a[i] = i + 0.5 end
+local function scale(a) for i = 1, #a do a[i] = math.abs(a[i] * 0.3 - 1.7) end end
+for _ = 1, 2000 do pcall(scale, a) end`,
+);
+
+for (const [target, prologue, branch] of [
+  ["aarch64", /stp x29, x30/, /^ *\w+ +b(?:\.\w+)? (\S+)$/],
+  ["x86_64", /push rbp/, /^ *\w+ +j\w+ (0x\S+)$/],
 ]) {
-  pageTest(target, [DOT, "--target", target], (page) => row(page, "#assembly .row", mnemonic).waitFor());
+  pageTest(target, [FLOATS, "--target", target], async (page) => {
+    await open(page, "scale");
+    const rows = await allRows(page, "#assembly");
+    const offsets = rows.map((text) => parseInt(text, 16));
+    assert.ok(rows.some((text) => prologue.test(text)));
+    const targets = rows.flatMap((text) => text.match(branch)?.[1] ?? []).map(Number);
+    assert.ok(targets.length && targets.every((offset) => offsets.includes(offset)), `${targets}`);
+    const bytes = Number((await page.textContent("#summary")).match(/(\d+) bytes/)[1]);
+    assert.ok(offsets.at(-1) < bytes && bytes <= offsets.at(-1) + 8, `${bytes} bytes end in ${rows.at(-1)}`);
+    if (target === "x86_64") assert.match(rows.at(-1), /\.quad/);
+  });
 }
 
+pageTest("removed guards", ["programs/predicate.lua"], async (page) => {
+  await open(page, "loop in edges");
+  await row(page, ".step", "predicate").click();
+  const removed = (await allRows(page, "#text")).filter((text) => /^−.*guard/.test(text));
+  assert.ok(removed.length > 10);
+  assert.deepEqual(
+    removed.filter((text) => !text.startsWith("−│")),
+    [],
+  );
+});
+
+pageTest("followed line", ["programs/predicate.lua"], async (page) => {
+  await open(page, "loop in edges");
+  await row(page, ".step", "lifted").click();
+  await row(page, "#source .row", "return self.cells").click();
+  for (let step = await page.locator(".step").count(); step > 0; step--) {
+    assert.ok(await page.locator("#text .related").count(), await currentStep(page));
+    await page.keyboard.press("ArrowRight");
+  }
+});
+
 pageTest("splitting", ["programs/c2_infinite_split.lua"], async (page) => {
+  await open(page, "#2 run");
   const phis = async () =>
     (await page.locator(".step").allTextContents())
       .slice(1)
@@ -132,9 +121,21 @@ pageTest("splitting", ["programs/c2_infinite_split.lua"], async (page) => {
     bounded.length < 10 && growing.length >= 40 && growing.at(-1) > bounded.at(-1) + 20,
     `${bounded}; ${growing}`,
   );
-  await page.locator("#plot circle.without").nth(4).dispatchEvent("click");
-  assert.match(await page.textContent(".step[aria-current=true]"), /^round 4:/);
-  await row(page, "#text .added", "phi").waitFor();
+  // A click that misses a point takes the nearest.
+  const last = await page.locator("#plot circle.without").last().boundingBox();
+  await page.mouse.click(last.x + last.width + 4, last.y - 4);
+  assert.match(await currentStep(page), new RegExp(`^round ${growing.length}:`));
+
+  // The round moves a load and adds a phi, which takes the load's place in one other phi.
+  await row(page, ".step", "round 35:").click();
+  const marked = (await allRows(page, "#text")).flatMap(
+    (text) =>
+      text
+        .match(/^([+−~]).*= (\w+)/)
+        ?.slice(1)
+        .join("") ?? [],
+  );
+  assert.deepEqual(marked.sort(), ["+exit_value", "+load", "+phi", "~phi", "−load"].sort());
 });
 
 const MARKUP = `</script><img src=x onerror=alert(1)><!--<script>`;
@@ -143,7 +144,8 @@ for i = 1, 1e4 do t["<b>"] = t["<b>"] + #"${MARKUP}" + (i > 9e3 and 0.5 or 1) en
 load("for i = 1, 1e4 do end", "=<img src=y>")()`;
 
 pageTest("markup", [script("<i>.lua", hostile)], async (page) => {
-  await row(page, "#source .row", MARKUP).waitFor();
+  await open(page, "#1");
+  await row(page, "#source .row", "</script>").waitFor();
   await open(page, "<img src=y>");
   assert.match(await page.textContent("#title"), /<i>\.lua$/);
   assert.equal(await page.locator("img, i").count(), 0);
@@ -161,8 +163,8 @@ pageTest("large graph", [script("large.lua", large)], async (page) => {
   await row(page, ".step", "lifted").click();
   assert.ok(parseInt(await page.textContent("#counts")) >= 5000, await page.textContent("#counts"));
   await page.keyboard.press("ArrowRight");
-  await page.locator("#source").evaluate((pane) => pane.scrollTo(0, 17 * 200));
-  await row(page, "#source .row", statement(210)).click();
+  await page.locator("#source").evaluate((pane) => pane.scrollTo(0, pane.scrollHeight / 2));
+  await page.locator("#source .row", { hasText: "if t[20" }).nth(1).click();
   await row(page, "#assembly .related").waitFor();
   assert.ok((await page.locator("*").count()) < 2000, "rows out of view are in the document");
 });
@@ -170,3 +172,11 @@ pageTest("large graph", [script("large.lua", large)], async (page) => {
 pageTest("nothing compiled", [script("cold.lua", "return 1")], async (page) => {
   assert.match(await page.textContent("#notice"), /Nothing ran often enough/);
 });
+
+const FAILING = script("failing.lua", `for i = 1, 1e4 do end error("<b>no luck</b>")`);
+
+async function showsError(page) {
+  assert.match(await row(page, "#error:visible").textContent(), /failing.lua:1: <b>no luck<\/b>$/);
+}
+
+pageTest("error", [FAILING], showsError, 1);

@@ -9,7 +9,7 @@ use cranelift_codegen::ir::Signature;
 use cranelift_jit::{
     BranchProtection, JITBuilder, JITMemoryKind, JITMemoryProvider, JITModule, SystemMemoryProvider,
 };
-use cranelift_module::{Module, ModuleReloc, ModuleResult, default_libcall_names};
+use cranelift_module::{Linkage, Module, ModuleReloc, ModuleResult, default_libcall_names};
 
 use super::{Error, Target};
 
@@ -44,7 +44,10 @@ unsafe impl Sync for Code {}
 
 impl Code {
     /// Copies `code` into executable memory. Any thread may do this, and any may then run it.
-    pub(crate) fn install(code: &MachineCode) -> Result<Code, Error> {
+    ///
+    /// Under `perf record`, `cranelift-jit` writes `name` to the same file as [`super::PerfMap`] does, and
+    /// `perf` may take either line.
+    pub(crate) fn install(code: &MachineCode, name: &str) -> Result<Code, Error> {
         if code.target != Target::Host {
             return Err(Error::new("code for another target cannot be installed"));
         }
@@ -54,7 +57,7 @@ impl Code {
         let module = &mut *installed.module;
         // The module never calls the function, so the declared signature does not matter.
         let signature = Signature::new(module.isa().default_call_conv());
-        let id = module.declare_anonymous_function(&signature).map_err(Error::new)?;
+        let id = module.declare_function(name, Linkage::Local, &signature).map_err(Error::new)?;
         module
             .define_function_bytes(id, CACHE_LINE as u64, &code.bytes, &code.relocations)
             .map_err(Error::new)?;

@@ -7,7 +7,7 @@
 //! let stubs = Stubs::new(runtime)?;                    once per virtual machine
 //! let mut backend = Backend::new(Target::Host)?;       once per compiler thread
 //! let compiled = backend.compile(&graph, &schedule, &stubs, request)?;
-//! let code = Code::install(&compiled.code)?;
+//! let code = Code::install(&compiled.code, name)?;
 //! ```
 //!
 //! The C function at [`Stubs::enter_address`] then calls `code.entry()`.

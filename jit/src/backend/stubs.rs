@@ -75,7 +75,7 @@ impl Stubs {
             offsets.push(all.bytes.len());
             all.bytes.extend(stub.bytes);
         }
-        Ok(Stubs { runtime, mailbox, code: Code::install(&all)?, offsets })
+        Ok(Stubs { runtime, mailbox, code: Code::install(&all, "moontide stubs")?, offsets })
     }
 
     /// A C function that calls compiled code. It takes the six arguments, and then the target.

@@ -15,7 +15,7 @@ use super::value::Val;
 use super::{Flow, Frame, Lifter};
 use crate::reason::Reason;
 use crate::runtime::helper;
-use crate::unit::StateLayout;
+use crate::unit::{EntryGuess, StateLayout};
 
 /// Code is specialized to a number of varargs up to this.
 const MAX_FIXED_VARARGS: u8 = 8;
@@ -131,12 +131,15 @@ impl Lifter<'_> {
             let reason = if self.may_assume(Reason::Entry) { Reason::Entry } else { Reason::Type };
             let keeps_type =
                 self.may_assume(reason) && (reason == Reason::Entry || !found.assigned.contains(reg));
+            let first_exit = self.tables.exits.len();
             let val = match self.expected_tags(TagSet::of(value.tag())) {
                 Some(tags) if keeps_type => self.expect(val, tags, reason)?,
                 _ => val,
             };
+            self.label_exits(first_exit, EntryGuess::Type(reg, value.tag()));
             let is_fixed = may_pin_down && !found.assigned.contains(reg) && is_worth_knowing(value);
             let val = if is_fixed { self.expect_constant(val, value, Reason::Entry)? } else { val };
+            self.label_exits(first_exit, EntryGuess::Identity(reg));
             self.set(reg, val);
         }
         if may_pin_down {
@@ -145,6 +148,13 @@ impl Lifter<'_> {
         }
         self.move_to(found.header);
         if makes_calls { self.check_stack() } else { Ok(()) }
+    }
+
+    /// Notes, for the log, what the exits from `first` on check, unless they have a note already.
+    fn label_exits(&mut self, first: usize, guess: EntryGuess) {
+        for exit in &mut self.tables.exits[first..] {
+            exit.entry_guess.get_or_insert(guess);
+        }
     }
 
     /// `value`, after a guard that `val` is that object.

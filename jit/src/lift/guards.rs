@@ -40,7 +40,13 @@ impl Lifter<'_> {
     /// The number of an exit for the current instruction.
     pub(super) fn exit_id(&mut self, reason: Reason) -> u32 {
         let known = self.mistakes();
-        self.tables.exits.push(Exit { reason, source: self.origin, known, logged_at: Default::default() });
+        self.tables.exits.push(Exit {
+            reason,
+            source: self.origin,
+            known,
+            entry_guess: None,
+            logged_at: Default::default(),
+        });
         self.tables.exits.len() as u32 - 1
     }
 

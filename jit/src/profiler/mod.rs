@@ -5,6 +5,8 @@
 //! functions inlined around it, and the stack supplies their callers. Each sample weighs the
 //! processor time since the one before, so waiting counts for nothing.
 
+mod host_names;
+
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,11 +14,12 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 use moontide_bytecode::Chunk;
-use moontide_heap::{Proto, Signals, Value};
+use moontide_heap::{Proto, Signal, Signals, Value};
 use moontide_platform::clock::thread_time;
 use moontide_platform::ticker::Ticker;
 use moontide_vm::tier::{FrameView, Machine, Sampler};
 
+use crate::explain::find_culprit;
 use crate::jit::{Jit, record_of};
 use crate::log::{FunctionName, text};
 use crate::unit::Unit;
@@ -48,7 +51,8 @@ pub enum Activity {
 pub enum Callee {
     /// One written in Lua.
     Lua(FunctionName),
-    /// One of the library or the host, with its name in a loaded module if it has one.
+    /// One of the library or the host, with its name in a loaded module, or else the name that its
+    /// caller has for it.
     Host(Option<String>),
 }
 
@@ -70,6 +74,8 @@ pub struct Profile {
     pub functions: Vec<Callee>,
     /// Processor time by stack, outermost call first, and by activity. Inlined calls are included.
     pub stacks: std::collections::BTreeMap<(Vec<CallSite>, Activity), Duration>,
+    /// By the number of a compilation, the processor time in its code and in the library functions that it called.
+    pub compilations: std::collections::BTreeMap<u32, Duration>,
 }
 
 pub(crate) struct Profiler {
@@ -136,8 +142,16 @@ impl Recording {
         self.profile.samples += 1;
     }
 
-    fn host_call(&mut self, vm: &mut Machine, host: Value) -> CallSite {
-        let name = vm.library_name(host).map(|name| text(&name));
+    fn add_compiled_time(&mut self, number: u32, weight: Duration) {
+        let times = &mut self.profile.compilations;
+        if times.len() < MAX_FUNCTIONS || times.contains_key(&number) {
+            *times.entry(number).or_default() += weight;
+        }
+    }
+
+    fn host_call(&mut self, vm: &mut Machine, host: Value, caller: Option<&FrameView>) -> CallSite {
+        let at_call_site = || caller?.position.and_then(|(proto, pc)| host_names::name_at_call(proto, pc));
+        let name = vm.library_name(host).map(|name| text(&name)).or_else(at_call_site);
         CallSite { function: self.number(Callee::Host(name)), line: 0 }
     }
 
@@ -164,6 +178,9 @@ impl Jit {
 
 impl Sampler for Jit {
     fn sample(&self, vm: &mut Machine, frames: &[FrameView], was_collecting: bool) {
+        if vm.signals().is_raised(Signal::Tier) {
+            self.retire_all_broken(|watch| find_culprit(watch, frames));
+        }
         let Some(profiler) = &self.profiler else { return };
         let weight = thread_time().saturating_sub(profiler.last_time.get());
         let recording = &mut *profiler.recording.borrow_mut();
@@ -172,7 +189,7 @@ impl Sampler for Jit {
         for (index, frame) in frames.iter().enumerate() {
             let call = match frame.position {
                 Some((proto, pc)) => recording.lua_call(proto, pc),
-                None => recording.host_call(vm, frame.function.into()),
+                None => recording.host_call(vm, frame.function.into(), frames.get(index + 1)),
             };
             calls.push((call, frame.record.map(|record| self.unit(record_of(record).owner()).number)));
             if frame.record.is_some()
@@ -188,7 +205,7 @@ impl Sampler for Jit {
             Some(frame) if frame.position.is_some() => Activity::Interpreter,
             _ => Activity::Library,
         };
-        if let Some((unit, origin)) = self.locate(profiler.ticker.interrupted_address()) {
+        if let Some((unit, origin)) = self.locate(profiler.ticker.take_interrupted_address()) {
             // The code has moved on since the tick. If it is still on the stack, that frame and all
             // newer ones give way. If it has returned, a library function that was called next does.
             let own_end = ends.iter().copied().find(|&end| end > 0 && calls[end - 1].1 == Some(unit.number));
@@ -203,6 +220,11 @@ impl Sampler for Jit {
         let functions = &recording.profile.functions;
         let is_wrapped = calls.len() > 1;
         calls.pop_if(|(call, _)| is_wrapped && functions[call.function] == Callee::Host(None));
+        let newest_in_lua = calls.iter().find(|(call, _)| matches!(functions[call.function], Callee::Lua(_)));
+        if let (Some(&(_, Some(number))), Activity::Compiled | Activity::Library) = (newest_in_lua, activity)
+        {
+            recording.add_compiled_time(number, weight);
+        }
         let stack = calls.iter().rev().map(|&(call, _)| call).collect();
         recording.add_sample(stack, activity, weight);
         // Taking the sample is not the script's time.

@@ -209,6 +209,8 @@ impl Heap {
                 self.remove_code(proto);
             }
             self.signals.raise(crate::Signal::Tier);
+            // A sampler is shown the very next instruction, and so can tell which one made the change.
+            self.signals.raise(crate::Signal::Sample);
             self.leave_compiled_code();
         }
     }

@@ -47,8 +47,9 @@ impl Ticker {
     }
 
     /// The machine instruction that the last tick interrupted, or zero where the system does not say.
-    pub fn interrupted_address(&self) -> usize {
-        self.0.address.load(Ordering::Relaxed)
+    /// Asking again before the next tick gives zero.
+    pub fn take_interrupted_address(&self) -> usize {
+        self.0.address.swap(0, Ordering::Relaxed)
     }
 }
 

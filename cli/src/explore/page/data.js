@@ -1,18 +1,33 @@
-// The data in the page, as `explore/mod.rs` writes it. An *origin* is an index into `Details.origins`.
+// The data in the page, as `explore/render.rs` writes it. An *origin* is an index into `Details.origins`.
 
 /**
  * @typedef {object} Index
  * @property {string} title
  * @property {string} target
+ * @property {string | null} error What ended the script.
  * @property {Record<string, string>} passes The summary of each.
  * @property {{name: string, text: string | null}[]} sources
  * @property {Summary[]} compilations
  * @property {JitEvent[]} events
  *
- * @typedef {{number: number, title: string, nodes: number, bytes: number, milliseconds: number,
- *   runsAway: boolean}} Summary
- * @typedef {{milliseconds: number, kind: "compiled" | "deoptimized" | "invalidated" | "refused",
- *   number: number | null, source: string, line: number, text: string}} JitEvent
+ * @typedef {object} Summary
+ * @property {number} number
+ * @property {string} title
+ * @property {number} bytes
+ * @property {number} milliseconds Spent compiling it.
+ * @property {number} share Of the script's time, the part spent in its code and in the library calls of that.
+ * @property {number | null} replaces The compilation of the same function or loop before it.
+ * @property {boolean} runsAway Whether splitting would go on for ever without the progress rule.
+ *
+ * @typedef {object} JitEvent
+ * @property {number} milliseconds
+ * @property {"compiled" | "deoptimized" | "invalidated" | "refused"} kind
+ * @property {number | null} number The compilation.
+ * @property {string} place
+ * @property {number | null} file An index into `Index.sources`.
+ * @property {number} line
+ * @property {number[]} origins Those of its instruction.
+ * @property {string} text
  *
  * @typedef {object} Details One compilation.
  * @property {{name: string, source: number, rows: [text: string, line: number, profile: string][]}[]} functions

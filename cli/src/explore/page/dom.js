@@ -47,3 +47,13 @@ function largest(numbers) {
 function plural(count, noun) {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+/** Whether a key is meant for the browser. @param {KeyboardEvent} event */
+function hasModifier({ altKey, ctrlKey, metaKey }) {
+  return altKey || ctrlKey || metaKey;
+}
+
+/** The item for which `measure` is least. @template T @param {T[]} items @param {(item: T) => number} measure */
+function least(items, measure) {
+  return items.reduce((best, item) => (measure(item) < measure(best) ? item : best), items[0]);
+}

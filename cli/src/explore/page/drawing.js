@@ -4,6 +4,10 @@
 const COMFORTABLE = 0.7;
 /** A pointer that moves further than this, in pixels, drags instead of clicking. */
 const CLICK_TRAVEL = 5;
+/** How far a key moves the view, in pixels. @type {Record<string, number[]>} */
+const KEY_MOVES = { ArrowLeft: [-60, 0], ArrowRight: [60, 0], ArrowUp: [0, -60], ArrowDown: [0, 60] };
+/** @type {Record<string, number>} */
+const KEY_ZOOMS = { "+": 1.25, "=": 1.25, "-": 0.8 };
 const ZOOM = { least: 0.005, most: 3 };
 
 class Drawing {
@@ -16,6 +20,8 @@ class Drawing {
   /** The point of the graph in the middle of the canvas. */
   view = { x: 0, y: 0, zoom: 1 };
   isDirty = false;
+  /** Is told when the user has moved or zoomed. */
+  onMove = () => {};
 
   /** @param {HTMLCanvasElement} canvas @param {(row: GraphRow | undefined) => void} onPick */
   constructor(canvas, onPick) {
@@ -31,17 +37,33 @@ class Drawing {
       travel += Math.abs(event.movementX) + Math.abs(event.movementY);
       const { x, y, zoom } = this.view;
       this.look(x - event.movementX / zoom, y - event.movementY / zoom, zoom);
+      if (travel >= CLICK_TRAVEL) this.onMove();
     };
     canvas.onclick = (event) => {
       if (travel < CLICK_TRAVEL) onPick(this.rowAt(event));
     };
     canvas.onwheel = (event) => {
       event.preventDefault();
-      const [fixed, { x, y, zoom }] = [this.pointAt(event), this.view];
-      const next = Math.min(ZOOM.most, Math.max(ZOOM.least, zoom * Math.exp(-event.deltaY / 500)));
-      this.look(fixed.x + ((x - fixed.x) * zoom) / next, fixed.y + ((y - fixed.y) * zoom) / next, next);
+      this.zoomAround(this.pointAt(event), Math.exp(-event.deltaY / 500));
+    };
+    canvas.onkeydown = (event) => {
+      const [move, factor, { x, y, zoom }] = [KEY_MOVES[event.key], KEY_ZOOMS[event.key], this.view];
+      // Without Shift, left and right step through the passes.
+      const isForPasses = move?.[0] && !event.shiftKey;
+      if (!(move || factor) || isForPasses || hasModifier(event)) return;
+      event.preventDefault();
+      if (move) this.look(x + move[0] / zoom, y + move[1] / zoom, zoom);
+      this.zoomAround(this.view, factor ?? 1);
     };
     new ResizeObserver(() => this.refresh()).observe(canvas);
+  }
+
+  /** @param {{x: number, y: number}} fixed @param {number} factor */
+  zoomAround(fixed, factor) {
+    const { x, y, zoom } = this.view;
+    const next = Math.min(ZOOM.most, Math.max(ZOOM.least, zoom * factor));
+    this.look(fixed.x + ((x - fixed.x) * zoom) / next, fixed.y + ((y - fixed.y) * zoom) / next, next);
+    this.onMove();
   }
 
   /** @param {MouseEvent} event */

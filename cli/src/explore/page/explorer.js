@@ -1,134 +1,134 @@
-// Ties the panes together. They are linked by the selection: some origins, and perhaps one node.
+// Fills the panes with one compilation, as a view asks.
 
-/** Shows one compilation. */
 class Explorer {
-  /** Which steps are listed: the pipeline's, or one series of the study. @type {Series | null} */
-  series = null;
+  /** What is shown. Only the panes that a new view affects are filled again. @type {View | null} */
+  view = null;
+  /** @type {Selected} */
+  selected = { origins: new Set(), node: null, file: null, line: null };
+  file = -1;
+  /** @type {Step[]} */
+  steps = [];
+  /** @type {string[]} */
+  names = [];
   position = 0;
-  source = -1;
-  /** @type {{origins: Set<number>, node: number | null}} */
-  selection = { origins: new Set(), node: null };
 
   /** @param {Details} details */
   constructor(details) {
     this.details = details;
-  }
-
-  get steps() {
-    return this.series && this.details.study ? this.details.study[this.series] : this.details.steps;
-  }
-
-  /** @param {{node?: number | null, origins: number[]}} row */
-  emphasis({ node, origins }) {
-    if (this.selection.node !== null && node === this.selection.node) return "selected";
-    return origins.some((origin) => this.selection.origins.has(origin)) ? "related" : "";
-  }
-
-  /** What makes a row of a graph or of code take part in the selection. @param {number | null} node @param {number | null} origin */
-  link(node, origin) {
-    const origins = origin === null ? [] : [origin];
-    return { node, origins, pick: () => this.select(new Set(origins), node) };
-  }
-
-  start() {
-    const { functions, clif, assembly, study } = this.details;
-    const sources = new Set(functions.map(({ source }) => source));
-    sourceMenu.replaceChildren(
-      ...[...sources].map((source) => new Option(index.sources[source].name, String(source))),
-    );
     panes.bytecode.show(this.bytecodeRows());
-    panes.clif.show(clif.map(([text, node, origin]) => ({ text, ...this.link(node, origin) })));
-    panes.assembly.show(assembly.map(([text, node, origin]) => ({ text, ...this.link(node, origin) })));
-    summarizeStudy(study);
-    this.showSource(functions[0].source);
+    panes.clif.show(details.clif.map(([text, node, origin]) => ({ text, ...link(node, origin) })));
+    panes.assembly.show(details.assembly.map(([text, node, origin]) => ({ text, ...link(node, origin) })));
+    summarizeStudy(details.study);
     for (const pane of Object.values(panes)) pane.element.scrollTo(0, 0);
-    for (const pane of [panes.source, panes.bytecode]) pane.reveal((row) => row.origins.includes(0));
-    this.listSteps(null, this.details.steps.length - 1, true);
+    panes.bytecode.reveal((row) => row.origins.includes(0));
+  }
+
+  /** @param {View} view */
+  show(view) {
+    const [old, { details }] = [this.view, this];
+    const differs = (/** @type {(keyof View)[]} */ ...keys) =>
+      !old || keys.some((key) => String(old[key]) !== String(view[key]));
+    [this.view, this.selected] = [view, selectionOf(details, view)];
+    const file = view.file ?? this.selected.file ?? details.functions[0].source;
+    if (file !== this.file) this.showSource(file);
+    if (differs("study")) this.listSteps(details.study && view.study);
+    if (differs("study", "step", "toggled")) this.showStep(view, !old);
+    this.revealSelection();
+    const [x, y, zoom] = view.camera;
+    if (zoom > 0) drawing.look(x, y, zoom);
   }
 
   bytecodeRows() {
     const { functions, origins } = this.details;
     const atInstruction = Map.groupBy(origins.keys(), (origin) => origins[origin].slice(0, 2).join());
     return functions.flatMap(({ name, rows }, func) => [
-      { text: name, className: "heading", ...this.link(null, null) },
-      ...rows.map(([text, , note], pc) => ({
-        text: compact(text),
-        note,
-        ...this.linkAll(atInstruction.get(`${func},${pc}`)),
-      })),
+      { text: name, className: "heading", ...link(null, null) },
+      ...rows.map(([text, , note], pc) => {
+        const origins = atInstruction.get(`${func},${pc}`) ?? [];
+        const className = origins.length ? "" : "unused";
+        return { text: compact(text), note, origins, className, pick: () => select({ origins }) };
+      }),
     ]);
   }
 
-  /** The like of `link`, for a row of source or bytecode. @param {number[]} origins */
-  linkAll(origins = []) {
-    const pick = () =>
-      this.select(
-        originsWhere(this.details, (origin) => origins.includes(origin)),
-        null,
-      );
-    return { origins, className: origins.length ? "" : "unused", pick };
-  }
-
-  /** @param {number} source */
-  showSource(source) {
-    this.source = source;
-    sourceMenu.value = String(source);
+  /** @param {number} file */
+  showSource(file) {
+    this.file = file;
+    const files = new Set([...this.details.functions.map(({ source }) => source), file]);
+    sourceMenu.replaceChildren(...[...files].map((at) => new Option(fileName(at), String(at))));
+    sourceMenu.value = String(file);
     const onLine = Map.groupBy(this.details.origins.keys(), (origin) => {
       const place = placeOf(this.details, origin);
-      return place.source === source ? place.line : 0;
+      return place.source === file ? place.line : 0;
     });
-    const lines = (index.sources[source].text ?? "-- The text of this chunk is not available.").split(
-      /\r\n|\n\r|\n|\r/,
-    );
+    const source = index.sources[file].text ?? "-- The text of this chunk is not available.";
+    const lines = source.split(/\r\n|\n\r|\n|\r/);
     const width = String(lines.length).length;
     panes.source.show(
       lines.map((text, at) => ({
         text,
         gutter: String(at + 1).padStart(width),
-        ...this.linkAll(onLine.get(at + 1)),
+        origins: onLine.get(at + 1) ?? [],
+        className: onLine.has(at + 1) ? "" : "unused",
+        pick: () => select({ file, line: at + 1 }),
       })),
     );
+    // The first origin in a file is where the compilation enters it.
+    const first = [...onLine.keys()].find((line) => line > 0);
+    panes.source.reveal((_, at) => at + 1 === first);
   }
 
-  /** @param {Series | null} series @param {number} position */
-  listSteps(series, position, isNewGraph = false) {
-    this.series = series;
+  /** @param {Row} row @param {number} at */
+  emphasisOfLine(row, at) {
+    const { file, line } = this.selected;
+    return file === this.file && line === at + 1 ? "selected" : emphasisOf(this.selected, row);
+  }
+
+  /** Lists the passes, or the rounds of one series of the study. @param {Series | null} series */
+  listSteps(series) {
+    const { study, steps } = this.details;
+    this.steps = series && study ? study[series] : steps;
+    this.names = stepNames(this.steps, series !== null);
     for (const name of SERIES) byId(`study-${name}`).ariaPressed = String(name === series);
     byId("study-end").hidden = !series;
-    const buttons = countChanges(this.details, this.steps).map(({ added, removed }, at) => {
-      const counts = [
-        make("span", "plus", added ? `+${added}` : ""),
-        make("span", "minus", removed ? `−${removed}` : ""),
-      ];
-      const button = make("button", "step", make("span", "", this.nameOf(at)), ...counts);
-      button.onclick = () => this.goTo(at);
+    const buttons = this.steps.map(({ pass, round, phis }, at) => {
+      const { addedCount, removed } = matchingAt(this.details, this.steps, at);
+      const titles = series
+        ? ["before splitting", `round ${round}: ${phis} phis`]
+        : ["lifted from bytecode", `${pass}${round ? ` ${round}` : ""}`];
+      const button = make(
+        "button",
+        "step",
+        make("span", "", titles[Math.min(at, 1)]),
+        make("span", "plus", addedCount ? `+${addedCount}` : ""),
+        make("span", "minus", removed.size ? `−${removed.size}` : ""),
+      );
+      button.onclick = () => navigate({ step: this.names[at], camera: [] });
       return button;
     });
     byId("steps").replaceChildren(...buttons);
-    this.goTo(position, isNewGraph);
   }
 
-  /** @param {number} position */
-  nameOf(position) {
-    const { pass, round } = this.steps[position];
-    if (this.series) return round ? `round ${round}: ${this.steps[position].phis} phis` : "before splitting";
-    return position === 0 ? "lifted from bytecode" : `${pass}${round ? ` ${round}` : ""}`;
-  }
-
-  /** @param {number} position */
-  goTo(position, isNewGraph = false) {
-    const step = this.steps[position];
-    if (!step) return;
-    this.position = position;
-    [...byId("steps").children].forEach((button, at) => (button.ariaCurrent = String(at === position)));
-    byId("steps").children[position].scrollIntoView({ block: "nearest" });
+  /** @param {View} view @param {boolean} isNewGraph */
+  showStep(view, isNewGraph) {
+    const named = this.names.indexOf(view.step ?? "");
+    this.position = named < 0 ? this.steps.length - 1 : named;
+    const [step, buttons] = [this.steps[this.position], [...byId("steps").querySelectorAll("button")]];
+    // Tab stops only at the current step, since the arrows lead to the others.
+    buttons.forEach((button, at) => {
+      [button.ariaCurrent, button.tabIndex] = at === this.position ? ["true", 0] : ["false", -1];
+    });
+    if (byId("steps").contains(document.activeElement)) buttons[this.position].focus();
+    buttons[this.position].scrollIntoView({ block: "nearest" });
     byId("counts").textContent =
       `${step.nodes} nodes, ${plural(step.phis, "phi")}, ${plural(step.blocks.length, "block")}, ${plural(step.loops.length, "loop")}`;
     this.describe(step);
-    if (this.details.study)
-      drawPlot(this.details.study, step, (series, round) => this.listSteps(series, round));
-
-    this.showGraph(compare(this.details, step, this.steps[position - 1]), isNewGraph);
+    if (this.details.study) {
+      drawPlot(this.details.study, step, (study, round) =>
+        navigate({ study, step: String(round), camera: [] }),
+      );
+    }
+    this.showGraph(markChanges(this.details, this.steps, this.position), isNewGraph);
   }
 
   /** @param {Graph} graph @param {boolean} isNewGraph */
@@ -140,66 +140,49 @@ class Explorer {
       );
     }
     const rows = graph.blocks.flatMap((block) => {
-      const bars = "│ ".repeat(loopsAround(graph, block.loop).length);
+      const bars = "│".repeat(loopsAround(graph, block.loop).length);
       return block.rows.map(({ node, text, kind, origin, mark }) => ({
-        gutter: `${{ added: "+", removed: "−", changed: "~", "": " " }[mark]} ${bars}`,
+        gutter: `${{ added: "+", removed: "−", changed: "~", "": " " }[mark]}${bars}`,
         text: kind === "label" ? text : `  ${text}`,
         className: `${kind} ${mark}`,
-        ...this.link(node, origin),
+        ...link(node, origin),
       }));
     });
     panes.text.show(rows);
     drawing.show(layOut(graph), isNewGraph);
-    if (this.selection.node !== null) {
-      this.reveal();
-    } else {
-      panes.text.reveal((row) => /added|removed/.test(row.className ?? ""));
-      if (!isNewGraph) drawing.reveal((row) => row.mark === "added" || row.mark === "removed");
-    }
+    // What is being followed matters more than what has changed.
+    if (rows.some((row) => emphasisOf(this.selected, row))) return;
+    panes.text.reveal((row) => /added|removed/.test(row.className ?? ""));
+    if (!isNewGraph) drawing.reveal((row) => row.mark === "added" || row.mark === "removed");
   }
 
   /** Says what the pass is for, and what it remarked on in any of its runs. @param {Step} step */
   describe(step) {
-    const remarks = this.series ? [] : this.details.remarks.filter(([pass]) => pass === step.pass);
+    const isStudy = this.steps !== this.details.steps;
+    const remarks = isStudy ? [] : this.details.remarks.filter(([pass]) => pass === step.pass);
     const alike = Map.groupBy(
       remarks,
       ([, origin, text]) => `line ${placeOf(this.details, origin).line}: ${text}`,
     );
     const buttons = [...alike].map(([text, group]) => {
       const button = make("button", "", text, group.length > 1 ? ` (${group.length} times)` : "");
-      button.onclick = () => this.select(new Set(group.map(([, origin]) => origin)), null);
+      button.onclick = () => select({ origins: [...new Set(group.map(([, origin]) => origin))] });
       return button;
     });
     const summary = index.passes[step.pass] ?? "the graph that the passes start from";
     byId("about").replaceChildren(make("b", "", step.pass), `: ${summary}`, ...buttons);
   }
 
-  /** @param {Set<number>} origins @param {number | null} node */
-  select(origins, node) {
-    this.selection = { origins, node };
-    const sources = [...origins].map((origin) => placeOf(this.details, origin).source);
-    if (sources.length && !sources.includes(this.source)) this.showSource(sources[0]);
-    this.reveal();
-  }
-
-  /** @param {JitEvent} event */
-  selectPlace({ source, line }) {
-    const isThere = (/** @type {number} */ origin) => {
-      const place = placeOf(this.details, origin);
-      return place.line === line && index.sources[place.source].name === source;
-    };
-    this.select(originsWhere(this.details, isThere), null);
-  }
-
-  /** Brings the selection into view in every pane. */
-  reveal() {
+  /** Brings the selection into view in every pane: the very node or line if it is there, or else what is related. */
+  revealSelection() {
     for (const pane of Object.values(panes)) {
-      const best = pane.rows.some((row) => this.emphasis(row) === "selected") ? "selected" : "related";
-      pane.reveal((row) => this.emphasis(row) === best);
+      const best = pane.rows.some((row, at) => pane.emphasis(row, at) === "selected")
+        ? "selected"
+        : "related";
+      pane.reveal((row, at) => pane.emphasis(row, at) === best);
     }
-    drawing.reveal(
-      (row) => drawing.emphasis(row) === (this.selection.node === null ? "related" : "selected"),
-    );
+    const hasNode = drawing.layout?.nodes.some(({ row }) => drawing.emphasis(row) === "selected");
+    drawing.reveal((row) => drawing.emphasis(row) === (hasNode ? "selected" : "related"));
     drawing.refresh();
   }
 }
@@ -209,13 +192,8 @@ function compact(text) {
   return text.replace(/ \{ (.*?) \}/, (_, operands) => ` ${operands.replace(/\w+: /g, "")}`);
 }
 
-/** @param {Details["study"]} study */
-function summarizeStudy(study) {
-  byId("study").hidden = !study;
-  if (study) {
-    const outcome = (/** @type {Step[]} */ steps) => plural(steps.length - 1, "round");
-    const ending = study.runsAway ? `cut off after ${outcome(study.without)}` : outcome(study.without);
-    byId("study-with").replaceChildren(make("span", "with", "● "), `With the rule: ${outcome(study.with)}`);
-    byId("study-without").replaceChildren(make("span", "without", "● "), `Without: ${ending}`);
-  }
+/** A long path by its last two parts, since the menu is narrow. @param {number} file */
+function fileName(file) {
+  const { name } = index.sources[file];
+  return name.startsWith("[") ? name : name.split("/").slice(-2).join("/");
 }

@@ -20,8 +20,8 @@
 
 const LETTER_WIDTH = 6.65;
 const NODE_HEIGHT = 18;
-const LONGEST_LABEL = 34;
-const NODE_SPACING = { across: 8, down: 13, side: 8, top: 22, bottom: 8, widest: 500 };
+const LONGEST_LABEL = 60;
+const NODE_SPACING = { across: 8, down: 13, side: 8, top: 22, bottom: 8, widest: 420 };
 const BLOCK_SPACING = { across: 18, down: 28, side: 24, top: 26, bottom: 22, widest: Infinity };
 /** A jump over more layers than this is drawn straight, instead of having room made for it. */
 const LONGEST_ROUTE = 12;

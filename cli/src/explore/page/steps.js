@@ -1,4 +1,4 @@
-// Compares a step with the one before it. A node keeps its number from pass to pass.
+// The graph of a step, with marks for what changed since the step before.
 
 /**
  * @typedef {object} GraphRow
@@ -13,69 +13,69 @@
  * @typedef {{blocks: Block[], loops: Step["loops"]}} Graph
  */
 
-/**
- * A round is shown as a tidied copy, whose exit markers take numbers that later go to other nodes.
- * So a node is known by its operation too. @param {PackedRow} row
- */
-function identity([node, text, kind]) {
-  return kind === "label" ? `${node}` : `${node} ${text.match(/^(?:\w+ = )?(\S+)/)?.[1]}`;
+/** @param {PackedRow} row @param {GraphRow["mark"]} mark @returns {GraphRow} */
+function marked([node, text, kind, origin, inputs], mark) {
+  return { node, text, kind, origin, inputs, mark };
 }
 
-/** The rows of a step's nodes, in order. @param {Details} details @param {Step} step */
-function rowsByNode(details, step) {
-  const rows = step.blocks.flatMap(([numbers]) => numbers.map((number) => details.rows[number]));
-  return new Map(rows.filter(([node]) => node !== null).map((row) => [identity(row), row]));
-}
-
-/**
- * The graph of `step` with what changed marked. A removed node follows the last survivor before it.
- * @param {Details} details @param {Step} step @param {Step | undefined} previous @returns {Graph}
- */
-function compare(details, step, previous) {
-  const now = rowsByNode(details, step);
-  const before = previous ? rowsByNode(details, previous) : now;
-  /** @type {(row: PackedRow, mark: GraphRow["mark"]) => GraphRow} */
-  const marked = ([node, text, kind, origin, inputs], mark) => ({ node, text, kind, origin, inputs, mark });
-
-  /** @type {Map<string, GraphRow[]>} */
-  const removedAfter = new Map();
-  /** @type {GraphRow[]} */
-  let removed = [];
-  for (const [key, row] of before) {
-    if (now.has(key)) removedAfter.set(key, (removed = []));
-    // A negative number cannot be that of a living node.
-    else if (row[2] !== "label") removed.push({ ...marked(row, "removed"), node: -Number(row[0]) });
-  }
-
-  // Blocks are numbered afresh after every pass, which changes no node.
-  const essence = (/** @type {PackedRow} */ row) => row[1].replace(/\bb\d+/g, "");
-  const markOf = (/** @type {PackedRow} */ row) => {
-    const old = row[0] === null ? row : before.get(identity(row));
-    if (!old) return "added";
-    return old === row || essence(old) === essence(row) ? "" : "changed";
-  };
+/** @param {Details} details @param {Step[]} steps @param {number} position @returns {Graph} */
+function markChanges(details, steps, position) {
+  const [step, matching] = [steps[position], matchingAt(details, steps, position)];
+  const removedAfter = placeRemoved(details, step, steps[position - 1] ?? step, matching);
   const blocks = step.blocks.map(([numbers, successors, loop, isCold]) => {
     const packed = numbers.map((number) => details.rows[number]);
     const rows = packed.flatMap((row) => [
-      marked(row, markOf(row)),
-      ...(removedAfter.get(identity(row)) ?? []),
+      marked(row, matching.markOf(row)),
+      ...(removedAfter.get(row[0]) ?? []),
     ]);
     return { rows, successors, loop, isCold };
   });
   return { blocks, loops: step.loops };
 }
 
-/** How many nodes each step added and removed. @param {Details} details @param {Step[]} steps */
-function countChanges(details, steps) {
-  const rows = steps.map((step) => rowsByNode(details, step));
-  return rows.map((now, index) => {
-    const before = rows[index - 1] ?? now;
-    const added = [...now.keys()].filter((node) => !before.has(node)).length;
-    return { added, removed: before.size + added - now.size };
+/**
+ * The removed nodes, by the node that each is shown after: the last one before it that has stayed in place.
+ * One that has moved, as out of a loop, must not take them along.
+ * @param {Details} details @param {Step} step @param {Step} previous @param {Matching} matching
+ */
+function placeRemoved(details, step, previous, matching) {
+  /** @typedef {{node: number | null, block: number, depth: number}} Place */
+  /** Where each old row is now. @type {Map<PackedRow | undefined, Place>} */
+  const places = new Map();
+  step.blocks.forEach(([numbers, , loop], block) => {
+    const depth = loopsAround(step, loop).length;
+    for (const [node] of numbers.map((number) => details.rows[number])) {
+      places.set(matching.oldRows.get(node), { node, block, depth });
+    }
   });
+
+  /** @type {Map<number | null, GraphRow[]>} */
+  const removedAfter = new Map();
+  /** By old loop, the last place in it. A block that is gone is shown there. @type {Map<number | null, Place>} */
+  const lastInLoop = new Map();
+  /** @type {Place} */
+  let anchor = { node: details.rows[step.blocks[0][0][0]][0], block: 0, depth: 0 };
+  for (const [numbers, , loop] of previous.blocks) {
+    const depth = loopsAround(previous, loop).length;
+    anchor = lastInLoop.get(loop) ?? anchor;
+    for (const row of numbers.map((number) => details.rows[number])) {
+      const place = places.get(row);
+      if (place) {
+        const isPinned = row[4].some(([, kind]) => kind === "control") && place.depth === depth;
+        if (row[2] === "label" || isPinned || place.block === anchor.block) anchor = place;
+      } else if (matching.removed.has(row) && row[2] !== "label") {
+        const rows = removedAfter.get(anchor.node) ?? [];
+        // A negative number cannot be that of a living node.
+        rows.push({ ...marked(row, "removed"), node: -Number(row[0]) });
+        removedAfter.set(anchor.node, rows);
+      }
+    }
+    lastInLoop.set(loop, anchor);
+  }
+  return removedAfter;
 }
 
-/** @param {Graph} graph @param {number | null} loop */
+/** @param {Pick<Graph, "loops">} graph @param {number | null} loop */
 function loopsAround(graph, loop) {
   const loops = [];
   for (; loop !== null; loop = graph.loops[loop][1]) loops.push(loop);

@@ -7,28 +7,28 @@ class Timeline {
   number = null;
   canvas = /** @type {HTMLCanvasElement} */ (byId("timeline"));
 
-  /** @param {JitEvent[]} events @param {(event: JitEvent) => void} onPick */
+  /** The selected event. @type {number | null} */
+  chosen = null;
+
+  /** @param {JitEvent[]} events @param {(event: number) => void} onPick */
   constructor(events, onPick) {
     this.events = events;
     this.duration = events.at(-1)?.milliseconds ?? 0;
-    // Here a row's node is the number of its compilation.
-    this.listing = new Listing("events", (row) => (row.node === this.number ? "changed" : ""));
-    const rows = events.map((event) => ({
-      gutter: `${event.milliseconds.toFixed(1).padStart(8)} ms`,
-      text:
-        `${event.number ? `#${event.number}` : ""}`.padEnd(6) +
-        `${event.kind.padEnd(12)} ${event.source}:${event.line}: ${event.text}`,
-      className: event.kind,
-      node: event.number,
+    this.listing = new Listing("events", (_, at) => {
+      if (at === this.chosen) return "selected";
+      return events[at].number === this.number ? "changed" : "";
+    });
+    const rows = events.map(({ milliseconds, number, kind, place, text }, at) => ({
+      gutter: `${milliseconds.toFixed(1).padStart(7)} ms ${(number ? `#${number}` : "").padStart(4)}`,
+      text: `${kind.padEnd(11)} ${place}: ${text}`,
+      className: kind,
       origins: [],
-      pick: () => onPick(event),
+      pick: () => onPick(at),
     }));
     this.listing.show(rows);
     this.canvas.onclick = ({ offsetX }) => {
-      const distances = events.map((event) => Math.abs(this.positionOf(event) - offsetX));
-      const nearest = rows[distances.indexOf(distances.reduce((a, b) => Math.min(a, b), Infinity))];
-      this.listing.reveal((row) => row === nearest);
-      nearest?.pick();
+      const nearest = least([...events.keys()], (at) => Math.abs(this.positionOf(events[at]) - offsetX));
+      rows[nearest]?.pick();
     };
     new ResizeObserver(() => this.draw()).observe(this.canvas);
   }
@@ -38,10 +38,13 @@ class Timeline {
     return 4 + (event.milliseconds / (this.duration || 1)) * (this.canvas.clientWidth - 80);
   }
 
-  /** @param {number} number */
-  highlight(number) {
-    this.number = number;
-    this.listing.reveal((row) => row.node === number);
+  /** @param {number} number @param {number | null} chosen */
+  highlight(number, chosen) {
+    const hasMoved = number !== this.number || chosen !== null;
+    [this.number, this.chosen] = [number, chosen];
+    this.listing.reveal(
+      (_, at) => hasMoved && (chosen === null ? this.events[at].number === number : at === chosen),
+    );
     this.draw();
   }
 

@@ -32,7 +32,7 @@ fn listings_are_for_the_requested_target() {
         let compiled = machine.listing(&g, target);
         assert!(compiled.listing.unwrap().assembly.contains(multiply));
         assert!(compiled.source_map.iter().any(|&(_, node)| g.op(node) == Op::Mul));
-        assert!(Code::install(&compiled.code).is_err());
+        assert!(Code::install(&compiled.code, "test").is_err());
     }
 }
 

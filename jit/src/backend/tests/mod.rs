@@ -126,7 +126,7 @@ impl Machine {
         let request = Request { owner: OWNER, ..Request::default() };
         let compiled = self.backend.compile(graph, &Schedule::new(graph), &self.stubs, request).unwrap();
         self.mock.sites.replace(compiled.sites);
-        Code::install(&compiled.code).unwrap()
+        Code::install(&compiled.code, "test").unwrap()
     }
 
     fn listing(&self, graph: &Graph, target: Target) -> Compiled {
