@@ -1,4 +1,7 @@
 //! The one place that says what each operation takes, gives, reads, writes and costs.
+//!
+//! No match that decides a property has a wildcard, so a new operation does not compile until each
+//! has been decided for it. Operations that agree in all of them are named once, as a family.
 
 use super::{Op, Type};
 use crate::Groups;
@@ -27,6 +30,99 @@ pub struct Effects {
     pub collects: bool,
 }
 
+/// Where a node stands in relation to control flow.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Placement {
+    Control,
+    /// It belongs to a control node.
+    Pinned,
+    /// The scheduler chooses its place.
+    Floating,
+}
+
+/// Control nodes that only give the graph its structure.
+macro_rules! structure {
+    () => {
+        Op::Branch(_) | Op::IfTrue | Op::IfFalse | Op::Merge | Op::Loop(_) | Op::LoopExit | Op::Anchor
+    };
+}
+
+/// Values without inputs.
+macro_rules! leaf {
+    () => {
+        Op::Int(_) | Op::Float(_) | Op::Bool(_) | Op::Undef(_) | Op::Param(_) | Op::FrameAddress
+    };
+}
+
+/// Operations on scalars that cannot fault, and cost one instruction.
+#[rustfmt::skip]
+macro_rules! simple {
+    () => {
+        Op::Add | Op::Sub | Op::Mul | Op::MulHiU | Op::And | Op::Or | Op::Xor | Op::Shl | Op::ShrU | Op::ShrS
+            | Op::FAdd | Op::FSub | Op::FMul | Op::FNeg | Op::FAbs | Op::FFloor | Op::FCeil
+            | Op::FloatToBits | Op::BitsToFloat
+            | Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::LtU | Op::LeU | Op::FEq | Op::FLt | Op::FLe
+            | Op::Not | Op::BoolAnd | Op::BoolOr | Op::BoolToInt
+    };
+}
+
+/// All operations on scalars that cannot fault.
+macro_rules! arithmetic {
+    () => {
+        simple!() | Op::FDiv | Op::FSqrt | Op::IntToFloat | Op::FloatToInt
+    };
+}
+
+/// Integer divisions, which fault unless a test has come first.
+macro_rules! division {
+    () => {
+        Op::FloorDiv | Op::FloorMod | Op::UDiv
+    };
+}
+
+macro_rules! vector {
+    () => {
+        Op::Lanewise(_) | Op::Pack | Op::Lane { .. } | Op::Blend
+    };
+}
+
+/// The parts of a frame state.
+macro_rules! state {
+    () => {
+        Op::FrameState { .. } | Op::VirtualState | Op::VirtualObject { .. } | Op::VirtualField { .. }
+    };
+}
+
+/// Floating nodes that depend on nothing but their operands.
+#[rustfmt::skip]
+macro_rules! pure {
+    () => {
+        leaf!() | arithmetic!() | vector!() | state!() | Op::VirtualRef { .. } | Op::PureCall { .. } | Op::Select
+    };
+}
+
+macro_rules! pinned {
+    () => {
+        Op::Phi(_) | Op::LoopExitValue | Op::LoopExitEffect | Op::CallResult(_)
+    };
+}
+
+/// Control nodes at which execution may leave the code.
+macro_rules! exit {
+    () => {
+        Op::Guard { .. } | Op::Deopt { .. } | Op::LoopState | Op::Return | Op::TailCall
+    };
+}
+
+/// Control nodes that work on memory.
+#[rustfmt::skip]
+macro_rules! action {
+    () => {
+        Op::Store(_) | Op::VectorLoad(_) | Op::VectorStore(_) | Op::Alloc { .. } | Op::Barrier | Op::Call(_)
+            | Op::Safepoint { .. }
+    };
+}
+
 impl Op {
     /// What the operation reads and writes. Whatever may leave the code reads everything.
     pub(crate) fn effects(self) -> Effects {
@@ -39,10 +135,10 @@ impl Op {
             }
             Op::Call(call) => Effects { reads: call.reads, writes: call.writes, collects: false },
             Op::Safepoint { writes } => Effects { reads: Groups::ALL, writes, collects: true },
-            Op::Guard { .. } | Op::Deopt { .. } | Op::LoopState | Op::Return | Op::TailCall => {
-                Effects { reads: Groups::ALL, ..none }
-            }
-            _ => none,
+            exit!() => Effects { reads: Groups::ALL, ..none },
+            // They touch only the collector's own state, which no load or store can name.
+            Op::Alloc { .. } | Op::Barrier => none,
+            Op::Start | structure!() | pinned!() | pure!() | division!() => none,
         }
     }
 
@@ -64,29 +160,22 @@ impl Op {
     pub(crate) fn first_dependency(self) -> Option<usize> {
         match self {
             Op::Load(access) => Some(2 + usize::from(access.indexed)),
-            Op::FloorDiv | Op::FloorMod | Op::UDiv => Some(2),
-            _ => None,
+            division!() => Some(2),
+            Op::Start | structure!() | exit!() | action!() | pinned!() | pure!() => None,
+        }
+    }
+
+    fn placement(self) -> Placement {
+        match self {
+            Op::Start | structure!() | exit!() | action!() => Placement::Control,
+            pinned!() => Placement::Pinned,
+            pure!() | division!() | Op::Load(_) => Placement::Floating,
         }
     }
 
     /// Whether the node is on the control chain.
     pub fn is_control(self) -> bool {
-        self.starts_block()
-            || self.ends_block()
-            || matches!(
-                self,
-                Op::LoopState
-                    | Op::LoopExit
-                    | Op::Anchor
-                    | Op::Guard { .. }
-                    | Op::Store(_)
-                    | Op::VectorLoad(_)
-                    | Op::VectorStore(_)
-                    | Op::Alloc { .. }
-                    | Op::Barrier
-                    | Op::Call(_)
-                    | Op::Safepoint { .. }
-            )
+        self.placement() == Placement::Control
     }
 
     /// Whether it is `Start`, a branch arm or a join.
@@ -113,32 +202,32 @@ impl Op {
     }
 
     pub fn is_pinned(self) -> bool {
-        matches!(self, Op::Phi(_) | Op::LoopExitValue | Op::LoopExitEffect | Op::CallResult(_))
+        self.placement() == Placement::Pinned
     }
 
     pub(crate) fn is_floating(self) -> bool {
-        !self.is_control() && !self.is_pinned()
+        self.placement() == Placement::Floating
     }
 
     /// Whether the node can be a memory input.
     pub fn is_memory_state(self) -> bool {
-        matches!(
-            self,
-            Op::Start
-                | Op::Store(_)
-                | Op::VectorStore(_)
-                | Op::Call(_)
-                | Op::Safepoint { .. }
-                | Op::Phi(Type::Memory)
-                | Op::LoopExitEffect
-        )
+        match self {
+            Op::Start | Op::Store(_) | Op::VectorStore(_) | Op::Call(_) | Op::Safepoint { .. } => true,
+            Op::Phi(Type::Memory) | Op::LoopExitEffect => true,
+            Op::Phi(_) | Op::LoopExitValue | Op::CallResult(_) => false,
+            Op::Load(_) | Op::VectorLoad(_) | Op::Alloc { .. } | Op::Barrier => false,
+            structure!() | exit!() | pure!() | division!() => false,
+        }
     }
 
     /// Whether its last input is a frame state at which execution may resume.
     pub(crate) fn takes_state(self) -> bool {
         match self {
             Op::Call(call) => call.has_state,
-            _ => matches!(self, Op::Guard { .. } | Op::Deopt { .. } | Op::Safepoint { .. } | Op::LoopState),
+            Op::Guard { .. } | Op::Deopt { .. } | Op::Safepoint { .. } | Op::LoopState => true,
+            Op::Return | Op::TailCall | Op::Alloc { .. } | Op::Barrier => false,
+            Op::Load(_) | Op::Store(_) | Op::VectorLoad(_) | Op::VectorStore(_) => false,
+            Op::Start | structure!() | pinned!() | pure!() | division!() => false,
         }
     }
 
@@ -150,12 +239,16 @@ impl Op {
     pub fn cost(self) -> u32 {
         match self {
             Op::PureCall { .. } => 80,
-            Op::FSqrt | Op::FloorDiv | Op::FloorMod | Op::UDiv => 28,
+            Op::FSqrt | division!() => 28,
             Op::FDiv => 16,
             Op::FloatToInt => 3,
             Op::IntToFloat | Op::Store(_) => 2,
             Op::Phi(_) => 0,
-            _ => 1,
+            simple!() | leaf!() | vector!() | Op::Select => 1,
+            Op::Load(_) | Op::VectorLoad(_) | Op::VectorStore(_) => 1,
+            Op::Alloc { .. } | Op::Barrier | Op::Call(_) | Op::CallResult(_) | Op::Safepoint { .. } => 1,
+            Op::Start | structure!() | exit!() | Op::LoopExitValue | Op::LoopExitEffect => 1,
+            state!() | Op::VirtualRef { .. } => 1,
         }
     }
 
@@ -173,10 +266,12 @@ impl Op {
             Op::Lane { is_float: true, .. } => Type::F64,
             Op::Lane { is_float: false, .. } => Type::I64,
             Op::LoopExitEffect => Type::Memory,
-            Op::FrameState { .. } | Op::VirtualState | Op::VirtualObject { .. } | Op::VirtualField { .. } => {
-                Type::State
+            state!() => Type::State,
+            arithmetic!() | division!() => self.signature().expect("arithmetic has a signature").1,
+            Op::Start | structure!() | exit!() => Type::Control,
+            Op::Store(_) | Op::VectorStore(_) | Op::Barrier | Op::Call(_) | Op::Safepoint { .. } => {
+                Type::Control
             }
-            _ => self.signature().map_or(Type::Control, |(_, result)| result),
         })
     }
 }
