@@ -29,8 +29,8 @@ impl Jit {
             barrier: barrier as *const () as usize,
             size_classes: sizes.take_while(|&size| size <= MAX_INLINE_ALLOCATION).map(class).collect(),
             poll_flag: vm.signals().pending_address(),
-            old_mask: Header::SCANNED,
-            marked_mask: Header::OLD,
+            scanned_mask: Header::SCANNED,
+            old_mask: Header::OLD,
         }
     }
 
@@ -75,9 +75,9 @@ extern "C" fn exit(jit: &Jit, record: usize) -> Packed {
         let exit = &unit.tables.exits[(reason & !HOISTED) as usize];
         if exit.reason == Reason::Stress {
             jit.continue_stress(vm);
-        } else if exit.reason == Reason::Hot && !unit.is_orphaned.get() {
-            jit.promote(vm, &unit);
-        } else if exit.reason.is_mistake() && !unit.is_orphaned.get() {
+        } else if exit.reason == Reason::Hot && unit.is_intact() {
+            jit.tier_up(vm, &unit);
+        } else if exit.reason.is_mistake() && unit.is_intact() {
             jit.learn_from_mistake(vm, &unit, exit);
             // The first mistake has not taught the profile anything yet.
             if had_mistakes {

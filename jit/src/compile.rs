@@ -1,6 +1,7 @@
 //! Starting a compilation: lifting on the VM's thread, and handing the graph to a worker.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use moontide_heap::{Signal, Signals};
 use moontide_ir::Budget;
@@ -12,9 +13,9 @@ use crate::config::{Detail, Mode};
 use crate::explain::{Expectations, find_lifted_culprit};
 use crate::failure::contain_failure;
 use crate::feedback::list_function;
-use crate::history::History;
+use crate::history::{History, Status, TierUp};
 use crate::jit::Jit;
-use crate::lift::{self, Frame, Lifted};
+use crate::lift::{self, Lifted, OsrFrame};
 use crate::limits::{MAX_STEPS, Refusal};
 use crate::log::{Event, FunctionText};
 use crate::policy::MIN_WORK_PER_YIELD;
@@ -26,7 +27,7 @@ const SHORT_JOB_STEPS: u64 = 1_000_000;
 
 impl Jit {
     /// Lifts a function, or the loop that `frame` is at, and has it compiled.
-    pub(crate) fn compile(&self, vm: &mut Machine, root: Root, frame: Option<Frame<'_>>) {
+    pub(crate) fn compile(&self, vm: &mut Machine, root: Root, frame: Option<OsrFrame<'_>>) {
         // The script may have used up most of its own stack. If there is no other, it stays
         // interpreted until it reports again.
         if let Some(stack) = NativeStack::take() {
@@ -34,15 +35,18 @@ impl Jit {
         }
     }
 
-    fn start_compilation(&self, vm: &mut Machine, root: Root, frame: Option<Frame<'_>>) {
-        let (started, entrance) = (thread_time(), root.entrance());
+    fn start_compilation(&self, vm: &mut Machine, root: Root, frame: Option<OsrFrame<'_>>) {
+        let (started, entry_point) = (thread_time(), root.entry_point());
         self.shared.runtime.get_or_init(|| self.describe_runtime(vm));
-        if let Some(old) = entrance.unit.borrow().as_ref() {
+        if let Some(old) = entry_point.unit.borrow().as_ref() {
             old.mistakes.set(0);
             self.retire_if_broken(old);
         }
-        entrance.heat.set(0);
-        entrance.attempts.set(entrance.attempts.get().saturating_add(1));
+        entry_point.heat.set(0);
+        if entry_point.tier_up.get() == TierUp::Due {
+            entry_point.tier_up.set(TierUp::Done);
+        }
+        entry_point.attempts.set(entry_point.attempts.get().saturating_add(1));
         let Lifted { graph, tables, assumptions, .. } = match self.lift(vm, root, frame) {
             Ok(lifted) => lifted,
             Err(refusal) => return self.refuse(root, refusal),
@@ -57,7 +61,7 @@ impl Jit {
             self.retire_all_broken(|watch| find_lifted_culprit(watch, &unit.tables));
         }
         let (symbol, owner) = (unit.symbol(), self.add_unit(unit));
-        entrance.is_compiling.set(true);
+        entry_point.status.set(Status::Compiling);
         self.queued.set(self.queued.get() + 1);
 
         let job = Job {
@@ -91,7 +95,7 @@ impl Jit {
     }
 
     /// The graph, or the reason why the code stays interpreted.
-    fn lift(&self, vm: &mut Machine, root: Root, frame: Option<Frame<'_>>) -> Result<Lifted, Refusal> {
+    fn lift(&self, vm: &mut Machine, root: Root, frame: Option<OsrFrame<'_>>) -> Result<Lifted, Refusal> {
         let budget = self.new_budget(vm);
         let lifted = contain_failure(|| lift::lift(vm, self, root, frame, budget))?;
         if lifted.work_per_yield < MIN_WORK_PER_YIELD && self.mode() == Mode::On {
@@ -103,8 +107,8 @@ impl Jit {
 
     /// The budget of one compilation. It ends early if the script is to stop, or if this JIT is dropped.
     fn new_budget(&self, vm: &Machine) -> Budget {
-        let (signals, jit) = (Arc::clone(vm.signals()), Arc::downgrade(&self.lifeline));
-        Budget::new(MAX_STEPS).until(move || jit.strong_count() == 0 || is_stopping(&signals))
+        let (signals, is_dropped) = (Arc::clone(vm.signals()), Arc::clone(&self.is_dropped));
+        Budget::new(MAX_STEPS).until(move || is_dropped.load(Ordering::Relaxed) || is_stopping(&signals))
     }
 
     /// Leaves `root` interpreted: for good, unless its compilation was only cancelled.
@@ -120,7 +124,7 @@ impl Jit {
         }
         let (subject, cause) = (root.subject(), refusal.to_string());
         tracing::warn!(%subject, cause, "not compiled");
-        root.entrance().is_refused.set(true);
+        root.entry_point().status.set(Status::Refused);
         self.record(|| Event::Refused { subject, cause, is_quicker: matches!(refusal, Refusal::YieldsSoon) });
     }
 }

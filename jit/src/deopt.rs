@@ -60,7 +60,7 @@ pub(crate) struct Stopped<'a> {
 
 impl<'a> Stopped<'a> {
     pub(crate) fn new(unit: &'a Unit, record: Record) -> Stopped<'a> {
-        let (_, sites) = unit.machine.get().expect("the code is running");
+        let sites = unit.sites().expect("the code is running");
         let index = split_site_word(record.word(SITE_WORD)).1;
         Stopped {
             unit,

@@ -13,9 +13,31 @@ use crate::lift::Structure;
 use crate::reason::Reason;
 use crate::unit::Unit;
 
-/// The standing of one way into a function: its start, or the head of a loop.
+/// Whether an entry point is being compiled, or may be.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Status {
+    #[default]
+    Idle,
+    Compiling,
+    /// It is never compiled again.
+    Refused,
+}
+
+/// An entry point's progress from its first code, which inlines only small functions, to code that
+/// inlines all that is worthwhile.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum TierUp {
+    #[default]
+    NotYet,
+    /// The first code has made enough calls, and the next compilation should start as soon as it can.
+    Due,
+    Done,
+}
+
+/// One way into a function's compiled code: its start, or the head of a loop. The latter is an *OSR entry*,
+/// where on-stack replacement takes over a running interpreter frame.
 #[derive(Default)]
-pub(crate) struct Entrance {
+pub(crate) struct EntryPoint {
     /// A measure of the time spent interpreting from here.
     pub heat: Cell<u32>,
     /// How many compilations have been started.
@@ -23,15 +45,18 @@ pub(crate) struct Entrance {
     /// For a loop: the highest estimate of its trips. Once it has code, the interpreter counts its entries but
     /// not its iterations.
     pub trips: Cell<u32>,
-    pub is_compiling: Cell<bool>,
-    pub is_refused: Cell<bool>,
-    /// Thrifty code counts this down at each call that it did not inline; at zero it is promoted.
+    pub status: Cell<Status>,
+    /// First-tier code counts this down at each call that it did not inline, and tiers up at zero.
     pub calls_left: Cell<i64>,
-    pub is_promoted: Cell<bool>,
+    pub tier_up: Cell<TierUp>,
     pub unit: RefCell<Option<Rc<Unit>>>,
 }
 
-impl Entrance {
+impl EntryPoint {
+    pub(crate) fn is(&self, status: Status) -> bool {
+        self.status.get() == status
+    }
+
     /// The code, unless it has been invalidated.
     pub(crate) fn code(&self) -> Option<usize> {
         self.unit.borrow().as_ref().filter(|unit| unit.assumptions.hold()).and_then(|unit| unit.entry())
@@ -63,8 +88,8 @@ impl Mistakes {
 
 #[derive(Default)]
 pub(crate) struct History {
-    pub start: Entrance,
-    loops: OnceCell<Box<[Entrance]>>,
+    pub start: EntryPoint,
+    loops: OnceCell<Box<[EntryPoint]>>,
     structure: OnceCell<Structure>,
     upvalue_variables: OnceCell<Box<[VariableId]>>,
     /// Calls so far, up to the last time that the countdown ran out; and what it was then set to.
@@ -94,9 +119,9 @@ impl History {
         self.upvalue_variables.get_or_init(|| upvalue_variables(&proto.chunk, proto.index))
     }
 
-    /// The entrance of the loop with this index, or of the function.
-    pub(crate) fn entrance(&self, proto: Proto, index: Option<usize>) -> &Entrance {
-        let new = || self.structure(proto).loops.iter().map(|_| Entrance::default()).collect();
+    /// The OSR entry of the loop with this index, or the function's start.
+    pub(crate) fn entry_point(&self, proto: Proto, index: Option<usize>) -> &EntryPoint {
+        let new = || self.structure(proto).loops.iter().map(|_| EntryPoint::default()).collect();
         index.map_or(&self.start, |index| &self.loops.get_or_init(new)[index])
     }
 

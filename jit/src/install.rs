@@ -9,10 +9,11 @@ use moontide_heap::watch::Watch;
 use moontide_vm::tier::{Machine, Trampoline};
 
 use crate::explain::describe_change;
+use crate::history::Status;
 use crate::jit::Jit;
 use crate::lift::{self};
 use crate::log::{Culprit, Event};
-use crate::unit::{Root, Unit};
+use crate::unit::{Life, Root, Unit};
 use crate::worker::{Finished, Product};
 
 impl Jit {
@@ -39,12 +40,12 @@ impl Jit {
         let unit = self.unit(owner as usize);
         self.stats.borrow_mut().compile_time += duration;
         self.queued.set(self.queued.get() - 1);
-        if !unit.is_orphaned.get() {
-            unit.root.entrance().is_compiling.set(false);
+        if unit.is_intact() {
+            unit.root.entry_point().status.set(Status::Idle);
         }
         let Product { code, sites, origins, report, forms } = match outcome {
             Ok(product) if unit.assumptions.hold() => product,
-            Err(refusal) if !unit.is_orphaned.get() => {
+            Err(refusal) if unit.is_intact() => {
                 self.refuse(unit.root, refusal);
                 return self.remove_unit(vm, owner as usize);
             }
@@ -53,11 +54,11 @@ impl Jit {
         let entry = code.entry();
         self.note_compilation(&unit, code.range(), duration, report, forms);
         unit.origins.get_or_init(|| origins);
-        unit.machine.get_or_init(|| (code, sites));
+        unit.activate(code, sites);
         vm.heap.memory.account_overhead(0, unit.installed_bytes());
-        if let Some(old) = unit.root.entrance().unit.replace(Some(Rc::clone(&unit))) {
+        if let Some(old) = unit.root.entry_point().unit.replace(Some(Rc::clone(&unit))) {
             self.retire_if_broken(&old);
-            old.is_retired.set(true);
+            old.retire();
         }
 
         let (stubs, Root { proto, loop_index }) =
@@ -84,10 +85,8 @@ impl Jit {
     }
 
     fn retire_and_blame(&self, unit: &Unit, blame: impl Fn(Watch) -> Option<Culprit>) {
-        let Some(watch) = unit.assumptions.broken_by().filter(|_| unit.machine.get().is_some()) else {
-            return;
-        };
-        if !unit.is_retired.replace(true) {
+        if let Some(watch) = unit.assumptions.broken_by().filter(|_| unit.life() == Life::Active) {
+            unit.retire();
             let cause = describe_change(watch, &unit.tables);
             tracing::info!(number = unit.number, subject = %unit.subject, cause, "invalidated");
             self.stats.borrow_mut().invalidations += 1;
@@ -112,16 +111,15 @@ impl Jit {
                 unit.tables.objects.iter().all(|&object| is_live(object))
                     && unit.tables.shapes.iter().all(|&shape| vm.heap.is_shape_live(shape))
             };
-            if !unit.is_orphaned.get() && !is_whole() {
-                if is_live(unit.root.proto.into()) && unit.machine.get().is_none() {
-                    unit.root.entrance().is_compiling.set(false);
+            if unit.is_intact() && !is_whole() {
+                if is_live(unit.root.proto.into()) && unit.life() == Life::Compiling {
+                    unit.root.entry_point().status.set(Status::Idle);
                 }
-                unit.is_orphaned.set(true);
-                unit.is_retired.set(true);
+                unit.lose_object();
                 vm.heap.break_assumptions(&unit.assumptions, Watch::Everything);
             }
             let is_running = unit.was_seen.replace(false) || unit.exiting.get() != 0;
-            if unit.is_retired.get() && unit.machine.get().is_some() && !is_running && may_free {
+            if matches!(unit.life(), Life::Retired | Life::Orphaned) && !is_running && may_free {
                 self.remove_unit(vm, owner);
             }
         }

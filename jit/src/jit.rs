@@ -3,6 +3,7 @@
 use std::cell::{Cell, Ref, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use moontide_heap::{Closure, Proto, Value};
@@ -25,8 +26,8 @@ pub struct Jit {
     /// The VM, which owns this and never moves.
     pub(crate) vm: *mut Machine,
     pub(crate) shared: Arc<Shared>,
-    /// Compilations hold this weakly, and so notice that the JIT has been dropped.
-    pub(crate) lifeline: Arc<()>,
+    /// Tells compilations on other threads that nobody waits for them any more.
+    pub(crate) is_dropped: Arc<AtomicBool>,
     pub(crate) thresholds: Thresholds,
     /// Indexed by the owner in a frame record.
     pub(crate) units: RefCell<Vec<Option<Rc<Unit>>>>,
@@ -63,7 +64,7 @@ pub fn attach(vm: &mut Vm, config: Config) -> Rc<Jit> {
     let vm = machine_of(vm);
     let jit = Rc::new(Jit {
         vm,
-        lifeline: Arc::default(),
+        is_dropped: Arc::default(),
         thresholds: Thresholds::of(config.mode),
         units: RefCell::default(),
         free_owners: RefCell::default(),
@@ -139,6 +140,12 @@ impl Jit {
 
     pub(crate) fn unit(&self, owner: usize) -> Rc<Unit> {
         self.units.borrow()[owner].clone().expect("code is kept while it runs or is being made")
+    }
+}
+
+impl Drop for Jit {
+    fn drop(&mut self) {
+        self.is_dropped.store(true, Ordering::Relaxed);
     }
 }
 

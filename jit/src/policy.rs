@@ -12,11 +12,11 @@ use moontide_heap::{Closure, Proto, Value};
 use moontide_vm::tier::Machine;
 
 use crate::config::Mode;
-use crate::history::{Entrance, History};
+use crate::history::{EntryPoint, History, Status, TierUp};
 use crate::jit::Jit;
-use crate::lift::Frame;
+use crate::lift::OsrFrame;
 use crate::limits::MAX_LOOP_LEVELS;
-use crate::unit::{Root, Unit};
+use crate::unit::{Life, Root, Unit};
 use crate::worker::has_spare_core;
 
 /// After this many compilations of one function or loop, the next makes no guesses.
@@ -36,7 +36,7 @@ pub(crate) struct Thresholds {
     loop_heat: u32,
     /// Wrong guesses before a recompilation.
     mistakes: u32,
-    /// Calls that thrifty code makes before it is compiled with full inlining.
+    /// Calls that first-tier code makes before it is compiled with full inlining.
     uninlined_calls: i64,
 }
 
@@ -68,13 +68,13 @@ fn add(counter: &Cell<u32>, amount: u32) -> u32 {
     counter.get()
 }
 
-impl Entrance {
+impl EntryPoint {
     fn backed_off(&self, threshold: u32) -> u32 {
         threshold.saturating_mul(1 << self.attempts.get().saturating_sub(1).min(20))
     }
 
     fn can_compile(&self) -> bool {
-        !self.is_compiling.get() && !self.is_refused.get()
+        self.is(Status::Idle)
     }
 }
 
@@ -99,26 +99,25 @@ impl Jit {
     /// Whether a compilation should inline only small functions, and count its other calls. Most
     /// code never makes enough of them to repay more; the rest is compiled again, and by then its
     /// profile has settled.
-    pub(crate) fn starts_thrifty(&self, entrance: &Entrance) -> bool {
-        entrance.calls_left.set(self.thresholds.uninlined_calls * i64::from(self.congestion()));
-        self.mode() == Mode::On && !entrance.is_promoted.get()
+    pub(crate) fn starts_first_tier(&self, entry_point: &EntryPoint) -> bool {
+        entry_point.calls_left.set(self.thresholds.uninlined_calls * i64::from(self.congestion()));
+        self.mode() == Mode::On && entry_point.tier_up.get() == TierUp::NotYet
     }
 
     /// The code of `unit` has made so many calls that inlining them is worth a compilation.
-    pub(crate) fn promote(&self, vm: &mut Machine, unit: &Unit) {
+    pub(crate) fn tier_up(&self, vm: &mut Machine, unit: &Unit) {
         const MAX_BACKLOG: u32 = 1;
-        let entrance = unit.root.entrance();
-        entrance.calls_left.set(self.thresholds.uninlined_calls);
-        if self.queued.get() <= MAX_BACKLOG && !unit.is_retired.get() && entrance.can_compile() {
-            entrance.is_promoted.set(true);
-            unit.mistakes.set(u32::MAX);
+        let entry_point = unit.root.entry_point();
+        entry_point.calls_left.set(self.thresholds.uninlined_calls);
+        if self.queued.get() <= MAX_BACKLOG && unit.life() == Life::Active && entry_point.can_compile() {
+            entry_point.tier_up.set(TierUp::Due);
             self.reconsider(vm, unit);
         }
     }
 
     /// Whether `evidence` is enough against `threshold`, after back-off and congestion.
-    fn suffices(&self, evidence: u32, entrance: &Entrance, threshold: u32) -> bool {
-        let threshold = entrance.backed_off(threshold);
+    fn suffices(&self, evidence: u32, entry_point: &EntryPoint, threshold: u32) -> bool {
+        let threshold = entry_point.backed_off(threshold);
         evidence >= threshold
             && self.queued.get() < MAX_QUEUED
             && evidence >= threshold.saturating_mul(self.congestion())
@@ -157,7 +156,7 @@ impl Jit {
         add(&history.calls, calls);
         let is_hot = self.warm(proto, calls * HEAT_PER_CALL) || self.samples_straight_code(proto);
         history.see_arguments(params, varargs);
-        let interval = if history.start.is_refused.get() { 1 << 24 } else { self.thresholds.calls };
+        let interval = if history.start.is(Status::Refused) { 1 << 24 } else { self.thresholds.calls };
         history.countdown.set(interval);
         proto.countdown.set(interval);
         if is_hot {
@@ -176,30 +175,30 @@ impl Jit {
         let (proto, history) = (closure.proto, History::of(closure.proto));
         let structure = history.structure(proto);
         let root = Root { proto, loop_index: Some(structure.loop_of_back_edge(pc)) };
-        let (entrance, feedback) = (root.entrance(), &proto.code[pc].feedback);
+        let (entry_point, feedback) = (root.entry_point(), &proto.code[pc].feedback);
         let iterations = u32::from(self.thresholds.iterations);
-        if entrance.is_refused.get() && history.start.is_refused.get() | history.yields_soon.get() {
+        if entry_point.is(Status::Refused) && history.start.is(Status::Refused) | history.yields_soon.get() {
             return None;
         }
         feedback.back_edge().set_countdown(self.thresholds.iterations);
 
-        let has_code = entrance.code().is_some();
+        let has_code = entry_point.code().is_some();
         // A function that spends its time in loops is compiled at its next call, however few it gets.
         if self.warm(proto, if has_code { iterations / 4 } else { iterations }) {
             history.countdown.set(1);
             proto.countdown.set(1);
         }
         // The loop around this one gets as hot, and is compiled when its own head is next reached.
-        let mut is_covered = proto.has_code() || history.start.is_compiling.get();
+        let mut is_covered = proto.has_code() || history.start.is(Status::Compiling);
         for outer in structure.enclosing_loops(root.loop_index?).take(MAX_LOOP_LEVELS) {
-            let (outer_entrance, outer_feedback) =
-                (history.entrance(proto, Some(outer)), &proto.code[structure.loops[outer].end].feedback);
+            let (outer_entry_point, outer_feedback) =
+                (history.entry_point(proto, Some(outer)), &proto.code[structure.loops[outer].end].feedback);
             // The loops further out are larger still.
-            if outer_entrance.is_refused.get() {
+            if outer_entry_point.is(Status::Refused) {
                 break;
             }
-            let heat = add(&outer_entrance.heat, iterations / 2);
-            if heat >= outer_entrance.backed_off(self.thresholds.loop_heat) / 2
+            let heat = add(&outer_entry_point.heat, iterations / 2);
+            if heat >= outer_entry_point.backed_off(self.thresholds.loop_heat) / 2
                 && outer_feedback.back_edge().iterations() >= 2
             {
                 outer_feedback.back_edge().set_countdown(1);
@@ -207,34 +206,39 @@ impl Jit {
             }
         }
         let patience = if is_covered && self.mode() == Mode::On { 16 } else { 1 };
-        let heat = add(&entrance.heat, iterations);
+        let heat = add(&entry_point.heat, iterations);
         let is_hot = !has_code
-            && entrance.can_compile()
-            && self.suffices(heat, entrance, self.thresholds.loop_heat * patience);
-        let is_stale = entrance.unit.borrow().as_ref().is_some_and(|unit| self.has_too_many_mistakes(unit));
-        if (is_stale || is_hot) && entrance.can_compile() {
+            && entry_point.can_compile()
+            && self.suffices(heat, entry_point, self.thresholds.loop_heat * patience);
+        let is_stale = entry_point.unit.borrow().as_ref().is_some_and(|unit| self.is_stale(unit));
+        if (is_stale || is_hot) && entry_point.can_compile() {
             let calls = if history.calls.get() == 0 {
                 self.thresholds.calls.saturating_sub(proto.countdown.get())
             } else {
                 history.calls.get()
             };
-            self.compile(vm, root, Some(Frame { closure, registers, is_only_call: calls <= 1 }));
+            self.compile(vm, root, Some(OsrFrame { closure, registers, is_only_call: calls <= 1 }));
         }
-        entrance.code().inspect(|_| feedback.back_edge().set_countdown(1))
+        entry_point.code().inspect(|_| feedback.back_edge().set_countdown(1))
     }
 
-    fn has_too_many_mistakes(&self, unit: &Unit) -> bool {
-        !unit.is_orphaned.get()
-            && self.suffices(unit.mistakes.get(), unit.root.entrance(), self.thresholds.mistakes)
+    /// Whether `unit` should be replaced: it is due to tier up, or has guessed wrong too often.
+    fn is_stale(&self, unit: &Unit) -> bool {
+        if !unit.is_intact() {
+            return false;
+        }
+        let entry_point = unit.root.entry_point();
+        entry_point.tier_up.get() == TierUp::Due && self.queued.get() < MAX_QUEUED
+            || self.suffices(unit.mistakes.get(), entry_point, self.thresholds.mistakes)
     }
 
-    /// A guess in `unit` was wrong, and the interpreter has since seen why. The old code stays in
+    /// Compiles the function of `unit` again if its code is stale. The old code stays in
     /// use until the new is ready. A loop is compiled again when it is next entered.
     pub(crate) fn reconsider(&self, vm: &mut Machine, unit: &Unit) {
         if unit.root.loop_index.is_none()
-            && self.has_too_many_mistakes(unit)
-            && !unit.is_retired.get()
-            && unit.root.entrance().can_compile()
+            && self.is_stale(unit)
+            && unit.life() == Life::Active
+            && unit.root.entry_point().can_compile()
         {
             self.compile(vm, unit.root, None);
         }

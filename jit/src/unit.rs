@@ -10,7 +10,7 @@ use moontide_heap::{Proto, Tag, Value};
 
 use crate::backend::{Code, SiteTable};
 use crate::explain::Expectations;
-use crate::history::{Entrance, History, Mistakes};
+use crate::history::{EntryPoint, History, Mistakes};
 use crate::log::{FunctionName, Position, Subject};
 use crate::reason::Reason;
 
@@ -23,8 +23,8 @@ pub(crate) struct Root {
 }
 
 impl Root {
-    pub(crate) fn entrance<'a>(self) -> &'a Entrance {
-        History::of(self.proto).entrance(self.proto, self.loop_index)
+    pub(crate) fn entry_point<'a>(self) -> &'a EntryPoint {
+        History::of(self.proto).entry_point(self.proto, self.loop_index)
     }
 
     pub(crate) fn subject(self) -> Subject {
@@ -129,6 +129,30 @@ pub(crate) struct Tables {
     pub shapes: Vec<ShapeId>,
 }
 
+/// The stages of a unit's life.
+///
+/// ```text
+/// Compiling ─▶ Active ─▶ Retired
+///     │          │          │
+///     ▼          ▼          │
+/// Abandoned   Orphaned ◀────┘
+/// ```
+///
+/// A unit without code is freed when its compilation ends. A retired or orphaned one is freed by the
+/// first full collection that finds no activation of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Life {
+    Compiling,
+    /// One of its objects was freed while it was being compiled, so its code will be thrown away.
+    Abandoned,
+    /// It is the code of its entry point. Its assumptions may have broken without that being noticed yet.
+    Active,
+    /// It has been replaced or invalidated, but may still have activations.
+    Retired,
+    /// One of its objects has been freed, and its code may still have activations.
+    Orphaned,
+}
+
 /// A function or loop, from the start of its compilation until its code is freed.
 pub(crate) struct Unit {
     /// Counts from 1, in the order in which compilations were started.
@@ -142,13 +166,10 @@ pub(crate) struct Unit {
     /// For the profiler: offsets into the code in ascending order, and the origin from each on.
     pub origins: OnceCell<Vec<(u32, u32)>>,
     /// Set when the back end is done.
-    pub machine: OnceCell<(Code, SiteTable)>,
+    machine: OnceCell<(Code, SiteTable)>,
     /// Wrong guesses since the last recompilation was started.
     pub mistakes: Cell<u32>,
-    /// Whether one of its objects has been freed, so that nothing in `root` or `tables` may be used.
-    pub is_orphaned: Cell<bool>,
-    /// Whether its end has been counted and logged.
-    pub is_retired: Cell<bool>,
+    life: Cell<Life>,
     /// Activations that have left the code, but whose native frame is still waiting for the interpreter.
     pub exiting: Cell<u32>,
     /// Whether an activation has been seen since the last collection.
@@ -167,11 +188,44 @@ impl Unit {
             origins: OnceCell::new(),
             machine: OnceCell::new(),
             mistakes: Cell::new(0),
-            is_orphaned: Cell::new(false),
-            is_retired: Cell::new(false),
+            life: Cell::new(Life::Compiling),
             exiting: Cell::new(0),
             was_seen: Cell::new(false),
         }
+    }
+
+    pub(crate) fn life(&self) -> Life {
+        self.life.get()
+    }
+
+    /// Whether all its objects are alive. Otherwise nothing in `root` or `tables` may be used.
+    pub(crate) fn is_intact(&self) -> bool {
+        !matches!(self.life(), Life::Abandoned | Life::Orphaned)
+    }
+
+    pub(crate) fn activate(&self, code: Code, sites: SiteTable) {
+        assert!(self.life.replace(Life::Active) == Life::Compiling, "a unit gets code once");
+        self.machine.get_or_init(|| (code, sites));
+    }
+
+    /// Takes it out of use, if it was in use.
+    pub(crate) fn retire(&self) {
+        if self.life() == Life::Active {
+            self.life.set(Life::Retired);
+        }
+    }
+
+    /// One of its objects is about to be freed.
+    pub(crate) fn lose_object(&self) {
+        self.life.set(match self.life() {
+            Life::Compiling | Life::Abandoned => Life::Abandoned,
+            Life::Active | Life::Retired | Life::Orphaned => Life::Orphaned,
+        });
+    }
+
+    /// The sites of its code, once it has any.
+    pub(crate) fn sites(&self) -> Option<&SiteTable> {
+        self.machine.get().map(|(_, sites)| sites)
     }
 
     pub(crate) fn contains(&self, address: usize) -> bool {

@@ -41,7 +41,7 @@ pub(super) fn is_rare_call(graph: &Graph, cfg: &Cfg, node: NodeId) -> bool {
     call.kind == CallKind::Cold || block.frequency < RARE_CALL_SHARE * iterations(cfg, block.in_loop)
 }
 
-/// Whether the node is an ordinary call with a frame state, whose values must be in their homes.
+/// Whether the node is an ordinary call with a frame state, whose values must be in their spill slots.
 pub(super) fn is_hot_site(graph: &Graph, cfg: &Cfg, node: NodeId) -> bool {
     matches!(graph.op(node), Op::Call(call) if call.has_state) && !is_rare_call(graph, cfg, node)
 }

@@ -13,7 +13,7 @@ pub(super) fn are_at_most(function: &Function, limit: usize) -> bool {
     if dfg.num_values().saturating_mul(dfg.num_blocks()) <= limit {
         return true;
     }
-    let home = |value| match dfg.value_def(value) {
+    let defining_block = |value| match dfg.value_def(value) {
         ValueDef::Result(inst, _) => layout.inst_block(inst),
         ValueDef::Param(block, _) => Some(block),
         ValueDef::Union(..) => None,
@@ -21,7 +21,7 @@ pub(super) fn are_at_most(function: &Function, limit: usize) -> bool {
     let mut uses: Vec<(Value, Block)> = Vec::new();
     for block in layout.blocks() {
         let values = layout.block_insts(block).flat_map(|inst| dfg.inst_values(inst));
-        uses.extend(values.filter(|&value| home(value) != Some(block)).map(|value| (value, block)));
+        uses.extend(values.filter(|&value| defining_block(value) != Some(block)).map(|value| (value, block)));
     }
     uses.sort_unstable();
 
@@ -30,10 +30,10 @@ pub(super) fn are_at_most(function: &Function, limit: usize) -> bool {
     let (mut last_live, mut pending, mut count) =
         (SecondaryMap::<Block, Option<Value>>::new(), Vec::new(), 0);
     for (value, block) in uses {
-        let home = home(value);
+        let defining_block = defining_block(value);
         pending.push(block);
         while let Some(block) = pending.pop() {
-            if Some(block) != home && last_live[block].replace(value) != Some(value) {
+            if Some(block) != defining_block && last_live[block].replace(value) != Some(value) {
                 count += 1;
                 pending.extend(cfg.pred_iter(block).map(|edge| edge.block));
             }

@@ -13,7 +13,6 @@
 //! The C function at [`Stubs::enter_address`] then calls `code.entry()`.
 
 mod heat;
-mod homes;
 mod live_ranges;
 mod lower;
 #[expect(unsafe_code)]
@@ -21,6 +20,7 @@ mod memory;
 mod perf_map;
 mod runtime;
 mod sites;
+mod spill_slots;
 mod stubs;
 mod target;
 #[cfg(test)]

@@ -28,10 +28,12 @@ pub(crate) struct Runtime {
     pub refill: usize,
     /// `fn(context, object: u64, tag: u64, value: u64)`: records an old-to-young reference.
     pub barrier: usize,
-    /// The one bit of an object's first byte that says that stores into it need the barrier.
+    /// The one bit of an object's first byte that says that the collector has scanned it, so that
+    /// stores into it need the barrier.
+    pub scanned_mask: u8,
+    /// The one bit of an object's first byte that says that it is old, so that references to it need
+    /// no barrier.
     pub old_mask: u8,
-    /// The one bit of an object's first byte that says that references to it need no barrier.
-    pub marked_mask: u8,
 }
 
 /// A run of free cells that generated code allocates from.

@@ -12,7 +12,7 @@ use super::layout::{Group, Place, Proofs, TRANSFER};
 use super::loops::SAFEPOINT_WRITES;
 use super::paths::RARE;
 use super::value::Val;
-use super::{Flow, Frame, Lifter};
+use super::{Flow, Lifter, OsrFrame};
 use crate::reason::Reason;
 use crate::runtime::helper;
 use crate::unit::{EntryGuess, StateLayout};
@@ -100,7 +100,7 @@ impl Lifter<'_> {
         })
     }
 
-    pub(super) fn enter_loop_code(&mut self, frame: Frame<'_>, makes_calls: bool) -> Flow {
+    pub(super) fn enter_by_osr(&mut self, frame: OsrFrame<'_>, makes_calls: bool) -> Flow {
         let structure = self.scope.structure;
         let found = &structure.loops[self.root.loop_index.expect("a loop is being compiled")];
         // Wrong guesses about the entry count against the back edge that it is taken from.
@@ -124,7 +124,7 @@ impl Lifter<'_> {
         }
         let state = self.state_at(found.header, true);
         self.set_checkpoint(state);
-        let may_pin_down = frame.is_only_call && self.may_assume(Reason::Entry);
+        let may_specialize = frame.is_only_call && self.may_assume(Reason::Entry);
         for reg in live {
             let (val, value) = (self.get(reg), frame.registers[usize::from(reg)]);
             // Once that has been wrong, only the registers that the loop leaves alone keep their type.
@@ -137,12 +137,12 @@ impl Lifter<'_> {
                 _ => val,
             };
             self.label_exits(first_exit, EntryGuess::Type(reg, value.tag()));
-            let is_fixed = may_pin_down && !found.assigned.contains(reg) && is_worth_knowing(value);
+            let is_fixed = may_specialize && !found.assigned.contains(reg) && is_worth_knowing(value);
             let val = if is_fixed { self.expect_constant(val, value, Reason::Entry)? } else { val };
             self.label_exits(first_exit, EntryGuess::Identity(reg));
             self.set(reg, val);
         }
-        if may_pin_down {
+        if may_specialize {
             self.scope.closure =
                 self.expect_constant(self.scope.closure, frame.closure.into(), Reason::Entry)?;
         }

@@ -34,7 +34,7 @@ impl Lifter<'_> {
     /// Whether a site that has been wrong for `reason`, and now knows so many cases, had better expect more.
     pub(super) fn keeps_finding_cases(&self, reason: Reason, cases: usize) -> bool {
         self.mistakes().has(reason) && (cases > 2 || self.mistakes().strikes > 1)
-            || self.is_thrifty && cases > 2
+            || self.is_first_tier && cases > 2
     }
 
     /// The number of an exit for the current instruction.

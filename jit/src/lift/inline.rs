@@ -23,14 +23,14 @@ const BUDGET: usize = 700;
 const MAX_DEPTH: usize = 10;
 
 impl Lifter<'_> {
-    /// Whether to inline a call. Thrifty code counts the calls that it might have inlined.
+    /// Whether to inline a call. First-tier code counts the calls that it might have inlined.
     pub(super) fn chooses_to_inline(&mut self, proto: Proto, args: &List) -> Flow<bool> {
         let size = proto.code.len();
         let is_cheap =
             size <= TRIVIAL_SIZE || size <= 2 * TRIVIAL_SIZE && self.lifted_instructions < BUDGET / 6;
         let is_worthwhile = self.is_worth_inlining(proto, args);
-        if is_worthwhile && self.is_thrifty && !is_cheap {
-            let left = self.count_down(self.root.entrance().calls_left.as_ptr() as usize, 1);
+        if is_worthwhile && self.is_first_tier && !is_cheap {
+            let left = self.count_down(self.root.entry_point().calls_left.as_ptr() as usize, 1);
             let may_stay = self.lt(0, left);
             return self.guard(may_stay, Reason::Hot).map(|_| false);
         }

@@ -62,7 +62,7 @@ impl Lifter<'_> {
         let estimate = iterations
             .checked_div(entries)
             .map_or(iterations.min(UNKNOWN_ENTRIES_TRIPS), |trips| trips + u32::from(found.is_counted));
-        let highest = &self.scope.history.entrance(self.scope.proto, Some(index)).trips;
+        let highest = &self.scope.history.entry_point(self.scope.proto, Some(index)).trips;
         highest.set(highest.get().max(estimate));
         highest.get()
     }

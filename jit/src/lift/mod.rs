@@ -70,7 +70,7 @@ const STEPS_PER_REGISTER: usize = 4;
 
 /// The interpreter frame that a loop is compiled for.
 #[derive(Clone, Copy)]
-pub(crate) struct Frame<'a> {
+pub(crate) struct OsrFrame<'a> {
     pub closure: Closure,
     pub registers: &'a [Value],
     /// Whether the function has been called just this once, so that its locals are as good as constants.
@@ -138,7 +138,7 @@ struct Lifter<'a> {
     /// False once recompilation has gone on too long: every instruction then takes its general form.
     may_guess: bool,
     /// Whether only what surely pays is inlined, until the code has proved itself hot.
-    is_thrifty: bool,
+    is_first_tier: bool,
     /// The scope being lifted, and those that wait for it.
     scope: Scope<'a>,
     callers: Vec<Scope<'a>>,
@@ -199,7 +199,7 @@ pub(crate) fn lift(
     vm: &mut Machine,
     jit: &Jit,
     root: Root,
-    frame: Option<Frame<'_>>,
+    frame: Option<OsrFrame<'_>>,
     mut budget: Budget,
 ) -> Result<Lifted, Refusal> {
     let structure = History::of(root.proto).structure(root.proto);
@@ -210,7 +210,7 @@ pub(crate) fn lift(
     loop {
         let mut lifter = Lifter::new(vm, jit, root, &mut findings, budget);
         let entered = match frame {
-            Some(frame) => lifter.enter_loop_code(frame, makes_calls),
+            Some(frame) => lifter.enter_by_osr(frame, makes_calls),
             None => lifter.enter_function_code(makes_calls),
         };
         lifter.run(range.clone(), entered);
@@ -277,8 +277,8 @@ impl<'a> Lifter<'a> {
             tables: Tables::default(),
             findings,
             needs_another_round: false,
-            may_guess: root.entrance().attempts.get() <= MAX_GUESSING_ATTEMPTS,
-            is_thrifty: jit.starts_thrifty(root.entrance()),
+            may_guess: root.entry_point().attempts.get() <= MAX_GUESSING_ATTEMPTS,
+            is_first_tier: jit.starts_first_tier(root.entry_point()),
             scope: Scope::new(0, root.proto, nil, Want::Forward),
             callers: Vec::new(),
             polymorphic_calls: 0,

@@ -157,7 +157,7 @@ impl Recording {
 
     /// Adds the instruction at `origin`, and the calls that it was inlined at.
     fn add_inlined(&mut self, calls: &mut Calls, unit: &Unit, origin: u32) {
-        let mut next = Some(origin).filter(|_| !unit.is_orphaned.get());
+        let mut next = Some(origin).filter(|_| unit.is_intact());
         while let Some(source) = next.map(|origin| unit.tables.sources[origin as usize]) {
             calls.push((self.lua_call(source.proto, source.pc), Some(unit.number)));
             next = source.caller;

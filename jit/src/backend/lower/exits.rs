@@ -19,7 +19,7 @@ use super::Lowering;
 use super::states::Scratch;
 use super::values::Point;
 use crate::backend::SiteKind;
-use crate::backend::homes::HEADER;
+use crate::backend::spill_slots::HEADER;
 use crate::backend::stubs::{RESULTS, SlowPath};
 
 const ROOT: usize = 0;
@@ -126,7 +126,7 @@ impl Lowering<'_, '_> {
                 let (layout, scratch) = self.describe(state);
                 let (ready, deferred) =
                     scratch.split_at(scratch.partition_point(|&v| self.ready(v).is_some()));
-                let header = self.filled_home(HEADER).is_none().then_some(&HEADER);
+                let header = self.filled_spill_slot(HEADER).is_none().then_some(&HEADER);
                 let prefix =
                     header.into_iter().chain(ready).fold(ROOT, |list, &value| self.exits.extend(list, value));
                 (layout, prefix, deferred.into())
@@ -169,7 +169,7 @@ impl Lowering<'_, '_> {
                 self.store_header();
             } else {
                 let value = self.values.original(value).expect("the trie holds no deferred value");
-                self.store_word(self.homes.words + words - 1, value);
+                self.store_word(self.spill_slots.words + words - 1, value);
             }
             prefix = parent;
         }

@@ -53,15 +53,15 @@ impl Lowering<'_, '_> {
             self.builder.switch_to_block(check);
         }
         // One test covers both objects, so there is no branch on age to mispredict.
-        let (old_mask, marked_mask) = (self.stubs.runtime().old_mask, self.stubs.runtime().marked_mask);
-        let (mut old, mut marked) = (self.header(object), self.header(value));
-        let higher = if old_mask > marked_mask { &mut old } else { &mut marked };
-        let gap = old_mask.ilog2().abs_diff(marked_mask.ilog2());
+        let (scanned_mask, old_mask) = (self.stubs.runtime().scanned_mask, self.stubs.runtime().old_mask);
+        let (mut scanned, mut old) = (self.header(object), self.header(value));
+        let higher = if scanned_mask > old_mask { &mut scanned } else { &mut old };
+        let gap = scanned_mask.ilog2().abs_diff(old_mask.ilog2());
         if gap != 0 {
             *higher = self.ins().ushr_imm_u(*higher, i64::from(gap));
         }
-        let old_to_unmarked = self.ins().band_not(old, marked);
-        let is_needed = self.ins().band_imm_u(old_to_unmarked, i64::from(old_mask.min(marked_mask)));
+        let scanned_to_young = self.ins().band_not(scanned, old);
+        let is_needed = self.ins().band_imm_u(scanned_to_young, i64::from(scanned_mask.min(old_mask)));
         self.ins().brif(is_needed, slow, &[], done, &[]);
 
         self.builder.switch_to_block(slow);

@@ -17,7 +17,7 @@ use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_frontend::{FuncInstBuilder, FunctionBuilder};
 use moontide_ir::{BlockId, Cfg, Graph, NodeId, NodeMap, Op, Schedule, Type};
 
-use super::homes::{HEADER, Homes};
+use super::spill_slots::{HEADER, SpillSlots};
 use super::{Request, SiteTable, Stubs, heat};
 use crate::limits::{MAX_LOWERED_SIZE, Refusal};
 
@@ -38,7 +38,7 @@ struct Lowering<'a, 'f> {
     request: Request,
     c_convention: CallConv,
     parameters: &'a [Value],
-    homes: &'a Homes,
+    spill_slots: &'a SpillSlots,
     record: clif::StackSlot,
     /// How many words of the record are in use so far.
     record_words: u32,
@@ -63,7 +63,7 @@ pub(super) fn function(
 ) -> Result<SiteTable, Refusal> {
     let Input { graph, schedule, stubs, isa, request } = input;
     let cfg = &schedule.cfg;
-    let homes = Homes::plan(graph, schedule);
+    let spill_slots = SpillSlots::plan(graph, schedule);
     let entry = builder.current_block();
     let heads = entry.into_iter().chain(cfg.blocks().skip(1).map(|_| builder.create_block())).collect();
     let record = builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 0, 3));
@@ -76,7 +76,7 @@ pub(super) fn function(
         request,
         c_convention: isa.default_call_conv(),
         parameters,
-        homes: &homes,
+        spill_slots: &spill_slots,
         record,
         record_words: 0,
         heads,
@@ -136,15 +136,15 @@ impl<'f> Lowering<'_, 'f> {
         for (phi, value) in phis.zip(parameters) {
             self.define(phi, value);
         }
-        for &value in self.homes.at_top(block) {
-            self.store_home(value);
+        for &value in self.spill_slots.at_top(block) {
+            self.store_spill_slot(value);
         }
         for &node in self.schedule.nodes(block) {
             self.check_limits()?;
             self.locate(node);
             self.node(node);
-            if self.homes.of(node).is_some_and(|home| home.block == block) {
-                self.store_home(node);
+            if self.spill_slots.of(node).is_some_and(|slot| slot.block == block) {
+                self.store_spill_slot(node);
             }
         }
         if !graph.op(self.cfg.last(block)).ends_block() {

@@ -4,10 +4,10 @@ use moontide_ir::{NodeId, Op, StateView};
 use smallvec::SmallVec;
 
 use super::Lowering;
-use crate::backend::homes::{HEADER, recorded};
+use crate::backend::spill_slots::{HEADER, recorded};
 use crate::backend::{CALLER_WORD, Field, Layout, Location, Site, SiteKind, VirtualObject};
 
-/// The values of a state that are neither constant nor in their homes, in the order of their scratch words.
+/// The values of a state that are neither constant nor in their spill slots, in the order of their scratch words.
 pub(super) type Scratch = SmallVec<[NodeId; 16]>;
 
 impl Lowering<'_, '_> {
@@ -21,7 +21,7 @@ impl Lowering<'_, '_> {
         // Oldest first, because neighbouring exits agree on those, and share the code that stores them.
         scratch.sort_unstable_by_key(|&value| (self.ready(value).map_or(u32::MAX, |v| v.as_u32()), value));
         scratch.dedup();
-        for (word, &value) in (self.homes.words..).zip(&scratch) {
+        for (word, &value) in (self.spill_slots.words..).zip(&scratch) {
             self.scratch_words[value] = word;
         }
 
@@ -62,7 +62,7 @@ impl Lowering<'_, '_> {
                 })
             }
             _ if value == HEADER => Some(Location::Word(CALLER_WORD)),
-            _ => self.filled_home(value).map(|home| Location::Word(home.word)),
+            _ => self.filled_spill_slot(value).map(|slot| Location::Word(slot.word)),
         }
     }
 
@@ -74,7 +74,7 @@ impl Lowering<'_, '_> {
     /// Makes the record describe the node's frame state.
     pub(super) fn fill_record(&mut self, node: NodeId, kind: SiteKind) {
         let (layout, scratch) = self.describe(self.graph.last_input(node));
-        if self.filled_home(HEADER).is_none() {
+        if self.filled_spill_slot(HEADER).is_none() {
             self.store_header();
         }
         self.store_scratch(&scratch, 0);
@@ -84,7 +84,7 @@ impl Lowering<'_, '_> {
 
     /// Stores values to consecutive scratch words, from number `first` on.
     pub(super) fn store_scratch(&mut self, values: &[NodeId], first: u32) {
-        for (word, &node) in (self.homes.words + first..).zip(values) {
+        for (word, &node) in (self.spill_slots.words + first..).zip(values) {
             let value = self.value(node);
             self.store_word(word, value);
         }

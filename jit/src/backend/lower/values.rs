@@ -1,8 +1,8 @@
 //! Finds the cheapest Cranelift value for each use of a node.
 //!
-//! The register allocator neither rematerialises values nor knows that a home holds a copy, so both
+//! The register allocator neither rematerialises values nor knows that a spill slot holds a copy, so both
 //! happen here. Comparisons and most constants are made anew at each use. Code is cut into *epochs* at hot
-//! calls and loop exits, and a value that went to its home in an earlier epoch is loaded from there.
+//! calls and loop exits, and a value that went to its spill slot in an earlier epoch is loaded from there.
 //! No register then carries it across the call, or through a loop that does not use it.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -13,15 +13,15 @@ use smallvec::SmallVec;
 
 use super::{Lowering, arithmetic, machine_type};
 use crate::backend::heat;
-use crate::backend::homes::{HEADER, Home};
 use crate::backend::sites::SITE_WORD;
+use crate::backend::spill_slots::{HEADER, SpillSlot};
 
 /// A place in the code, as far as it matters for finding values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Point {
     pub block: BlockId,
     pub epoch: u32,
-    /// How many stores to homes and steps of counters have been emitted.
+    /// How many stores to spill slots and steps of counters have been emitted.
     pub events: u32,
     /// Whether this is on a slow path off the block, which dominates nothing.
     pub is_aside: bool,
@@ -31,11 +31,11 @@ pub(super) struct Point {
 #[derive(Clone, Copy, Default)]
 struct Copies {
     original: Option<Value>,
-    /// Just after the store to its home.
+    /// Just after the store to its spill slot.
     stored: Option<Point>,
     /// Just after it was computed, if it is the next value of a counter.
     stepped: Option<Point>,
-    /// The last load from its home, with that load's block and epoch.
+    /// The last load from its spill slot, with that load's block and epoch.
     reloaded: Option<(Value, BlockId, u32)>,
 }
 
@@ -133,9 +133,9 @@ impl Lowering<'_, '_> {
             Op::Undef(ty) => self.zero(ty),
             Op::FrameAddress => self.record_address(),
             Op::Param(0) => self.value(HEADER),
-            _ => match (self.filled_home(node), self.values.original(node)) {
-                (Some(home), original) if original.is_none() || self.is_stale(node) => {
-                    self.reload(node, home)
+            _ => match (self.filled_spill_slot(node), self.values.original(node)) {
+                (Some(slot), original) if original.is_none() || self.is_stale(node) => {
+                    self.reload(node, slot)
                 }
                 (_, Some(original)) => match self.successor(node).filter(|_| self.values.point.is_aside) {
                     Some((next, step)) => {
@@ -195,7 +195,7 @@ impl Lowering<'_, '_> {
             let is_missing = |&input: &NodeId| {
                 self.schedule.is_deferred(input)
                     && !graph.op(input).is_constant()
-                    && self.filled_home(input).is_none()
+                    && self.filled_spill_slot(input).is_none()
             };
             next = graph.inputs(link).iter().copied().find(is_missing);
         }
@@ -208,10 +208,10 @@ impl Lowering<'_, '_> {
         value
     }
 
-    /// The node's home, if it holds the value at this point.
-    pub(super) fn filled_home(&self, node: NodeId) -> Option<Home> {
+    /// The node's spill slot, if it holds the value at this point.
+    pub(super) fn filled_spill_slot(&self, node: NodeId) -> Option<SpillSlot> {
         let (stored, here) = (self.values.copies[node].stored?, self.values.point);
-        self.homes
+        self.spill_slots
             .of(node)
             .filter(|_| stored.events <= here.events && self.cfg.block_dominates(stored.block, here.block))
     }
@@ -221,10 +221,10 @@ impl Lowering<'_, '_> {
         here.is_aside || self.values.copies[node].stored.is_some_and(|stored| stored.epoch != here.epoch)
     }
 
-    fn reload(&mut self, node: NodeId, home: Home) -> Value {
+    fn reload(&mut self, node: NodeId, slot: SpillSlot) -> Value {
         let (cfg, here) = (self.cfg, self.values.point);
         let ty = if node == HEADER { I64 } else { machine_type(self.graph.ty(node)) };
-        let (record, offset) = (self.record, 8 * home.word as i32);
+        let (record, offset) = (self.record, 8 * slot.word as i32);
         let load = |mut cursor: FuncCursor<'_>| {
             let address = cursor.ins().stack_addr(I64, record, 0);
             cursor.ins().load(ty, MemFlagsData::trusted(), address, offset)
@@ -239,7 +239,7 @@ impl Lowering<'_, '_> {
             return value;
         }
         let entry = self.entry_within_epoch().map(|(id, jump)| (cfg[id].preheader, jump));
-        let (value, block) = match entry.filter(|&(preheader, _)| home.block <= preheader) {
+        let (value, block) = match entry.filter(|&(preheader, _)| slot.block <= preheader) {
             Some((preheader, jump)) => (load(FuncCursor::new(self.builder.func).at_inst(jump)), preheader),
             None => (load(self.builder.cursor()), here.block),
         };
@@ -256,13 +256,13 @@ impl Lowering<'_, '_> {
         (self.values.final_epochs[self.cfg[id].preheader.index()] == here.epoch).then_some((id, jump))
     }
 
-    pub(super) fn store_home(&mut self, node: NodeId) {
-        let home = self.homes.of(node).expect("the value has a home");
+    pub(super) fn store_spill_slot(&mut self, node: NodeId) {
+        let slot = self.spill_slots.of(node).expect("the value has a spill slot");
         if node == HEADER {
             self.store_header();
         } else {
             let value = self.value(node);
-            self.store_word(home.word, value);
+            self.store_word(slot.word, value);
         }
         self.values.point.events += 1;
         self.values.copies[node].stored = Some(self.values.point);

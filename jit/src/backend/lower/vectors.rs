@@ -13,7 +13,7 @@ fn vector_of(lane: Type) -> clif::Type {
 }
 
 impl Lowering<'_, '_> {
-    /// A vector's value with the given lanes. No frame state holds a vector, so it has no home.
+    /// A vector's value with the given lanes. No frame state holds a vector, so it has no spill slot.
     pub(super) fn vector(&mut self, node: NodeId, ty: clif::Type) -> Value {
         let value = self.values.original(node).expect("a vector is made where it is scheduled");
         self.cast(value, ty)

@@ -7,7 +7,7 @@ use super::*;
 const ANYTHING: (Groups, Groups) = (Groups::ALL, Groups::ALL);
 
 #[test]
-fn recursion_reloads_values_from_their_homes() {
+fn recursion_reloads_values_from_their_spill_slots() {
     let mut machine = Machine::new();
     let code = machine.install(&graph(|b, [_, own_entry, n, ..]| {
         let two = b.int(2);

@@ -78,7 +78,7 @@ fn allocation_bumps_a_cursor_and_refills_when_it_runs_out() {
 }
 
 #[test]
-fn the_barrier_fires_only_from_old_to_unmarked() {
+fn the_barrier_fires_only_from_scanned_to_young() {
     let mut machine = Machine::new();
     let code = machine.install(&graph(|b, p| {
         let first_reference_tag = b.int(5);
@@ -88,12 +88,12 @@ fn the_barrier_fires_only_from_old_to_unmarked() {
     }));
     for bits in 0..=255u8 {
         let mut headers = [bits & 15 | 0x30, bits >> 4 | 0x50];
-        let fires = headers[0] & OLD != 0 && headers[1] & MARKED == 0;
+        let fires = headers[0] & SCANNED != 0 && headers[1] & OLD == 0;
         let (object, value) = (pointer(&mut headers), pointer(&mut headers) + 1);
         assert_eq!(machine.run(&code, &[0, object, 6, value]), Pair(object, value));
         assert_eq!(machine.mock.barriers.take(), if fires { vec![[object, 6, value]] } else { vec![] });
     }
     // The payload of a number must not be read as a pointer.
-    assert_eq!(machine.run(&code, &[0, pointer(&mut [OLD]), 4, 1]).1, 1);
+    assert_eq!(machine.run(&code, &[0, pointer(&mut [SCANNED]), 4, 1]).1, 1);
     assert!(machine.mock.barriers.take().is_empty());
 }

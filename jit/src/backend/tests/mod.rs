@@ -14,8 +14,8 @@ use moontide_ir::{Alias, Builder, Graph, LoopInfo, NodeId, Schedule, Type};
 use super::*;
 
 const OWNER: u32 = 0x8000_0007;
-const OLD: u8 = 0b1000;
-const MARKED: u8 = 0b0010;
+const SCANNED: u8 = 0b1000;
+const OLD: u8 = 0b0010;
 const CELL: u32 = 32;
 /// What the mock's `exit` returns.
 const EXITED: Pair = Pair(0xdead, 0xbeef);
@@ -112,8 +112,8 @@ impl Machine {
             size_classes: vec![SizeClass { cell_size: CELL, free_run: address_of(&mock.free_run) }],
             refill: address_of(refill as *const ()),
             barrier: address_of(barrier as *const ()),
+            scanned_mask: SCANNED,
             old_mask: OLD,
-            marked_mask: MARKED,
         };
         Machine { mock, stubs: Stubs::new(runtime).unwrap(), backend: Backend::new(Target::Host).unwrap() }
     }

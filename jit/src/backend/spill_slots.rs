@@ -1,6 +1,6 @@
-//! Chooses the values that get a *home*, a word of the frame record to themselves, and where each is stored.
+//! Chooses the values that get a *spill slot*, a word of the frame record to themselves, and where each is stored.
 //!
-//! A value needs a home if a hot call's frame state holds it, or that of an exit from a loop that it
+//! A value needs a spill slot if a hot call's frame state holds it, or that of an exit from a loop that it
 //! is invariant in. It is stored once, in the least frequent block that dominates all those sites.
 //! From there on sites need no code for it, and it need not occupy a register: see `lower::values`.
 //!
@@ -18,14 +18,14 @@ pub(super) const HEADER: NodeId = Graph::START;
 const TOLERANCE: f64 = 1.02;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Home {
+pub(super) struct SpillSlot {
     pub word: u32,
     /// The value is stored right after its definition if that is in this block, and else at the top.
     pub block: BlockId,
 }
 
-pub(super) struct Homes {
-    of: NodeMap<Option<Home>>,
+pub(super) struct SpillSlots {
+    of: NodeMap<Option<SpillSlot>>,
     /// By block: the values from earlier blocks that are stored at its top.
     at_top: Vec<Vec<NodeId>>,
     /// The words from here on are scratch, for sites that fill the record themselves.
@@ -40,8 +40,8 @@ pub(super) fn recorded(graph: &Graph, mut value: NodeId) -> NodeId {
     if graph.op(value) == Op::Param(0) { HEADER } else { value }
 }
 
-impl Homes {
-    pub(super) fn plan(graph: &Graph, schedule: &Schedule) -> Homes {
+impl SpillSlots {
+    pub(super) fn plan(graph: &Graph, schedule: &Schedule) -> SpillSlots {
         let cfg = &schedule.cfg;
         let rarer = rarer_dominators(cfg);
         let mut by_block = vec![Vec::new(); cfg.blocks().len()];
@@ -53,22 +53,22 @@ impl Homes {
             by_block[block.index()].push(value);
         }
 
-        // A home is read only where its store dominates, so separate subtrees of the dominator tree share words.
+        // A spill slot is read only where its store dominates, so separate subtrees of the dominator tree share words.
         let mut of = NodeMap::new(graph, None);
         let mut free = vec![HEADER_WORDS; by_block.len()];
         for block in cfg.blocks() {
             let mut next = free[cfg[block].dominator.index()];
             for &value in &by_block[block.index()] {
-                of[value] = Some(Home { word: if value == HEADER { CALLER_WORD } else { next }, block });
+                of[value] = Some(SpillSlot { word: if value == HEADER { CALLER_WORD } else { next }, block });
                 next += u32::from(value != HEADER);
             }
             free[block.index()] = next;
             by_block[block.index()].retain(|&value| schedule.block_of(value) != block);
         }
-        Homes { of, at_top: by_block, words: free.into_iter().max().unwrap_or(HEADER_WORDS) }
+        SpillSlots { of, at_top: by_block, words: free.into_iter().max().unwrap_or(HEADER_WORDS) }
     }
 
-    pub(super) fn of(&self, value: NodeId) -> Option<Home> {
+    pub(super) fn of(&self, value: NodeId) -> Option<SpillSlot> {
         self.of[value]
     }
 
@@ -77,7 +77,7 @@ impl Homes {
     }
 }
 
-/// The values that need a home, each with the common dominator of the sites that need it.
+/// The values that need a spill slot, each with the common dominator of the sites that need it.
 fn demands(graph: &Graph, schedule: &Schedule) -> Vec<(NodeId, BlockId)> {
     let cfg = &schedule.cfg;
     let mut demands: Vec<(NodeId, BlockId)> = Vec::new();
@@ -87,7 +87,7 @@ fn demands(graph: &Graph, schedule: &Schedule) -> Vec<(NodeId, BlockId)> {
         for &site in cfg.controls(block) {
             let Some(state) = graph.state_of(site) else { continue };
             let is_hot = heat::is_hot_site(graph, cfg, site);
-            // Values from blocks before this one need a home.
+            // Values from blocks before this one need a spill slot.
             let limit = match cfg[block].in_loop {
                 _ if is_hot => None,
                 Some(id) if previous != Some(state) => Some(cfg[id].header),
