@@ -15,7 +15,7 @@ use crate::failure::contain_failure;
 use crate::feedback::list_function;
 use crate::history::{History, Status, TierUp};
 use crate::jit::Jit;
-use crate::lift::{self, Lifted, OsrFrame};
+use crate::lift::{self, Addresses, Environment, Lifted, OsrFrame};
 use crate::limits::{MAX_STEPS, Refusal};
 use crate::log::{Event, FunctionText};
 use crate::policy::MIN_WORK_PER_YIELD;
@@ -96,13 +96,26 @@ impl Jit {
 
     /// The graph, or the reason why the code stays interpreted.
     fn lift(&self, vm: &mut Machine, root: Root, frame: Option<OsrFrame<'_>>) -> Result<Lifted, Refusal> {
-        let budget = self.new_budget(vm);
-        let lifted = contain_failure(|| lift::lift(vm, self, root, frame, budget))?;
+        let (environment, budget) = (self.environment(vm, root), self.new_budget(vm));
+        let lifted = contain_failure(|| lift::lift(&mut vm.heap, environment, root, frame, budget))?;
         if lifted.work_per_yield < MIN_WORK_PER_YIELD && self.mode() == Mode::On {
             History::of(root.proto).yields_soon.set(true);
             return Err(Refusal::YieldsSoon);
         }
         Ok(lifted)
+    }
+
+    fn environment(&self, vm: &Machine, root: Root) -> Environment<'_> {
+        let addresses = Addresses {
+            vm: self.vm as usize,
+            transfer: vm.transfer_address(),
+            stack_limit: vm.signals().stack_limit_address(),
+            stack_end: vm.compiled_stack_end_address(),
+            stress_countdown: self.stress_countdown.as_ptr() as usize,
+            allocation_countdown: self.allocation_countdown.as_ptr() as usize,
+        };
+        let speculation = self.start_speculating(root.entry_point());
+        Environment { addresses, speculation, stress: self.config().stress, random: &self.random }
     }
 
     /// The budget of one compilation. It ends early if the script is to stop, or if this JIT is dropped.

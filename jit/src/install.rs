@@ -63,7 +63,7 @@ impl Jit {
 
         let (stubs, Root { proto, loop_index }) =
             (self.shared.stubs().expect("the code uses them"), unit.root);
-        // SAFETY: the back end follows the convention, and its `Pair` is two words like `Packed`. The stubs
+        // SAFETY: the back end follows the convention, and returns the two words of a `Packed`. The stubs
         // live as long as the VM's reference to this JIT.
         unsafe { vm.set_stubs(transmute::<usize, Trampoline>(stubs.enter_address()), stubs.forwarder()) };
         match loop_index {

@@ -14,13 +14,13 @@ use moontide_vm::tier::Machine;
 use crate::config::Mode;
 use crate::history::{EntryPoint, History, Status, TierUp};
 use crate::jit::Jit;
-use crate::lift::OsrFrame;
+use crate::lift::{OsrFrame, Speculation};
 use crate::limits::MAX_LOOP_LEVELS;
 use crate::unit::{Life, Root, Unit};
 use crate::worker::has_spare_core;
 
 /// After this many compilations of one function or loop, the next makes no guesses.
-pub(crate) const MAX_GUESSING_ATTEMPTS: u32 = 12;
+const MAX_GUESSING_ATTEMPTS: u32 = 12;
 /// Leaving compiled code for a yield and entering it again costs as much as interpreting this many instructions.
 pub(crate) const MIN_WORK_PER_YIELD: f64 = 80.0;
 /// No compilation starts while this many wait, since each holds a graph.
@@ -96,12 +96,18 @@ impl Jit {
         backlog * 8 * (STEEPNESS * (load - 0.5)).exp2().clamp(1.0, 64.0) as u32
     }
 
-    /// Whether a compilation should inline only small functions, and count its other calls. Most
-    /// code never makes enough of them to repay more; the rest is compiled again, and by then its
-    /// profile has settled.
-    pub(crate) fn starts_first_tier(&self, entry_point: &EntryPoint) -> bool {
+    /// How boldly the compilation that is starting may guess. This also winds up the count for tiering up.
+    ///
+    /// The first tier inlines only small functions, and counts its other calls. Most code never makes
+    /// enough of them to repay more; the rest is compiled again, and by then its profile has settled.
+    pub(crate) fn start_speculating(&self, entry_point: &EntryPoint) -> Speculation {
         entry_point.calls_left.set(self.thresholds.uninlined_calls * i64::from(self.congestion()));
-        self.mode() == Mode::On && entry_point.tier_up.get() == TierUp::NotYet
+        Speculation {
+            may_guess: entry_point.attempts.get() <= MAX_GUESSING_ATTEMPTS,
+            may_inline: self.config().passes.is_enabled("inline"),
+            is_first_tier: self.mode() == Mode::On && entry_point.tier_up.get() == TierUp::NotYet,
+            trusts_trip_counts: self.mode() != Mode::Eager,
+        }
     }
 
     /// The code of `unit` has made so many calls that inlining them is worth a compilation.

@@ -41,7 +41,7 @@ use moontide_ir::{Graph, NodeId, Schedule};
 
 pub(crate) use memory::{Code, MachineCode};
 pub(crate) use perf_map::PerfMap;
-pub(crate) use runtime::{Pair, Runtime, SizeClass};
+pub(crate) use runtime::{Runtime, SizeClass};
 pub(crate) use sites::{
     CALLER_WORD, Field, Frame, Layout, Location, SITE_WORD, Site, SiteKind, SiteTable, VirtualObject,
     split_site_word,

@@ -1,10 +1,5 @@
 //! What generated code needs to know about the virtual machine that it runs in.
 
-/// The two results of compiled code, as C functions return them.
-#[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Pair(pub u64, pub u64);
-
 /// The addresses and masks that generated code embeds. All functions use the C convention.
 ///
 /// They are constants in the code, so code belongs to one virtual machine and to its thread.
@@ -12,9 +7,9 @@ pub(crate) struct Pair(pub u64, pub u64);
 pub(crate) struct Runtime {
     /// The first argument of every function below.
     pub context: usize,
-    /// `fn(context, record: *const u64) -> Pair`: finishes an activation that left its code.
+    /// `fn(context, record: *const u64) -> (u64, u64)`: finishes an activation that left its code.
     pub exit: usize,
-    /// `fn(context, arguments: *const [u64; 6]) -> Pair`: what [`Stubs::forwarder`] calls.
+    /// `fn(context, arguments: *const [u64; 6]) -> (u64, u64)`: what [`Stubs::forwarder`] calls.
     ///
     /// [`Stubs::forwarder`]: super::Stubs::forwarder
     pub forward: usize,

@@ -1,4 +1,5 @@
-//! Chooses the values that get a *spill slot*, a word of the frame record to themselves, and where each is stored.
+//! Chooses the values that get a *spill slot*, a word of the frame record to themselves, and where
+//! each is stored.
 //!
 //! A value needs a spill slot if a hot call's frame state holds it, or that of an exit from a loop that it
 //! is invariant in. It is stored once, in the least frequent block that dominates all those sites.
@@ -53,7 +54,8 @@ impl SpillSlots {
             by_block[block.index()].push(value);
         }
 
-        // A spill slot is read only where its store dominates, so separate subtrees of the dominator tree share words.
+        // A spill slot is read only where its store dominates, so separate subtrees of the dominator
+        // tree share words.
         let mut of = NodeMap::new(graph, None);
         let mut free = vec![HEADER_WORDS; by_block.len()];
         for block in cfg.blocks() {

@@ -1,24 +1,19 @@
 //! Calls: finding the callee, and calling what is not inlined.
 
 use moontide_bytecode::OPEN;
-use moontide_heap::object::ProtoObject;
 use moontide_heap::profile::{Target, ValueCount};
 use moontide_heap::{Event, Intrinsic, Proto, Tag, TagSet};
-use moontide_ir::{CallKind, Groups, NodeId, Width};
+use moontide_ir::{CallKind, Groups, NodeId};
 use moontide_vm::tier::{Packed, TAIL_CALLED};
 
-use super::convention::Incoming;
+use super::emit::layout::{ENTRY, PROTO};
+use super::emit::{Address, Arguments, Helper, Incoming, List, RunsLua, Val, Vals, Vm, helpers};
 use super::facts::Fact;
-use super::layout::{ARRAYS, Address, Field, Group, PROTO, TRANSFER};
-use super::value::{List, Val, Vals};
 use super::{Ended, Flow, Lifter};
 use crate::history::History;
 use crate::reason::Reason;
-use crate::runtime::helper;
 use crate::unit::StateLayout;
 
-/// Where compiled code finds a function's code.
-const ENTRY: Field = Field::new(Group::Machine, Width::I64, ProtoObject::ENTRY);
 /// More results than this for an open count are kept in a pack.
 pub(super) const MAX_FIXED_RESULTS: u8 = 16;
 
@@ -105,7 +100,7 @@ impl Lifter<'_> {
             self.scope.proto.call_site(self.scope.pc).targets().all().into_iter().flatten().collect();
         let is_known = self.known_proto(callee).is_some()
             || self.as_constant(callee).is_some_and(|callee| callee.is_function());
-        if is_known || targets.is_empty() || !self.trusts_profile() {
+        if is_known || targets.is_empty() || !self.guess().trusts_profile() {
             return self.call_known(callee, args, to);
         }
         if targets == [Target::Other] {
@@ -120,10 +115,10 @@ impl Lifter<'_> {
         });
         let Some(tag) = tags.single() else { return self.call_unknown(callee, args, to) };
         let callee = self.expect(callee, tags, Reason::Target)?;
-        let identity = if tag == Tag::Closure { self.load(callee, PROTO) } else { callee.word() };
+        let identity = if tag == Tag::Closure { self.emit.load(callee, PROTO) } else { callee.word() };
         let test = |lifter: &mut Self, target: Target| {
             let expected = lifter.constant(target.object());
-            lifter.eq(identity, expected.word())
+            lifter.emit.eq(identity, expected.word())
         };
         let case = |lifter: &mut Self, target: Target, proof: Option<NodeId>| match target {
             Target::Lua(proto) => {
@@ -136,7 +131,8 @@ impl Lifter<'_> {
             }
         };
         let mut other = |lifter: &mut Self| lifter.call_unknown(callee, args.clone(), to);
-        let other = self.keeps_finding_cases(Reason::Target, targets.len()).then_some(&mut other as _);
+        let other =
+            self.guess().keeps_finding_cases(Reason::Target, targets.len()).then_some(&mut other as _);
         let outer_calls = self.polymorphic_calls;
         self.polymorphic_calls += usize::from(targets.len() > 1);
         let arms = self.dispatch(&targets, Reason::Target, test, case, other);
@@ -155,7 +151,7 @@ impl Lifter<'_> {
             &shapes,
             |lifter, shaped| {
                 let Some(handler) =
-                    lifter.handler_of(shaped.shape, Event::Call).filter(|handler| handler.is_function())
+                    lifter.heap.handler_of(shaped.shape, Event::Call).filter(|handler| handler.is_function())
                 else {
                     return lifter.call_unknown(table, args.clone(), to);
                 };
@@ -174,7 +170,7 @@ impl Lifter<'_> {
             return self.call_lua(proto, callee, args, to);
         }
         if let Some(host) = self.as_constant(callee).and_then(|callee| callee.as_host())
-            && self.trusts_profile()
+            && self.guess().trusts_profile()
             && let Some(results) = self.intrinsic(host, &args, to)?
         {
             return Ok(results);
@@ -195,16 +191,16 @@ impl Lifter<'_> {
     }
 
     fn call_unknown(&mut self, callee: Val, args: List, to: Return) -> Flow<List> {
-        let test = |lifter: &mut Self, ()| lifter.has_tag_in(callee, TagSet::of(Tag::Closure));
+        let test = |lifter: &mut Self, ()| lifter.emit.has_tag_in(callee, TagSet::of(Tag::Closure));
         let closure = |lifter: &mut Self, (), proof| {
             let closure = lifter.after_guard(callee, TagSet::of(Tag::Closure), proof);
-            let code = lifter.load(closure, PROTO);
+            let code = lifter.emit.load(closure, PROTO);
             lifter.call_code(code, closure, args.clone(), to)
         };
         let mut other = |lifter: &mut Self| {
             // `__call` may lead to a Lua function, and a tail call of that must not keep this frame.
             if matches!(to, Return::ToCaller) && !callee.is(Tag::Host) {
-                let is_host = lifter.has_tag_in(callee, TagSet::of(Tag::Host));
+                let is_host = lifter.emit.has_tag_in(callee, TagSet::of(Tag::Host));
                 lifter.guard(is_host, Reason::Signal)?;
             }
             let waiting = lifter.waiting(to, false);
@@ -225,22 +221,22 @@ impl Lifter<'_> {
             return self.call_in_vm(closure, &args, waiting);
         }
         let waiting = self.waiting(to, true);
-        let target = self.load_at(Address { field: ENTRY, base: code, index: None }, &[]);
-        let (tags, [a, b, c]) = self.pass::<{ Packed::ARGUMENT_REGISTERS }>(&args.values);
+        let target = self.emit.load_at(Address { field: ENTRY, base: code, index: None }, &[]);
+        let (tags, [a, b, c]) = self.emit.pass::<{ Packed::ARGUMENT_REGISTERS }>(&args.values);
         self.transfer_control(target, [closure.word(), tags, a, b, c], waiting)
     }
 
     /// The VM spreads the pack out as the convention wants it, so that the call is still a jump.
     fn tail_call_with_pack(&mut self, closure: Val, args: &List) -> Flow<List> {
         let waiting = self.waiting(Return::ToCaller, true);
-        let arguments = self.pass_list(args);
-        let packed = self.call_helper(helper!(return_values), (ARRAYS | TRANSFER, TRANSFER), &arguments, 2);
+
+        let packed = self.emit.call_leaf(helpers::RETURN_VALUES, (Vm, args));
         let [b, c] = [1, 2].map(|index| {
-            let place = self.transfer_place(index);
-            self.load_at(place.payload, &[])
+            let place = self.emit.transfer_place(index);
+            self.emit.load_at(place.payload, &[])
         });
-        let code = self.load(closure, PROTO);
-        let target = self.load_at(Address { field: ENTRY, base: code, index: None }, &[]);
+        let code = self.emit.load(closure, PROTO);
+        let target = self.emit.load_at(Address { field: ENTRY, base: code, index: None }, &[]);
         self.transfer_control(target, [closure.word(), packed[0], packed[1], b, c], waiting)
     }
 
@@ -250,14 +246,28 @@ impl Lifter<'_> {
         [closure, tags, a, b, c]: [NodeId; 5],
         waiting: Waiting,
     ) -> Flow<List> {
-        let caller = if waiting.state.is_some() { self.b.frame_address() } else { self.b.param(0) };
-        let arguments =
-            [self.or(caller, if waiting.is_tail_call { TAIL_CALLED } else { 0 }), closure, tags, a, b, c];
+        let caller = if waiting.state.is_some() { self.emit.frame_address() } else { self.emit.param(0) };
+        let arguments = [
+            self.emit.or(caller, if waiting.is_tail_call { TAIL_CALLED } else { 0 }),
+            closure,
+            tags,
+            a,
+            b,
+            c,
+        ];
         if waiting.state.is_none() {
-            self.b.tail_call(target, arguments);
+            self.emit.tail_call(target, arguments);
             return Err(Ended);
         }
-        self.call_with_state(CallKind::Native, target, &arguments, waiting)
+        let results = self.emit.call(
+            CallKind::Native,
+            (Groups::ALL, Groups::ALL),
+            target,
+            &arguments,
+            2,
+            waiting.state,
+        );
+        self.take_results(&results, waiting)
     }
 
     fn call_in_vm(&mut self, callee: Val, args: &List, waiting: Waiting) -> Flow<List> {
@@ -265,47 +275,35 @@ impl Lifter<'_> {
             values: [callee].into_iter().chain(args.values.iter().copied()).collect(),
             pack: args.pack,
         };
-        let ([vm, count, pack], record, target) =
-            (self.pass_list(&operands), self.b.frame_address(), self.word(helper!(call)));
-        self.call_with_state(CallKind::Runtime, target, &[vm, record, count, pack], waiting)
+        let results = self.emit.call_running_lua(helpers::CALL, (Vm, [], &operands), waiting.state);
+        self.take_results(&results, waiting)
     }
 
     /// Has a helper do the current instruction in full generality, and gives the result.
-    pub(super) fn operate(
+    pub(super) fn operate<P>(
         &mut self,
-        helper: usize,
-        operands: &[Val],
-        extra: Option<usize>,
+        helper: Helper<P, Packed, RunsLua>,
+        arguments: impl Arguments<P>,
         seen: TagSet,
     ) -> Flow<Val> {
         let waiting = self.waiting(Return::Here(Want::Fixed { count: 1, seen }), false);
-        self.pass_operands(operands);
-        let mut arguments = vec![self.vm_address(), self.b.frame_address()];
-        arguments.extend(extra.map(|extra| self.word(extra)));
-        let target = self.word(helper);
-        Ok(self.call_with_state(CallKind::Runtime, target, &arguments, waiting)?.values[0])
+        let results = self.emit.call_running_lua(helper, arguments, waiting.state);
+        Ok(self.take_results(&results, waiting)?.values[0])
     }
 
-    /// Makes a call that may do anything, and takes its results. One guard finds both results of an
+    /// Takes the results of a call that may have done anything. One guard finds both results of an
     /// unexpected kind and a segment that is unwinding.
-    fn call_with_state(
-        &mut self,
-        kind: CallKind,
-        target: NodeId,
-        arguments: &[NodeId],
-        waiting: Waiting,
-    ) -> Flow<List> {
-        let results = self.b.call(kind, (Groups::ALL, Groups::ALL), target, arguments, 2, waiting.state);
+    fn take_results(&mut self, results: &[NodeId], waiting: Waiting) -> Flow<List> {
         self.note_effect();
         self.learn(Fact::ShapesUnknown);
         let (count, seen) = match waiting.want {
             Want::Forward => {
-                self.b.ret(results[0], results[1]);
+                self.emit.ret(results[0], results[1]);
                 return Err(Ended);
             }
             Want::Fixed { count, seen } => (Some(count), seen),
             Want::Open { counts: ValueCount::Always(count), seen }
-                if count <= MAX_FIXED_RESULTS && self.trusts_profile() =>
+                if count <= MAX_FIXED_RESULTS && self.guess().trusts_profile() =>
             {
                 (Some(count), seen)
             }
@@ -316,13 +314,14 @@ impl Lifter<'_> {
             incoming.expect_count(count.into());
         }
         if let Some(tag) = self
+            .guess()
             .expected_tags(seen)
             .and_then(TagSet::single)
             .filter(|_| count.is_some_and(|count| count != 0))
         {
             incoming.expect_tag(0, tag);
         }
-        let state = self.frame_state(StateLayout::Results, &results, waiting.state);
+        let state = self.frame_state(StateLayout::Results, results, waiting.state);
         if incoming.has_expectations() {
             self.check_incoming(
                 &mut incoming,
@@ -330,15 +329,18 @@ impl Lifter<'_> {
                 state,
             )?;
         } else {
-            let has_returned = self.le(0, results[0]);
+            let has_returned = self.emit.le(0, results[0]);
             self.guard_with(has_returned, Reason::Signal, state)?;
         }
         Ok(match count {
             Some(count) => List {
-                values: (0..count.into()).map(|index| self.incoming_value(&incoming, index)).collect(),
+                values: (0..count.into()).map(|index| self.emit.incoming_value(&incoming, index)).collect(),
                 pack: None,
             },
-            None => List { values: Vals::new(), pack: Some(self.pack_incoming(&incoming, 0, state)?) },
+            None => {
+                let pack = self.emit.call_leaf(helpers::PACK_RESULTS, (Vm, results[0], results[1]));
+                List { values: Vals::new(), pack: Some(self.made_pack(pack, state)?) }
+            }
         })
     }
 }

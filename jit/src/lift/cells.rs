@@ -2,18 +2,14 @@
 
 use moontide_bytecode::{Capture, Reg, VariableId};
 use moontide_heap::memory::Header;
-use moontide_heap::object::{CellObject, ClosureObject, SharedCell};
-use moontide_heap::watch::{Stability, Watch};
+use moontide_heap::object::{CellObject, ClosureObject};
+use moontide_heap::watch::Stability;
 use moontide_heap::{Proto, Tag, TagSet};
-use moontide_ir::Width;
 
-use super::layout::{Field, Group, PROTO, Place};
-use super::value::Val;
+use super::emit::layout::{CELL_STABILITY, Group, PROTO, cell_field};
+use super::emit::{Place, Val, Vm, helpers};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
-use crate::runtime::helper;
-
-const STABILITY: Field = Field::new(Group::CellStability, Width::U8, CellObject::STABILITY);
 
 /// A cell, and its variable. Different variables share a cell only through `debug.upvaluejoin`.
 #[derive(Clone, Copy)]
@@ -22,13 +18,9 @@ pub(super) struct Variable {
     id: VariableId,
 }
 
-fn cell_field(index: usize) -> Field {
-    Field::new(Group::Immutable, Width::I64, ClosureObject::cell_offset(index))
-}
-
 impl Lifter<'_> {
     fn variable_place(&mut self, Variable { cell, id }: Variable) -> Place {
-        let id = if self.vm.heap.has_joined_upvalues { 0 } else { self.alias_id(id.to_bits()) };
+        let id = if self.heap.has_joined_upvalues() { 0 } else { self.emit.alias_id(id.to_bits()) };
         let classes = (Group::CellTag.class(id), Group::Cell.class(id));
         Place::at(cell.word(), (CellObject::TAG, CellObject::BITS), classes, cell.proof.into_iter().collect())
     }
@@ -47,23 +39,27 @@ impl Lifter<'_> {
             cells[position]
         } else if let Some(closure) = self.as_constant(closure).and_then(|closure| closure.as_closure()) {
             self.constant(closure.cells()[position].get())
-        } else if let (SharedCell::Same(cell), true) = (proto.shared_cells[position].get(), self.may_guess) {
-            self.vm.heap.assume(&self.assumptions, Watch::Capture(proto, index));
+        } else if self.speculation.may_guess
+            && let Some(cell) = self.heap.shared_cell(proto, index)
+        {
             self.constant(cell)
         } else {
-            let address = self.load(closure, cell_field(position));
-            self.with_tag(Tag::Cell, address)
+            let address = self.emit.load(closure, cell_field(position));
+            self.emit.with_tag(Tag::Cell, address)
         };
         Variable { cell, id: self.scope.history.upvalue_variables(proto)[position] }
     }
 
     fn variable_value(&mut self, variable: Variable) -> Val {
-        let cell = self.as_constant(variable.cell).and_then(|cell| cell.as_cell()).filter(|_| self.may_guess);
-        if let Some(value) = cell.and_then(|cell| self.vm.heap.assume_cell(&self.assumptions, cell)) {
+        let cell = self
+            .as_constant(variable.cell)
+            .and_then(|cell| cell.as_cell())
+            .filter(|_| self.speculation.may_guess);
+        if let Some(value) = cell.and_then(|cell| self.heap.constant_cell(cell)) {
             return self.constant(value);
         }
         let place = self.variable_place(variable);
-        self.load_value(&place, TagSet::ANY)
+        self.emit.load_value(&place, TagSet::ANY)
     }
 
     pub(super) fn upvalue_value(&mut self, index: u8) -> Val {
@@ -78,16 +74,16 @@ impl Lifter<'_> {
 
     pub(super) fn write_variable(&mut self, variable: Variable, val: Val) -> Flow {
         if let Some(cell) = self.as_constant(variable.cell).and_then(|cell| cell.as_cell()) {
-            self.vm.heap.make_cell_mutable(cell);
-        } else if self.trusts_profile() {
-            let stability = self.load(variable.cell, STABILITY);
-            let is_unwatched = self.lt_u(stability, usize::from(Stability::WATCHED));
+            self.heap.make_cell_mutable(cell);
+        } else if self.guess().trusts_profile() {
+            let stability = self.emit.load(variable.cell, CELL_STABILITY);
+            let is_unwatched = self.emit.lt_u(stability, usize::from(Stability::WATCHED));
             self.guard(is_unwatched, Reason::Changed)?;
         } else {
-            return self.operate(helper!(set_cell), &[variable.cell, val], None, TagSet::EMPTY).map(drop);
+            return self.operate(helpers::SET_CELL, (Vm, [variable.cell, val]), TagSet::EMPTY).map(drop);
         }
         let place = self.variable_place(variable);
-        self.store_value(&place, val);
+        self.emit.store_value(&place, val);
         self.barrier(variable.cell, val);
         Ok(())
     }
@@ -96,8 +92,8 @@ impl Lifter<'_> {
         let (val, id) = (self.get(reg), VariableId::local(self.scope.proto.index, reg));
         let cell = self.allocate(Tag::Cell, size_of::<CellObject>(), Header::CELL);
         let place = self.variable_place(Variable { cell, id });
-        self.store_value(&place, val);
-        self.store(cell, STABILITY, usize::from(!val.is(Tag::Nil)));
+        self.emit.store_value(&place, val);
+        self.emit.store(cell, CELL_STABILITY, usize::from(!val.is(Tag::Nil)));
         cell
     }
 
@@ -109,16 +105,16 @@ impl Lifter<'_> {
                 Capture::Upvalue(index) => self.upvalue(index),
             };
             let known = self.as_constant(variable.cell).and_then(|cell| cell.as_cell());
-            self.vm.heap.note_capture(proto, index, known);
+            self.heap.note_capture(proto, index, known);
             cells.push(variable.cell);
         }
         let (code, closure) =
             (self.constant(proto), self.allocate(Tag::Closure, ClosureObject::cell_offset(cells.len()), 0));
-        self.store(closure, PROTO, code.word());
+        self.emit.store(closure, PROTO, code.word());
         cells
             .iter()
             .enumerate()
-            .for_each(|(index, cell)| self.store(closure, cell_field(index), cell.word()));
+            .for_each(|(index, cell)| self.emit.store(closure, cell_field(index), cell.word()));
         self.closures.insert(closure.word(), (proto, cells.into()));
         Ok(closure)
     }

@@ -2,15 +2,14 @@
 
 use moontide_bytecode::{CompareOp, Comparison, MAX_SHORT_STRING};
 use moontide_heap::{Event, Tag, TagSet};
-use moontide_ir::{Groups, NodeId};
+use moontide_ir::NodeId;
 
 use super::arithmetic::EXACT_LIMIT;
-use super::layout::STRING_LENGTH;
+use super::emit::layout::STRING_LENGTH;
+use super::emit::{BARE, Val, Vm, helpers};
 use super::paths::RARE;
-use super::value::{BARE, Val};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
-use crate::runtime::helper;
 
 /// The types whose values may have `__eq`.
 const OBJECTS: TagSet = TagSet::of(Tag::Table).with(Tag::Userdata);
@@ -40,20 +39,19 @@ impl Lifter<'_> {
             self.plain_order(op, lhs, rhs, seen)
         }?;
         if let Some(holds) = primitive {
-            let condition = if when { holds } else { self.b.not(holds) };
+            let condition = if when { holds } else { self.emit.not(holds) };
             return self.jump_if(condition, target, |_, _, _| {});
         }
-        let general = |lifter: &mut Self| {
-            lifter.operate(helper!(compare), &[lhs, rhs], Some(op as usize), TagSet::EMPTY)
-        };
+        let general =
+            |lifter: &mut Self| lifter.operate(helpers::COMPARE, (Vm, [lhs, rhs], op), TagSet::EMPTY);
         let result = match op {
             CompareOp::Eq if lhs.may_be(Tag::Table) => {
-                let tags = seen
-                    .without(TagSet::of(Tag::Closure))
-                    .intersection(if self.may_assume(Reason::Type) { TagSet::ANY } else { TagSet::EMPTY });
+                let tags = seen.without(TagSet::of(Tag::Closure)).intersection(
+                    if self.guess().may_assume(Reason::Type) { TagSet::ANY } else { TagSet::EMPTY },
+                );
                 let (lhs, rhs) = self.narrow_operands(lhs, rhs, tags)?;
                 if lhs.is(Tag::Table) && rhs.is(Tag::Table) {
-                    let is_same = self.eq(lhs.word(), rhs.word());
+                    let is_same = self.emit.eq(lhs.word(), rhs.word());
                     self.choose(
                         is_same,
                         0.1,
@@ -74,7 +72,7 @@ impl Lifter<'_> {
         }?;
         // The call cannot be repeated, so neither way may become a guard.
         let jumps_on = if when { result.tags.without(TagSet::FALSY) } else { TagSet::FALSY };
-        let condition = self.has_tag_in(result, jumps_on);
+        let condition = self.emit.has_tag_in(result, jumps_on);
         self.when(condition, 0.5, |lifter| lifter.goto(target))
     }
 
@@ -92,8 +90,9 @@ impl Lifter<'_> {
 
     /// The operands with the one tag, or the numeric ones, that the profile has seen.
     fn narrow_operands(&mut self, lhs: Val, rhs: Val, seen: TagSet) -> Flow<(Val, Val)> {
-        let is_clear =
-            self.trusts_profile() && !seen.is_empty() && (seen.single().is_some() || seen == TagSet::NUMBER);
+        let is_clear = self.guess().trusts_profile()
+            && !seen.is_empty()
+            && (seen.single().is_some() || seen == TagSet::NUMBER);
         let mut narrow = |val: Val| {
             if is_clear && val.tags.overlaps(seen) { self.expect(val, seen, Reason::Type) } else { Ok(val) }
         };
@@ -104,8 +103,12 @@ impl Lifter<'_> {
     fn plain_order(&mut self, op: CompareOp, lhs: Val, rhs: Val, seen: TagSet) -> Flow<Option<NodeId>> {
         let (lhs, rhs) = self.narrow_operands(lhs, rhs, seen)?;
         if lhs.tags == TagSet::STRING && rhs.tags == TagSet::STRING {
-            let order = self.query(helper!(compare_strings), Groups::NONE, &[lhs.word(), rhs.word()], 1)[0];
-            return Ok(Some(if op == CompareOp::Lt { self.lt(order, 0) } else { self.le(order, 0) }));
+            let order = self.emit.call_leaf(helpers::COMPARE_STRINGS, (lhs, rhs));
+            return Ok(Some(if op == CompareOp::Lt {
+                self.emit.lt(order, 0)
+            } else {
+                self.emit.le(order, 0)
+            }));
         }
         if lhs.is_number() && rhs.is_number() { self.compare_numbers(op, lhs, rhs) } else { Ok(None) }
     }
@@ -114,40 +117,38 @@ impl Lifter<'_> {
     pub(super) fn compare_numbers(&mut self, op: CompareOp, lhs: Val, rhs: Val) -> Flow<Option<NodeId>> {
         if lhs.is(Tag::Int) && rhs.is(Tag::Int) {
             return Ok(Some(match op {
-                CompareOp::Lt => self.lt(lhs.word(), rhs.word()),
-                CompareOp::Le => self.le(lhs.word(), rhs.word()),
-                _ => self.eq(lhs.word(), rhs.word()),
+                CompareOp::Lt => self.emit.lt(lhs.word(), rhs.word()),
+                CompareOp::Le => self.emit.le(lhs.word(), rhs.word()),
+                _ => self.emit.eq(lhs.word(), rhs.word()),
             }));
         }
-        let (a, b) = (self.float_of(lhs), self.float_of(rhs));
+        let (a, b) = (self.emit.float_of(lhs), self.emit.float_of(rhs));
         // Rounding is monotonic, so it changes no comparison with a number that is small enough.
-        let is_small = |float| self.b.as_float(float).is_some_and(|float: f64| float.abs() < EXACT_LIMIT);
+        let is_small = |float| self.emit.as_float(float).is_some_and(|float: f64| float.abs() < EXACT_LIMIT);
         if (lhs.may_be(Tag::Int) || rhs.may_be(Tag::Int)) && !is_small(a) && !is_small(b) {
-            if !self.may_assume(Reason::Range) {
+            if !self.guess().may_assume(Reason::Range) {
                 return Ok(None);
             }
             for val in [lhs, rhs].into_iter().filter(|val| val.may_be(Tag::Int)) {
-                let is_int = self.has_tag_in(val, TagSet::INT);
-                let int = self.select(is_int, val.word(), 0);
-                let shifted = self.add(int, EXACT_LIMIT as i64);
-                let is_exact = self.le_u(shifted, 2 * EXACT_LIMIT as i64);
+                let is_int = self.emit.has_tag_in(val, TagSet::INT);
+                let int = self.emit.select(is_int, val.word(), 0);
+                let shifted = self.emit.add(int, EXACT_LIMIT as i64);
+                let is_exact = self.emit.le_u(shifted, 2 * EXACT_LIMIT as i64);
                 self.guard(is_exact, Reason::Range)?;
             }
         }
         Ok(Some(match op {
-            CompareOp::Lt => self.b.flt(a, b),
-            CompareOp::Le => self.b.fle(a, b),
-            _ => self.b.feq(a, b),
+            CompareOp::Lt => self.emit.flt(a, b),
+            CompareOp::Le => self.emit.fle(a, b),
+            _ => self.emit.feq(a, b),
         }))
     }
 
     /// `lhs == rhs`, if no metamethod can be involved.
     fn plain_equality(&mut self, lhs: Val, rhs: Val, seen: TagSet) -> Flow<Option<NodeId>> {
         let (lhs, rhs) = self.narrow_operands(lhs, rhs, seen)?;
-        if lhs.tags.intersection(rhs.tags).overlaps(OBJECTS)
-            && !self.vm.heap.assume_unused(&self.assumptions, Event::Eq)
-        {
-            if seen.contains(Tag::Closure) || !self.may_assume(Reason::Metatable) {
+        if lhs.tags.intersection(rhs.tags).overlaps(OBJECTS) && !self.heap.is_unused(Event::Eq) {
+            if seen.contains(Tag::Closure) || !self.guess().may_assume(Reason::Metatable) {
                 return Ok(None);
             }
             for val in [lhs, rhs] {
@@ -171,27 +172,28 @@ impl Lifter<'_> {
                 .iter()
                 .any(|(a, b)| a.may_be(Tag::Float) && b.tags.overlaps(TagSet::NUMBER))
         };
-        if has_floats(lhs, rhs) && !seen.is_empty() && !seen.contains(Tag::Float) && self.trusts_profile() {
+        if has_floats(lhs, rhs)
+            && !seen.is_empty()
+            && !seen.contains(Tag::Float)
+            && self.guess().trusts_profile()
+        {
             let others = TagSet::ANY.without(TagSet::FLOAT);
             (lhs, rhs) = (self.expect(lhs, others, Reason::Type)?, self.expect(rhs, others, Reason::Type)?);
         }
-        let ask = |lifter: &mut Self| {
-            let arguments = [lifter.halves(lhs), lifter.halves(rhs)].concat();
-            let answer = lifter.query(helper!(raw_equals), Groups::NONE, &arguments, 1)[0];
-            lifter.ne(answer, 0)
-        };
+        let ask = |lifter: &mut Self| lifter.emit.call_leaf(helpers::RAW_EQUALS, (lhs, rhs));
         let common = lhs.tags.intersection(rhs.tags);
         if has_floats(lhs, rhs) {
             return Ok(ask(self));
         }
         if common.is_empty() {
-            return Ok(self.b.bool(false));
+            return Ok(self.emit.bool(false));
         }
-        let (same_tag, a, b) = (self.eq(lhs.tag, rhs.tag), self.bits(lhs), self.bits(rhs));
+        let (same_tag, a, b) = (self.emit.eq(lhs.tag, rhs.tag), self.emit.bits(lhs), self.emit.bits(rhs));
         let (same_bits, is_bare) =
-            (self.eq(a, b), self.has_tag_in(if lhs.tags.overlaps(BARE) { rhs } else { lhs }, BARE));
-        let same_payload = if common.overlaps(BARE) { self.b.bool_or(is_bare, same_bits) } else { same_bits };
-        let is_identical = self.b.bool_and(same_tag, same_payload);
+            (self.emit.eq(a, b), self.emit.has_tag_in(if lhs.tags.overlaps(BARE) { rhs } else { lhs }, BARE));
+        let same_payload =
+            if common.overlaps(BARE) { self.emit.bool_or(is_bare, same_bits) } else { same_bits };
+        let is_identical = self.emit.bool_and(same_tag, same_payload);
         let is_short = |val| {
             self.as_constant(val).and_then(|value| value.as_str()).is_some_and(|string| string.is_short())
         };
@@ -203,16 +205,16 @@ impl Lifter<'_> {
             (lhs, TagSet::STRING),
             if seen.contains(Tag::Str) { 0.9 } else { RARE },
             |lifter, string| {
-                let length = lifter.load(string, STRING_LENGTH);
-                let is_long = lifter.lt(MAX_SHORT_STRING, length);
+                let length = lifter.emit.load(string, STRING_LENGTH);
+                let is_long = lifter.emit.lt(MAX_SHORT_STRING, length);
                 let slowly = |lifter: &mut Self| {
                     let holds = ask(lifter);
-                    Ok(lifter.bool_val(holds))
+                    Ok(lifter.emit.bool_val(holds))
                 };
-                lifter.choose(is_long, RARE, slowly, |lifter| Ok(lifter.bool_val(is_identical)))
+                lifter.choose(is_long, RARE, slowly, |lifter| Ok(lifter.emit.bool_val(is_identical)))
             },
-            |lifter, _| Ok(lifter.bool_val(is_identical)),
+            |lifter, _| Ok(lifter.emit.bool_val(is_identical)),
         )?;
-        Ok(self.has_tag_in(answer, TagSet::of(Tag::True)))
+        Ok(self.emit.has_tag_in(answer, TagSet::of(Tag::True)))
     }
 }

@@ -2,24 +2,21 @@
 
 use moontide_heap::table::{ShapeId, TablePlan};
 use moontide_heap::{Tag, TagSet};
-use moontide_ir::{Groups, NodeId};
+use moontide_ir::NodeId;
 
-use super::layout::{
-    ARRAYS, CAPACITY, ELEMENTS, END, EXTRA, KINDS, METATABLE, OVERFLOW, Proofs, SHAPE, TABLES, TRANSFER,
-};
-use super::value::{BARE, List, Val, Vals};
+use super::emit::layout::{CAPACITY, ELEMENTS, END, EXTRA, KINDS, METATABLE, OVERFLOW, SHAPE};
+use super::emit::{BARE, List, Proofs, Val, Vals, Vm, helpers};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
-use crate::runtime::helper;
 
 impl Lifter<'_> {
     pub(super) fn new_table(&mut self, template: usize) -> Flow<Val> {
         let proto = self.scope.proto;
-        let plan = self.vm.heap.table_plan(proto, template);
+        let plan = self.heap.table_plan(proto, template);
         if proto.function().templates[template].items as usize >= plan.capacity.max(1) {
-            let arguments = [self.vm_address(), self.constant(proto).word(), self.word(template)];
-            let address = self.query(helper!(construct_table), Groups::NONE, &arguments, 1)[0];
-            let table = self.made_object(Tag::Table, address, Reason::Error)?;
+            let function = self.constant(proto);
+            let table = self.emit.call_leaf(helpers::CONSTRUCT_TABLE, (Vm, function, template));
+            let table = self.made_object(table, Reason::Error)?;
             self.shape_id(plan.shape);
             self.learn_shape(table, plan.shape, table.proof);
             return Ok(table);
@@ -28,34 +25,35 @@ impl Lifter<'_> {
     }
 
     /// The stores of [`moontide_heap::Table`]'s own construction, which the optimizer can then see through.
+    /// `tests/twins.rs` holds the two to the same result.
     fn build_table(&mut self, plan: TablePlan) -> Val {
         let (table, shape) = (self.allocate(Tag::Table, plan.size(), plan.flags), self.shape_id(plan.shape));
         let inside = |lifter: &mut Self, count, offset: usize| {
-            if count == 0 { lifter.word(0) } else { lifter.add(table.word(), offset) }
+            if count == 0 { lifter.emit.word(0) } else { lifter.emit.add(table.word(), offset) }
         };
         let (extra, elements) = (
             inside(self, plan.overflow, plan.overflow_offset()),
             inside(self, plan.capacity, plan.elements_offset()),
         );
-        self.store(table, OVERFLOW, plan.overflow);
-        self.store(table, KINDS, 0);
-        self.store(table, SHAPE, shape);
-        self.store(table, METATABLE, 0);
-        self.store(table, ELEMENTS, elements);
-        self.store(table, END, usize::from(plan.capacity != 0));
-        self.store(table, CAPACITY, plan.capacity);
-        self.store(table, EXTRA, extra);
-        let (shaped, nil) = (self.learn_shape(table, plan.shape, None), self.nil());
+        self.emit.store(table, OVERFLOW, plan.overflow);
+        self.emit.store(table, KINDS, 0);
+        self.emit.store(table, SHAPE, shape);
+        self.emit.store(table, METATABLE, 0);
+        self.emit.store(table, ELEMENTS, elements);
+        self.emit.store(table, END, usize::from(plan.capacity != 0));
+        self.emit.store(table, CAPACITY, plan.capacity);
+        self.emit.store(table, EXTRA, extra);
+        let (shaped, nil) = (self.learn_shape(table, plan.shape, None), self.emit.nil());
         for index in 0..plan.inline {
             let (key, slot) =
-                (self.vm.heap.shape(plan.shape).keys()[index], self.vm.heap.shape(plan.shape).slot(index));
+                (self.heap.shape(plan.shape).keys()[index], self.heap.shape(plan.shape).slot(index));
             let place = self.slot_place(shaped, slot, key);
-            self.store_value(&place, nil);
+            self.emit.store_value(&place, nil);
         }
         if plan.capacity != 0 {
-            let zero = self.word(0);
+            let zero = self.emit.word(0);
             let place = self.element_place(table, zero, None, false, Proofs::new());
-            self.store_value(&place, nil);
+            self.emit.store_value(&place, nil);
         }
         self.tables_made.insert(table.word(), plan.capacity);
         table
@@ -70,10 +68,10 @@ impl Lifter<'_> {
         if items.pack.is_none() && items.values.is_empty() {
             return Ok(());
         }
-        if items.pack.is_none() && first == 1 && fits && self.may_assume(Reason::Bounds) {
+        if items.pack.is_none() && first == 1 && fits && self.guess().may_assume(Reason::Bounds) {
             // Bytecode from a dump may have used the table, and so let the collector shrink its array.
-            let capacity = self.load(table, CAPACITY);
-            let has_room = self.lt_u(items.values.len(), capacity);
+            let capacity = self.emit.load(table, CAPACITY);
+            let has_room = self.emit.lt_u(items.values.len(), capacity);
             self.guard(has_room, Reason::Bounds)?;
             self.fill_array(table, &items.values);
             return Ok(());
@@ -83,11 +81,7 @@ impl Lifter<'_> {
             values: [table].into_iter().chain(items.values.iter().copied()).collect(),
             pack: items.pack,
         };
-        let [vm, count, pack] = self.pass_list(&operands);
-        let first = self.word(first);
-        let is_stored =
-            self.call_helper(helper!(set_list), (TABLES | TRANSFER, ARRAYS), &[vm, count, pack, first], 1)[0];
-        let is_stored = self.ne(is_stored, 0);
+        let is_stored = self.emit.call_leaf(helpers::SET_LIST, (Vm, &operands, first));
         self.guard_with(is_stored, Reason::Error, state)?;
         self.note_store(table);
         Ok(())
@@ -99,26 +93,20 @@ impl Lifter<'_> {
             return;
         }
         let kind = items.iter().fold(TagSet::EMPTY, |tags, item| tags.union(item.tags)).single();
-        let mut kinds = self.load(table, KINDS);
+        let mut kinds = self.emit.load(table, KINDS);
         for (index, &item) in (1usize..).zip(items) {
-            let (index, bit) = (self.word(index), self.shl(1, item.tag));
+            let (index, bit) = (self.emit.word(index), self.emit.shl(1, item.tag));
             let place = self.element_place(table, index, kind, !item.tags.is_within(BARE), Proofs::new());
-            self.store_value(&place, item);
+            self.emit.store_value(&place, item);
             self.barrier(table, item);
-            kinds = self.or(kinds, bit);
+            kinds = self.emit.or(kinds, bit);
         }
         // A keyed field of the same constructor may have gone past them.
-        let end = self.load(table, END);
-        let is_longer = self.lt_u(items.len(), end);
-        let end = self.select(is_longer, end, items.len() + 1);
-        self.store(table, KINDS, kinds);
-        self.store(table, END, end);
-    }
-
-    /// Passes a list to a helper, and returns that helper's first arguments: the VM, the count and the pack.
-    pub(super) fn pass_list(&mut self, list: &List) -> [NodeId; 3] {
-        self.pass_operands(&list.values);
-        [self.vm_address(), self.word(list.values.len()), list.pack.map_or_else(|| self.b.int(0), Val::word)]
+        let end = self.emit.load(table, END);
+        let is_longer = self.emit.lt_u(items.len(), end);
+        let end = self.emit.select(is_longer, end, items.len() + 1);
+        self.emit.store(table, KINDS, kinds);
+        self.emit.store(table, END, end);
     }
 
     /// One pack of all the values. It needs no guard if they are few.
@@ -132,25 +120,24 @@ impl Lifter<'_> {
                 Ok(pack)
             }
             _ => {
-                let arguments = self.pass_list(list);
-                let address = self.query(helper!(pack_operands), ARRAYS | TRANSFER, &arguments, 1)[0];
-                self.made_object(Tag::Table, address, Reason::Error)
+                let pack = self.emit.call_leaf(helpers::PACK_LIST, (Vm, list));
+                self.made_object(pack, Reason::Error)
             }
         }
     }
 
     /// How many values a list has.
     pub(super) fn list_length(&mut self, list: &List) -> NodeId {
-        let Some(pack) = list.pack else { return self.word(list.values.len()) };
-        let end = self.load(pack, END);
-        self.add(end, list.values.len() as i64 - 1)
+        let Some(pack) = list.pack else { return self.emit.word(list.values.len()) };
+        let end = self.emit.load(pack, END);
+        self.emit.add(end, list.values.len() as i64 - 1)
     }
 
     /// A pack's value at `index`, counting from 1. Past its end, slot zero supplies the nil.
     pub(super) fn pack_value(&mut self, pack: Val, index: NodeId) -> Val {
-        let end = self.load(pack, END);
-        let is_inside = self.lt_u(index, end);
-        let index = self.select(is_inside, index, 0);
+        let end = self.emit.load(pack, END);
+        let is_inside = self.emit.lt_u(index, end);
+        let index = self.emit.select(is_inside, index, 0);
         self.load_any_element(pack, index, pack.proof)
     }
 
@@ -159,10 +146,10 @@ impl Lifter<'_> {
         let value = |index: usize| match (list.values.get(index), list.pack) {
             (Some(&val), _) => val,
             (None, Some(pack)) => {
-                let index = self.word(index - list.values.len() + 1);
+                let index = self.emit.word(index - list.values.len() + 1);
                 self.pack_value(pack, index)
             }
-            (None, None) => self.nil(),
+            (None, None) => self.emit.nil(),
         };
         (0..count).map(value).collect()
     }

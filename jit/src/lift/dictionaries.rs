@@ -1,48 +1,23 @@
 //! String keys in tables that are dictionaries, looked up without a call.
 //!
-//! All entries are one alias class, since the key may be any.
+//! All entries are one alias class, since the key may be any. The search is a twin of the heap's own, and
+//! `tests/twins.rs` holds the two to the same answers.
 
 use moontide_bytecode::MAX_SHORT_STRING;
-use moontide_heap::object::StrObject;
-use moontide_heap::table::{Dict, Entry, TableObject};
+use moontide_heap::table::TableObject;
 use moontide_heap::watch::Stability;
 use moontide_heap::{Tag, TagSet};
-use moontide_ir::{LoopInfo, LoopPolicy, NodeId, Type, Width};
+use moontide_ir::{LoopInfo, LoopPolicy, NodeId, Type};
 
-use super::layout::{Address, EXTRA, Field, Group, OVERFLOW, Place, Proofs, TABLES};
+use super::emit::layout::{BUCKETS, ENTRY_STABILITY, EXTRA, Field, HASH, KEY, KEY_TAG, MASK, NEXT, OVERFLOW};
+use super::emit::{Address, Proofs, Val, Vm, helpers};
 use super::paths::{LIKELY, RARE};
-use super::value::Val;
 use super::{Ended, Flow, Lifter};
 use crate::reason::Reason;
-use crate::runtime::helper;
-
-/// A long string's hash is filled in late. A stale one only makes the search miss, and a miss for
-/// a long string is never believed.
-const HASH: Field = Field::new(Group::Immutable, Width::U32, StrObject::HASH);
-const MASK: Field = dictionary_field(0, Width::U32, Dict::MASK);
-const BUCKETS: Field = dictionary_field(1, Width::U32, Dict::BUCKETS);
-const KEY: Field = dictionary_field(2, Width::I64, Entry::KEY_BITS);
-const KEY_TAG: Field = dictionary_field(3, Width::U8, Entry::KEY_TAG);
-const NEXT: Field = dictionary_field(4, Width::U32, Entry::NEXT);
-const STABILITY: Field = dictionary_field(5, Width::U8, Entry::STABILITY);
-
-const fn dictionary_field(id: u32, width: Width, offset: usize) -> Field {
-    Field { alias: Group::Form.class(u32::MAX - id), width, offset }
-}
 
 impl Lifter<'_> {
-    /// The value of the entry at `entry`.
-    pub(super) fn entry_place(&mut self, entry: NodeId, proofs: Proofs) -> Place {
-        let classes = (Group::FieldTag.class(u32::MAX), Group::Field.class(u32::MAX));
-        let mut place = Place::at(entry, (Entry::TAG, Entry::BITS), classes, proofs);
-        // With an index, the optimizer does not conclude from offsets alone that entries differ.
-        place.tag.index = Some(self.word(0));
-        place.payload.index = place.tag.index;
-        place
-    }
-
     fn load_from(&mut self, base: NodeId, field: Field, proof: NodeId) -> NodeId {
-        self.load_at(Address { field, base, index: None }, &[proof])
+        self.emit.load_at(Address { field, base, index: None }, &[proof])
     }
 
     /// Searches a table for a string key. `found` gets the entry and its proof. `other` is told
@@ -53,17 +28,17 @@ impl Lifter<'_> {
         found: impl FnOnce(&mut Self, NodeId, NodeId) -> Flow<Val>,
         other: impl Fn(&mut Self, bool) -> Flow<Val>,
     ) -> Flow<Val> {
-        let form = self.load(table, OVERFLOW);
-        let is_dictionary = self.eq(form, usize::from(TableObject::DICTIONARY));
+        let form = self.emit.load(table, OVERFLOW);
+        let is_dictionary = self.emit.eq(form, usize::from(TableObject::DICTIONARY));
         let in_dictionary = |lifter: &mut Self| {
-            let (proof, dict) = (lifter.b.control(), lifter.load(table, EXTRA));
+            let (proof, dict) = (lifter.emit.control(), lifter.emit.load(table, EXTRA));
             let hash = match lifter.as_constant(key).and_then(|key| key.as_str()) {
-                Some(key) => lifter.word(key.short_hash() as usize),
-                None => lifter.load(key, HASH),
+                Some(key) => lifter.emit.word(key.short_hash() as usize),
+                None => lifter.emit.load(key, HASH),
             };
             let mask = lifter.load_from(dict, MASK, proof);
-            let bucket = Some(lifter.and(hash, mask));
-            let first = lifter.load_at(Address { field: BUCKETS, base: dict, index: bucket }, &[proof]);
+            let bucket = Some(lifter.emit.and(hash, mask));
+            let first = lifter.emit.load_at(Address { field: BUCKETS, base: dict, index: bucket }, &[proof]);
 
             let info = LoopInfo {
                 id: lifter.exit_id(Reason::Hoisted),
@@ -71,25 +46,25 @@ impl Lifter<'_> {
                 trips: 1,
                 marks: 0,
             };
-            let chain = lifter.b.loop_header(&[Type::I64], info);
-            lifter.b.jump(chain, &[first]);
-            lifter.b.switch_to(chain);
-            let link = lifter.b.params(chain)[0];
-            let has_entry = lifter.ne(link, 0);
+            let chain = lifter.emit.loop_header(&[Type::I64], info);
+            lifter.emit.jump(chain, &[first]);
+            lifter.emit.switch_to(chain);
+            let link = lifter.emit.params(chain)[0];
+            let has_entry = lifter.emit.ne(link, 0);
             let compare = |lifter: &mut Self| {
-                let (proof, offset) = (lifter.b.arm(), lifter.shl(link, 3));
-                let entry = lifter.add(dict, offset);
+                let (proof, offset) = (lifter.emit.arm(), lifter.emit.shl(link, 3));
+                let entry = lifter.emit.add(dict, offset);
                 let (bits, tag) =
                     (lifter.load_from(entry, KEY, proof), lifter.load_from(entry, KEY_TAG, proof));
-                let (is_same, is_string) = (lifter.eq(bits, key.word()), lifter.eq(tag, Tag::Str));
-                let is_match = lifter.b.bool_and(is_same, is_string);
+                let (is_same, is_string) = (lifter.emit.eq(bits, key.word()), lifter.emit.eq(tag, Tag::Str));
+                let is_match = lifter.emit.bool_and(is_same, is_string);
                 lifter.choose(
                     is_match,
                     0.8,
                     |lifter| found(lifter, entry, proof),
                     |lifter| {
                         let next = lifter.load_from(entry, NEXT, proof);
-                        lifter.b.jump(chain, &[next]);
+                        lifter.emit.jump(chain, &[next]);
                         Err(Ended)
                     },
                 )
@@ -101,28 +76,25 @@ impl Lifter<'_> {
 
     /// A table's own value for a string key.
     pub(super) fn look_up(&mut self, table: Val, key: Val) -> Flow<Val> {
-        let ask = |lifter: &mut Self| {
-            let arguments = [lifter.vm_address(), table.word(), key.word()];
-            Ok(lifter.query_value(helper!(raw_get_string), TABLES, &arguments))
-        };
+        let ask = |lifter: &mut Self| Ok(lifter.emit.call_leaf(helpers::RAW_GET_STRING, (Vm, table, key)));
         // A literal that serves as a map would have its keys compared one by one.
         if let Some(map) = self.as_constant(table).and_then(|table| table.as_table()) {
-            self.vm.heap.make_singleton(map);
+            self.heap.make_singleton(map);
         }
         if self.is_cold() {
             return ask(self);
         }
         let load = |lifter: &mut Self, entry, proof| {
-            let place = lifter.entry_place(entry, Proofs::from_slice(&[proof]));
-            Ok(lifter.load_value(&place, TagSet::ANY))
+            let place = lifter.emit.entry_place(entry, Proofs::from_slice(&[proof]));
+            Ok(lifter.emit.load_value(&place, TagSet::ANY))
         };
         self.search((table, key), load, |lifter, is_dictionary| {
             if !is_dictionary {
                 return ask(lifter);
             }
             let length = lifter.string_length(key).word();
-            let is_long = lifter.lt(MAX_SHORT_STRING, length);
-            lifter.choose(is_long, RARE, ask, |lifter| Ok(lifter.nil()))
+            let is_long = lifter.emit.lt(MAX_SHORT_STRING, length);
+            lifter.choose(is_long, RARE, ask, |lifter| Ok(lifter.emit.nil()))
         })
     }
 
@@ -138,18 +110,20 @@ impl Lifter<'_> {
             return general(self).map(drop);
         }
         let store = |lifter: &mut Self, entry, proof| {
-            let place = lifter.entry_place(entry, Proofs::from_slice(&[proof]));
-            let (stability, old) =
-                (lifter.load_from(entry, STABILITY, proof), lifter.load_at(place.tag, &place.proofs));
+            let place = lifter.emit.entry_place(entry, Proofs::from_slice(&[proof]));
+            let (stability, old) = (
+                lifter.load_from(entry, ENTRY_STABILITY, proof),
+                lifter.emit.load_at(place.tag, &place.proofs),
+            );
             let (is_unwatched, is_present) =
-                (lifter.eq(stability, usize::from(Stability::MUTABLE.0)), lifter.ne(old, Tag::Nil));
-            let is_plain = lifter.b.bool_and(is_unwatched, is_present);
+                (lifter.emit.eq(stability, usize::from(Stability::MUTABLE.0)), lifter.emit.ne(old, Tag::Nil));
+            let is_plain = lifter.emit.bool_and(is_unwatched, is_present);
             lifter.when(is_plain, LIKELY, |lifter| {
-                lifter.store_value(&place, val);
+                lifter.emit.store_value(&place, val);
                 lifter.barrier(table, val);
                 Ok(())
             })?;
-            Ok(lifter.bool_val(is_plain))
+            Ok(lifter.emit.bool_val(is_plain))
         };
         let is_stored = self.search((table, key), store, |lifter, _| Ok(lifter.constant(false)))?;
         self.either_tag(

@@ -3,18 +3,16 @@
 use moontide_bytecode::Reg;
 use moontide_heap::profile::ValueCount;
 use moontide_heap::{Tag, TagSet, Value};
-use moontide_ir::{CallKind, Groups, NodeId};
+use moontide_ir::NodeId;
 use moontide_vm::tier::{Packed, Transfer};
 
-use super::convention::Incoming;
+use super::emit::layout::Group;
+use super::emit::{Incoming, Place, Proofs, Val, Vm, helpers};
 use super::facts::Fact;
-use super::layout::{Group, Place, Proofs, TRANSFER};
 use super::loops::SAFEPOINT_WRITES;
 use super::paths::RARE;
-use super::value::Val;
 use super::{Flow, Lifter, OsrFrame};
 use crate::reason::Reason;
-use crate::runtime::helper;
 use crate::unit::{EntryGuess, StateLayout};
 
 /// Code is specialized to a number of varargs up to this.
@@ -23,79 +21,61 @@ const MAX_FIXED_VARARGS: u8 = 8;
 impl Lifter<'_> {
     pub(super) fn enter_function_code(&mut self, makes_calls: bool) -> Flow {
         self.move_to(0);
-        let words: [NodeId; 5] = std::array::from_fn(|index| self.b.param(index as u8 + 1));
-        let [closure, tags, ref payloads @ ..] = words;
-        self.scope.closure = self.with_tag(Tag::Closure, closure);
+        let words: [NodeId; 5] = std::array::from_fn(|index| self.emit.param(index as u8 + 1));
+        let [closure, tags, a, b, c] = words;
+        self.scope.closure = self.emit.with_tag(Tag::Closure, closure);
         let (proto, history) = (self.scope.proto, self.scope.history);
         let params = usize::from(proto.params);
         let varargs = match history.varargs.get() {
             _ if !proto.is_vararg => Some(0),
-            ValueCount::Always(count) if count <= MAX_FIXED_VARARGS && self.trusts_profile() => {
+            ValueCount::Always(count) if count <= MAX_FIXED_VARARGS && self.guess().trusts_profile() => {
                 Some(usize::from(count))
             }
             _ => None,
         };
         let on_entry = self.frame_state(StateLayout::Arguments, &words, None);
-        let mut incoming = Incoming::new(tags, payloads);
+        let mut incoming = Incoming::new(tags, &[a, b, c]);
         for (index, &seen) in history.params.borrow().iter().enumerate() {
-            if let Some(tag) = self.expected_tags(seen).and_then(TagSet::single) {
+            if let Some(tag) = self.guess().expected_tags(seen).and_then(TagSet::single) {
                 incoming.expect_tag(index, tag);
             }
         }
         match varargs {
             Some(0) if proto.is_vararg => {
-                let count = self.incoming_count(&incoming);
-                let has_none = self.le(count, params);
+                let count = self.emit.incoming_count(&incoming);
+                let has_none = self.emit.le(count, params);
                 self.guard_with(has_none, Reason::Arguments, on_entry)?;
             }
             Some(count @ 1..) if params + count < Packed::MANY => incoming.expect_count(params + count),
             _ => {}
         }
         self.check_incoming(&mut incoming, Reason::Arguments, on_entry)?;
-        (0..params).for_each(|index| self.state.registers[index] = self.incoming_value(&incoming, index));
+        (0..params)
+            .for_each(|index| self.state.registers[index] = self.emit.incoming_value(&incoming, index));
         if let Some(count) = varargs.filter(|&count| count == 0 || params + count < Packed::MANY) {
             self.scope.varargs.values =
-                (params..params + count).map(|index| self.incoming_value(&incoming, index)).collect();
+                (params..params + count).map(|index| self.emit.incoming_value(&incoming, index)).collect();
         } else {
-            self.scope.varargs.pack = Some(self.pack_incoming(&incoming, params, on_entry)?);
+            let pack = self.emit.call_leaf(helpers::PACK_ARGUMENTS, (Vm, tags, a, b, c, params));
+            self.scope.varargs.pack = Some(self.made_pack(pack, on_entry)?);
         }
         if makes_calls { self.check_stack() } else { Ok(()) }
-    }
-
-    /// Makes an array of the values from `skip` on. If memory runs out, `state` goes on.
-    pub(super) fn pack_incoming(&mut self, incoming: &Incoming, skip: usize, state: NodeId) -> Flow<Val> {
-        let payload = |lifter: &mut Self, index: usize| {
-            incoming.payloads.get(index).copied().unwrap_or_else(|| lifter.word(0))
-        };
-        let arguments = [
-            self.vm_address(),
-            incoming.tags,
-            payload(self, 0),
-            payload(self, 1),
-            payload(self, 2),
-            self.word(skip << 2 | incoming.payloads.len()),
-        ];
-        let target = self.word(helper!(pack_values));
-        let pack = self.b.call(CallKind::Runtime, (TRANSFER, Groups::NONE), target, &arguments, 1, None)[0];
-        let exists = self.ne(pack, 0);
-        let proof = self.guard_with(exists, Reason::Error, state)?;
-        Ok(Val { proof, ..self.with_tag(Tag::Table, pack) })
     }
 
     /// One comparison finds both a full native stack and a pending signal.
     fn check_stack(&mut self) -> Flow {
         let state = self.state_at(self.scope.pc, true);
         self.set_checkpoint(state);
-        let frame = self.b.frame_address();
-        let [limit, end] = [self.vm.signals().stack_limit_address(), self.vm.compiled_stack_end_address()]
-            .map(|address| self.global(Group::Machine, address));
-        let limit = self.load_at(limit, &[]);
-        let must_stop = self.lt_u(frame, limit);
+        let frame = self.emit.frame_address();
+        let [limit, end] = [self.emit.addresses.stack_limit, self.emit.addresses.stack_end]
+            .map(|address| self.emit.global(Group::Machine, address));
+        let limit = self.emit.load_at(limit, &[]);
+        let must_stop = self.emit.lt_u(frame, limit);
         self.when(must_stop, RARE, |lifter| {
-            let end = lifter.load_at(end, &[]);
-            let has_room = lifter.le_u(end, frame);
+            let end = lifter.emit.load_at(end, &[]);
+            let has_room = lifter.emit.le_u(end, frame);
             lifter.guard(has_room, Reason::Stack)?;
-            lifter.b.safepoint(SAFEPOINT_WRITES, state);
+            lifter.emit.safepoint(SAFEPOINT_WRITES, state);
             Ok(())
         })
     }
@@ -105,10 +85,10 @@ impl Lifter<'_> {
         let found = &structure.loops[self.root.loop_index.expect("a loop is being compiled")];
         // Wrong guesses about the entry count against the back edge that it is taken from.
         self.move_to(found.end);
-        let [closure, registers, varargs] = [1, 2, 3].map(|index| self.b.param(index));
-        self.scope.closure = self.with_tag(Tag::Closure, closure);
+        let [closure, registers, varargs] = [1, 2, 3].map(|index| self.emit.param(index));
+        self.scope.closure = self.emit.with_tag(Tag::Closure, closure);
         if self.scope.proto.is_vararg {
-            self.scope.varargs.pack = Some(self.with_tag(Tag::Table, varargs));
+            self.scope.varargs.pack = Some(self.emit.with_tag(Tag::Table, varargs));
         }
         let live: Vec<Reg> = structure
             .liveness
@@ -118,21 +98,21 @@ impl Lifter<'_> {
             .collect();
         for &reg in &live {
             let classes = (Group::Machine.class(u32::MAX), Group::Machine.class(u32::MAX - 1));
-            let place = Place::at(registers, Transfer::value_offsets(reg.into()), classes, Proofs::new());
-            let val = self.load_value(&place, TagSet::ANY.with(Tag::Cell).with(Tag::Cursor));
+            let place = Place::at(registers, Transfer::value_fields(reg.into()), classes, Proofs::new());
+            let val = self.emit.load_value(&place, TagSet::ANY.with(Tag::Cell).with(Tag::Cursor));
             self.set(reg, val);
         }
         let state = self.state_at(found.header, true);
         self.set_checkpoint(state);
-        let may_specialize = frame.is_only_call && self.may_assume(Reason::Entry);
+        let may_specialize = frame.is_only_call && self.guess().may_assume(Reason::Entry);
         for reg in live {
             let (val, value) = (self.get(reg), frame.registers[usize::from(reg)]);
             // Once that has been wrong, only the registers that the loop leaves alone keep their type.
-            let reason = if self.may_assume(Reason::Entry) { Reason::Entry } else { Reason::Type };
+            let reason = if self.guess().may_assume(Reason::Entry) { Reason::Entry } else { Reason::Type };
             let keeps_type =
-                self.may_assume(reason) && (reason == Reason::Entry || !found.assigned.contains(reg));
+                self.guess().may_assume(reason) && (reason == Reason::Entry || !found.assigned.contains(reg));
             let first_exit = self.tables.exits.len();
-            let val = match self.expected_tags(TagSet::of(value.tag())) {
+            let val = match self.guess().expected_tags(TagSet::of(value.tag())) {
                 Some(tags) if keeps_type => self.expect(val, tags, reason)?,
                 _ => val,
             };
@@ -160,7 +140,7 @@ impl Lifter<'_> {
     /// `value`, after a guard that `val` is that object.
     pub(super) fn expect_constant(&mut self, val: Val, value: Value, reason: Reason) -> Flow<Val> {
         let (val, constant) = (self.expect(val, TagSet::of(value.tag()), reason)?, self.constant(value));
-        let is_same = self.eq(val.word(), constant.word());
+        let is_same = self.emit.eq(val.word(), constant.word());
         self.guard(is_same, reason)?;
         self.learn(Fact::Is(val, constant));
         Ok(constant)

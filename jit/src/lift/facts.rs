@@ -9,7 +9,7 @@ use moontide_ir::NodeId;
 use smallvec::SmallVec;
 
 use super::Lifter;
-use super::value::Val;
+use super::emit::Val;
 
 /// Older facts are not looked at, which bounds the cost of a query.
 const MAX_LOOKBACK: usize = 80;
@@ -95,7 +95,7 @@ impl Lifter<'_> {
     pub(super) fn known_shape(&self, table: Val) -> Option<(ShapeId, Option<NodeId>)> {
         let shape = self.as_constant(table).and_then(|table| table.as_table()).map(|table| table.shape());
         if let Some(singleton) =
-            shape.filter(|&shape| matches!(self.vm.heap.shape(shape).fields, Fields::Singleton(_)))
+            shape.filter(|&shape| matches!(self.heap.shape(shape).fields, Fields::Singleton(_)))
         {
             return Some((singleton, None));
         }

@@ -1,18 +1,16 @@
 //! Loads and stores with a constant string key, specialized to the shapes that a site has seen.
 
 use moontide_heap::profile::FieldSite;
-use moontide_heap::table::{Entry, Fields, Inherited, Meta, ShapeId, Slot};
-use moontide_heap::watch::Watch;
+use moontide_heap::table::{Fields, Inherited, Meta, ShapeId, Slot};
 use moontide_heap::{Event, Str, Table, Tag, TagSet, Value};
-use moontide_ir::{CallKind, NodeId};
+use moontide_ir::NodeId;
 
+use super::emit::layout::{EXTRA, Group, OVERFLOW, SHAPE};
+use super::emit::{Place, Proofs, Val, Vals, Vm, helpers};
 use super::facts::Fact;
-use super::layout::{EXTRA, Group, OVERFLOW, Place, Proofs, SHAPE};
 use super::paths::{LIKELY, OtherCase, Path, RARE};
-use super::value::{Val, Vals};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
-use crate::runtime::helper;
 
 /// A table whose shape is known, and the test that showed it.
 #[derive(Clone, Copy)]
@@ -35,14 +33,12 @@ impl<'a> Lifter<'a> {
 
     /// A shape's id as a node. The code then dies with that shape.
     pub(super) fn shape_id(&mut self, shape: ShapeId) -> NodeId {
-        if !self.tables.shapes.contains(&shape) {
-            self.tables.shapes.push(shape);
-        }
-        self.word(shape.0 as usize)
+        self.heap.hold_shape(shape);
+        self.emit.word(shape.0 as usize)
     }
 
     pub(super) fn learn_shape(&mut self, table: Val, shape: ShapeId, proof: Option<NodeId>) -> Shaped {
-        if let Fields::Singleton(singleton) = self.vm.heap.shape(shape).fields {
+        if let Fields::Singleton(singleton) = self.heap.shape(shape).fields {
             let constant = self.constant(singleton);
             self.learn(Fact::Is(table, constant));
             return Shaped { table: constant, shape, proof: None };
@@ -54,7 +50,7 @@ impl<'a> Lifter<'a> {
     /// Gives a table another shape.
     pub(super) fn change_shape(&mut self, old: Shaped, shape: ShapeId) {
         let id = self.shape_id(shape);
-        self.store(old.table, SHAPE, id);
+        self.emit.store(old.table, SHAPE, id);
         self.learn(Fact::ShapeLeft(old.shape));
         self.learn_shape(old.table, shape, old.proof);
         self.note_store(old.table);
@@ -75,14 +71,14 @@ impl<'a> Lifter<'a> {
                 .into_iter()
                 .collect();
         }
-        let test = |lifter: &mut Self, shape: ShapeId| match lifter.vm.heap.shape(shape).fields {
+        let test = |lifter: &mut Self, shape: ShapeId| match lifter.heap.shape(shape).fields {
             Fields::Singleton(singleton) => {
                 let singleton = lifter.constant(singleton);
-                lifter.eq(table.word(), singleton.word())
+                lifter.emit.eq(table.word(), singleton.word())
             }
             _ => {
-                let (actual, expected) = (lifter.load(table, SHAPE), lifter.shape_id(shape));
-                lifter.eq(actual, expected)
+                let (actual, expected) = (lifter.emit.load(table, SHAPE), lifter.shape_id(shape));
+                lifter.emit.eq(actual, expected)
             }
         };
         let case = |lifter: &mut Self, shape, proof| {
@@ -94,20 +90,20 @@ impl<'a> Lifter<'a> {
             Reason::Shape,
             test,
             case,
-            other.filter(|_| self.keeps_finding_cases(Reason::Shape, shapes.len())),
+            other.filter(|_| self.guess().keeps_finding_cases(Reason::Shape, shapes.len())),
         )
     }
 
     /// The receiver as a table and the shapes to expect, unless the site has seen too much.
     fn receiver(&mut self, object: Val) -> Flow<Option<(Val, Vec<ShapeId>)>> {
         let site = self.site();
-        if !self.trusts_profile() || !object.may_be(Tag::Table) {
+        if !self.guess().trusts_profile() || !object.may_be(Tag::Table) {
             return Ok(None);
         }
         if let Some(table) = self.as_constant(object).and_then(Value::as_table) {
             // Modules and classes are worth making singletons; other tables may be instances, and keep their shape.
-            if table.dict().is_some() || self.vm.heap.raw_get_str(table, site.key).is_function() {
-                self.vm.heap.make_singleton(table);
+            if table.dict().is_some() || self.heap.peek_field(table, site.key).is_function() {
+                self.heap.make_singleton(table);
             }
         }
         if object.is(Tag::Table) && self.known_shape(object).is_some() {
@@ -121,7 +117,7 @@ impl<'a> Lifter<'a> {
         let mut shapes: Vec<ShapeId> = shapes.collect();
         if let Some(table) = self.as_constant(object).and_then(Value::as_table) {
             shapes.retain(|&shape| {
-                shape != table.shape() && !matches!(self.vm.heap.shape(shape).fields, Fields::Singleton(_))
+                shape != table.shape() && !matches!(self.heap.shape(shape).fields, Fields::Singleton(_))
             });
             shapes.push(table.shape());
         }
@@ -132,49 +128,48 @@ impl<'a> Lifter<'a> {
     }
 
     pub(super) fn slot_place(&mut self, shaped: Shaped, slot: Slot, key: Str) -> Place {
-        let base = if slot.is_inline { shaped.table.word() } else { self.load(shaped.table, EXTRA) };
-        let id = self.alias_id(key.address() as u64);
+        let base = if slot.is_inline { shaped.table.word() } else { self.emit.load(shaped.table, EXTRA) };
+        let id = self.emit.alias_id(key.address() as u64);
         let classes = (Group::FieldTag.class(id), Group::Field.class(id));
-        let mut place = Place::at(base, (slot.tag.into(), slot.bits.into()), classes, shaped.proofs());
+        let mut place = Place::at(base, slot.fields(), classes, shaped.proofs());
         // With an index, the optimizer allows for a buffer that lies inside its table.
-        place.tag.index = (!slot.is_inline).then(|| self.word(0));
+        place.tag.index = (!slot.is_inline).then(|| self.emit.word(0));
         place.payload.index = place.tag.index;
         place
     }
 
-    fn singleton_place(&mut self, table: Table, entry: &Entry) -> Place {
-        self.vm.heap.assume(&self.assumptions, Watch::Entries(table));
-        let address = self.word(std::ptr::from_ref(entry) as usize);
-        self.entry_place(address, Proofs::new())
+    fn singleton_place(&mut self, entry: usize) -> Place {
+        let address = self.emit.word(entry);
+        self.emit.entry_place(address, Proofs::new())
     }
 
     /// A field of a singleton table: a constant, if it can be relied on.
     fn singleton_field(&mut self, table: Table, key: Str) -> Flow<Val> {
-        if let Some(value) = self.vm.heap.constant_field(table, key, Some(&self.assumptions)) {
+        if let Some(value) = self.heap.constant_field(table, key) {
             return Ok(self.constant(value));
         }
-        let Some(entry) = self.vm.heap.singleton_entry(table, key) else {
+        let Some(entry) = self.heap.readable_entry(table, key) else {
             let (table, key) = (self.constant(table), self.constant(key));
             return self.look_up(table, key);
         };
-        let place = self.singleton_place(table, entry);
-        Ok(self.load_value(&place, TagSet::ANY))
+        let place = self.singleton_place(entry);
+        Ok(self.emit.load_value(&place, TagSet::ANY))
     }
 
     /// The table's own value for `key`.
     pub(super) fn own_field(&mut self, shaped: Shaped, key: Str) -> Flow<Val> {
-        let shape = self.vm.heap.shape(shaped.shape);
+        let shape = self.heap.shape(shaped.shape);
         match (&shape.fields, shape.find(key)) {
             (_, Some(slot)) => {
                 let place = self.slot_place(shaped, slot, key);
-                Ok(self.load_value(&place, TagSet::ANY))
+                Ok(self.emit.load_value(&place, TagSet::ANY))
             }
             (&Fields::Singleton(table), _) => self.singleton_field(table, key),
             (Fields::Dictionary, _) => {
                 let key = self.constant(key);
                 self.look_up(shaped.table, key)
             }
-            (Fields::Slots { .. }, None) => Ok(self.nil()),
+            (Fields::Slots { .. }, None) => Ok(self.emit.nil()),
         }
     }
 
@@ -184,9 +179,8 @@ impl<'a> Lifter<'a> {
             || site.other_receivers() == TagSet::STRING
                 && site.shapes().all().is_some_and(|mut shapes| shapes.next().is_none());
         if is_string
-            && self.trusts_profile()
-            && let Some(metatable) =
-                self.vm.heap.type_metatable(Tag::Str).filter(|table| table.is_singleton())
+            && self.guess().trusts_profile()
+            && let Some(metatable) = self.heap.type_metatable(Tag::Str).filter(|table| table.is_singleton())
         {
             let string = self.expect_tag(object, Tag::Str)?;
             return self.inherited_field(string, Meta::Table(metatable), site.key);
@@ -197,21 +191,18 @@ impl<'a> Lifter<'a> {
             &shapes,
             |lifter, shaped| {
                 let own = lifter.own_field(shaped, site.key)?;
-                let meta = lifter.vm.heap.meta_of(shaped.shape, Some(&lifter.assumptions));
+                let meta = lifter.heap.meta_of(shaped.shape);
                 let val = if meta == Meta::None || !own.may_be(Tag::Nil) {
                     lifter.as_profiled(own)?
                 } else if own.is(Tag::Nil) {
                     lifter.inherited_field(shaped.table, meta, site.key)?
                 } else if !site.has_inherited()
                     && !seen.contains(Tag::Nil)
-                    && lifter.may_assume(Reason::Metatable)
+                    && lifter.guess().may_assume(Reason::Metatable)
                 {
-                    let tags = lifter.expected_tags(seen).filter(|&tags| tags != TagSet::BOOLEAN);
+                    let tags = lifter.guess().expected_tags(seen).filter(|&tags| tags != TagSet::BOOLEAN);
                     lifter.expect(own, tags.unwrap_or(TagSet::NOT_NIL), Reason::Type)?
-                } else if matches!(
-                    lifter.vm.heap.inherited(meta, site.key, Some(&lifter.assumptions)),
-                    Inherited::Nil
-                ) {
+                } else if matches!(lifter.heap.inherited(meta, site.key), Inherited::Nil) {
                     lifter.as_profiled(own)?
                 } else {
                     let inherit = |lifter: &mut Self, _| lifter.inherited_field(shaped.table, meta, site.key);
@@ -227,11 +218,11 @@ impl<'a> Lifter<'a> {
 
     /// What `object`, which lacks `key`, gets from its metatable.
     fn inherited_field(&mut self, object: Val, meta: Meta, key: Str) -> Flow<Val> {
-        match self.vm.heap.inherited(meta, key, Some(&self.assumptions)) {
-            Inherited::Nil => Ok(self.nil()),
+        match self.heap.inherited(meta, key) {
+            Inherited::Nil => Ok(self.emit.nil()),
             Inherited::From(holder) => {
                 let val = self.singleton_field(holder, key)?;
-                let general = |lifter: &mut Self, _| match lifter.may_assume(Reason::Changed) {
+                let general = |lifter: &mut Self, _| match lifter.guess().may_assume(Reason::Changed) {
                     true => Err(lifter.exit(Reason::Changed)),
                     false => lifter.get_field_generally(object),
                 };
@@ -246,12 +237,7 @@ impl<'a> Lifter<'a> {
     }
 
     fn get_field_generally(&mut self, object: Val) -> Flow<Val> {
-        self.operate(
-            helper!(get_field),
-            &[object],
-            Some(std::ptr::from_ref(self.site()) as usize),
-            self.feedback().seen(),
-        )
+        self.operate(helpers::GET_FIELD, (Vm, [object], self.site()), self.feedback().seen())
     }
 
     pub(super) fn set_field(&mut self, object: Val, val: Val) -> Flow {
@@ -269,19 +255,13 @@ impl<'a> Lifter<'a> {
     }
 
     fn set_field_generally(&mut self, object: Val, val: Val) -> Flow {
-        self.operate(
-            helper!(set_field),
-            &[object, val],
-            Some(std::ptr::from_ref(self.site()) as usize),
-            TagSet::EMPTY,
-        )
-        .map(drop)
+        self.operate(helpers::SET_FIELD, (Vm, [object, val], self.site()), TagSet::EMPTY).map(drop)
     }
 
     fn store_by_shape(&mut self, shaped: Shaped, val: Val) -> Flow {
         let (key, table) = (self.site().key, shaped.table);
-        let meta = self.vm.heap.meta_of(shaped.shape, Some(&self.assumptions));
-        let handler = self.vm.heap.constant_metamethod(meta, Event::NewIndex, Some(&self.assumptions));
+        let meta = self.heap.meta_of(shaped.shape);
+        let handler = self.heap.constant_metamethod(meta, Event::NewIndex);
         let when_absent = |lifter: &mut Self| match handler.filter(|handler| handler.is_function()) {
             Some(handler) => {
                 let arguments = [table, lifter.constant(key), val];
@@ -290,23 +270,23 @@ impl<'a> Lifter<'a> {
             None => lifter.set_field_generally(table, val),
         };
         let is_plain = handler.is_some_and(Value::is_nil);
-        let shape = self.vm.heap.shape(shaped.shape);
+        let shape = self.heap.shape(shaped.shape);
         let place = match (&shape.fields, shape.find(key)) {
             _ if shape.is_sealed() => return self.set_field_generally(table, val),
             (_, Some(slot)) => self.slot_place(shaped, slot, key),
             (&Fields::Singleton(singleton), _) => {
-                let current = self.vm.heap.raw_get_str(singleton, key);
+                let current = self.heap.peek_field(singleton, key);
                 // `self.__index = self` in a constructor changes nothing, and must not cost the watchpoint.
                 if !current.is_nil()
                     && self.as_constant(self.refined(val)).is_some_and(|value| value.is_identical(current))
-                    && self.vm.heap.constant_field(singleton, key, Some(&self.assumptions)).is_some()
+                    && self.heap.constant_field(singleton, key).is_some()
                 {
                     return Ok(());
                 }
-                let Some(entry) = self.vm.heap.mutable_field(singleton, key) else {
+                let Some(entry) = self.heap.writable_entry(singleton, key) else {
                     return self.set_field_generally(table, val);
                 };
-                self.singleton_place(singleton, entry)
+                self.singleton_place(entry)
             }
             (Fields::Dictionary, _) => {
                 let key = self.constant(key);
@@ -318,35 +298,32 @@ impl<'a> Lifter<'a> {
             (Fields::Slots { .. }, None) => return when_absent(self),
         };
         let store = |lifter: &mut Self| {
-            lifter.store_value(&place, val);
+            lifter.emit.store_value(&place, val);
             lifter.barrier(table, val);
             Ok(())
         };
         if is_plain {
             return store(self);
         }
-        let tag = self.load_at(place.tag, &place.proofs);
-        let is_present = self.ne(tag, Tag::Nil);
+        let tag = self.emit.load_at(place.tag, &place.proofs);
+        let is_present = self.emit.ne(tag, Tag::Nil);
         self.branch(is_present, LIKELY, store, when_absent)
     }
 
     fn add_field(&mut self, shaped: Shaped, key: Str, val: Val) -> Flow {
         let table = shaped.table;
-        let Some((shape, slot)) = self.vm.heap.shape_with_key(shaped.shape, key) else {
+        let Some((shape, slot)) = self.heap.shape_with_key(shaped.shape, key) else {
             return self.set_field_generally(table, val);
         };
-        let room = self.load(table, OVERFLOW);
-        let is_full = self.le_u(room, usize::from(slot.index));
+        let room = self.emit.load(table, OVERFLOW);
+        let is_full = self.emit.le_u(room, usize::from(slot.index));
         self.when(is_full, RARE, |lifter| {
-            let (target, arguments) =
-                (lifter.word(helper!(grow_overflow)), [lifter.vm_address(), table.word()]);
-            let fields = Group::set(&[Group::Form, Group::FieldTag, Group::Field]);
-            lifter.b.call(CallKind::Cold, (fields, fields), target, &arguments, 0, None);
+            lifter.emit.call_leaf(helpers::GROW_OVERFLOW, (Vm, table));
             Ok(())
         })?;
         self.change_shape(shaped, shape);
         let place = self.slot_place(shaped, slot, key);
-        self.store_value(&place, val);
+        self.emit.store_value(&place, val);
         self.barrier(table, val);
         Ok(())
     }

@@ -1,35 +1,19 @@
 //! The generic `for` loop. Over `pairs` and `ipairs` it steps without a call.
 
 use moontide_bytecode::Reg;
-use moontide_heap::profile::Target;
 use moontide_heap::{HostFunction, Intrinsic, Tag, TagSet};
 
 use super::calls::{Return, Want};
-use super::layout::{END, TABLES, TRANSFER};
+use super::emit::layout::END;
+use super::emit::{List, Val, Vals, Vm, helpers};
 use super::paths::LIKELY;
-use super::value::{List, Val, Vals};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
-use crate::runtime::helper;
-
-/// An iterator that was wrong in this many compilations is called like any function.
-const MAX_ITERATOR_STRIKES: u8 = 3;
 
 impl Lifter<'_> {
-    /// The library iterator that the `ForInCall` at `pc` has always stepped without a call.
+    /// The library iterator that the `ForInCall` at `pc` may step without a call.
     fn library_iterator(&self, base: Reg, pc: usize) -> Option<(HostFunction, Intrinsic)> {
-        let (site, mistakes) = (self.scope.proto.get_ref().call_site(pc), self.scope.history.mistakes(pc));
-        let host = match self.as_constant(self.get(base)) {
-            Some(iterator) => iterator.as_host()?,
-            None => match site.targets().all()?.collect::<Vec<_>>()[..] {
-                [Target::Host(host)] => host,
-                _ => return None,
-            },
-        };
-        let is_plain = self.may_guess && !site.is_called.get() && mistakes.strikes < MAX_ITERATOR_STRIKES;
-        host.intrinsic()
-            .filter(|&kind| is_plain && matches!(kind, Intrinsic::Next | Intrinsic::IpairsStep))
-            .map(|kind| (host, kind))
+        self.guess().at(pc).library_iterator(self.as_constant(self.get(base)))
     }
 
     /// Before the header of a loop over `next`: puts its position where the interpreter keeps it.
@@ -42,13 +26,13 @@ impl Lifter<'_> {
         }
         if closing.may_be(Tag::Nil)
             && control.may_be(Tag::Nil)
-            && self.may_assume(Reason::Type)
+            && self.guess().may_assume(Reason::Type)
             && !closing.may_be(Tag::Cursor)
         {
             self.expect_tag(closing, Tag::Nil)?;
             self.expect_tag(control, Tag::Nil)?;
-            let first = self.word(1);
-            let cursor = self.with_tag(Tag::Cursor, first);
+            let first = self.emit.word(1);
+            let cursor = self.emit.with_tag(Tag::Cursor, first);
             self.set(base + 3, cursor);
         }
         Ok(())
@@ -67,7 +51,7 @@ impl Lifter<'_> {
                 let closing = self.either_tag(
                     (closing, TagSet::of(Tag::Cursor)),
                     0.5,
-                    |lifter, _| Ok(lifter.nil()),
+                    |lifter, _| Ok(lifter.emit.nil()),
                     |_, other| Ok(other),
                 )?;
                 self.set(base + 3, closing);
@@ -90,29 +74,24 @@ impl Lifter<'_> {
         self.set_results(base + 4, results, List::of(&[entry[0], value]))
     }
 
-    fn probability_of_another_iteration(&self) -> f64 {
-        let (ended, continued) = self.scope.proto.code[self.scope.pc + 1].feedback.branch().counts();
-        (f64::from(continued) + 1.0) / (f64::from(continued) + f64::from(ended) + 1.1)
-    }
-
     /// The next index and value, unless the loop ends and goes to `exit`.
     fn step_ipairs(&mut self, base: Reg, table: Val, exit: usize) -> Flow<Vals> {
         let previous = self.expect_tag(self.get(base + 2), Tag::Int)?;
-        let (index, end) = (self.add(previous.word(), 1), self.load(table, END));
-        let is_inside = self.lt_u(index, end);
+        let (index, end) = (self.emit.add(previous.word(), 1), self.emit.load(table, END));
+        let is_inside = self.emit.lt_u(index, end);
         let finish = |lifter: &mut Self| {
-            if lifter.may_assume(Reason::Metatable) {
+            if lifter.guess().may_assume(Reason::Metatable) {
                 lifter.require_no_metatable(table)?;
             } else {
-                let key = lifter.int_val(index);
+                let key = lifter.emit.int_val(index);
                 let inherited = lifter.inherit_without_call(table, key)?;
                 lifter.expect_tag(inherited, Tag::Nil)?;
             }
-            lifter.goto(exit).map(|()| lifter.nil())
+            lifter.goto(exit).map(|()| lifter.emit.nil())
         };
         let unless_nil = |lifter: &mut Self, value: Val| {
-            if lifter.may_assume(Reason::Bounds) {
-                let tags = lifter.expected_tags(lifter.feedback().seen()).unwrap_or(TagSet::NOT_NIL);
+            if lifter.guess().may_assume(Reason::Bounds) {
+                let tags = lifter.guess().expected_tags(lifter.feedback().seen()).unwrap_or(TagSet::NOT_NIL);
                 return lifter.expect(value, tags, Reason::Bounds);
             }
             lifter.either_tag(
@@ -124,18 +103,22 @@ impl Lifter<'_> {
         };
         let value = self.choose(
             is_inside,
-            self.probability_of_another_iteration(),
+            self.guess().probability_of_another_iteration(),
             |lifter| {
-                let proof = lifter.b.arm();
+                let proof = lifter.emit.arm();
                 let value = lifter.load_any_element(table, index, Some(proof));
                 unless_nil(lifter, value)
             },
-            |lifter| match lifter.load_outside_array(table, index, !lifter.may_assume(Reason::Bounds))? {
+            |lifter| match lifter.load_outside_array(
+                table,
+                index,
+                !lifter.guess().may_assume(Reason::Bounds),
+            )? {
                 value if value.is(Tag::Nil) => finish(lifter),
                 value => unless_nil(lifter, value),
             },
         )?;
-        Ok(Vals::from_slice(&[self.int_val(index), value]))
+        Ok(Vals::from_slice(&[self.emit.int_val(index), value]))
     }
 
     /// The next key, value and cursor, unless the loop ends and goes to `exit`.
@@ -143,47 +126,46 @@ impl Lifter<'_> {
         let present = TagSet::NOT_NIL;
         let position = self.get(base + 3).word();
         let keys = self.scope.proto.code[self.scope.pc + 1].feedback.seen().without(TagSet::NIL);
-        let probability = self.probability_of_another_iteration();
+        let probability = self.guess().probability_of_another_iteration();
         let ask = |lifter: &mut Self, probability: f64| {
-            let arguments = [lifter.vm_address(), table.word(), position];
-            let next = lifter.call_helper(helper!(next_entry), (TABLES, TRANSFER), &arguments, 1)[0];
-            let is_over = lifter.eq(next, 0);
+            let next = lifter.emit.call_leaf(helpers::NEXT_ENTRY, (Vm, table, position));
+            let is_over = lifter.emit.eq(next, 0);
             lifter.when(is_over, 1.0 - probability, |lifter| lifter.goto(exit))?;
             let [key, value] = [0, 1].map(|index| {
-                let place = lifter.transfer_place(index);
-                lifter.load_value(&place, present)
+                let place = lifter.emit.transfer_place(index);
+                lifter.emit.load_value(&place, present)
             });
-            let key = match keys.single().filter(|_| lifter.may_assume(Reason::Type)) {
+            let key = match keys.single().filter(|_| lifter.guess().may_assume(Reason::Type)) {
                 Some(tag) => lifter.expect_tag(key, tag)?,
                 None => key,
             };
-            Ok(Vals::from_slice(&[key, value, lifter.with_tag(Tag::Cursor, next)]))
+            Ok(Vals::from_slice(&[key, value, lifter.emit.with_tag(Tag::Cursor, next)]))
         };
         if !keys.contains(Tag::Int) {
             return ask(self, probability);
         }
         // An element that is there needs no call.
-        let end = self.load(table, END);
-        let is_inside = self.lt_u(position, end);
+        let end = self.emit.load(table, END);
+        let is_inside = self.emit.lt_u(position, end);
         let element = self.choose(
             is_inside,
             probability,
             |lifter| {
-                let proof = lifter.b.arm();
+                let proof = lifter.emit.arm();
                 Ok(lifter.load_any_element(table, position, Some(proof)))
             },
-            |lifter| Ok(lifter.nil()),
+            |lifter| Ok(lifter.emit.nil()),
         )?;
-        let is_present = self.has_tag_in(element, present);
+        let is_present = self.emit.has_tag_in(element, present);
         self.either(
             is_present,
             probability,
             |lifter| {
-                let next = lifter.add(position, 1);
+                let next = lifter.emit.add(position, 1);
                 Ok(Vals::from_slice(&[
-                    lifter.int_val(position),
+                    lifter.emit.int_val(position),
                     lifter.in_arm(element, present),
-                    lifter.with_tag(Tag::Cursor, next),
+                    lifter.emit.with_tag(Tag::Cursor, next),
                 ]))
             },
             |lifter| ask(lifter, 0.5),

@@ -1,45 +1,20 @@
-//! Guesses: guards, exits, and the frame states that they leave to.
+//! Checking guesses: guards, exits, and the frame states that they leave to.
 
 use moontide_bytecode::{Instr, RegSet};
 use moontide_heap::{Tag, TagSet};
 use moontide_ir::{NodeId, Nodes};
 
+use super::emit::{Incoming, List, Payload, Val};
 use super::facts::Fact;
-use super::layout::Group;
-use super::value::{List, Payload, Val};
 use super::{Ended, Flow, Lifter};
 use crate::failure::stage_failure;
-use crate::history::Mistakes;
 use crate::reason::Reason;
 use crate::unit::{Encoding, Exit, ListLayout, StateLayout};
 
-/// An instruction that was wrong in this many compilations takes its general form.
-const MAX_STRIKES: u8 = 4;
-
 impl Lifter<'_> {
-    fn mistakes(&self) -> Mistakes {
-        self.scope.history.mistakes(self.scope.pc)
-    }
-
-    /// Whether the current instruction may be specialized to its profile, which learns from each failure.
-    pub(super) fn trusts_profile(&self) -> bool {
-        self.may_guess && self.mistakes().strikes < MAX_STRIKES
-    }
-
-    /// Whether it may make a guess that no profile backs, which is so until that has been wrong once.
-    pub(super) fn may_assume(&self, reason: Reason) -> bool {
-        self.trusts_profile() && !self.mistakes().has(reason)
-    }
-
-    /// Whether a site that has been wrong for `reason`, and now knows so many cases, had better expect more.
-    pub(super) fn keeps_finding_cases(&self, reason: Reason, cases: usize) -> bool {
-        self.mistakes().has(reason) && (cases > 2 || self.mistakes().strikes > 1)
-            || self.is_first_tier && cases > 2
-    }
-
     /// The number of an exit for the current instruction.
     pub(super) fn exit_id(&mut self, reason: Reason) -> u32 {
-        let known = self.mistakes();
+        let known = self.guess().mistakes();
         self.tables.exits.push(Exit {
             reason,
             source: self.origin,
@@ -53,7 +28,7 @@ impl Lifter<'_> {
     /// Leaves the code unless `condition` holds, and returns the proof that it does. The current
     /// instruction must not have had any effect yet.
     pub(super) fn guard(&mut self, condition: NodeId, reason: Reason) -> Flow<Option<NodeId>> {
-        if self.b.as_bool(condition) == Some(true) {
+        if self.emit.as_bool(condition) == Some(true) {
             return Ok(None);
         }
         let state = self.checkpoint();
@@ -67,35 +42,35 @@ impl Lifter<'_> {
         state: NodeId,
     ) -> Flow<Option<NodeId>> {
         let id = self.exit_id(reason);
-        if self.b.as_bool(condition) == Some(false) {
-            self.b.deopt(id, state);
+        if self.emit.as_bool(condition) == Some(false) {
+            self.emit.deopt(id, state);
             return Err(Ended);
         }
-        Ok(Some(self.b.guard(condition, id, state)))
+        Ok(Some(self.emit.guard(condition, id, state)))
     }
 
     pub(super) fn guard_not(&mut self, condition: NodeId, reason: Reason) -> Flow<Option<NodeId>> {
-        let opposite = self.b.not(condition);
+        let opposite = self.emit.not(condition);
         self.guard(opposite, reason)
     }
 
     /// Leaves the current instruction to the interpreter.
     pub(super) fn exit(&mut self, reason: Reason) -> Ended {
         let (state, id) = (self.checkpoint(), self.exit_id(reason));
-        self.b.deopt(id, state);
+        self.emit.deopt(id, state);
         Ended
     }
 
     /// Has the interpreter go on at `pc`.
     pub(super) fn exit_at(&mut self, pc: usize, reason: Reason) -> Ended {
         let (state, id) = (self.state_at(pc, false), self.exit_id(reason));
-        self.b.deopt(id, state);
+        self.emit.deopt(id, state);
         Ended
     }
 
     /// Leaves the code if the current instruction has never run.
     pub(super) fn require_reached(&mut self, has_run: bool) -> Flow {
-        if has_run || !self.trusts_profile() { Ok(()) } else { Err(self.exit(Reason::Unreached)) }
+        if has_run || !self.guess().trusts_profile() { Ok(()) } else { Err(self.exit(Reason::Unreached)) }
     }
 
     /// `val`, after a guard that its tag is one of `tags`.
@@ -104,7 +79,7 @@ impl Lifter<'_> {
         if val.tags.is_within(tags) {
             return Ok(val);
         }
-        let condition = self.has_tag_in(val, tags);
+        let condition = self.emit.has_tag_in(val, tags);
         let guard = self.guard(condition, reason)?;
         Ok(self.after_guard(val, tags, guard))
     }
@@ -114,7 +89,7 @@ impl Lifter<'_> {
         if val.tags.is_within(tags) || !val.tags.overlaps(tags) {
             return val;
         }
-        let narrow = self.narrowed(val, tags, test);
+        let narrow = self.emit.narrowed(val, tags, test);
         self.learn(Fact::Is(val, narrow));
         narrow
     }
@@ -127,7 +102,7 @@ impl Lifter<'_> {
     pub(super) fn assume(&mut self, val: Val, tags: TagSet) -> Flow<Option<Val>> {
         let val = self.refined(val);
         let is_plausible =
-            val.tags.is_within(tags) || val.tags.overlaps(tags) && self.may_assume(Reason::Type);
+            val.tags.is_within(tags) || val.tags.overlaps(tags) && self.guess().may_assume(Reason::Type);
         is_plausible.then(|| self.expect(val, tags, Reason::Type)).transpose()
     }
 
@@ -135,29 +110,13 @@ impl Lifter<'_> {
         self.assume(val, TagSet::of(tag))
     }
 
-    /// The tags to expect of a result for which the profile has `seen`, if that narrows it usefully.
-    pub(super) fn expected_tags(&self, seen: TagSet) -> Option<TagSet> {
-        match seen {
-            _ if seen.is_empty() || !self.trusts_profile() => None,
-            _ if seen.is_within(TagSet::BOOLEAN) => Some(TagSet::BOOLEAN),
-            _ => seen.single().map(TagSet::of),
-        }
-    }
-
     /// A result of the current instruction, checked against what its profile has seen.
     pub(super) fn as_profiled(&mut self, val: Val) -> Flow<Val> {
         // A boolean is tested next, which costs no more without the check.
-        match self.expected_tags(self.feedback().seen()).filter(|&tags| tags != TagSet::BOOLEAN) {
+        match self.guess().expected_tags(self.feedback().seen()).filter(|&tags| tags != TagSet::BOOLEAN) {
             Some(tags) if val.tags.single().is_none() => self.expect(val, tags, Reason::Type),
             _ => Ok(val),
         }
-    }
-
-    /// The object that a helper has made, unless it gave zero.
-    pub(super) fn made_object(&mut self, tag: Tag, address: NodeId, reason: Reason) -> Flow<Val> {
-        let exists = self.ne(address, 0);
-        let proof = self.guard(exists, reason)?;
-        Ok(Val { proof, ..self.with_tag(tag, address) })
     }
 
     /// Declares a side effect, which the interpreter must not be made to repeat.
@@ -232,7 +191,7 @@ impl Lifter<'_> {
         parent: Option<NodeId>,
     ) -> NodeId {
         self.tables.states.push(layout);
-        self.b.frame_state(self.tables.states.len() as u32 - 1, values, parent)
+        self.emit.frame_state(self.tables.states.len() as u32 - 1, values, parent)
     }
 
     fn encode(&mut self, val: Val, values: &mut Nodes) -> Encoding {
@@ -244,7 +203,7 @@ impl Lifter<'_> {
                 (Encoding::Typed(tag), &[payload])
             }
             (_, Payload::Number { int, float }) => (Encoding::Number, &[val.tag, int, float]),
-            _ => (Encoding::Tagged, &self.halves(val)),
+            _ => (Encoding::Tagged, &self.emit.halves(val)),
         };
         values.extend_from_slice(nodes);
         encoding
@@ -257,23 +216,24 @@ impl Lifter<'_> {
 
     /// Under [`Stress`](crate::Stress), makes some instructions count down to an exit, or panics.
     pub(super) fn stress(&mut self) -> Flow {
-        if self.jit.stages_panic(1) {
+        if self.stress.panic && self.random.borrow_mut().chance(1) {
             stage_failure();
         }
-        if !self.jit.config().stress.deopt || !self.jit.random.borrow_mut().chance(15) {
+        if !self.stress.deopt || !self.random.borrow_mut().chance(15) {
             return Ok(());
         }
-        let left = self.count_down(self.jit.stress_countdown.as_ptr() as usize, 1);
-        let may_stay = self.lt(0, left);
+        let left = self.emit.count_down(self.emit.addresses.stress_countdown, 1);
+        let may_stay = self.emit.lt(0, left);
         self.guard(may_stay, Reason::Stress).map(drop)
     }
 
-    /// Subtracts from a counter of the JIT's, and returns what is left.
-    pub(super) fn count_down(&mut self, address: usize, amount: i64) -> NodeId {
-        let counter = self.global(Group::Counter, address);
-        let count = self.load_at(counter, &[]);
-        let left = self.sub(count, amount);
-        self.store_at(counter, left);
-        left
+    /// Guards what is expected of `incoming`.
+    pub(super) fn check_incoming(&mut self, incoming: &mut Incoming, reason: Reason, state: NodeId) -> Flow {
+        if incoming.has_expectations() {
+            let masked = self.emit.and(incoming.tags, incoming.mask);
+            let is_expected = self.emit.eq(masked, incoming.expected);
+            incoming.proof = self.guard_with(is_expected, reason, state)?;
+        }
+        Ok(())
     }
 }

@@ -5,7 +5,7 @@ use moontide_bytecode::{Instr, OPEN, Operand, Reg};
 use moontide_heap::TagSet;
 
 use super::calls::{Return, Want};
-use super::value::{List, Val, Vals};
+use super::emit::{List, Val, Vals};
 use super::{Flow, Lifter};
 
 impl Lifter<'_> {
@@ -17,7 +17,7 @@ impl Lifter<'_> {
             Instr::Move { dst, src } => (dst, self.state.registers[usize::from(src)]),
             Instr::LoadNil { dst, count } => return self.set_results(dst, count, List::default()),
             Instr::LoadBool { dst, value } => (dst, self.constant(value)),
-            Instr::LoadInt { dst, value } => (dst, self.int_val(value)),
+            Instr::LoadInt { dst, value } => (dst, self.emit.int_val(value)),
             Instr::LoadConst { dst, k } => (dst, self.constant(proto.constants[k as usize])),
 
             Instr::NewCell { reg } => (reg, self.new_cell(reg)),
@@ -59,11 +59,11 @@ impl Lifter<'_> {
                 return self.set_index(self.get(object), self.get(index), self.get(src));
             }
             Instr::GetItem { dst, object, index } => {
-                let key = self.int_val(index);
+                let key = self.emit.int_val(index);
                 (dst, self.get_index(self.get(object), key)?)
             }
             Instr::SetItem { object, src, index } => {
-                let key = self.int_val(index);
+                let key = self.emit.int_val(index);
                 return self.set_index(self.get(object), key, self.get(src));
             }
             Instr::NewTable { dst, template } => (dst, self.new_table(template as usize)?),
@@ -77,8 +77,8 @@ impl Lifter<'_> {
             Instr::Neg { dst, src } => (dst, self.arithmetic(ArithOp::Neg, self.get(src), self.get(src))?),
             Instr::BNot { dst, src } => (dst, self.arithmetic(ArithOp::BNot, self.get(src), self.get(src))?),
             Instr::Not { dst, src } => {
-                let is_falsy = self.has_tag_in(self.get(src), TagSet::FALSY);
-                (dst, self.bool_val(is_falsy))
+                let is_falsy = self.emit.has_tag_in(self.get(src), TagSet::FALSY);
+                (dst, self.emit.bool_val(is_falsy))
             }
             Instr::Len { dst, src } => (dst, self.length(self.get(src))?),
             Instr::Concat { first, count } => (first, self.concat(&self.list(first, count).values)?),

@@ -4,7 +4,7 @@ use moontide_bytecode::Reg;
 use moontide_heap::TagSet;
 use moontide_ir::NodeId;
 
-use super::value::Val;
+use super::emit::Val;
 use super::{Flow, Lifter};
 use crate::reason::Reason;
 
@@ -19,7 +19,7 @@ impl Lifter<'_> {
         copy: Option<Reg>,
     ) -> Flow {
         let jumps_on = if when { val.tags.intersection(tags) } else { val.tags.without(tags) };
-        let condition = self.has_tag_in(val, jumps_on);
+        let condition = self.emit.has_tag_in(val, jumps_on);
         self.jump_if(condition, target, |lifter, is_taken, guard| {
             let tags = if is_taken { jumps_on } else { val.tags.without(jumps_on) };
             let narrow =
@@ -37,7 +37,10 @@ impl Lifter<'_> {
         inform: impl Fn(&mut Self, bool, Option<NodeId>),
     ) -> Flow {
         let (taken, not_taken) = self.feedback().branch().counts();
-        if self.b.as_bool(condition).is_none() && (taken == 0 || not_taken == 0) && self.trusts_profile() {
+        if self.emit.as_bool(condition).is_none()
+            && (taken == 0 || not_taken == 0)
+            && self.guess().trusts_profile()
+        {
             self.require_reached(taken != 0 || not_taken != 0)?;
             let is_taken = taken != 0;
             if !self.leaves_loop(if is_taken { self.scope.pc + 1 } else { target }) {

@@ -5,15 +5,15 @@
 
 use moontide_bytecode::{Instr, Reg};
 use moontide_heap::Event;
-use moontide_ir::{CallKind, Groups, Label, LoopInfo, LoopPolicy};
+use moontide_ir::{Groups, Label, LoopInfo};
 
+use super::emit::layout::Group;
+use super::emit::{Form, Vm, helpers};
 use super::facts::Fact;
-use super::layout::Group;
 use super::numeric_for::Direction;
-use super::paths::{Form, RARE};
+use super::paths::RARE;
 use super::{Ended, Flow, Lifter};
 use crate::reason::Reason;
-use crate::runtime::helper;
 
 /// A safepoint may install code and shrink the interpreter's stack.
 pub(super) const SAFEPOINT_WRITES: Groups = Group::set(&[Group::Machine]);
@@ -46,25 +46,8 @@ impl Lifter<'_> {
             .try_for_each(|index| self.open_loop(index))
     }
 
-    /// The average number of iterations for each time that the loop was entered.
     pub(super) fn trips(&self, index: usize) -> u32 {
-        let (found, code) = (&self.scope.structure.loops[index], &self.scope.proto.code);
-        let iterations = u32::from(code[found.end].feedback.back_edge().iterations());
-        let entries: u32 = if found.is_counted {
-            code[found.header - 1].feedback.branch().counts().1.into()
-        } else {
-            self.b.graph().budget.charge(found.end - found.header);
-            let exits = (found.header..found.end)
-                .filter(|&pc| code[pc].instr.jump_target(pc).is_some_and(|target| target > found.last));
-            exits.map(|pc| u32::from(code[pc].feedback.branch().counts().0)).sum()
-        };
-        const UNKNOWN_ENTRIES_TRIPS: u32 = 16;
-        let estimate = iterations
-            .checked_div(entries)
-            .map_or(iterations.min(UNKNOWN_ENTRIES_TRIPS), |trips| trips + u32::from(found.is_counted));
-        let highest = &self.scope.history.entry_point(self.scope.proto, Some(index)).trips;
-        highest.set(highest.get().max(estimate));
-        highest.get()
+        self.guess().trips(index, &self.emit.graph().budget)
     }
 
     fn open_loop(&mut self, index: usize) -> Flow {
@@ -83,13 +66,8 @@ impl Lifter<'_> {
             }
             _ => (Direction::Unknown, None),
         };
-        let policy = if self.may_guess {
-            self.scope.history.mistakes(found.end).loop_policy()
-        } else {
-            LoopPolicy::Plain
-        };
-        // Eager compilation has seen so few iterations that every loop would seem too short to optimize.
-        let trips = if self.jit.mode() == crate::Mode::Eager { 0 } else { self.trips(index) };
+        let policy = self.guess().loop_policy();
+        let trips = if self.speculation.trusts_trip_counts { self.trips(index) } else { 0 };
         let info = LoopInfo { id: self.exit_id(Reason::Hoisted), policy, trips, marks: 0 };
 
         let mut changing = found.assigned;
@@ -106,18 +84,18 @@ impl Lifter<'_> {
             })
             .collect();
         let header =
-            self.b.loop_header(&phis.iter().flat_map(|(_, form)| form.types()).collect::<Vec<_>>(), info);
+            self.emit.loop_header(&phis.iter().flat_map(|(_, form)| form.types()).collect::<Vec<_>>(), info);
         self.jump_to_header(header, &phis);
-        self.b.switch_to(header);
+        self.emit.switch_to(header);
         // What is known about the other registers should outlast the facts that the loop adds.
         (0..proto.registers).for_each(|reg| self.set(reg, self.get(reg)));
-        let received = self.parameters(header, phis.iter().map(|&(_, form)| form));
+        let received = self.emit.parameters(header, phis.iter().map(|&(_, form)| form));
         phis.iter().zip(received).for_each(|(&(reg, _), val)| self.set(reg, val));
         if let Some((variable, counter)) = copy {
             self.set(variable, self.get(counter));
         }
         let state = self.state_at(found.header, true);
-        self.b.loop_state(state);
+        self.emit.loop_state(state);
         self.set_checkpoint(state);
         for &(reg, _) in &phis {
             let val = self.anchored(self.state.registers[usize::from(reg)]);
@@ -138,7 +116,7 @@ impl Lifter<'_> {
 
     fn jump_to_header(&mut self, header: Label, phis: &[(Reg, Form)]) {
         let values: Vec<_> = phis.iter().map(|&(reg, form)| (self.get(reg), form)).collect();
-        self.jump_with(header, values.into_iter());
+        self.emit.jump_with(header, values.into_iter());
     }
 
     /// The loop that the current instruction closes, unless its header is not in this code.
@@ -176,7 +154,7 @@ impl Lifter<'_> {
             self.keep_collector_going()?;
         }
         let state = self.state_at(found.header, true);
-        self.b.safepoint(SAFEPOINT_WRITES, state);
+        self.emit.safepoint(SAFEPOINT_WRITES, state);
         self.jump_to_header(header, &phis);
         Err(Ended)
     }
@@ -184,22 +162,15 @@ impl Lifter<'_> {
     /// `repeat local t = {} until collected` must end even if the table is never allocated. Only
     /// finalizers and weak tables can tell.
     fn keep_collector_going(&mut self) -> Flow {
-        if [Event::Gc, Event::Mode]
-            .into_iter()
-            .all(|event| self.vm.heap.assume_unused(&self.assumptions, event))
-        {
+        if [Event::Gc, Event::Mode].into_iter().all(|event| self.heap.is_unused(event)) {
             return Ok(());
         }
-        let address = self.jit.allocation_countdown.as_ptr() as usize;
-        let left = self.count_down(address, DEBT_PER_ITERATION);
-        let is_due = self.lt(left, 0);
+        let address = self.emit.addresses.allocation_countdown;
+        let left = self.emit.count_down(address, DEBT_PER_ITERATION);
+        let is_due = self.emit.lt(left, 0);
         self.when(is_due, RARE, |lifter| {
-            lifter.count_down(address, -DEBT_PER_REPORT);
-            let (target, arguments) = (
-                lifter.word(helper!(advance_collector)),
-                [lifter.vm_address(), lifter.word(DEBT_PER_REPORT)],
-            );
-            lifter.b.call(CallKind::Cold, (Groups::NONE, Groups::NONE), target, &arguments, 0, None);
+            lifter.emit.count_down(address, -DEBT_PER_REPORT);
+            lifter.emit.call_leaf(helpers::ADVANCE_COLLECTOR, (Vm, DEBT_PER_REPORT));
             Ok(())
         })
     }

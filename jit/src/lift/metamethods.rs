@@ -1,43 +1,34 @@
 //! Finding metamethods at compile time, and ruling them out.
 
-use moontide_heap::table::{Meta, ShapeId};
+use moontide_heap::table::ShapeId;
 use moontide_heap::{Event, Tag, TagSet, Value};
 use moontide_ir::NodeId;
 
 use super::calls::{Return, Want};
-use super::layout::{METATABLE, TABLES};
-use super::value::{List, Val, Vals};
+use super::emit::layout::METATABLE;
+use super::emit::{List, Val, Vals, Vm, helpers};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
-use crate::runtime::helper;
 
 impl Lifter<'_> {
-    /// The handler that tables of `shape` have for `event`, which may be nil, if it can be relied on.
-    pub(super) fn handler_of(&mut self, shape: ShapeId, event: Event) -> Option<Value> {
-        let meta = self.vm.heap.meta_of(shape, Some(&self.assumptions));
-        self.vm.heap.constant_metamethod(meta, event, Some(&self.assumptions))
-    }
-
     /// Asks at run time whether a value has a handler.
     pub(super) fn has_metamethod(&mut self, val: Val, event: Event) -> NodeId {
-        let ([tag, bits], vm, event) = (self.halves(val), self.vm_address(), self.word(event as usize));
-        let answer = self.query(helper!(has_metamethod), TABLES, &[vm, tag, bits, event], 1)[0];
-        self.ne(answer, 0)
+        self.emit.call_leaf(helpers::HAS_METAMETHOD, (Vm, val, event))
     }
 
     /// Leaves the code if `val` has a handler for `event`.
     pub(super) fn require_no_metamethod(&mut self, val: Val, event: Event) -> Flow {
         let shape = val.is(Tag::Table).then(|| self.known_shape(val)).flatten();
-        if self.vm.heap.assume_unused(&self.assumptions, event)
-            || shape.and_then(|(shape, _)| self.handler_of(shape, event)).is_some_and(Value::is_nil)
+        if self.heap.is_unused(event)
+            || shape.and_then(|(shape, _)| self.heap.handler_of(shape, event)).is_some_and(Value::is_nil)
         {
             return Ok(());
         }
         let may_have_one = if val.is(Tag::Table) {
-            let metatable = self.load(val, METATABLE);
-            self.ne(metatable, 0)
+            let metatable = self.emit.load(val, METATABLE);
+            self.emit.ne(metatable, 0)
         } else {
-            self.has_tag_in(val, TagSet::of(Tag::Table).with(Tag::Userdata))
+            self.emit.has_tag_in(val, TagSet::of(Tag::Table).with(Tag::Userdata))
         };
         self.when(may_have_one, 0.5, |lifter| {
             let has_one = lifter.has_metamethod(val, event);
@@ -66,8 +57,8 @@ impl Lifter<'_> {
             self.scope.proto.receiver_shapes(self.scope.pc).all().into_iter().flatten().collect();
         let receiver = self.refined(receiver);
         let is_plausible =
-            receiver.is(Tag::Table) || receiver.may_be(Tag::Table) && self.may_assume(Reason::Type);
-        if shapes.is_empty() || !is_plausible || !self.trusts_profile() {
+            receiver.is(Tag::Table) || receiver.may_be(Tag::Table) && self.guess().may_assume(Reason::Type);
+        if shapes.is_empty() || !is_plausible || !self.guess().trusts_profile() {
             return general(self);
         }
         let table = self.expect_tag(receiver, Tag::Table)?;
@@ -76,7 +67,8 @@ impl Lifter<'_> {
             &shapes,
             |lifter, shaped| {
                 let result =
-                    match lifter.handler_of(shaped.shape, event).filter(|handler| handler.is_function()) {
+                    match lifter.heap.handler_of(shaped.shape, event).filter(|handler| handler.is_function())
+                    {
                         Some(handler) => with_handler(lifter, handler),
                         None => general(lifter),
                     };
@@ -96,17 +88,8 @@ impl Lifter<'_> {
         general: impl Fn(&mut Self) -> Flow<Val>,
     ) -> Flow<Val> {
         let is_primitive = lhs.is_number() || lhs.is(Tag::Str);
-        let meta = self
-            .vm
-            .heap
-            .type_metatable(if lhs.is_number() { Tag::Int } else { Tag::Str })
-            .map_or(Meta::None, Meta::Table);
-        let has_none = is_primitive
-            && self
-                .vm
-                .heap
-                .constant_metamethod(meta, event, Some(&self.assumptions))
-                .is_some_and(Value::is_nil);
+        let tag = if lhs.is_number() { Tag::Int } else { Tag::Str };
+        let has_none = is_primitive && self.heap.type_lacks_metamethod(tag, event);
         self.by_handler(
             if has_none { rhs } else { lhs },
             event,
@@ -117,15 +100,13 @@ impl Lifter<'_> {
 
     /// The value for a key that `table` lacks, after a guard that finding it takes no call.
     pub(super) fn inherit_without_call(&mut self, table: Val, key: Val) -> Flow<Val> {
-        let metatable = self.load(table, METATABLE);
-        let has_metatable = self.ne(metatable, 0);
+        let metatable = self.emit.load(table, METATABLE);
+        let has_metatable = self.emit.ne(metatable, 0);
         let ask = |lifter: &mut Self| {
-            let (vm, [tag, bits]) = (lifter.vm_address(), lifter.halves(key));
-            let val = lifter.query_value(helper!(index_without_call), TABLES, &[vm, table.word(), tag, bits]);
-            let is_found = lifter.ne(val.tag, Tag::Cursor);
-            lifter.guard(is_found, Reason::Metatable).map(|_| val)
+            let found = lifter.emit.call_leaf(helpers::INDEX_WITHOUT_CALL, (Vm, table, key));
+            lifter.guard(found.exists, Reason::Metatable).map(|_| found.val)
         };
-        self.choose(has_metatable, 0.5, ask, |lifter| Ok(lifter.nil()))
+        self.choose(has_metatable, 0.5, ask, |lifter| Ok(lifter.emit.nil()))
     }
 
     /// `__index` or `__newindex`, for a table that lacks the key. The operands start with that table.

@@ -4,8 +4,19 @@
 //! the profile has never seen becomes a guard; what it has seen fail too often becomes a call of the
 //! same function that the interpreter would use. Callees are inlined by interpreting them in turn.
 //!
+//! It stands on three parts, which know nothing of each other:
+//!
+//! - [`emit`] makes nodes: values, loads, stores and calls of helpers.
+//! - [`guess`] chooses what to speculate on, from the profile and from earlier mistakes.
+//! - [`heap`] asks the heap, and records the assumptions that its answers rest on.
+//!
+//! [`paths`], [`facts`], [`guards`] and [`objects`] keep the abstract state. Each of the other files
+//! lifts one family of instructions, and [`instructions`] says which.
+//!
 //! Some facts turn up too late to be used, such as the type that a variable has on a loop's back
-//! edge. They go into [`Findings`], and the lifter starts again.
+//! edge. They go into [`Findings`], and the lifter starts another *round*. A finding is never
+//! taken back, so rounds do not repeat themselves. Their number is bounded by the compilation's
+//! budget, which each pays [`STEPS_PER_INSTRUCTION`] for every instruction that it lifts.
 
 mod arithmetic;
 mod array_stores;
@@ -16,7 +27,6 @@ mod closing;
 mod compare;
 mod concat;
 mod constructors;
-mod convention;
 mod dictionaries;
 mod emit;
 mod entry;
@@ -24,21 +34,23 @@ mod facts;
 mod fields;
 mod generic_for;
 mod guards;
+mod guess;
+mod heap;
 mod inline;
 mod instructions;
 mod intrinsics;
 mod jumps;
-mod layout;
 mod length;
 mod loops;
 mod metamethods;
 mod numeric_for;
+mod objects;
 mod paths;
 mod private_metatables;
 mod returns;
 mod structure;
-mod value;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
@@ -47,28 +59,40 @@ use hashbrown::{HashMap, HashSet};
 use moontide_bytecode::{Instr, Reg};
 use moontide_heap::profile::Feedback;
 use moontide_heap::watch::Assumptions;
-use moontide_heap::{Closure, Proto, TagSet, Value};
-use moontide_ir::{Budget, Builder, Graph, NodeId};
-use moontide_vm::tier::Machine;
+use moontide_heap::{Closure, Heap, Proto, TagSet, Value};
+use moontide_ir::{Budget, Graph, NodeId, Random};
 
 use self::calls::Want;
+pub(crate) use self::emit::Addresses;
+use self::emit::{Emitter, List, Val};
 use self::facts::FactList;
+use self::guess::Guesses;
+pub(crate) use self::guess::Speculation;
+use self::heap::HeapBroker;
 use self::loops::OpenLoop;
 use self::paths::{Path, State};
 use self::private_metatables::Elision;
 pub(crate) use self::structure::Structure;
-use self::value::{List, Val};
+use crate::config::Stress;
 use crate::history::History;
-use crate::jit::Jit;
 use crate::limits::{MAX_INSTRUCTIONS, MAX_LOOP_LEVELS, Refusal};
-use crate::policy::MAX_GUESSING_ATTEMPTS;
 use crate::unit::{Root, Source, Tables};
 
 /// What the lifter's own work on an instruction, and on each register there, costs of the budget.
 const STEPS_PER_INSTRUCTION: usize = 100;
 const STEPS_PER_REGISTER: usize = 4;
 
-/// The interpreter frame that a loop is compiled for.
+/// What a compilation needs to know of its VM and its JIT, besides the heap.
+#[derive(Clone, Copy)]
+pub(crate) struct Environment<'a> {
+    pub addresses: Addresses,
+    pub speculation: Speculation,
+    pub stress: Stress,
+    /// Chooses the places for `stress`.
+    pub random: &'a RefCell<Random>,
+}
+
+/// The interpreter frame that a loop's code takes over, by on-stack replacement.
 #[derive(Clone, Copy)]
 pub(crate) struct OsrFrame<'a> {
     pub closure: Closure,
@@ -127,18 +151,15 @@ struct Scope<'a> {
 }
 
 struct Lifter<'a> {
-    vm: &'a mut Machine,
-    jit: &'a Jit,
+    emit: Emitter,
+    speculation: Speculation,
+    heap: HeapBroker<'a>,
+    stress: Stress,
+    random: &'a RefCell<Random>,
     root: Root,
-    b: Builder,
-    assumptions: Rc<Assumptions>,
     tables: Tables,
     findings: &'a mut Findings,
     needs_another_round: bool,
-    /// False once recompilation has gone on too long: every instruction then takes its general form.
-    may_guess: bool,
-    /// Whether only what surely pays is inlined, until the code has proved itself hot.
-    is_first_tier: bool,
     /// The scope being lifted, and those that wait for it.
     scope: Scope<'a>,
     callers: Vec<Scope<'a>>,
@@ -156,8 +177,6 @@ struct Lifter<'a> {
     /// Whether the code calls anything that may come back to it, so that it must check the native stack.
     makes_calls: bool,
     has_uniform_elements: bool,
-    /// The objects in the code, by address.
-    objects: HashMap<u64, Value>,
     /// The prototype and cells of the closures that the code makes.
     closures: HashMap<NodeId, (Proto, Rc<[Val]>)>,
     /// The array capacity of each table that the code makes.
@@ -167,8 +186,6 @@ struct Lifter<'a> {
     elisions: Vec<Elision>,
     /// For each result of `type`, the value that it describes.
     type_names: HashMap<NodeId, Val>,
-    /// Dense ids for alias classes.
-    alias_ids: HashMap<u64, u32>,
 }
 
 /// The position of the back edge that enters a loop's code.
@@ -196,8 +213,8 @@ fn extent(root: Root, structure: &Structure) -> Result<Range<usize>, Refusal> {
 /// The graph for a function, or for the loop that `frame` is at. All rounds draw on the one
 /// `budget`, and the graph keeps what is left of it.
 pub(crate) fn lift(
-    vm: &mut Machine,
-    jit: &Jit,
+    heap: &mut Heap,
+    environment: Environment<'_>,
     root: Root,
     frame: Option<OsrFrame<'_>>,
     mut budget: Budget,
@@ -208,13 +225,13 @@ pub(crate) fn lift(
     let mut makes_calls = structure.has_calls;
     let mut has_settled_calls = false;
     loop {
-        let mut lifter = Lifter::new(vm, jit, root, &mut findings, budget);
+        let mut lifter = Lifter::new(heap, environment, root, &mut findings, budget);
         let entered = match frame {
             Some(frame) => lifter.enter_by_osr(frame, makes_calls),
             None => lifter.enter_function_code(makes_calls),
         };
         lifter.run(range.clone(), entered);
-        lifter.b.graph().budget.check()?;
+        lifter.emit.graph().budget.check()?;
         lifter.check_elisions();
         // Inlining may have removed every call. Once the check has been needed, it stays.
         let is_check_wrong = lifter.makes_calls != makes_calls && (lifter.makes_calls || !has_settled_calls);
@@ -222,17 +239,18 @@ pub(crate) fn lift(
             (makes_calls, has_settled_calls) = (lifter.makes_calls, true);
         }
         // Lifting a store can break what an earlier load assumed.
-        if !lifter.needs_another_round && !is_check_wrong && lifter.assumptions.hold() {
-            let graph = lifter.b.finish();
+        if !lifter.needs_another_round && !is_check_wrong && lifter.heap.assumptions_hold() {
+            let graph = lifter.emit.finish();
             graph.budget.check()?;
+            let assumptions = lifter.heap.finish(&mut lifter.tables);
             return Ok(Lifted {
                 graph,
                 tables: lifter.tables,
-                assumptions: lifter.assumptions,
+                assumptions,
                 work_per_yield: lifter.work / lifter.yields,
             });
         }
-        budget = lifter.b.graph().budget.clone();
+        budget = lifter.emit.graph().budget.clone();
     }
 }
 
@@ -260,25 +278,24 @@ impl<'a> Scope<'a> {
 
 impl<'a> Lifter<'a> {
     fn new(
-        vm: &'a mut Machine,
-        jit: &'a Jit,
+        heap: &'a mut Heap,
+        Environment { addresses, speculation, stress, random }: Environment<'a>,
         root: Root,
         findings: &'a mut Findings,
         budget: Budget,
     ) -> Lifter<'a> {
-        let mut b = Builder::with_budget(budget);
-        let nil = Val::nil(&mut b);
+        let mut emit = Emitter::new(addresses, budget);
+        let nil = emit.nil();
         let mut lifter = Lifter {
-            assumptions: vm.heap.new_assumptions(),
-            vm,
-            jit,
+            emit,
+            speculation,
+            heap: HeapBroker::new(heap),
+            stress,
+            random,
             root,
-            b,
             tables: Tables::default(),
             findings,
             needs_another_round: false,
-            may_guess: root.entry_point().attempts.get() <= MAX_GUESSING_ATTEMPTS,
-            is_first_tier: jit.starts_first_tier(root.entry_point()),
             scope: Scope::new(0, root.proto, nil, Want::Forward),
             callers: Vec::new(),
             polymorphic_calls: 0,
@@ -291,15 +308,13 @@ impl<'a> Lifter<'a> {
             allocations: 0,
             makes_calls: false,
             has_uniform_elements: false,
-            objects: HashMap::new(),
             closures: HashMap::new(),
             tables_made: HashMap::new(),
             stored_indexes: HashMap::new(),
             elisions: Vec::new(),
             type_names: HashMap::new(),
-            alias_ids: HashMap::new(),
         };
-        lifter.hold(root.proto.into());
+        lifter.heap.hold(root.proto.into());
         lifter
     }
 
@@ -307,7 +322,7 @@ impl<'a> Lifter<'a> {
     /// If the budget runs out, it leaves its paths unfinished.
     fn run(&mut self, range: Range<usize>, mut flow: Flow) {
         let mut pc = range.start;
-        while pc < range.end && !self.b.graph().must_stop() {
+        while pc < range.end && !self.emit.graph().must_stop() {
             self.move_to(pc);
             if let Some(mut paths) = self.scope.pending.remove(&pc) {
                 paths.extend(flow.ok().map(|()| self.suspend()));
@@ -331,9 +346,9 @@ impl<'a> Lifter<'a> {
         self.scope.pc = pc;
         self.origin = self.tables.sources.len() as u32;
         self.tables.sources.push(Source { proto: self.scope.proto, pc, caller: self.scope.caller });
-        self.b.set_origin(self.origin);
+        self.emit.set_origin(self.origin);
         let registers = usize::from(self.scope.proto.registers);
-        self.b.graph().budget.charge(STEPS_PER_INSTRUCTION + STEPS_PER_REGISTER * registers);
+        self.emit.graph().budget.charge(STEPS_PER_INSTRUCTION + STEPS_PER_REGISTER * registers);
         self.lifted_instructions += 1;
         self.work += self.state.frequency;
     }
@@ -342,7 +357,13 @@ impl<'a> Lifter<'a> {
         self.scope.proto.code[self.scope.pc].instr
     }
 
+    /// What the current instruction may guess.
+    fn guess(&self) -> Guesses<'a> {
+        let Scope { proto, history, pc, .. } = self.scope;
+        Guesses { speculation: self.speculation, proto, history, pc }
+    }
+
     fn feedback(&self) -> &'a Feedback {
-        &self.scope.proto.get_ref().code[self.scope.pc].feedback
+        self.guess().feedback()
     }
 }

@@ -4,10 +4,9 @@ use moontide_bytecode::{Instr, Reg};
 use moontide_heap::{Tag, TagSet};
 use moontide_ir::NodeId;
 
-use super::value::Val;
+use super::emit::{Val, Vm, helpers};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
-use crate::runtime::helper;
 
 /// What is known about the step of a loop over integers.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,12 +31,12 @@ impl Lifter<'_> {
             Some(prepared) => prepared,
             None => {
                 let operands = self.loop_operands(base);
-                let has_iteration = self.operate(helper!(prepare_loop), &operands, None, TagSet::EMPTY)?;
+                let has_iteration = self.operate(helpers::PREPARE_LOOP, (Vm, operands), TagSet::EMPTY)?;
                 let operands = [0, 1, 2].map(|index| {
-                    let place = self.transfer_place(index);
-                    self.load_value(&place, TagSet::NUMBER)
+                    let place = self.emit.transfer_place(index);
+                    self.emit.load_value(&place, TagSet::NUMBER)
                 });
-                (self.eq(has_iteration.tag, Tag::True), operands)
+                (self.emit.eq(has_iteration.tag, Tag::True), operands)
             }
         };
         let probability = (f64::from(entered) + 1.0) / (f64::from(entered) + f64::from(skipped) + 1.01);
@@ -52,15 +51,15 @@ impl Lifter<'_> {
     fn prepare_numbers(&mut self, base: Reg, exit: usize) -> Flow<Option<(NodeId, [Val; 3])>> {
         let [start, limit, step] = self.loop_operands(base);
         let (seen, seen_limit) = (self.feedback().seen(), self.scope.proto.code[exit - 1].feedback.seen());
-        if !self.trusts_profile() || !seen.union(seen_limit).is_within(TagSet::NUMBER) {
+        if !self.guess().trusts_profile() || !seen.union(seen_limit).is_within(TagSet::NUMBER) {
             return Ok(None);
         }
         let is_float = |val: Val| val.is(Tag::Float);
         if seen == TagSet::INT && !is_float(start) && !is_float(step) {
             let (start, step) = (self.expect_tag(start, Tag::Int)?, self.expect_tag(step, Tag::Int)?);
-            let is_stepping = self.ne(step.word(), 0);
+            let is_stepping = self.emit.ne(step.word(), 0);
             self.guard(is_stepping, Reason::Error)?;
-            let is_up = self.lt(0, step.word());
+            let is_up = self.emit.lt(0, step.word());
             let limit = match self.expect(
                 limit,
                 if seen_limit.is_within(TagSet::INT) && !is_float(limit) {
@@ -71,25 +70,26 @@ impl Lifter<'_> {
                 Reason::Type,
             )? {
                 limit if limit.is(Tag::Int) => limit,
-                _ if !self.may_assume(Reason::Range) => return Ok(None),
+                _ if !self.guess().may_assume(Reason::Range) => return Ok(None),
                 limit => self.either_tag(
                     (limit, TagSet::INT),
                     0.5,
                     |_, limit| Ok(limit),
                     |lifter, limit| {
-                        let limit = lifter.float_of(limit);
-                        let (below, above) = (lifter.b.ffloor(limit), lifter.b.fceil(limit));
-                        let rounded = lifter.b.select(is_up, below, above);
+                        let limit = lifter.emit.float_of(limit);
+                        let (below, above) = (lifter.emit.ffloor(limit), lifter.emit.fceil(limit));
+                        let rounded = lifter.emit.select(is_up, below, above);
                         lifter.clamp_loop_limit(rounded, is_up)
                     },
                 )?,
             };
-            let (rises, falls) = (self.le(start.word(), limit.word()), self.le(limit.word(), start.word()));
-            let has_iteration = if self.b.as_bool(is_up).is_none() && self.may_assume_upwards(exit - 1) {
+            let (rises, falls) =
+                (self.emit.le(start.word(), limit.word()), self.emit.le(limit.word(), start.word()));
+            let has_iteration = if self.emit.as_bool(is_up).is_none() && self.may_assume_upwards(exit - 1) {
                 self.guard(is_up, Reason::Step)?;
                 rises
             } else {
-                self.b.select(is_up, rises, falls)
+                self.emit.select(is_up, rises, falls)
             };
             return Ok(Some((has_iteration, [start, limit, step])));
         }
@@ -100,28 +100,28 @@ impl Lifter<'_> {
         ];
         let (Some(start), Some(limit), Some(step)) = (start, limit, step) else { return Ok(None) };
         if !is_float(start) && !is_float(step) {
-            if !self.may_assume(Reason::Range) {
+            if !self.guess().may_assume(Reason::Range) {
                 return Ok(None);
             }
             let are_ints = self.are_both_ints(start, step);
             self.guard_not(are_ints, Reason::Range)?;
         }
-        let [start, limit, step] = [start, limit, step].map(|val| self.float_of(val));
-        let zero = self.b.float(0.0);
-        let is_still = self.b.feq(step, zero);
+        let [start, limit, step] = [start, limit, step].map(|val| self.emit.float_of(val));
+        let zero = self.emit.float(0.0);
+        let is_still = self.emit.feq(step, zero);
         self.guard_not(is_still, Reason::Error)?;
         let (is_up, ends_below, ends_above) =
-            (self.b.flt(zero, step), self.b.flt(limit, start), self.b.flt(start, limit));
-        let is_empty = self.b.select(is_up, ends_below, ends_above);
-        Ok(Some((self.b.not(is_empty), [start, limit, step].map(|float| self.float_val(float)))))
+            (self.emit.flt(zero, step), self.emit.flt(limit, start), self.emit.flt(start, limit));
+        let is_empty = self.emit.select(is_up, ends_below, ends_above);
+        Ok(Some((self.emit.not(is_empty), [start, limit, step].map(|float| self.emit.float_val(float)))))
     }
 
     /// A rounded float limit as an integer. One that is out of range must be so in the loop's direction.
     fn clamp_loop_limit(&mut self, rounded: NodeId, is_up: NodeId) -> Flow<Val> {
-        if let (Some(limit), Some(is_up)) = (self.b.as_float(rounded), self.b.as_bool(is_up))
+        if let (Some(limit), Some(is_up)) = (self.emit.as_float(rounded), self.emit.as_bool(is_up))
             && let Some(limit) = moontide_vm::tier::int_loop_limit(limit, if is_up { 1 } else { -1 })
         {
-            return Ok(self.int_val(limit));
+            return Ok(self.emit.int_val(limit));
         }
         self.integral_float_to_int(rounded)
     }
@@ -129,8 +129,8 @@ impl Lifter<'_> {
     /// Both the loop's start and its head guess this, and either may have been wrong.
     fn may_assume_upwards(&self, back_edge: usize) -> bool {
         let prep = self.scope.structure.loops[self.scope.structure.loop_of_back_edge(back_edge)].header - 1;
-        self.may_guess
-            && [prep, back_edge].iter().all(|&pc| !self.scope.history.mistakes(pc).has(Reason::Step))
+        self.speculation.may_guess
+            && [prep, back_edge].iter().all(|&pc| !self.guess().at(pc).mistakes().has(Reason::Step))
     }
 
     /// The constant that the only way to a loop's `ForPrep` loads as its step. This is a guess, to be
@@ -153,23 +153,23 @@ impl Lifter<'_> {
         }
         // Entered while it runs, the loop has its step in a register even if that never varies.
         if let Some(value) = self.likely_step(base, header).filter(|_| self.as_constant(step).is_none()) {
-            let is_as_guessed = self.eq(step.word(), value);
+            let is_as_guessed = self.emit.eq(step.word(), value);
             self.guard(is_as_guessed, Reason::Step)?;
-            step = self.int_val(value);
+            step = self.emit.int_val(value);
             self.set(base + 2, step);
         }
-        let (constant, limit, step) = (self.b.as_int(step.word()), limit.word(), step.word());
+        let (constant, limit, step) = (self.emit.as_int(step.word()), limit.word(), step.word());
         let direction = if constant.is_some_and(|step| step < 0) { Direction::Down } else { Direction::Up };
         if matches!(constant, Some(1 | -1)) {
             return Ok(Direction::ByOne);
         }
-        let edge = self.sub(if direction == Direction::Up { i64::MAX } else { i64::MIN }, step);
+        let edge = self.emit.sub(if direction == Direction::Up { i64::MAX } else { i64::MIN }, step);
         let has_room = if direction == Direction::Up {
-            let is_up = self.lt(0, step);
+            let is_up = self.emit.lt(0, step);
             self.guard(is_up, Reason::Step)?;
-            self.le(limit, edge)
+            self.emit.le(limit, edge)
         } else {
-            self.le(edge, limit)
+            self.emit.le(edge, limit)
         };
         self.guard(has_room, Reason::Step)?;
         Ok(direction)
@@ -187,24 +187,24 @@ impl Lifter<'_> {
             })
         };
         // Like the interpreter, this goes by the step's tag alone, whatever `debug` did to the others.
-        let is_int = self.has_tag_in(step, TagSet::INT);
+        let is_int = self.emit.has_tag_in(step, TagSet::INT);
         self.branch(
             is_int,
             0.5,
             |lifter| {
-                let [index, limit, step] = [index, limit, step].map(|val| lifter.bits(val));
+                let [index, limit, step] = [index, limit, step].map(|val| lifter.emit.bits(val));
                 let stepped = lifter.step_int(direction, index, limit, step);
                 repeat(lifter, stepped)
             },
             |lifter| {
                 let [index, limit, step] = [index, limit, step].map(|val| {
-                    let bits = lifter.bits(val);
-                    lifter.b.bits_to_float(bits)
+                    let bits = lifter.emit.bits(val);
+                    lifter.emit.bits_to_float(bits)
                 });
-                let (next, zero) = (lifter.b.fadd(index, step), lifter.b.float(0.0));
+                let (next, zero) = (lifter.emit.fadd(index, step), lifter.emit.float(0.0));
                 let (is_up, below, above) =
-                    (lifter.b.flt(zero, step), lifter.b.fle(next, limit), lifter.b.fle(limit, next));
-                let stepped = (lifter.b.select(is_up, below, above), lifter.float_val(next));
+                    (lifter.emit.flt(zero, step), lifter.emit.fle(next, limit), lifter.emit.fle(limit, next));
+                let stepped = (lifter.emit.select(is_up, below, above), lifter.emit.float_val(next));
                 repeat(lifter, stepped)
             },
         )
@@ -218,20 +218,25 @@ impl Lifter<'_> {
         limit: NodeId,
         step: NodeId,
     ) -> (NodeId, Val) {
-        let next = self.add(index, step);
-        let continues = match (self.b.as_int(step), direction) {
-            (Some(1), _) => self.lt(index, limit),
-            (Some(-1), _) => self.lt(limit, index),
-            (_, Direction::Up) => self.le(next, limit),
-            (_, Direction::Down) => self.le(limit, next),
+        let next = self.emit.add(index, step);
+        let continues = match (self.emit.as_int(step), direction) {
+            (Some(1), _) => self.emit.lt(index, limit),
+            (Some(-1), _) => self.emit.lt(limit, index),
+            (_, Direction::Up) => self.emit.le(next, limit),
+            (_, Direction::Down) => self.emit.le(limit, next),
             (_, Direction::ByOne | Direction::Unknown) => {
                 // The distance to the limit cannot wrap around when it is taken as unsigned.
-                let (is_up, ahead, behind, back) =
-                    (self.lt(0, step), self.sub(limit, index), self.sub(index, limit), self.sub(0, step));
-                let (distance, stride) = (self.select(is_up, ahead, behind), self.select(is_up, step, back));
-                self.le_u(stride, distance)
+                let (is_up, ahead, behind, back) = (
+                    self.emit.lt(0, step),
+                    self.emit.sub(limit, index),
+                    self.emit.sub(index, limit),
+                    self.emit.sub(0, step),
+                );
+                let (distance, stride) =
+                    (self.emit.select(is_up, ahead, behind), self.emit.select(is_up, step, back));
+                self.emit.le_u(stride, distance)
             }
         };
-        (continues, self.int_val(next))
+        (continues, self.emit.int_val(next))
     }
 }

@@ -2,11 +2,11 @@
 
 use moontide_bytecode::Reg;
 use moontide_heap::{Tag, TagSet};
-use moontide_ir::{Label, NodeId, Nodes, Type};
+use moontide_ir::{Label, NodeId};
 use smallvec::SmallVec;
 
+use super::emit::{Form, List, Val, Vals};
 use super::facts::Facts;
-use super::value::{BARE, List, Payload, Val, Vals};
 use super::{Ended, Flow, Lifter};
 use crate::reason::Reason;
 
@@ -53,22 +53,6 @@ pub(super) struct Path {
 /// Lifts what happens when none of the expected cases applies.
 pub(super) type OtherCase<'c, L, T> = &'c mut dyn FnMut(&mut L) -> Flow<T>;
 
-/// How a value with some tags is passed to a block.
-#[derive(Clone, Copy)]
-pub(super) struct Form(pub TagSet);
-
-impl Form {
-    pub(super) fn types(self) -> impl Iterator<Item = Type> {
-        let payload: &[Type] = match self.0 {
-            tags if tags.is_within(BARE) => &[],
-            tags if tags == TagSet::FLOAT => &[Type::F64],
-            TagSet::NUMBER => &[Type::I64, Type::F64],
-            _ => &[Type::I64],
-        };
-        self.0.single().is_none().then_some(Type::I64).into_iter().chain(payload.iter().copied())
-    }
-}
-
 impl Lifter<'_> {
     pub(super) fn get(&self, reg: Reg) -> Val {
         self.refined(self.state.registers[usize::from(reg)])
@@ -80,13 +64,13 @@ impl Lifter<'_> {
 
     pub(super) fn suspend(&mut self) -> Path {
         Path {
-            block: self.b.current_block(),
+            block: self.emit.current_block(),
             state: std::mem::replace(&mut self.state, State::new(Vec::new())),
         }
     }
 
     pub(super) fn resume(&mut self, path: Path) {
-        self.b.switch_to(path.block);
+        self.emit.switch_to(path.block);
         self.state = path.state;
     }
 
@@ -98,7 +82,7 @@ impl Lifter<'_> {
         then: impl FnOnce(&mut Self) -> Flow<Vals>,
         otherwise: impl FnOnce(&mut Self) -> Flow<Vals>,
     ) -> Flow<Vals> {
-        if let Some(holds) = self.b.as_bool(condition) {
+        if let Some(holds) = self.emit.as_bool(condition) {
             return if holds { then(self) } else { otherwise(self) };
         }
         let other = self.fork(condition, probability);
@@ -167,14 +151,14 @@ impl Lifter<'_> {
         let mut arms = Vec::new();
         for (index, &which) in cases.iter().enumerate() {
             let (condition, left) = (test(self, which), cases.len() - index + usize::from(other.is_some()));
-            let (proof, rest) = match self.b.as_bool(condition) {
+            let (proof, rest) = match self.emit.as_bool(condition) {
                 Some(false) => continue,
                 Some(true) => (Ok(None), None),
                 None if left == 1 => (self.guard(condition, reason), None),
                 None => {
                     let is_last_of_several = index + 1 == cases.len() && index != 0;
                     let rest = self.fork(condition, if is_last_of_several { 0.9 } else { 1.0 / left as f64 });
-                    (Ok(Some(self.b.arm())), Some(rest))
+                    (Ok(Some(self.emit.arm())), Some(rest))
                 }
             };
             arms.extend(
@@ -195,12 +179,12 @@ impl Lifter<'_> {
 
     /// Goes on where `condition` holds, and returns the path on which it does not.
     fn fork(&mut self, condition: NodeId, probability: f64) -> Path {
-        let (then, otherwise) = (self.b.block(&[]), self.b.block(&[]));
-        self.b.branch(condition, probability, then, otherwise);
+        let (then, otherwise) = (self.emit.block(&[]), self.emit.block(&[]));
+        self.emit.branch(condition, probability, then, otherwise);
         let mut other = Path { block: otherwise, state: self.state.clone() };
         other.state.frequency *= 1.0 - probability;
         self.state.frequency *= probability;
-        self.b.switch_to(then);
+        self.emit.switch_to(then);
         other
     }
 
@@ -208,7 +192,7 @@ impl Lifter<'_> {
     pub(super) fn in_arm(&mut self, val: Val, tags: TagSet) -> Val {
         let left = val.tags.intersection(tags);
         let needs_proof = left != val.tags && left.single().is_some_and(|tag| tag >= Tag::FIRST_REFERENCE);
-        let proof = needs_proof.then(|| self.b.arm());
+        let proof = needs_proof.then(|| self.emit.arm());
         self.after_guard(val, tags, proof)
     }
 
@@ -220,7 +204,7 @@ impl Lifter<'_> {
         then: impl FnOnce(&mut Self, Val) -> Flow<Val>,
         otherwise: impl FnOnce(&mut Self, Val) -> Flow<Val>,
     ) -> Flow<Val> {
-        let condition = self.has_tag_in(val, tags);
+        let condition = self.emit.has_tag_in(val, tags);
         self.choose(
             condition,
             probability,
@@ -250,7 +234,7 @@ impl Lifter<'_> {
 
     /// Joins the paths that reach the instruction at `pc`.
     pub(super) fn join_at(&mut self, pc: usize, mut paths: Vec<Path>) -> Flow {
-        let (live, nil) = (self.scope.structure.liveness.live_in(pc), self.nil());
+        let (live, nil) = (self.scope.structure.liveness.live_in(pc), self.emit.nil());
         for path in &mut paths {
             (0..)
                 .zip(&mut path.state.registers)
@@ -292,12 +276,12 @@ impl Lifter<'_> {
                 ));
             }
         }
-        let block = self.b.block(&phis.iter().flat_map(|(_, form)| form.types()).collect::<Vec<_>>());
+        let block = self.emit.block(&phis.iter().flat_map(|(_, form)| form.types()).collect::<Vec<_>>());
         for (row, (path, _)) in rows.iter().zip(&arms) {
-            self.b.switch_to(path.block);
-            self.jump_with(block, phis.iter().map(|&(column, form)| (row[column], form)));
+            self.emit.switch_to(path.block);
+            self.emit.jump_with(block, phis.iter().map(|&(column, form)| (row[column], form)));
         }
-        self.b.switch_to(block);
+        self.emit.switch_to(block);
         let received = self.receive(block, phis.iter().map(|&(_, form)| form));
         phis.iter().zip(received).for_each(|(&(column, _), val)| joined[column] = val);
         let values = joined.drain(registers..).collect();
@@ -305,49 +289,8 @@ impl Lifter<'_> {
         Ok(values)
     }
 
-    /// Ends the current block with a jump that passes each value in its form.
-    pub(super) fn jump_with(&mut self, block: Label, values: impl Iterator<Item = (Val, Form)>) {
-        let mut arguments = Nodes::new();
-        for (val, form) in values {
-            let mut types = form.types();
-            if form.0.single().is_none() {
-                types.next();
-                arguments.push(val.tag);
-            }
-            for ty in types {
-                arguments.push(match ty {
-                    _ if !val.tags.is_within(form.0) => self.b.undef(ty),
-                    Type::F64 => self.float_of(val),
-                    _ if form.0 == TagSet::NUMBER && val.is(Tag::Float) => self.b.undef(ty),
-                    _ if form.0 == TagSet::NUMBER => val.word(),
-                    _ => self.bits(val),
-                });
-            }
-        }
-        self.b.jump(block, &arguments);
-    }
-
-    /// The values that the current block was passed in these forms. References among them still
-    /// need [`Lifter::anchored`] if the block is a loop's header.
-    pub(super) fn parameters(&mut self, block: Label, forms: impl Iterator<Item = Form>) -> Vec<Val> {
-        let mut parameters = Nodes::from_slice(self.b.params(block)).into_iter();
-        let mut next = || parameters.next().expect("the block has a parameter for each type");
-        let mut values = Vec::new();
-        for Form(tags) in forms {
-            let tag = tags.single().map_or_else(&mut next, |tag| self.b.int(tag as i64));
-            let payload = match tags {
-                _ if tags.is_within(BARE) => Payload::None,
-                _ if tags == TagSet::FLOAT => Payload::Float(next()),
-                TagSet::NUMBER => Payload::Number { int: next(), float: next() },
-                _ => Payload::Bits(next()),
-            };
-            values.push(Val { tags, tag, payload, proof: None });
-        }
-        values
-    }
-
     fn receive(&mut self, block: Label, forms: impl Iterator<Item = Form>) -> Vec<Val> {
-        self.parameters(block, forms).into_iter().map(|val| self.anchored(val)).collect()
+        self.emit.parameters(block, forms).into_iter().map(|val| self.anchored(val)).collect()
     }
 
     /// A joined value whose type rests on the tests of all the paths that led here. Its phi may be
@@ -355,6 +298,6 @@ impl Lifter<'_> {
     pub(super) fn anchored(&mut self, val: Val) -> Val {
         let needs_proof = val.tags.single().is_some_and(|tag| tag >= Tag::FIRST_REFERENCE)
             && self.as_constant(val).is_none();
-        Val { proof: needs_proof.then(|| self.b.control()), ..val }
+        Val { proof: needs_proof.then(|| self.emit.control()), ..val }
     }
 }

@@ -13,12 +13,11 @@ use moontide_heap::table::{Fields, Meta};
 use moontide_heap::{Event, Str, Table, Tag};
 use moontide_ir::{NodeId, Op, Use};
 
+use super::emit::layout::SHAPE;
+use super::emit::{Val, helpers};
 use super::fields::Shaped;
-use super::layout::SHAPE;
-use super::value::Val;
 use super::{Flow, Lifter, ScopeId};
 use crate::reason::Reason;
-use crate::runtime::helper;
 
 /// A metatable that a call of `setmetatable` has elided.
 pub(super) struct Elision {
@@ -31,7 +30,7 @@ pub(super) struct Elision {
 impl Lifter<'_> {
     /// Remembers a store to the `__index` of a table that this code has made.
     pub(super) fn note_index_store(&mut self, table: Val, key: Str, val: Val) {
-        if key == self.vm.heap.names[Event::Index] && self.has_no_array(table) {
+        if key == self.heap.names()[Event::Index] && self.has_no_array(table) {
             self.stored_indexes.insert(table.word(), val);
         }
     }
@@ -45,7 +44,7 @@ impl Lifter<'_> {
     /// [`Lifter::note_elision`].
     pub(super) fn private_delegation(&mut self, metatable: Val) -> Flow<Option<Table>> {
         let is_candidate = self.has_no_array(metatable)
-            && self.may_assume(Reason::Metatable)
+            && self.guess().may_assume(Reason::Metatable)
             && !self.findings.shared_metatables.contains(&(self.scope.id, self.scope.pc))
             && !self.has_escaped(metatable.word());
         if !is_candidate {
@@ -54,18 +53,18 @@ impl Lifter<'_> {
         // Both of these may come from another path, so they are only guesses.
         let stored = self.stored_indexes.get(&metatable.word());
         let index = stored.and_then(|&index| self.as_constant(self.refined(index))?.as_table());
-        let key = self.vm.heap.names[Event::Index];
+        let key = self.heap.names()[Event::Index];
         let shape = self.last_shape(metatable).filter(|&shape| {
-            let shape = self.vm.heap.shape(shape);
+            let shape = self.heap.shape(shape);
             matches!(shape.fields, Fields::Slots { .. }) && shape.keys() == [key] && shape.meta == Meta::None
         });
-        let Some((index, shape)) = index.zip(shape).filter(|&(index, _)| self.vm.heap.can_delegate_to(index))
+        let Some((index, shape)) = index.zip(shape).filter(|&(index, _)| self.heap.can_delegate_to(index))
         else {
             return Ok(None);
         };
 
-        let (actual, expected) = (self.load(metatable, SHAPE), self.shape_id(shape));
-        let has_shape = self.eq(actual, expected);
+        let (actual, expected) = (self.emit.load(metatable, SHAPE), self.shape_id(shape));
+        let has_shape = self.emit.eq(actual, expected);
         let proof = self.guard(has_shape, Reason::Metatable)?;
         let field = self.own_field(Shaped { table: metatable, shape, proof }, key)?;
         self.expect_constant(field, index.into(), Reason::Metatable)?;
@@ -74,7 +73,7 @@ impl Lifter<'_> {
 
     /// Whether anything but the current function's own registers may refer to a table made here.
     fn has_escaped(&self, table: NodeId) -> bool {
-        let graph = self.b.graph();
+        let graph = self.emit.graph();
         let keeps_no_reference = |&Use { user, .. }: &Use| match graph.op(user) {
             // Code never goes on after one of its frame states has been turned into a frame.
             Op::Load(_) | Op::FrameState { .. } => true,
@@ -84,7 +83,7 @@ impl Lifter<'_> {
             // The address of its inline buffer, which is stored in the table itself.
             Op::Add => true,
             Op::Call(_) => {
-                let grows_buffer = Some(helper!(grow_overflow) as i64);
+                let grows_buffer = Some(helpers::GROW_OVERFLOW.address() as i64);
                 graph.inputs(user).iter().any(|&input| graph.as_int(input) == grows_buffer)
             }
             _ => false,
@@ -98,13 +97,13 @@ impl Lifter<'_> {
     /// Assumes that the code has no further use for `metatable`.
     pub(super) fn note_elision(&mut self, metatable: Val) {
         let (call, metatable) = ((self.scope.id, self.scope.pc), metatable.word());
-        self.elisions.push(Elision { call, metatable, uses: self.b.graph().uses(metatable).len() });
+        self.elisions.push(Elision { call, metatable, uses: self.emit.graph().uses(metatable).len() });
     }
 
     /// After all the code has been lifted: asks for another round if an elided metatable was used.
     pub(super) fn check_elisions(&mut self) {
         for elision in &self.elisions {
-            if self.b.graph().uses(elision.metatable).len() != elision.uses {
+            if self.emit.graph().uses(elision.metatable).len() != elision.uses {
                 self.findings.shared_metatables.insert(elision.call);
                 self.needs_another_round = true;
             }

@@ -1,11 +1,9 @@
 //! Returning from the compiled function or from an inlined one, and joining the results of several callees.
 
 use super::calls::{MAX_FIXED_RESULTS, Want};
-use super::layout::{ARRAYS, TRANSFER};
+use super::emit::{List, Vals, Vm, helpers};
 use super::paths::Path;
-use super::value::{List, Vals};
 use super::{Ended, Flow, Lifter};
-use crate::runtime::helper;
 
 impl Lifter<'_> {
     /// Ends the current function with these results.
@@ -22,13 +20,11 @@ impl Lifter<'_> {
             let path = self.suspend();
             self.scope.returns.push((path, values));
         } else if values.pack.is_some() {
-            let arguments = self.pass_list(&values);
-            let results =
-                self.call_helper(helper!(return_values), (ARRAYS | TRANSFER, TRANSFER), &arguments, 2);
-            self.b.ret(results[0], results[1]);
+            let [tags, first] = self.emit.call_leaf(helpers::RETURN_VALUES, (Vm, &values));
+            self.emit.ret(tags, first);
         } else {
-            let (tags, [first]) = self.pass(&values.values);
-            self.b.ret(tags, first);
+            let (tags, [first]) = self.emit.pass(&values.values);
+            self.emit.ret(tags, first);
         }
         Err(Ended)
     }

@@ -13,6 +13,7 @@ pub enum Operand {
 
 /// A relational operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum CompareOp {
     Eq,
     Lt,

@@ -6,6 +6,7 @@
 //! from `moontide_vm`, where the compiler enforces those rules.
 
 mod compiled;
+mod field;
 pub mod gc;
 mod heap;
 pub mod memory;
@@ -17,6 +18,7 @@ pub mod table;
 pub mod value;
 pub mod watch;
 
+pub use field::{Field, Holds};
 pub use heap::Heap;
 pub use names::{Event, Names};
 pub use object::{Closure, HostFunction, Intrinsic, Members, Proto, Status, Str, Thread, Userdata, VarCell};

@@ -12,6 +12,7 @@ macro_rules! events {
     ($($event:ident = $name:literal,)*) => {
         /// A field of a metatable that the VM or the library gives a meaning.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[repr(u8)]
         pub enum Event { $($event,)* }
 
         impl Event {

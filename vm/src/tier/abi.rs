@@ -7,9 +7,8 @@
 //!
 //! Code that takes over a loop gets the frame's registers and its packed varargs after the closure.
 
-use std::mem::offset_of;
-
 use moontide_heap::value::{Tag, Value};
+use moontide_heap::{Field, field};
 
 use crate::machine::Machine;
 
@@ -62,15 +61,15 @@ impl Default for Transfer {
 
 impl Transfer {
     const CAPACITY: usize = 256;
-    pub const COUNT: usize = offset_of!(Transfer, count);
+    pub const COUNT: Field<usize> = field!(Transfer, count);
 
-    /// The offsets of the tag and of the payload of the value at `index` in an array of values.
-    pub const fn value_offsets(index: usize) -> (usize, usize) {
+    /// The tag and the payload of the value at `index` in an array of values.
+    pub const fn value_fields(index: usize) -> (Field<Tag>, Field<u64>) {
         let start = index * size_of::<Value>();
-        (start + offset_of!(Value, tag), start + offset_of!(Value, bits))
+        (field!(Value, tag).shifted(start), field!(Value, bits).shifted(start))
     }
 
-    pub const VALUES: usize = offset_of!(Transfer, values);
+    pub const VALUES: Field<[Value; Transfer::CAPACITY]> = field!(Transfer, values);
 
     /// The packed tags of `values`, and the first `N` payloads.
     #[inline(always)]

@@ -7,7 +7,8 @@ use super::Lowering;
 use crate::backend::spill_slots::{HEADER, recorded};
 use crate::backend::{CALLER_WORD, Field, Layout, Location, Site, SiteKind, VirtualObject};
 
-/// The values of a state that are neither constant nor in their spill slots, in the order of their scratch words.
+/// The values of a state that are neither constant nor in their spill slots, in the order of their
+/// scratch words.
 pub(super) type Scratch = SmallVec<[NodeId; 16]>;
 
 impl Lowering<'_, '_> {

@@ -14,6 +14,11 @@ use moontide_ir::{Alias, Builder, Graph, LoopInfo, NodeId, Schedule, Type};
 use super::*;
 
 const OWNER: u32 = 0x8000_0007;
+/// The two results of compiled code, as C functions return them.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Pair(u64, u64);
+
 const SCANNED: u8 = 0b1000;
 const OLD: u8 = 0b0010;
 const CELL: u32 = 32;

@@ -2,17 +2,13 @@
 
 use moontide_bytecode::Instr;
 use moontide_heap::profile::ValueCount;
-use moontide_heap::table::Meta;
 use moontide_heap::{Event, HostFunction, Intrinsic, Tag, TagSet, Value};
-use moontide_ir::{NodeId, Width};
 
 use super::or_call;
 use crate::lift::calls::{Return, Want};
-use crate::lift::layout::{Address, Field, Group, TABLES, TRANSFER};
-use crate::lift::value::{List, Val};
+use crate::lift::emit::{List, Val, Vm, helpers};
 use crate::lift::{Flow, Lifter};
 use crate::reason::Reason;
-use crate::runtime::helper;
 use crate::unit::StateLayout;
 
 impl Lifter<'_> {
@@ -45,7 +41,7 @@ impl Lifter<'_> {
             return Ok(None);
         }
         let caller = self.waiting(to, false).state;
-        self.hold(pcall.into());
+        self.heap.hold(pcall.into());
         let state = self.frame_state(StateLayout::Pcall(pcall.into()), &[], caller);
         self.checkpoint();
         let mut results = self.call_known(
@@ -66,11 +62,11 @@ impl Lifter<'_> {
             .is_some_and(|selector| selector.as_bytes() == b"#")
         {
             let count = self.list_length(&rest);
-            return Ok(Some(List::of(&[self.int_val(count)])));
+            return Ok(Some(List::of(&[self.emit.int_val(count)])));
         }
         let index = or_call!(self.assume_tag(selector, Tag::Int)?).word();
         if let Some(skipped) =
-            self.b.as_int(index).and_then(|index| usize::try_from(index.checked_sub(1)?).ok())
+            self.emit.as_int(index).and_then(|index| usize::try_from(index.checked_sub(1)?).ok())
             && (rest.pack.is_none() || skipped <= rest.values.len())
         {
             return Ok(Some(List {
@@ -78,15 +74,15 @@ impl Lifter<'_> {
                 pack: rest.pack,
             }));
         }
-        let (Want::Fixed { count, .. }, true) = (want, self.may_assume(Reason::Range)) else {
+        let (Want::Fixed { count, .. }, true) = (want, self.guess().may_assume(Reason::Range)) else {
             return Ok(None);
         };
-        let offset = self.sub(index, 1);
-        let is_plain = self.lt_u(offset, i32::MAX);
+        let offset = self.emit.sub(index, 1);
+        let is_plain = self.emit.lt_u(offset, i32::MAX);
         self.guard(is_plain, Reason::Range)?;
         let pack = self.pack(&rest)?;
         let value = |position: u8| {
-            let index = self.add(index, usize::from(position));
+            let index = self.emit.add(index, usize::from(position));
             self.pack_value(pack, index)
         };
         Ok(Some(List { values: (0..count).map(value).collect(), pack: None }))
@@ -95,12 +91,13 @@ impl Lifter<'_> {
     pub(super) fn start_traversal(&mut self, function: HostFunction, args: &[Val]) -> Flow<Option<List>> {
         let (&object, iterator) = (or_call!(args.first()), function.upvalues()[0].get());
         if function.intrinsic() == Some(Intrinsic::Ipairs) {
-            return Ok(Some(List::of(&[self.constant(iterator), object, self.int_val(0)])));
+            return Ok(Some(List::of(&[self.constant(iterator), object, self.emit.int_val(0)])));
         }
-        let table =
-            or_call!(self.assume_tag(object, Tag::Table)?.filter(|_| self.may_assume(Reason::Metatable)));
+        let table = or_call!(
+            self.assume_tag(object, Tag::Table)?.filter(|_| self.guess().may_assume(Reason::Metatable))
+        );
         self.require_no_metamethod(table, Event::Pairs)?;
-        Ok(Some(List::of(&[self.constant(iterator), table, self.nil()])))
+        Ok(Some(List::of(&[self.constant(iterator), table, self.emit.nil()])))
     }
 
     /// `next` gives one value at the end and two before, so this serves only callers that do not count them.
@@ -109,56 +106,39 @@ impl Lifter<'_> {
             return Ok(None);
         }
         let table = or_call!(self.assume_tag(*or_call!(args.first()), Tag::Table)?);
-        let (vm, mut position) = (self.vm_address(), self.word(1));
+        let mut position = self.emit.word(1);
         if let Some(&key) = args.get(1).filter(|key| !key.is(Tag::Nil)) {
-            let [tag, bits] = self.halves(key);
-            position = self.query(helper!(position_after), TABLES, &[vm, table.word(), tag, bits], 1)[0];
-            let is_known = self.ne(position, 0);
+            position = self.emit.call_leaf(helpers::POSITION_AFTER, (Vm, table, key));
+            let is_known = self.emit.ne(position, 0);
             self.guard(is_known, Reason::Error)?;
         }
-        let next =
-            self.call_helper(helper!(next_entry), (TABLES, TRANSFER), &[vm, table.word(), position], 1)[0];
-        let is_found = self.ne(next, 0);
+        let next = self.emit.call_leaf(helpers::NEXT_ENTRY, (Vm, table, position));
+        let is_found = self.emit.ne(next, 0);
         let value = |index| {
-            let place = self.transfer_place(index);
-            let found = self.load_value(&place, TagSet::ANY);
-            let tag = self.select(is_found, found.tag, Tag::Nil);
-            self.tagged(TagSet::ANY, tag, found.word())
+            let place = self.emit.transfer_place(index);
+            let found = self.emit.load_value(&place, TagSet::ANY);
+            let tag = self.emit.select(is_found, found.tag, Tag::Nil);
+            self.emit.tagged(TagSet::ANY, tag, found.word())
         };
         Ok(Some(List { values: (0..2).map(value).collect(), pack: None }))
     }
 
-    /// An entry of one of the VM's tables of strings.
-    pub(super) fn name_at(&mut self, table: usize, index: NodeId, proof: Option<NodeId>) -> Val {
-        let field = Field { alias: Group::Immutable.class(u32::MAX), width: Width::I64, offset: 0 };
-        let address = Address { field, base: self.word(table), index: Some(index) };
-        let string = self.load_at(address, proof.as_slice());
-        self.with_tag(Tag::Str, string)
-    }
-
     pub(super) fn type_of(&mut self, val: Val) -> Val {
-        let names = self.vm.heap.names.types();
+        let names = self.heap.names().types();
         let mut possible = val.tags.iter().map(|tag| names[tag as usize]);
         if let Some(name) = possible.next().filter(|&first| possible.all(|name| name == first)) {
             return self.constant(name);
         }
-        let index = self.and(val.tag, names.len() - 1);
-        let name = self.name_at(self.vm.heap.names.types().as_ptr() as usize, index, None);
+        let index = self.emit.and(val.tag, names.len() - 1);
+        let name = self.emit.name_at(self.heap.names().types().as_ptr() as usize, index, None);
         self.type_names.insert(name.word(), val);
         name
     }
 
     pub(super) fn display(&mut self, val: Val) -> Flow<Option<Val>> {
         let is_text = val.is(Tag::Str) || val.is_number();
-        let metatable = self.vm.heap.type_metatable(if val.is_number() { Tag::Int } else { Tag::Str });
-        let meta = metatable.map_or(Meta::None, Meta::Table);
-        if !is_text
-            || !self
-                .vm
-                .heap
-                .constant_metamethod(meta, Event::ToString, Some(&self.assumptions))
-                .is_some_and(Value::is_nil)
-        {
+        let tag = if val.is_number() { Tag::Int } else { Tag::Str };
+        if !is_text || !self.heap.type_lacks_metamethod(tag, Event::ToString) {
             return Ok(None);
         }
         if val.is(Tag::Str) { Ok(Some(val)) } else { self.join_text(&[val], Reason::Error).map(Some) }

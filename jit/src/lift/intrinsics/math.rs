@@ -6,55 +6,55 @@ use moontide_heap::{Intrinsic, Tag, TagSet};
 use moontide_ir::Op;
 
 use super::or_call;
-use crate::lift::value::Val;
+use crate::lift::emit::{Val, helpers};
 use crate::lift::{Flow, Lifter};
 use crate::reason::Reason;
-use crate::runtime::helper;
 
 impl Lifter<'_> {
     pub(super) fn unary_math(&mut self, function: Intrinsic, argument: Val) -> Flow<Option<Val>> {
         let number = or_call!(self.assume(argument, TagSet::NUMBER)?);
-        let float = self.float_of(number);
-        let mut call = |helper: usize| self.b.pure_call(helper as u64, &[float]);
+        let float = self.emit.float_of(number);
+        let mut call = |helper| self.emit.call_pure(helper, (float,));
         let result = match function {
-            Intrinsic::Sin => call(helper!(sin)),
-            Intrinsic::Cos => call(helper!(cos)),
-            Intrinsic::Tan => call(helper!(tan)),
-            Intrinsic::Exp => call(helper!(exp)),
-            Intrinsic::Log => call(helper!(log)),
-            Intrinsic::Sqrt => self.b.fsqrt(float),
+            Intrinsic::Sin => call(helpers::SIN),
+            Intrinsic::Cos => call(helpers::COS),
+            Intrinsic::Tan => call(helpers::TAN),
+            Intrinsic::Exp => call(helpers::EXP),
+            Intrinsic::Log => call(helpers::LOG),
+            Intrinsic::Sqrt => self.emit.fsqrt(float),
             _ => return self.type_keeping_math(function, number),
         };
-        Ok(Some(self.float_val(result)))
+        Ok(Some(self.emit.float_val(result)))
     }
 
     /// The functions that treat integers and floats differently.
     fn type_keeping_math(&mut self, function: Intrinsic, number: Val) -> Flow<Option<Val>> {
-        if !number.is(Tag::Int) && !self.may_assume(Reason::Range) {
+        if !number.is(Tag::Int) && !self.guess().may_assume(Reason::Range) {
             return Ok(None);
         }
         let on_int = |lifter: &mut Self, int: Val| {
             Ok(match function {
                 Intrinsic::Abs => {
-                    let (is_negative, negated) = (lifter.lt(int.word(), 0), lifter.sub(0, int.word()));
-                    let magnitude = lifter.select(is_negative, negated, int.word());
-                    lifter.int_val(magnitude)
+                    let (is_negative, negated) =
+                        (lifter.emit.lt(int.word(), 0), lifter.emit.sub(0, int.word()));
+                    let magnitude = lifter.emit.select(is_negative, negated, int.word());
+                    lifter.emit.int_val(magnitude)
                 }
                 Intrinsic::MathType => lifter.name("integer"),
                 _ => int,
             })
         };
         let on_float = |lifter: &mut Self, number: Val| {
-            let float = lifter.float_of(number);
+            let float = lifter.emit.float_of(number);
             let rounded = match function {
                 Intrinsic::Abs => {
-                    let magnitude = lifter.b.fabs(float);
-                    return Ok(lifter.float_val(magnitude));
+                    let magnitude = lifter.emit.fabs(float);
+                    return Ok(lifter.emit.float_val(magnitude));
                 }
                 Intrinsic::MathType => return Ok(lifter.name("float")),
                 Intrinsic::ToInteger => return lifter.exact_int(number),
-                Intrinsic::Ceil => lifter.b.fceil(float),
-                _ => lifter.b.ffloor(float),
+                Intrinsic::Ceil => lifter.emit.fceil(float),
+                _ => lifter.emit.ffloor(float),
             };
             lifter.integral_float_to_int(rounded)
         };
@@ -62,7 +62,7 @@ impl Lifter<'_> {
     }
 
     fn name(&mut self, name: &str) -> Val {
-        let name = self.vm.heap.intern(name);
+        let name = self.heap.intern(name);
         self.constant(name)
     }
 
@@ -74,13 +74,13 @@ impl Lifter<'_> {
             let is_better = or_call!(self.compare_numbers(CompareOp::Lt, lhs, rhs)?);
             best = match best.tags.single().filter(|_| best.tags == other.tags) {
                 Some(Tag::Int) => {
-                    let int = self.select(is_better, other.word(), best.word());
-                    self.int_val(int)
+                    let int = self.emit.select(is_better, other.word(), best.word());
+                    self.emit.int_val(int)
                 }
                 Some(_) => {
-                    let (new, old) = (self.float_of(other), self.float_of(best));
-                    let float = self.b.select(is_better, new, old);
-                    self.float_val(float)
+                    let (new, old) = (self.emit.float_of(other), self.emit.float_of(best));
+                    let float = self.emit.select(is_better, new, old);
+                    self.emit.float_val(float)
                 }
                 None => self.choose(is_better, 0.5, |_| Ok(other), |_| Ok(best))?,
             };
@@ -96,13 +96,13 @@ impl Lifter<'_> {
 
     /// For integers that are not negative, `math.fmod` is `%`.
     pub(super) fn fmod(&mut self, lhs: Val, rhs: Val) -> Flow<Option<Val>> {
-        if !lhs.is(Tag::Int) || !rhs.is(Tag::Int) || !self.may_assume(Reason::Range) {
+        if !lhs.is(Tag::Int) || !rhs.is(Tag::Int) || !self.guess().may_assume(Reason::Range) {
             return Ok(None);
         }
-        let (is_natural, is_positive) = (self.le(0, lhs.word()), self.lt(0, rhs.word()));
+        let (is_natural, is_positive) = (self.emit.le(0, lhs.word()), self.emit.lt(0, rhs.word()));
         self.guard(is_natural, Reason::Range)?;
         let proof = self.guard(is_positive, Reason::Range)?;
-        let remainder = self.b.divide(Op::FloorMod, lhs.word(), rhs.word(), proof.as_slice());
-        Ok(Some(self.int_val(remainder)))
+        let remainder = self.emit.divide(Op::FloorMod, lhs.word(), rhs.word(), proof.as_slice());
+        Ok(Some(self.emit.int_val(remainder)))
     }
 }

@@ -1,42 +1,47 @@
 //! `getmetatable` and `setmetatable`.
 
-use moontide_heap::table::{Fields, Meta, ShapeId, TableObject};
+use moontide_heap::table::{Fields, Meta, TableObject};
 use moontide_heap::{Event, Tag, TagSet, Value};
 
 use super::or_call;
+use crate::lift::emit::layout::METATABLE;
+use crate::lift::emit::{Val, Vals};
 use crate::lift::fields::Shaped;
-use crate::lift::layout::METATABLE;
-use crate::lift::value::{Val, Vals};
 use crate::lift::{Flow, Lifter};
 use crate::reason::Reason;
 
 impl Lifter<'_> {
     pub(super) fn get_metatable(&mut self, val: Val) -> Flow<Option<Val>> {
-        let table =
-            or_call!(self.assume_tag(val, Tag::Table)?.filter(|_| self.may_assume(Reason::Metatable)));
+        let table = or_call!(
+            self.assume_tag(val, Tag::Table)?.filter(|_| self.guess().may_assume(Reason::Metatable))
+        );
         if let Some((shape, _)) = self.known_shape(table)
-            && self.handler_of(shape, Event::Metatable).is_some_and(Value::is_nil)
-            && let Meta::Table(metatable) = self.vm.heap.shape(shape).meta
+            && self.heap.handler_of(shape, Event::Metatable).is_some_and(Value::is_nil)
+            && let Meta::Table(metatable) = self.heap.shape(shape).meta
         {
             return Ok(Some(self.constant(metatable)));
         }
         self.require_no_metamethod(table, Event::Metatable)?;
-        let metatable = self.load(table, METATABLE);
-        let is_elided = self.has_bits(metatable, TableObject::ELIDED);
+        let metatable = self.emit.load(table, METATABLE);
+        let is_elided = self.emit.has_bits(metatable, TableObject::ELIDED);
         let proof = self.guard_not(is_elided, Reason::Metatable)?;
-        let exists = self.ne(metatable, 0);
-        let tag = self.select(exists, Tag::Table, Tag::Nil);
+        let exists = self.emit.ne(metatable, 0);
+        let tag = self.emit.select(exists, Tag::Table, Tag::Nil);
         // Whatever uses it as a table tests the tag first, and so comes after the guard.
-        Ok(Some(Val { proof, ..self.tagged(TagSet::of(Tag::Table).with(Tag::Nil), tag, metatable) }))
+        Ok(Some(Val { proof, ..self.emit.tagged(TagSet::of(Tag::Table).with(Tag::Nil), tag, metatable) }))
     }
 
     pub(super) fn set_metatable(&mut self, table: Val, metatable: Val) -> Flow<Option<Val>> {
         // The interpreter has noted the shapes of the tables, and of those metatables that are singletons.
-        let seen =
-            self.scope.proto.receiver_shapes(self.scope.pc).all().filter(|_| self.may_assume(Reason::Shape));
+        let seen = self
+            .scope
+            .proto
+            .receiver_shapes(self.scope.pc)
+            .all()
+            .filter(|_| self.guess().may_assume(Reason::Shape));
         let (mut shapes, mut metatables) = (Vec::new(), Vec::new());
         for shape in seen.into_iter().flatten() {
-            match self.vm.heap.shape(shape).fields {
+            match self.heap.shape(shape).fields {
                 Fields::Singleton(singleton) => {
                     metatables.push((Meta::Table(singleton), singleton.address()))
                 }
@@ -46,12 +51,13 @@ impl Lifter<'_> {
         let known = self.describe_metatable(metatable)?;
         metatables = known.map_or(metatables, |known| vec![known]);
         let table = or_call!(self.assume_tag(table, Tag::Table)?.filter(|_| !metatables.is_empty()));
-        let last = self.last_shape(table).filter(|_| shapes.is_empty() && self.may_assume(Reason::Shape));
+        let last =
+            self.last_shape(table).filter(|_| shapes.is_empty() && self.guess().may_assume(Reason::Shape));
         let shapes =
             self.known_shape(table).map(|(shape, _)| shape).or(last).map_or(shapes, |shape| vec![shape]);
         let is_plain = !shapes.is_empty()
             && shapes.iter().all(|&shape| {
-                metatables.iter().all(|&(meta, _)| self.shape_after_setting(shape, meta).is_some())
+                metatables.iter().all(|&(meta, _)| self.heap.shape_after_setting(shape, meta).is_some())
             });
         if !is_plain {
             return Ok(None);
@@ -63,17 +69,18 @@ impl Lifter<'_> {
         };
         let test = |lifter: &mut Self, (meta, address): (Meta, usize)| match meta {
             Meta::Table(singleton) if known.is_none() => {
-                lifter.hold(singleton.into());
-                lifter.eq(metatable.word(), address)
+                lifter.heap.hold(singleton.into());
+                lifter.emit.eq(metatable.word(), address)
             }
-            _ => lifter.b.bool(true),
+            _ => lifter.emit.bool(true),
         };
         let set = |lifter: &mut Self, (meta, link): (Meta, usize), _| {
             let change = |lifter: &mut Self, shaped: Shaped| {
                 let shape = lifter
+                    .heap
                     .shape_after_setting(shaped.shape, meta)
                     .ok_or_else(|| lifter.exit(Reason::Shape))?;
-                lifter.store(table, METATABLE, link);
+                lifter.emit.store(table, METATABLE, link);
                 lifter.change_shape(shaped, shape);
                 Ok(Vals::new())
             };
@@ -88,24 +95,12 @@ impl Lifter<'_> {
         Ok(Some(table))
     }
 
-    /// The shape that `setmetatable` gives a table, if changing its shape is all that it does.
-    fn shape_after_setting(&mut self, shape: ShapeId, meta: Meta) -> Option<ShapeId> {
-        let is_plain = self.handler_of(shape, Event::Metatable)?.is_nil()
-            // The collector must get to see a weak table, so the code may not leave it unallocated.
-            && [Event::Gc, Event::Mode].into_iter().all(|event| {
-                self.vm.heap.constant_metamethod(meta, event, Some(&self.assumptions)).is_some_and(Value::is_nil)
-            });
-        let new_shape = self.vm.heap.shape_with_meta(shape, meta).filter(|_| is_plain)?;
-        self.vm.heap.meta_of(new_shape, Some(&self.assumptions));
-        Some(new_shape)
-    }
-
     /// How a metatable behaves and what a table stores for it, if that is known. Both are old
     /// objects, so storing them needs no barrier.
     fn describe_metatable(&mut self, metatable: Val) -> Flow<Option<(Meta, usize)>> {
         if let Some(constant) = self.as_constant(metatable) {
             let metatable = or_call!(constant.as_table());
-            let meta = self.vm.heap.describe_shared_metatable(metatable, &self.assumptions);
+            let meta = self.heap.describe_shared_metatable(metatable);
             return Ok(meta.map(|meta| (meta, metatable.address())));
         }
         let index = self.private_delegation(metatable)?;

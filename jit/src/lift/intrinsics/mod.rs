@@ -9,7 +9,7 @@ mod table;
 use moontide_heap::{HostFunction, Intrinsic, Tag, TagSet};
 
 use super::calls::Return;
-use super::value::{List, Val};
+use super::emit::{List, Val};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
 
@@ -51,7 +51,7 @@ impl Lifter<'_> {
             (SetMetatable, &[table, metatable, ..]) => self.set_metatable(table, metatable)?,
             (RawEqual, &[lhs, rhs, ..]) => {
                 let are_equal = self.raw_equality(lhs, rhs, TagSet::EMPTY)?;
-                Some(self.bool_val(are_equal))
+                Some(self.emit.bool_val(are_equal))
             }
             (RawGet, &[table, key, ..]) => {
                 self.assume_tag(table, Tag::Table)?.map(|table| self.raw_get(table, key)).transpose()?
@@ -80,7 +80,7 @@ impl Lifter<'_> {
 
     /// An integer argument, which may be given as a float.
     fn int_argument(&mut self, val: Val) -> Flow<Option<Val>> {
-        if val.is_number() && !val.is(Tag::Int) && self.may_assume(Reason::Range) {
+        if val.is_number() && !val.is(Tag::Int) && self.guess().may_assume(Reason::Range) {
             return self.exact_int(val).map(Some);
         }
         self.assume_tag(val, Tag::Int)

@@ -1,12 +1,11 @@
 //! The cell of a captured local, shared by the closures that use it.
 
 use std::cell::Cell;
-use std::mem::offset_of;
 
-use crate::Heap;
 use crate::memory::{Gc, Header};
 use crate::value::{Tag, Value};
 use crate::watch::{Stability, Watch};
+use crate::{Field, Heap, field};
 
 #[repr(C)]
 pub struct CellObject {
@@ -17,9 +16,9 @@ pub struct CellObject {
 }
 
 impl CellObject {
-    pub const TAG: usize = offset_of!(CellObject, tag);
-    pub const STABILITY: usize = offset_of!(CellObject, stability);
-    pub const BITS: usize = offset_of!(CellObject, bits);
+    pub const TAG: Field<Tag> = field!(CellObject, tag);
+    pub const STABILITY: Field<Stability> = field!(CellObject, stability);
+    pub const BITS: Field<u64> = field!(CellObject, bits);
 }
 
 pub type VarCell = Gc<CellObject>;

@@ -1,13 +1,12 @@
 //! Functions as values: Lua closures and host functions.
 
 use std::cell::Cell;
-use std::mem::offset_of;
 
-use crate::Heap;
 use crate::memory::{Gc, Header};
 use crate::object::{Proto, Role, VarCell};
 use crate::value::Value;
 use crate::watch::Watch;
+use crate::{Field, Heap, field};
 
 /// One cell per upvalue of the prototype follows.
 #[repr(C)]
@@ -17,7 +16,11 @@ pub struct ClosureObject {
 }
 
 impl ClosureObject {
-    pub const PROTO: usize = offset_of!(ClosureObject, proto);
+    pub const PROTO: Field<Proto> = field!(ClosureObject, proto);
+
+    pub const fn cell(index: usize) -> Field<VarCell> {
+        Field::at(ClosureObject::cell_offset(index))
+    }
 
     pub const fn cell_offset(index: usize) -> usize {
         size_of::<ClosureObject>() + index * size_of::<VarCell>()

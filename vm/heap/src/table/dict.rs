@@ -8,14 +8,13 @@
 //! value becomes nil stays until the dictionary is full, and is dropped when it is rebuilt.
 
 use std::cell::Cell;
-use std::mem::offset_of;
 
 use super::{Fields, ShapeId, Table, TableObject};
-use crate::Heap;
 use crate::memory::OutOfMemory;
 use crate::object::Str;
 use crate::value::{Tag, Value};
 use crate::watch::{Stability, Watch};
+use crate::{Field, Heap, field};
 
 const WORD: usize = size_of::<u64>();
 const MAX_CAPACITY: usize = 1 << 30;
@@ -35,12 +34,12 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub const KEY_BITS: usize = offset_of!(Entry, key_bits);
-    pub const KEY_TAG: usize = offset_of!(Entry, key_tag);
-    pub const BITS: usize = offset_of!(Entry, bits);
-    pub const TAG: usize = offset_of!(Entry, tag);
-    pub const STABILITY: usize = offset_of!(Entry, stability);
-    pub const NEXT: usize = offset_of!(Entry, next);
+    pub const KEY_BITS: Field<u64> = field!(Entry, key_bits);
+    pub const KEY_TAG: Field<Tag> = field!(Entry, key_tag);
+    pub const BITS: Field<u64> = field!(Entry, bits);
+    pub const TAG: Field<Tag> = field!(Entry, tag);
+    pub const STABILITY: Field<Stability> = field!(Entry, stability);
+    pub const NEXT: Field<u32> = field!(Entry, next);
 
     #[inline(always)]
     pub fn key(&self) -> Value {
@@ -88,10 +87,9 @@ struct DictHeader {
 pub struct Dict(*mut DictHeader);
 
 impl Dict {
-    pub const LEN: usize = offset_of!(DictHeader, len);
-    pub const MASK: usize = offset_of!(DictHeader, mask);
-    pub const HAS_INT_KEYS: usize = offset_of!(DictHeader, has_int_keys);
-    pub const BUCKETS: usize = size_of::<DictHeader>();
+    pub const MASK: Field<u32> = field!(DictHeader, mask);
+    pub const HAS_INT_KEYS: Field<bool> = field!(DictHeader, has_int_keys);
+    pub const BUCKETS: Field<u32> = Field::at(size_of::<DictHeader>());
 
     #[inline(always)]
     pub(super) fn at(buffer: *mut u8) -> Dict {
@@ -111,7 +109,7 @@ impl Dict {
 
     #[inline(always)]
     fn entries_offset(capacity: usize) -> usize {
-        Dict::BUCKETS + capacity * size_of::<u32>()
+        Dict::BUCKETS.offset + capacity * size_of::<u32>()
     }
 
     #[inline(always)]
@@ -171,7 +169,7 @@ impl Dict {
     #[inline(always)]
     fn bucket(self, hash: u32) -> *mut u32 {
         self.0
-            .wrapping_byte_add(Dict::BUCKETS)
+            .wrapping_byte_add(Dict::BUCKETS.offset)
             .cast::<u32>()
             .wrapping_add((hash & self.header().mask) as usize)
     }

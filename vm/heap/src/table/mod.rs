@@ -22,7 +22,6 @@ mod traverse;
 mod verify;
 
 use std::cell::Cell;
-use std::mem::offset_of;
 
 use moontide_bytecode::number::float_to_int;
 
@@ -34,10 +33,10 @@ pub use meta::{Inherited, Meta};
 pub(crate) use shape::Shapes;
 pub use shape::{Fields, Shape, ShapeId, Slot};
 
-use crate::Heap;
 use crate::memory::{Gc, Header, Memory, OutOfMemory};
 use crate::object::Str;
 use crate::value::{Tag, TagSet, Unpacked, Value};
+use crate::{Field, Heap, field};
 
 /// The inline slots follow, and then perhaps the first overflow buffer and array part.
 #[repr(C)]
@@ -61,14 +60,14 @@ pub struct TableObject {
 }
 
 impl TableObject {
-    pub const OVERFLOW: usize = offset_of!(TableObject, overflow);
-    pub const KINDS: usize = offset_of!(TableObject, kinds);
-    pub const SHAPE: usize = offset_of!(TableObject, shape);
-    pub const METATABLE: usize = offset_of!(TableObject, metatable);
-    pub const ELEMENTS: usize = offset_of!(TableObject, elements);
-    pub const END: usize = offset_of!(TableObject, end);
-    pub const CAPACITY: usize = offset_of!(TableObject, capacity);
-    pub const EXTRA: usize = offset_of!(TableObject, extra);
+    pub const OVERFLOW: Field<u8> = field!(TableObject, overflow);
+    pub const KINDS: Field<TagSet> = field!(TableObject, kinds);
+    pub const SHAPE: Field<ShapeId> = field!(TableObject, shape);
+    pub const METATABLE: Field<usize> = field!(TableObject, metatable);
+    pub const ELEMENTS: Field<*mut u64> = field!(TableObject, elements);
+    pub const END: Field<u32> = field!(TableObject, end);
+    pub const CAPACITY: Field<u32> = field!(TableObject, capacity);
+    pub const EXTRA: Field<*mut u8> = field!(TableObject, extra);
 
     pub const DICTIONARY: u8 = u8::MAX;
     pub const ELIDED: usize = 1;

@@ -9,9 +9,10 @@ use std::ops::Index;
 use hashbrown::{HashMap, HashSet};
 
 use super::{Meta, Table, TableObject};
-use crate::Heap;
 use crate::object::Str;
+use crate::value::Tag;
 use crate::value::Value;
+use crate::{Field, Heap};
 
 /// A table with more string keys than this is a dictionary.
 pub(super) const MAX_SLOTS: usize = 48;
@@ -42,6 +43,11 @@ pub struct Slot {
 }
 
 impl Slot {
+    /// Its tag and its payload, in the table or in the overflow buffer.
+    pub fn fields(self) -> (Field<Tag>, Field<u64>) {
+        (Field::at(self.tag.into()), Field::at(self.bits.into()))
+    }
+
     const GROUP: usize = 8;
 
     #[inline(always)]

@@ -1,14 +1,13 @@
 //! Lua values as the lifter knows them: a set of possible tags, and nodes for tag and payload.
 
-use moontide_heap::{Tag, TagSet, Unpacked, Value};
-use moontide_ir::{Builder, NodeId, Type};
+use moontide_heap::{Tag, TagSet};
+use moontide_ir::{NodeId, Type};
 use smallvec::SmallVec;
 
-use super::Lifter;
-use super::emit::Word;
+use super::{Emitter, Word};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Payload {
+pub(crate) enum Payload {
     /// Nil or a boolean.
     None,
     Bits(NodeId),
@@ -22,7 +21,7 @@ pub(super) enum Payload {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Val {
+pub(crate) struct Val {
     pub tags: TagSet,
     pub tag: NodeId,
     pub payload: Payload,
@@ -30,43 +29,39 @@ pub(super) struct Val {
     pub proof: Option<NodeId>,
 }
 
-pub(super) type Vals = SmallVec<[Val; 4]>;
+pub(crate) type Vals = SmallVec<[Val; 4]>;
 
 /// Some values, and perhaps any number more in an array made for the purpose: a *pack*.
 #[derive(Clone, Default)]
-pub(super) struct List {
+pub(crate) struct List {
     pub values: Vals,
     pub pack: Option<Val>,
 }
 
 impl List {
-    pub(super) fn of(values: &[Val]) -> List {
+    pub(crate) fn of(values: &[Val]) -> List {
         List { values: values.into(), pack: None }
     }
 }
 
 /// The tags that have no payload.
-pub(super) const BARE: TagSet = TagSet::BOOLEAN.with(Tag::Nil);
+pub(crate) const BARE: TagSet = TagSet::BOOLEAN.with(Tag::Nil);
 
 impl Val {
-    pub(super) fn nil(b: &mut Builder) -> Val {
-        Val { tags: TagSet::NIL, tag: b.int(Tag::Nil as i64), payload: Payload::None, proof: None }
-    }
-
-    pub(super) fn is(self, tag: Tag) -> bool {
+    pub(crate) fn is(self, tag: Tag) -> bool {
         self.tags == TagSet::of(tag)
     }
 
-    pub(super) fn may_be(self, tag: Tag) -> bool {
+    pub(crate) fn may_be(self, tag: Tag) -> bool {
         self.tags.contains(tag)
     }
 
-    pub(super) fn is_number(self) -> bool {
+    pub(crate) fn is_number(self) -> bool {
         self.tags.is_within(TagSet::NUMBER)
     }
 
     /// The payload of an integer or a reference.
-    pub(super) fn word(self) -> NodeId {
+    pub(crate) fn word(self) -> NodeId {
         match self.payload {
             Payload::Bits(word) | Payload::Number { int: word, .. } => word,
             Payload::None | Payload::Float(_) => unreachable!("the value is {:?}", self.tags),
@@ -74,9 +69,14 @@ impl Val {
     }
 }
 
-impl Lifter<'_> {
-    pub(super) fn nil(&mut self) -> Val {
-        Val::nil(&mut self.b)
+impl Emitter {
+    /// A value as two words.
+    pub(crate) fn halves(&mut self, val: Val) -> [NodeId; 2] {
+        [val.tag, self.bits(val)]
+    }
+
+    pub(crate) fn nil(&mut self) -> Val {
+        self.typed(Tag::Nil, Payload::None)
     }
 
     fn typed(&mut self, tag: Tag, payload: Payload) -> Val {
@@ -84,7 +84,7 @@ impl Lifter<'_> {
     }
 
     /// A value whose tag is known, from its payload as a word.
-    pub(super) fn with_tag(&mut self, tag: Tag, word: NodeId) -> Val {
+    pub(crate) fn with_tag(&mut self, tag: Tag, word: NodeId) -> Val {
         let payload = match tag {
             Tag::Float => Payload::Float(self.b.bits_to_float(word)),
             _ if tag.has_payload() => Payload::Bits(word),
@@ -93,22 +93,22 @@ impl Lifter<'_> {
         self.typed(tag, payload)
     }
 
-    pub(super) fn int_val(&mut self, int: impl Word) -> Val {
+    pub(crate) fn int_val(&mut self, int: impl Word) -> Val {
         let int = self.word(int);
         self.with_tag(Tag::Int, int)
     }
 
-    pub(super) fn float_val(&mut self, float: NodeId) -> Val {
+    pub(crate) fn float_val(&mut self, float: NodeId) -> Val {
         self.typed(Tag::Float, Payload::Float(float))
     }
 
-    pub(super) fn bool_val(&mut self, condition: NodeId) -> Val {
+    pub(crate) fn bool_val(&mut self, condition: NodeId) -> Val {
         let tag = self.select(condition, Tag::True, Tag::False);
         self.tagged(TagSet::BOOLEAN, tag, tag)
     }
 
     /// A value whose tag is one of `tags`.
-    pub(super) fn tagged(&mut self, tags: TagSet, tag: NodeId, word: NodeId) -> Val {
+    pub(crate) fn tagged(&mut self, tags: TagSet, tag: NodeId, word: NodeId) -> Val {
         match tags.single().or(self.b.as_int(tag).map(|tag| Tag::from_bits(tag as u64))) {
             Some(tag) => self.with_tag(tag, word),
             None => Val {
@@ -120,43 +120,8 @@ impl Lifter<'_> {
         }
     }
 
-    /// Makes the code refer to `value`, and so die with it.
-    pub(super) fn hold(&mut self, value: Value) {
-        if value.is_reference() && self.objects.insert(value.bits(), value).is_none() {
-            self.vm.heap.memory.promote(value);
-            self.tables.objects.push(value);
-        }
-    }
-
-    pub(super) fn constant(&mut self, value: impl Into<Value>) -> Val {
-        let value = value.into();
-        self.hold(value);
-        if let Unpacked::Float(float) = value.unpack() {
-            let float = self.b.float(float);
-            return self.float_val(float);
-        }
-        let word = self.b.int(value.bits() as i64);
-        self.with_tag(value.tag(), word)
-    }
-
-    /// The value, if it is known. An address counts only if the lifter put it there: on a path
-    /// that cannot run, any number may pass for a reference.
-    pub(super) fn as_constant(&self, val: Val) -> Option<Value> {
-        match (val.tags.single()?, val.payload) {
-            (Tag::Nil, _) => Some(Value::NIL),
-            (tag, Payload::None) => Some((tag == Tag::True).into()),
-            (_, Payload::Float(float)) => self.b.as_float(float).map(Value::from),
-            (Tag::Int, _) => self.b.as_int(val.word()).map(Value::from),
-            (tag, _) => self
-                .objects
-                .get(&(self.b.as_int(val.word())? as u64))
-                .copied()
-                .filter(|object| object.tag() == tag),
-        }
-    }
-
     /// The payload as a word, whatever the tag.
-    pub(super) fn bits(&mut self, val: Val) -> NodeId {
+    pub(crate) fn bits(&mut self, val: Val) -> NodeId {
         match val.payload {
             Payload::None => self.b.undef(Type::I64),
             Payload::Bits(word) => word,
@@ -169,7 +134,7 @@ impl Lifter<'_> {
     }
 
     /// A number's value as a float.
-    pub(super) fn float_of(&mut self, val: Val) -> NodeId {
+    pub(crate) fn float_of(&mut self, val: Val) -> NodeId {
         match val.payload {
             Payload::Float(float) | Payload::Number { float, .. } => float,
             _ if val.is(Tag::Int) => self.b.int_to_float(val.word()),
@@ -182,7 +147,7 @@ impl Lifter<'_> {
     }
 
     /// `val`, once its tag is known to be in `tags`, which it may be.
-    pub(super) fn narrowed(&mut self, val: Val, tags: TagSet, proof: Option<NodeId>) -> Val {
+    pub(crate) fn narrowed(&mut self, val: Val, tags: TagSet, proof: Option<NodeId>) -> Val {
         let tags = val.tags.intersection(tags);
         let narrow = match (tags.single(), val.payload) {
             (Some(Tag::Float), Payload::Number { float, .. }) => self.float_val(float),
@@ -195,7 +160,7 @@ impl Lifter<'_> {
     }
 
     /// Whether the value's tag is one of `tags`.
-    pub(super) fn has_tag_in(&mut self, val: Val, tags: TagSet) -> NodeId {
+    pub(crate) fn has_tag_in(&mut self, val: Val, tags: TagSet) -> NodeId {
         let (inside, outside) = (val.tags.intersection(tags), val.tags.without(tags));
         let bounds = |set: TagSet| (set.0.trailing_zeros() as i64, 15 - i64::from(set.0.leading_zeros()));
         let ((low, high), (other_low, other_high)) = (bounds(inside), bounds(outside));

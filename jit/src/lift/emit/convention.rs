@@ -1,26 +1,26 @@
 //! Passing values by the calling convention of [`moontide_vm::tier`].
 
 use moontide_heap::{Tag, TagSet};
-use moontide_ir::{NodeId, Width};
+use moontide_ir::NodeId;
 use moontide_vm::tier::{Packed, Transfer};
 use smallvec::SmallVec;
 
-use super::layout::{Address, Field, Group, Place, Proofs};
+use super::Emitter;
+use super::layout::{Field, Group};
+use super::memory::{Address, Place, Proofs};
 use super::value::{Payload, Val};
-use super::{Flow, Lifter};
-use crate::reason::Reason;
 
 /// Arguments or results as they arrive. What is expected of them is checked by one comparison.
-pub(super) struct Incoming {
+pub(crate) struct Incoming {
     pub tags: NodeId,
     pub payloads: SmallVec<[NodeId; 3]>,
-    mask: u64,
-    expected: u64,
-    proof: Option<NodeId>,
+    pub mask: u64,
+    pub expected: u64,
+    pub proof: Option<NodeId>,
 }
 
 impl Incoming {
-    pub(super) fn new(tags: NodeId, payloads: &[NodeId]) -> Incoming {
+    pub(crate) fn new(tags: NodeId, payloads: &[NodeId]) -> Incoming {
         Incoming { tags, payloads: payloads.into(), mask: 0, expected: 0, proof: None }
     }
 
@@ -33,41 +33,41 @@ impl Incoming {
         (self.mask >> (8 * index) & 1 != 0).then_some(self.expected >> (8 * index) & 0xff)
     }
 
-    pub(super) fn expect_tag(&mut self, index: usize, tag: Tag) {
+    pub(crate) fn expect_tag(&mut self, index: usize, tag: Tag) {
         if index < Packed::TAGS {
             self.expect_byte(index, tag as u64);
         }
     }
 
     /// `count` is below [`Packed::MANY`].
-    pub(super) fn expect_count(&mut self, count: usize) {
+    pub(crate) fn expect_count(&mut self, count: usize) {
         self.expect_byte(Packed::TAGS, count as u64);
     }
 
-    pub(super) fn has_expectations(&self) -> bool {
+    pub(crate) fn has_expectations(&self) -> bool {
         self.mask != 0
     }
 }
 
-impl Lifter<'_> {
+impl Emitter {
     /// The transfer buffer's place for the value at `index`.
-    pub(super) fn transfer_place(&mut self, index: usize) -> Place {
-        let base = self.word(self.vm.transfer_address() + Transfer::VALUES);
+    pub(crate) fn transfer_place(&mut self, index: usize) -> Place {
+        let base = self.word(self.addresses.transfer + Transfer::VALUES.offset);
         Place::at(
             base,
-            Transfer::value_offsets(index),
+            Transfer::value_fields(index),
             (Group::Transfer.class(0), Group::Transfer.class(1)),
             Proofs::new(),
         )
     }
 
     fn transfer_count(&mut self) -> Address {
-        let field = Field { alias: Group::Transfer.class(2), width: Width::I64, offset: Transfer::COUNT };
-        Address { field, base: self.word(self.vm.transfer_address()), index: None }
+        let field = Field::in_class(Group::Transfer.class(2), Transfer::COUNT);
+        Address { field, base: self.word(self.addresses.transfer), index: None }
     }
 
     /// Stores the operands of a helper.
-    pub(super) fn pass_operands(&mut self, operands: &[Val]) {
+    pub(crate) fn pass_operands(&mut self, operands: &[Val]) {
         for (index, &operand) in operands.iter().enumerate() {
             let place = self.transfer_place(index);
             self.store_value(&place, operand);
@@ -75,7 +75,7 @@ impl Lifter<'_> {
     }
 
     /// Passes values, and returns their packed tags and the first `N` payloads.
-    pub(super) fn pass<const N: usize>(&mut self, values: &[Val]) -> (NodeId, [NodeId; N]) {
+    pub(crate) fn pass<const N: usize>(&mut self, values: &[Val]) -> (NodeId, [NodeId; N]) {
         let mut known = (values.len().min(Packed::MANY) as u64) << Packed::COUNT_SHIFT;
         let mut unknown = self.word(0);
         for (index, &val) in values.iter().enumerate() {
@@ -103,17 +103,7 @@ impl Lifter<'_> {
         )
     }
 
-    /// Guards what is expected of `incoming`.
-    pub(super) fn check_incoming(&mut self, incoming: &mut Incoming, reason: Reason, state: NodeId) -> Flow {
-        if incoming.has_expectations() {
-            let masked = self.and(incoming.tags, incoming.mask);
-            let is_expected = self.eq(masked, incoming.expected);
-            incoming.proof = self.guard_with(is_expected, reason, state)?;
-        }
-        Ok(())
-    }
-
-    pub(super) fn incoming_count(&mut self, incoming: &Incoming) -> NodeId {
+    pub(crate) fn incoming_count(&mut self, incoming: &Incoming) -> NodeId {
         let (count, stored) =
             (self.shr_u(incoming.tags, u64::from(Packed::COUNT_SHIFT)), self.transfer_count());
         let (is_exact, stored) = (self.lt(count, Packed::MANY), self.load_at(stored, &[]));
@@ -121,7 +111,7 @@ impl Lifter<'_> {
     }
 
     /// The value at `index`, or nil if there are not that many.
-    pub(super) fn incoming_value(&mut self, incoming: &Incoming, index: usize) -> Val {
+    pub(crate) fn incoming_value(&mut self, incoming: &Incoming, index: usize) -> Val {
         let place = self.transfer_place(index);
         let word = incoming.payloads.get(index).copied().unwrap_or_else(|| self.load_at(place.payload, &[]));
         if index >= Packed::TAGS {
