@@ -49,13 +49,13 @@ fn the_library_and_the_collector_are_told_apart() {
 #[test]
 fn iterators_and_methods_are_named_by_their_calls() {
     for (work, frame) in [
-        ("for _ in text:gmatch('a-b') do end", ";gmatch iterator"),
+        ("for _ in text:gmatch('%a+%d?') do end", ";gmatch iterator"),
         ("for _ in io.lines('/dev/zero', 1e6) do break end", ";io.lines iterator"),
-        ("local step = text:gmatch('a-b') step()", ";step"),
+        ("local step = text:gmatch('%a+%d?') step()", ";step"),
         ("file:read(1e6)", ";read"),
     ] {
         let definitions = format!(
-            "local text, file = ('a'):rep(1e3), io.open('/dev/zero') local function work() {work} end"
+            "local text, file = ('a'):rep(1e6), io.open('/dev/zero') local function work() {work} end"
         );
         for mode in ["--jit=off", "--jit=eager"] {
             let (_, stacks) = profile(mode, &definitions, "");
