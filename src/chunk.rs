@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 
-use moontide_stdlib::load_file;
+use moontide_stdlib::{is_file_error, load_file};
 use moontide_vm::{self as vm, Loaded, Vm};
 
 use crate::convert::{FromLuaMulti, IntoLuaMulti};
@@ -119,9 +119,7 @@ impl Chunk<'_> {
     fn compile_file(&self, path: Option<&Path>) -> Result<Function> {
         let path = path.map(|path| path.as_os_str().as_bytes());
         self.compile(|vm, mode, environment| load_file(vm, path, mode, environment)).map_err(|mut error| {
-            // The VM, like `loadfile`, tells the two failures apart only by the message.
-            let message = error.message_bytes();
-            if message.starts_with(b"cannot open ") || message.starts_with(b"cannot read ") {
+            if is_file_error(error.message_bytes()) {
                 error.0.kind = ErrorKind::File;
             }
             error

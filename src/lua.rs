@@ -4,7 +4,7 @@ use std::fmt;
 use std::rc::Rc;
 
 use moontide_stdlib as stdlib;
-use moontide_vm::Vm;
+use moontide_vm::{Vm, WarningHandler};
 
 use crate::builder::Builder;
 use crate::convert::{FromLuaMulti, IntoLua, IntoLuaMulti, Writing};
@@ -53,6 +53,12 @@ impl Lua {
     #[inline(always)]
     pub(crate) fn with_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Result<T> {
         self.shared.with_vm(body)
+    }
+
+    /// For `moontide-capi`, which adds to the VM what this crate leaves out.
+    #[doc(hidden)]
+    pub fn extend(&self, add: fn(&mut Vm) -> moontide_vm::Result<()>) -> Result<()> {
+        self.operate((), |vm, slot| add(vm).map(|()| slot))
     }
 
     /// For the methods that return no `Result`. `body` may drop values of the host.
@@ -161,7 +167,7 @@ impl Lua {
                 Ok(())
             });
         };
-        self.expect_vm(|vm| vm.set_warning_handler(Some(Box::new(contained))));
+        self.expect_vm(|vm| vm.set_warning_handler(Some(WarningHandler::Messages(Box::new(contained)))));
         self.enable_warnings(true);
     }
 

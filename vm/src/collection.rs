@@ -13,6 +13,8 @@ impl Machine {
     /// Collects garbage. The running frame's values must all be below the stack's top.
     /// Finalizers are left pending.
     pub(crate) fn collect(&mut self, full: bool) {
+        // The request may refer to objects that are about to die.
+        self.answer_host_request();
         let CompiledRoots { mut values, shapes, calls } = self.compiled_roots();
         values.extend(self.roots());
         let (thread, stack) = (self.thread, &mut self.stack);
@@ -96,7 +98,10 @@ impl Machine {
             if let Err(error) = outcome {
                 let message =
                     error.as_str().map_or(&b"error object is not a string"[..], |message| message.as_bytes());
-                self.warn(&[b"error in __gc (", message, b")"].concat());
+                for piece in [&b"error in "[..], b"__gc", b" (", message] {
+                    self.warnings.emit(piece, true);
+                }
+                self.warnings.emit(b")", false);
             }
         }
         Ok(())

@@ -37,6 +37,13 @@ pub(crate) struct Place {
     depth: usize,
 }
 
+impl Place {
+    /// One word that tells it from the other active calls of its coroutine.
+    pub(crate) fn id(self) -> usize {
+        self.frame << 32 | self.depth
+    }
+}
+
 /// What compiled frames keep alive.
 #[derive(Default)]
 pub(crate) struct CompiledRoots {

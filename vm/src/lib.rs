@@ -25,11 +25,12 @@ mod machine;
 mod sampling;
 #[expect(unsafe_code)]
 pub mod tier;
+mod warnings;
 
 pub use error::{Result, Throw};
 pub use host::*;
-pub use machine::WarningHandler;
 pub use moontide_heap::gc::{GcMode, GcParameters, Ticket};
-pub use moontide_heap::memory::Reservation;
+pub use moontide_heap::memory::{Lender, Reservation};
 pub use moontide_heap::object::HookMask;
 pub use moontide_heap::{Event, Intrinsic, Signal, Signals, Status, Tag};
+pub use warnings::WarningHandler;

@@ -1,7 +1,6 @@
 //! The state of one virtual machine.
 
 use std::any::{Any, TypeId};
-use std::io::Write;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -11,12 +10,11 @@ use moontide_heap::signals::Signals;
 use moontide_heap::table::Table;
 use moontide_heap::value::Value;
 
+use crate::host::Vm;
 use crate::interpreter::{HookState, Limits, Operations, Resumer};
 use crate::sampling::Sampler;
 use crate::tier::Tiering;
-
-/// Receives warnings while they are enabled.
-pub type WarningHandler = Box<dyn FnMut(&[u8])>;
+use crate::warnings::Warnings;
 
 /// All the state of a VM. It does not move while it has a tier, whose code holds the addresses of its fields.
 pub struct Machine {
@@ -42,10 +40,9 @@ pub struct Machine {
     pub(crate) scratch: Vec<u8>,
     pub(crate) allows_dumps: bool,
     pub(crate) flush_handler: Option<fn()>,
+    pub(crate) request_handler: Option<fn(&Vm)>,
     pub(crate) states: Vec<(TypeId, Rc<dyn Any>)>,
-    pub(crate) warning_handler: Option<WarningHandler>,
-    /// What `warn("@on")` and `warn("@off")` switch.
-    pub(crate) warnings_enabled: bool,
+    pub(crate) warnings: Warnings,
     /// Whether a finalizer is running.
     pub(crate) is_finalizing: bool,
     pub(crate) tiering: Tiering,
@@ -77,9 +74,9 @@ impl Machine {
             scratch: Vec::new(),
             allows_dumps: true,
             flush_handler: None,
+            request_handler: None,
             states: Vec::new(),
-            warning_handler: None,
-            warnings_enabled: false,
+            warnings: Warnings::default(),
             is_finalizing: false,
             tiering: Tiering::default(),
             heap,
@@ -102,15 +99,6 @@ impl Machine {
     #[inline]
     pub(crate) fn is_running(&self) -> bool {
         self.thread != self.main_thread || !self.stack.frames.is_empty()
-    }
-
-    pub(crate) fn warn(&mut self, message: &[u8]) {
-        match &mut self.warning_handler {
-            _ if !self.warnings_enabled => {}
-            Some(handler) => handler(message),
-            // There is nowhere to report that this failed.
-            None => drop(std::io::stderr().write_all(&[b"Lua warning: ", message, b"\n"].concat())),
-        }
     }
 
     #[inline]

@@ -31,6 +31,8 @@ pub enum Signal {
     Sample = 512,
     /// The process is the child of a `fork`, and lacks a helper thread that this VM is waiting for.
     Forked = 1024,
+    /// The host has left a request, perhaps from a signal handler, for its own code to take up.
+    Host = 2048,
 }
 
 /// The pending signals of one VM.

@@ -17,7 +17,7 @@ use crate::machine::Machine;
 /// An active call.
 #[derive(Clone, Copy)]
 pub(crate) struct Activation {
-    place: Place,
+    pub place: Place,
     /// `None` for a closure that compiled code has not allocated. [`Machine::function_of`] makes that.
     pub function: Option<Value>,
     /// The running instruction of a Lua function.
@@ -46,6 +46,11 @@ impl Activation {
             Caller::Hook => Some(VariableName { kind: "hook", name: b"?".to_vec() }),
             Caller::Finalizer => Some(VariableName { kind: "metamethod", name: b"__gc".to_vec() }),
         }
+    }
+
+    /// The function whose code gives this call its name.
+    pub(crate) fn namer(&self) -> Option<Proto> {
+        if let Caller::Instruction(proto, _) = self.caller { Some(proto) } else { None }
     }
 
     pub(crate) fn line(&self) -> Option<u32> {
@@ -121,6 +126,19 @@ impl Machine {
         self.activations(thread, level.saturating_add(1), true).get(level).copied()
     }
 
+    /// The active call whose [`Place::id`] is `id`.
+    pub(crate) fn find_activation(&self, thread: Thread, id: usize) -> Option<Activation> {
+        let mut level = 0;
+        let found = self.walk_frames(thread, |frame| {
+            if frame.place.id() == id {
+                return ControlFlow::Break(());
+            }
+            level += usize::from(frame.role == Role::Call);
+            ControlFlow::Continue(())
+        });
+        found.break_value().and_then(|()| self.activation(thread, level))
+    }
+
     /// The instruction that is running, unless a host function is.
     pub(crate) fn running_instruction(&self) -> Option<(Proto, usize)> {
         self.activations(self.thread, 1, false).first()?.position
@@ -164,13 +182,13 @@ impl Machine {
     }
 
     /// The name of the running host function, and whether it was called as a method.
-    pub(crate) fn running_function_name(&self) -> (Vec<u8>, bool) {
-        let Some(activation) = self.activation(self.thread, 0) else { return (b"?".to_vec(), false) };
+    pub(crate) fn running_function_name(&self) -> Option<(Vec<u8>, bool)> {
+        let activation = self.activation(self.thread, 0)?;
         let (name, is_method) = match activation.name() {
             Some(name) => (Some(name.name), name.kind == "method"),
             None => (activation.function.and_then(|function| self.library_name(function)), false),
         };
-        (name.unwrap_or_else(|| b"?".to_vec()), is_method)
+        Some((name.unwrap_or_else(|| b"?".to_vec()), is_method))
     }
 
     /// The first value that a hook reports for this call, numbered like a local, and how many there are.

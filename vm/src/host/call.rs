@@ -4,7 +4,6 @@ use std::any::Any;
 use std::ops::{Deref, DerefMut};
 
 use moontide_bytecode::number::Number;
-use moontide_heap::Tag;
 use moontide_heap::object::FrameKind;
 
 use super::{HostFunction, Str, Table, Thread, Value, Vm};
@@ -70,10 +69,21 @@ impl<'a> Call<'a> {
     }
 
     /// The raw VM, for the interpreter's own host functions, which may consume their arguments.
+    #[inline(always)]
     pub(crate) fn machine(&mut self) -> &mut Machine {
         let machine = self.vm.0.get_mut();
         machine.floor = self.base;
         machine
+    }
+
+    /// Lowers the floor to the first argument, for a function that treats them as ordinary slots.
+    ///
+    /// # Safety
+    ///
+    /// No value with the call's lifetime is used from here on, nor any method that gives one.
+    #[inline(always)]
+    pub unsafe fn release_arguments(&mut self) -> &mut Vm {
+        Vm::of(self.machine())
     }
 
     /// The function that is being called.
@@ -223,26 +233,16 @@ impl<'a> Call<'a> {
         self.error_at(1, message)
     }
 
-    /// Raises "bad argument #n to 'name' (problem)".
+    /// [`Vm::bad_arg`] for one of this call's arguments.
     #[cold]
     pub fn bad_arg(&self, n: usize, problem: impl AsRef<[u8]>) -> Throw {
-        let (name, is_method) = self.raw().running_function_name();
-        let subject = match n - usize::from(is_method) {
-            0 => [b"calling '", &name[..], b"' on bad self"].concat(),
-            n => [format!("bad argument #{n} to '").as_bytes(), &name, b"'"].concat(),
-        };
-        self.error([&subject[..], b" (", problem.as_ref(), b")"].concat())
+        self.vm.bad_arg(n as i64, problem)
     }
 
     /// Raises the error for argument `n` not being an `expected`.
     #[cold]
     pub fn bad_type(&self, n: usize, expected: &str) -> Throw {
-        let found: &[u8] = match self.arg(n) {
-            _ if n > self.count => b"no value",
-            value if value.tag() == Tag::LightUserdata => b"light userdata",
-            value => self.shown_type(value),
-        };
-        self.bad_arg(n, [expected.as_bytes(), b" expected, got ", found].concat())
+        self.type_mismatch(n as i64, expected.as_bytes(), (n <= self.count).then(|| self.arg(n)))
     }
 
     /// Returns one value.

@@ -1,13 +1,15 @@
 //! Looking at calls, functions and hooks, and changing them.
 
+use std::ffi::c_char;
 use std::marker::PhantomData;
 
-use moontide_bytecode::{Chunk, Function, VariableName};
-use moontide_heap::object::HookMask;
+use moontide_bytecode::{Chunk, Function, VariableName, local_name};
+use moontide_heap::object::{ChunkObject, HookMask};
 use moontide_heap::watch::Watch;
 use moontide_heap::{self as raw, Proto};
 
-use super::{Closure, Thread, Unpacked, Value, Vm};
+use super::{Closure, Table, Thread, Unpacked, Value, Vm};
+use crate::error::Result;
 
 /// The code of a Lua function.
 #[derive(Clone, Copy)]
@@ -15,16 +17,44 @@ pub struct Definition<'a> {
     pub chunk: &'a Chunk,
     /// Its index among the chunk's functions.
     pub index: u32,
+    owner: &'a ChunkObject,
 }
 
 impl<'a> Definition<'a> {
     /// The caller chooses the lifetime, and must know that the prototype lives that long.
     fn assume_alive(proto: Proto) -> Definition<'a> {
-        Definition { chunk: &proto.get_ref().chunk, index: proto.index }
+        Definition { chunk: &proto.get_ref().chunk, index: proto.index, owner: proto.chunk_owner.get_ref() }
     }
 
     pub fn function(self) -> &'a Function {
         &self.chunk.functions[self.index as usize]
+    }
+
+    /// The name of its parameter `n`, counting from 1.
+    pub fn parameter_name(self, n: i64) -> Option<&'a [u8]> {
+        let n = usize::try_from(n).ok().filter(|&n| n <= self.function().params.into())?;
+        Some(local_name(self.chunk, self.function(), n, 0)?.0)
+    }
+
+    /// The chunk's name, such as `@script.lua`.
+    pub fn source(self) -> &'a [u8] {
+        self.chunk.source.as_deref().unwrap_or(b"=?")
+    }
+
+    /// [`Definition::source`] with a zero after it. It stays in place for as long as the chunk lives.
+    pub fn c_source(self) -> *const c_char {
+        self.owner.c_source.get_or_init(|| [self.source(), b"\0"].concat()).as_ptr().cast()
+    }
+
+    /// Likewise for a name that occurs in the chunk.
+    pub fn c_name(self, name: &[u8]) -> *const c_char {
+        self.owner
+            .c_names
+            .borrow_mut()
+            .entry(name.to_vec())
+            .or_insert_with(|| [name, b"\0"].concat())
+            .as_ptr()
+            .cast()
     }
 }
 
@@ -41,7 +71,21 @@ pub struct Activation<'a> {
     life: PhantomData<&'a Vm>,
 }
 
+/// Names a call among those of its coroutine, for as long as it is active.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct CallId(usize);
+
 impl<'a> Activation<'a> {
+    pub fn id(&self) -> CallId {
+        CallId(self.raw.place.id())
+    }
+
+    /// The code in which [`Activation::name`] occurs, if it does.
+    pub fn namer(&self) -> Option<Definition<'a>> {
+        self.raw.namer().map(Definition::assume_alive)
+    }
+
     /// What the calling code calls the function.
     pub fn name(&self) -> Option<VariableName> {
         self.raw.name()
@@ -99,6 +143,10 @@ impl Vm {
         self.raw().activation(thread.raw, level).map(|raw| Activation { raw, life: PhantomData })
     }
 
+    pub fn find_activation<'a>(&'a self, thread: Thread<'a>, id: CallId) -> Option<Activation<'a>> {
+        self.raw().find_activation(thread.raw, id.0).map(|raw| Activation { raw, life: PhantomData })
+    }
+
     /// The function that a call runs. If compiled code has not allocated it, that code is left.
     pub fn function_of(&self, activation: &Activation<'_>) -> Value<'_> {
         Value::assume_alive(self.raw().function_of(&activation.raw))
@@ -119,12 +167,20 @@ impl Vm {
         self.raw().transferred(&activation.raw)
     }
 
+    /// The set of lines that have code.
+    pub fn active_lines(&self, definition: Definition<'_>) -> Result<Table<'_>> {
+        let lines = self.new_table();
+        definition.function().lines.iter().try_for_each(|&line| self.set_int(lines, line.into(), true))?;
+        Ok(lines)
+    }
+
     /// The calls of `thread` from `level` on, under the heading "stack traceback:".
     pub fn traceback(&self, thread: Thread<'_>, level: usize) -> Vec<u8> {
         self.raw().traceback(thread.raw, level)
     }
 
     /// The value of a function's upvalue, counting from 0.
+    #[inline]
     pub fn upvalue_of(&self, function: Value<'_>, index: usize) -> Value<'_> {
         Value::assume_alive(match function.unpack() {
             Unpacked::Closure(closure) => closure.raw.cells()[index].get().get(),
@@ -162,5 +218,16 @@ impl Vm {
     pub fn set_hook(&self, thread: Thread<'_>, hook: Option<Hook<'_>>) {
         let hook = hook.map(|hook| raw::object::Hook { function: hook.function.raw, mask: hook.mask });
         self.raw().set_hook(thread.raw, hook);
+    }
+
+    /// Whether the running host function is a hook, called from code that could yield.
+    pub fn can_preempt_after_hook(&self) -> bool {
+        self.raw().can_preempt_after_hook()
+    }
+
+    /// Has the coroutine yield nothing when the running line or count hook returns.
+    pub fn preempt_after_hook(&self) {
+        assert!(self.can_preempt_after_hook());
+        self.raw().preempt_after_hook();
     }
 }

@@ -1,5 +1,7 @@
 //! Raising errors, catching them, and noticing interrupts.
 
+use moontide_heap::Tag;
+
 use super::operations::UNWINDING;
 use super::{Str, Value, Vm};
 use crate::error::{Result, Throw};
@@ -31,6 +33,30 @@ impl Vm {
     pub fn runtime_error(&self, message: impl AsRef<[u8]>) -> Throw {
         let message = message.as_ref();
         self.raw().runtime_error(message)
+    }
+
+    /// Raises "bad argument #n to 'name' (problem)" for the running host function.
+    #[cold]
+    pub fn bad_arg(&self, n: i64, problem: impl AsRef<[u8]>) -> Throw {
+        let subject = match self.raw().running_function_name() {
+            None => format!("bad argument #{n}").into_bytes(),
+            Some((name, true)) if n == 1 => [b"calling '", &name[..], b"' on bad self"].concat(),
+            Some((name, is_method)) => {
+                [format!("bad argument #{} to '", n - i64::from(is_method)).as_bytes(), &name, b"'"].concat()
+            }
+        };
+        self.error_at(1, [&subject[..], b" (", problem.as_ref(), b")"].concat())
+    }
+
+    /// Raises the error for argument `n`, which is `found` or else missing, not being an `expected`.
+    #[cold]
+    pub fn type_mismatch(&self, n: i64, expected: &[u8], found: Option<Value<'_>>) -> Throw {
+        let found: &[u8] = match found {
+            None => b"no value",
+            Some(value) if value.tag() == Tag::LightUserdata => b"light userdata",
+            Some(value) => self.shown_type(value),
+        };
+        self.bad_arg(n, [expected, b" expected, got ", found].concat())
     }
 
     /// Raises an error again. Unless a script catches it, [`Vm::catch`] gives it `traceback`.
@@ -77,6 +103,19 @@ impl Vm {
             machine.push(error);
             Caught { traceback }
         })
+    }
+
+    /// Catches an error that no call protects against. It empties the running coroutine's stack,
+    /// closes its pending variables, and pushes the error.
+    ///
+    /// # Safety
+    ///
+    /// No call that was in progress goes on.
+    pub unsafe fn abandon_calls(&mut self, throw: Throw) {
+        let machine = self.0.get_mut();
+        let error = machine.abandon_calls(throw);
+        machine.floor = 0;
+        machine.push(error);
     }
 
     /// Whether an error has left its frames on the stack. It can then only be passed on, or caught

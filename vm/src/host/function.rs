@@ -1,7 +1,9 @@
 //! Rust functions and closures as Lua functions.
 
+use std::ptr::NonNull;
+
 use moontide_heap::Intrinsic;
-use moontide_heap::object::HostCode;
+use moontide_heap::object::{HostCode, Role};
 
 use super::value::raw_values;
 use super::{Call, HostFn, HostFunction, Return, Value, Vm};
@@ -18,6 +20,18 @@ impl Vm {
         HostFunction::assume_alive(
             self.raw().heap.new_host_function(plain_code(function), raw_values(upvalues)),
         )
+    }
+
+    /// [`Vm::new_function_with`] for a body that serves many functions, which `context` tells apart.
+    #[inline]
+    pub fn new_function_in(
+        &self,
+        function: HostFn,
+        context: NonNull<()>,
+        upvalues: &[Value<'_>],
+    ) -> HostFunction<'_> {
+        let code = HostCode { entry: function as *const (), context: context.as_ptr(), free: None };
+        HostFunction::assume_alive(self.raw().heap.new_host_function(code, raw_values(upvalues)))
     }
 
     /// A host function that owns Rust data.
@@ -46,6 +60,23 @@ impl HostFunction<'_> {
     /// What [`Vm::new_function`] or [`Vm::new_function_with`] made it from.
     pub fn plain_body(self) -> Option<HostFn> {
         self.raw.code.context.is_null().then(|| erased_entry(self.raw.code.entry))
+    }
+
+    /// What [`Vm::new_function_in`] was given as the body and the context.
+    #[inline(always)]
+    pub fn context(self) -> Option<(*const (), NonNull<()>)> {
+        let code = &self.raw.code;
+        NonNull::new(code.context).filter(|_| code.free.is_none()).map(|context| (code.entry, context))
+    }
+
+    /// Keeps its calls from hooks, tracebacks and `debug`.
+    pub fn hidden(self) -> Self {
+        self.raw.role.set(Role::Operation);
+        self
+    }
+
+    pub fn is_hidden(self) -> bool {
+        self.raw.role.get() != Role::Call
     }
 
     /// Makes this stand for its result when it is among a userdata's [`Members`](super::Members).

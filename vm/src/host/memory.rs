@@ -2,7 +2,7 @@
 
 use moontide_bytecode::Allowance;
 use moontide_heap::gc::GcParameters;
-use moontide_heap::memory::Reservation;
+use moontide_heap::memory::{Lender, Reservation};
 
 use super::Vm;
 use crate::error::Result;
@@ -16,6 +16,11 @@ impl Vm {
     /// Makes allocation fail with "not enough memory" once this many bytes are live.
     pub fn set_memory_limit(&self, bytes: Option<usize>) {
         self.raw().heap.set_memory_limit(bytes);
+    }
+
+    /// Has the heap's size charged to `lender` from now on.
+    pub fn set_lender(&mut self, lender: Box<dyn Lender>) {
+        self.0.get_mut().heap.memory.set_lender(lender);
     }
 
     /// Fails, and has garbage collected soon, unless `bytes` more may be used.

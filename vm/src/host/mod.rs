@@ -54,6 +54,7 @@
 
 mod buffer;
 mod call;
+mod closing;
 mod debug;
 mod errors;
 mod function;
@@ -76,16 +77,18 @@ use moontide_heap::Signals;
 
 pub use buffer::Buffer;
 pub use call::{Call, HostFn, Return};
-pub use debug::{Activation, Definition, Hook};
+pub use debug::{Activation, CallId, Definition, Hook};
 pub use errors::Caught;
 pub(crate) use function::{erased_entry, plain_code};
 pub use loading::{Loaded, Refusal};
 pub use objects::Members;
 pub use operations::{Pending, Raised};
 pub use root::Root;
+pub use threads::Visit;
 pub use value::{Closure, HostFunction, Str, Table, Thread, Unpacked, Userdata, Value};
 
-use crate::machine::{Machine, WarningHandler};
+use crate::machine::Machine;
+use crate::warnings::WarningHandler;
 
 /// A Lua state.
 #[repr(transparent)]
@@ -173,18 +176,24 @@ impl Vm {
         self.raw().flush_handler = Some(flush);
     }
 
+    /// Sets what answers [`Signal::Host`](moontide_heap::Signal::Host), at a safepoint or before a collection.
+    pub fn set_request_handler(&self, handler: fn(&Vm)) {
+        self.raw().request_handler = Some(handler);
+    }
+
     /// Replaces the warning handler. Without one, warnings go to standard error.
     pub fn set_warning_handler(&mut self, handler: Option<WarningHandler>) {
-        self.0.get_mut().warning_handler = handler;
+        self.0.get_mut().warnings.handler = handler;
     }
 
     /// What `warn("@on")` and `warn("@off")` switch.
     pub fn enable_warnings(&self, are_enabled: bool) {
-        self.raw().warnings_enabled = are_enabled;
+        self.raw().warnings.are_enabled = are_enabled;
     }
 
-    pub fn warn(&mut self, message: &[u8]) {
-        self.0.get_mut().warn(message);
+    /// Emits one piece of a warning.
+    pub fn warn(&mut self, piece: &[u8], continues: bool) {
+        self.0.get_mut().warnings.emit(piece, continues);
     }
 
     /// Calls all finalizers, as dropping the VM does.
@@ -197,12 +206,21 @@ impl Vm {
         self.running_code(Machine::close);
     }
 
-    /// Abandons all calls in progress, closes the main coroutine's pending variables, calls all
-    /// finalizers, and lets `exit` end the process.
-    pub fn close_and_exit(&mut self, exit: impl FnOnce(&mut Vm) -> Infallible + 'static) -> ! {
+    /// Abandons all calls in progress, closes the main coroutine's pending variables, and calls all finalizers.
+    ///
+    /// # Safety
+    ///
+    /// No call that was in progress goes on, and none of their arguments is used again.
+    pub unsafe fn abandon_and_close(&mut self) {
         let machine = self.0.get_mut();
         machine.close();
         machine.floor = machine.stack.top;
+    }
+
+    /// [`Vm::abandon_and_close`], after which `exit` ends the process.
+    pub fn close_and_exit(&mut self, exit: impl FnOnce(&mut Vm) -> Infallible + 'static) -> ! {
+        // SAFETY: this never returns, and `exit` borrows nothing.
+        unsafe { self.abandon_and_close() };
         match exit(self) {}
     }
 }

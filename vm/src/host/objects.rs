@@ -20,11 +20,14 @@ pub struct Members<'a> {
 }
 
 impl Vm {
+    /// The table at the registry's index 2, which a host may replace.
+    #[inline]
     pub fn globals(&self) -> Table<'_> {
-        Table::assume_alive(self.raw().globals)
+        self.get_int(self.registry(), 2).as_table().unwrap_or(Table::assume_alive(self.raw().globals))
     }
 
     /// The table that `debug.getregistry` returns.
+    #[inline]
     pub fn registry(&self) -> Table<'_> {
         Table::assume_alive(self.raw().registry)
     }
@@ -112,6 +115,28 @@ impl Vm {
         let members = members
             .map(|members| raw::Members { readable: members.readable.raw, writable: members.writable.raw });
         Userdata::assume_alive(self.raw().heap.new_userdata(data, metatable.map(|table| table.raw), members))
+    }
+
+    /// A userdata with an uninitialised block of `size` bytes, and so many user values.
+    #[inline]
+    pub fn new_block_userdata(&self, size: usize, user_values: u16) -> Result<Userdata<'_>> {
+        Ok(Userdata::assume_alive(self.raw().heap.new_block_userdata(size, user_values)?))
+    }
+
+    /// The user value `n`, counting from 1, if the userdata has so many.
+    #[inline]
+    pub fn user_value(&self, userdata: Userdata<'_>, n: i64) -> Option<Value<'_>> {
+        userdata
+            .raw
+            .user_values()
+            .get((n as usize).wrapping_sub(1))
+            .map(|value| Value::assume_alive(value.get()))
+    }
+
+    /// Sets the user value `n`, and says whether the userdata has so many.
+    #[inline]
+    pub fn set_user_value(&self, userdata: Userdata<'_>, n: i64, value: Value<'_>) -> bool {
+        self.raw().heap.set_user_value(userdata.raw, (n as usize).wrapping_sub(1), value.raw)
     }
 
     /// `rawget(table, key)`.

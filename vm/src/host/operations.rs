@@ -11,7 +11,8 @@
 
 use moontide_bytecode::number::ArithOp;
 
-use super::{Str, Value, Vm};
+use super::value::raw_values;
+use super::{HostFn, Str, Value, Vm};
 use crate::error::Result;
 use crate::interpreter::Outcome;
 use crate::machine::Machine;
@@ -120,6 +121,19 @@ impl Vm {
         self.raw().try_set_index(object.raw, key.raw, value.raw, false).map(|outcome| self.pending(outcome))
     }
 
+    /// `object.name = value`, for a name that similar tables will have too.
+    #[inline]
+    pub fn set_index_field(&self, object: Value<'_>, name: Str<'_>, value: Value<'_>) -> Result<Pending> {
+        self.raw()
+            .try_set_index(object.raw, name.raw.into(), value.raw, true)
+            .map(|outcome| self.pending(outcome))
+    }
+
+    /// `a .. b .. c` for two or more operands.
+    pub fn concat(&self, operands: &[Value<'_>]) -> Result<Pending> {
+        self.raw().try_concat(raw_values(operands)).map(|outcome| self.pending(outcome))
+    }
+
     /// `#value`.
     pub fn length<'a>(&self, value: impl Into<Value<'a>>) -> Result<Pending> {
         let value = value.into();
@@ -156,6 +170,13 @@ impl Vm {
     pub fn call(&mut self, slot: usize) -> Result<()> {
         self.assert_operands_from(slot);
         self.try_running_code(|machine| machine.call(slot))
+    }
+
+    /// [`Vm::call`] by the running host function, and the call may yield. If it does, this fails with
+    /// [`Throw::Yield`](crate::Throw::Yield), and the function later goes on as after [`Call::call_then`](super::Call::call_then).
+    pub fn call_yielding(&mut self, slot: usize, continuation: HostFn) -> Result<()> {
+        self.assert_operands_from(slot);
+        self.try_running_code(|machine| machine.call_yielding(slot, continuation as *const ()))
     }
 
     /// [`Vm::call`] that catches errors, also an interrupt, and leaves the error in `slot`. The

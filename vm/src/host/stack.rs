@@ -10,6 +10,12 @@ impl Vm {
         self.raw().top()
     }
 
+    /// The lowest slot that may be dropped or overwritten.
+    #[inline(always)]
+    pub fn floor(&self) -> usize {
+        self.raw().floor
+    }
+
     /// Drops the values from `slot` on, but none below the floor.
     #[inline(always)]
     pub fn truncate(&self, slot: usize) {
@@ -48,6 +54,27 @@ impl Vm {
         let value = self.slot(slot);
         self.truncate(slot);
         value
+    }
+
+    /// Overwrites a slot from the floor up to the top.
+    #[inline(always)]
+    pub fn set_slot<'a>(&self, slot: usize, value: impl Into<Value<'a>>) {
+        let value = value.into();
+        self.assert_operands_from(slot);
+        self.raw().set_slot(slot, value.raw);
+    }
+
+    /// Rotates the values from `slot` to the top, so that the last `count` of them come first.
+    #[inline]
+    pub fn rotate(&self, slot: usize, count: usize) {
+        self.assert_operands_from(slot);
+        let stack = &mut self.raw().stack;
+        stack.values[slot..stack.top].rotate_right(count);
+    }
+
+    /// The values from `slot` to the top.
+    pub fn slots_from(&self, slot: usize) -> impl Iterator<Item = Value<'_>> {
+        (slot..self.top()).map(|slot| self.slot(slot))
     }
 
     /// Moves the values from `slot` on up by one, and puts `value` in their place.

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::marker::PhantomData;
+use std::ptr::NonNull;
 use std::rc::Rc;
 
 use moontide_bytecode::number::Number;
@@ -207,6 +208,7 @@ impl<'a, T: Into<Value<'a>>> From<Option<T>> for Value<'a> {
 }
 
 impl<'a> Str<'a> {
+    /// A zero follows them in memory.
     #[inline(always)]
     pub fn as_bytes(self) -> &'a [u8] {
         self.raw.as_bytes()
@@ -250,6 +252,11 @@ impl Thread<'_> {
 }
 
 impl<'a> Userdata<'a> {
+    queries! {
+        /// The block of bytes, unless it holds a Rust value. It stays in place while the userdata lives.
+        block -> Option<NonNull<[u8]>>;
+    }
+
     /// The Rust value, if it is a `T`.
     #[inline]
     pub fn data<T: Any>(self) -> Option<&'a RefCell<T>> {

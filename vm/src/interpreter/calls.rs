@@ -185,6 +185,7 @@ impl Machine {
                 }
                 self.return_from(ended.first as usize)
             }
+            FrameKind::Preempted { height } => Ok(self.resume_preempted(height)),
             FrameKind::Protected { .. } => {
                 if self.hooks_are_live() {
                     self.stack.insert(first, true.into());

@@ -8,9 +8,9 @@ use std::ops::Range;
 use moontide_heap::object::{Frame, FrameKind, HostFunction, Intrinsic, Role, Stack, Status, Thread};
 use moontide_heap::value::Value;
 
-use super::Step;
 use super::cursor::Cursor;
 use super::limits::MAX_NATIVE_CALLS;
+use super::{Step, to_close};
 use crate::error::{Result, Throw};
 use crate::machine::Machine;
 
@@ -22,12 +22,14 @@ pub(crate) struct Resumer {
     hook_frame: Option<usize>,
     /// How many segments of compiled frames are older than the resumed coroutine's.
     segments: usize,
+    /// The count of native calls, this resume included.
+    nesting: usize,
 }
 
 impl Machine {
     /// Whether `thread` could yield now.
     pub(crate) fn is_yieldable(&self, thread: Thread) -> bool {
-        thread != self.main_thread && (thread != self.thread || self.limits.unyieldable == 0)
+        if thread == self.thread { self.limits.unyieldable == 0 } else { thread != self.main_thread }
     }
 
     /// Makes `thread` the running coroutine, and returns the stack of the one that was.
@@ -49,6 +51,7 @@ impl Machine {
             unyieldable: std::mem::take(&mut self.limits.unyieldable),
             hook_frame: self.hooks.running.take(),
             segments: self.tiering.segments.len(),
+            nesting: self.limits.native_calls + 1,
         });
         self.limits.native_calls += 1;
         thread.status.set(Status::Active);
@@ -64,12 +67,35 @@ impl Machine {
         self.switch_to(resumer.thread)
     }
 
+    /// Makes `thread` the running coroutine without resuming it, so that the host can use its stack.
+    /// Returns the status that it had.
+    pub(crate) fn begin_visit(&mut self, thread: Thread) -> Status {
+        let status = thread.status();
+        self.enter_thread(thread);
+        self.limits.unyieldable = 1;
+        status
+    }
+
+    pub(crate) fn end_visit(&mut self, status: Status) {
+        self.count_stack(self.thread);
+        self.leave_thread(match status {
+            Status::Fresh | Status::Finished if self.stack.top == 0 => Status::Finished,
+            Status::Finished => Status::Fresh,
+            status => status,
+        });
+    }
+
     /// Returns `status`, if any, and the `values` of another stack from the newest frame, a host one.
     #[inline(always)]
     fn receive(&mut self, status: Option<Value>, from: &Stack, values: Range<usize>) -> Step {
         let values = &from.values[values];
-        let &mut Frame { func, wanted, .. } = self.stack.frame();
+        let &mut Frame { func, base, wanted, .. } = self.stack.frame();
         if wanted == Frame::DELIVER || self.hooks_are_live() {
+            let height = self.stack.top as u32 - base;
+            if let FrameKind::Continuing { kept, .. } = &mut self.stack.frame().kind {
+                // The host may have pushed or popped while the coroutine was suspended.
+                *kept = height;
+            }
             let first = self.push_all(status.as_slice());
             self.push_all(values);
             return Step::Deliver(first as u32);
@@ -104,8 +130,7 @@ impl Machine {
                 if status == Status::Yielded {
                     return Ok(self.receive(None, resumer, args));
                 }
-                self.push_all(&resumer.values[args]);
-                return Ok(Step::Call(0));
+                return Ok(Step::Call(self.push_all(&resumer.values[args]) as u32 - 1));
             }
         };
         let error = self.heap.intern(refusal).into();
@@ -173,8 +198,10 @@ impl Machine {
         let (thread, is_wrapped) = match host.intrinsic()? {
             Intrinsic::Yield => {
                 // Native frames between here and the trampoline that resumed it would have to be unwound.
+                let &Resumer { segments, nesting, .. } = self.resumers.last()?;
                 if self.limits.unyieldable != 0
-                    || self.resumers.last()?.segments != self.tiering.segments.len()
+                    || segments != self.tiering.segments.len()
+                    || nesting != self.limits.native_calls
                 {
                     return None;
                 }
@@ -213,7 +240,7 @@ impl Machine {
 
     /// Resumes the coroutine in `slot` with the values above it, and replaces them all by what it yields or
     /// returns. The inner error is the one that ended it, or the reason why it cannot be resumed.
-    pub(super) fn resume(&mut self, slot: usize) -> Result<std::result::Result<(), Value>> {
+    pub(crate) fn resume(&mut self, slot: usize) -> Result<std::result::Result<(), Value>> {
         let (floor, frame) =
             (self.stack.frames.len(), Frame::new(FrameKind::Resuming { is_wrapped: false }, slot));
         self.stack.frames.push(Frame { base: frame.func, role: Role::Host, ..frame });
@@ -238,7 +265,7 @@ impl Machine {
     pub(crate) fn close_thread(&mut self, thread: Thread) -> std::result::Result<(), Value> {
         assert!(thread.status() != Status::Active);
         let stack = thread.parked_stack();
-        let error = (thread.status() == Status::Failed).then(|| stack.values[stack.top - 1]);
+        let error = (thread.status() == Status::Failed).then(|| stack.values[stack.top.saturating_sub(1)]);
         self.enter_thread(thread);
         let outcome = self.close_frames(error);
         *self.leave_thread(Status::Finished) = Stack::default();
@@ -248,11 +275,28 @@ impl Machine {
 
     /// Closes what the running coroutine's frames have pending, newest first, and drops the frames.
     fn close_frames(&mut self, mut error: Option<Value>) -> std::result::Result<(), Value> {
-        let closables = self.pending_closables(0);
+        let closables = self.take_all_closables();
         self.stack.frames.clear();
         self.stack.top = 0;
         self.close_values(&closables, &mut error);
         error.map_or(Ok(()), Err)
+    }
+
+    /// Drops all of the running coroutine's frames and values because of an error, and gives that.
+    pub(crate) fn abandon_calls(&mut self, throw: Throw) -> Value {
+        let error = self.take_error(throw);
+        self.expand_segments(0);
+        let error = self.close_frames(Some(error)).err().unwrap_or(error);
+        self.leave_hook_if_unwound();
+        error
+    }
+
+    /// All that the running coroutine has yet to close, oldest first. The caller drops its frames.
+    fn take_all_closables(&mut self) -> Vec<Value> {
+        let in_frames = self.pending_closables(0);
+        let offsets = self.thread.closable_offsets.take();
+        let frameless = &offsets[..self.thread.frameless_closables.take().into()];
+        frameless.iter().filter_map(|&slot| to_close(self.slot(slot as usize))).chain(in_frames).collect()
     }
 
     pub(crate) fn close_values(&mut self, closables: &[Value], error: &mut Option<Value>) {
@@ -279,7 +323,7 @@ impl Machine {
             self.leave_thread(Status::Active);
         }
         self.expand_segments(0);
-        let closables = self.pending_closables(0);
+        let closables = self.take_all_closables();
         self.stack.frames.clear();
         self.close_values(&closables, &mut None);
     }

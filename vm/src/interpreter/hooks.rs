@@ -5,7 +5,8 @@ use moontide_heap::object::{Frame, FrameKind, Hook, Proto, Role, Thread};
 use moontide_heap::signals::Signal;
 use moontide_heap::value::Value;
 
-use crate::error::Result;
+use super::Step;
+use crate::error::{Result, Throw};
 use crate::machine::Machine;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +27,10 @@ pub(crate) struct HookState {
     /// The instruction that the newest Lua frame last ran.
     pub last_pc: usize,
     instructions: u32,
+    /// The hook that is running has asked for its coroutine to yield when it returns.
+    wants_preemption: bool,
+    /// The next instruction has had its hooks already, before its coroutine was preempted.
+    is_repeating: bool,
     /// For a call or return hook: the first value passed, counted from the frame's base, and how many.
     pub transfer: (usize, usize),
 }
@@ -114,6 +119,46 @@ impl Machine {
 
     /// Called before the instruction at `pc` runs, with the frame's `pc` already past it.
     pub(super) fn hook_instruction(&mut self, proto: Proto, pc: usize) -> Result<()> {
+        if std::mem::take(&mut self.hooks.is_repeating) {
+            self.hooks.last_pc = pc;
+            return Ok(());
+        }
+        self.hooks.wants_preemption = false;
+        self.call_instruction_hooks(proto, pc)?;
+        if self.hooks.wants_preemption { Err(self.preempt()) } else { Ok(()) }
+    }
+
+    /// Whether the newest frame is that of a hook, called from code that could yield.
+    pub(crate) fn can_preempt_after_hook(&self) -> bool {
+        matches!(self.stack.frames[..], [.., Frame { role: Role::Hook, .. }, _])
+            && self.limits.unyieldable == 1
+            && !self.resumers.is_empty()
+    }
+
+    pub(crate) fn preempt_after_hook(&mut self) {
+        self.hooks.wants_preemption = true;
+    }
+
+    /// Yields nothing, from before the instruction that the newest frame is about to run.
+    fn preempt(&mut self) -> Throw {
+        let height = (self.stack.top as u32).saturating_sub(self.stack.frame().base);
+        self.raise_top_past_frame();
+        let slot = self.push(Value::NIL);
+        self.stack
+            .frames
+            .push(Frame { role: Role::Operation, ..Frame::new(FrameKind::Preempted { height }, slot) });
+        Throw::Yield
+    }
+
+    pub(super) fn resume_preempted(&mut self, height: u32) -> Step {
+        self.stack.frames.pop();
+        self.stack.frame().jump(-1);
+        self.stack.top = (self.stack.frame().base + height) as usize;
+        self.hooks.is_repeating = self.hooks_are_live();
+        Step::Execute
+    }
+
+    fn call_instruction_hooks(&mut self, proto: Proto, pc: usize) -> Result<()> {
         let Some(hook) = self.thread.hook.get() else { return Ok(()) };
         if !super::slow::holds_open_values(proto, pc) {
             self.stack.top = 0;

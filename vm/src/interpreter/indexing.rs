@@ -88,7 +88,7 @@ impl Machine {
     /// The [member](crate::Members) `key` of `object`, if it has one.
     #[inline(always)]
     fn member(&self, object: Value, key: Value, table: fn(Members) -> Table) -> Option<Value> {
-        let members = table(object.as_userdata()?.members?);
+        let members = table(object.as_userdata()?.members()?);
         Some(self.heap.raw_get_str(members, key.as_str()?)).filter(|member| !member.is_nil())
     }
 

@@ -24,7 +24,7 @@ mod slow;
 mod stack;
 mod unwind;
 
-use moontide_heap::object::{Role, Status};
+use moontide_heap::object::{FrameKind, Role, Status};
 use moontide_heap::value::Value;
 
 pub(crate) use coroutine::Resumer;
@@ -137,6 +137,17 @@ impl Machine {
                 }
             },
         )
+    }
+
+    /// [`Machine::call`] for the newest frame's host function, and the call may yield. If it does,
+    /// the function goes on in `continuation` in place of a return from here.
+    pub(crate) fn call_yielding(&mut self, slot: usize, continuation: *const ()) -> Result<()> {
+        let (floor, frame) = (self.stack.frames.len(), self.stack.frame());
+        frame.kind = FrameKind::Continuing { continuation, kept: slot as u32 - frame.base };
+        let first = self.nested(|machine| machine.run(Step::Call(slot as u32), floor))?;
+        self.stack.move_down(first, slot);
+        self.stack.frame().kind = FrameKind::Host;
+        Ok(())
     }
 
     /// Moves the results whose slot `run` returns to `slot`.

@@ -5,6 +5,7 @@ use moontide_heap::signals::Signal;
 
 use super::Step;
 use crate::error::Result;
+use crate::host::Vm;
 use crate::machine::Machine;
 
 impl Machine {
@@ -47,6 +48,7 @@ impl Machine {
     /// The part of [`Machine::poll`] that runs no Lua code.
     pub(crate) fn poll_quietly(&mut self) -> Result<()> {
         self.sample_if_due(false);
+        self.answer_host_request();
         if self.signals.is_raised(Signal::Forked) && moontide_platform::fork::restart_threads() {
             self.signals.take(Signal::Forked);
         }
@@ -63,6 +65,12 @@ impl Machine {
         }
         self.signals.rearm(self.limits.compiled_stack_end);
         Ok(())
+    }
+
+    pub(crate) fn answer_host_request(&mut self) {
+        if let Some(handler) = self.request_handler.filter(|_| self.signals.take(Signal::Host)) {
+            handler(Vm::of(self));
+        }
     }
 
     /// At the start of a function or a loop only locals are live, so no dead temporary keeps garbage.

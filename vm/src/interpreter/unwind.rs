@@ -112,21 +112,33 @@ impl Machine {
 
     /// The values that the frames from `first` on have yet to close, oldest first.
     pub(crate) fn pending_closables(&self, first: usize) -> Vec<Value> {
-        let mut values = Vec::new();
+        let (mut values, offsets) = (Vec::new(), self.thread.closable_offsets.borrow());
+        let mut marked =
+            offsets.iter().skip(if offsets.is_empty() { 0 } else { self.closables_below(first) });
         for (index, frame) in self.stack.frames.iter().enumerate().skip(first) {
             let base = frame.base as usize;
+            let slots = marked.by_ref().take(frame.closables.into()).map(|&offset| base + offset as usize);
+            values.extend(slots.filter_map(|slot| to_close(self.slot(slot))));
             if let FrameKind::Closing { has_handler, kept } = frame.kind {
                 values.extend(&self.stack.values[base + usize::from(has_handler) + 1..base + kept as usize]);
             } else if let Some((proto, next)) = self.stack.position(frame) {
                 let pc = next.saturating_sub(1);
                 // A hook runs before its instruction does.
-                let has_begun = self.stack.frames.get(index + 1).is_none_or(|next| next.role != Role::Hook);
+                let has_begun = self.stack.frames.get(index + 1).is_none_or(|next| {
+                    next.role != Role::Hook && !matches!(next.kind, FrameKind::Preempted { .. })
+                });
                 let registers = unclosed_registers(proto.function(), pc, has_begun);
                 values
                     .extend(registers.filter_map(|reg| to_close(self.stack.values[base + usize::from(reg)])));
             }
         }
         values
+    }
+
+    /// How many slots host code has marked to be closed below the frame at `index`.
+    pub(crate) fn closables_below(&self, index: usize) -> usize {
+        let counts = self.stack.frames[..index].iter().map(|frame| frame.closables);
+        counts.chain([self.thread.frameless_closables.get()]).map(usize::from).sum()
     }
 
     /// One step of a frame that is closing values: calls the next `__close`, or returns the error.

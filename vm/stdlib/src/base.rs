@@ -1,7 +1,7 @@
 //! The basic functions, manual §6.1.
 
 use moontide_bytecode::number;
-use moontide_vm::{Buffer, Call, Event, HostFn, Intrinsic, Result, Return, Table, Tag, Throw, Value, Vm};
+use moontide_vm::{Call, Event, HostFn, Intrinsic, Result, Return, Table, Tag, Throw, Value, Vm};
 
 use super::io::Stream;
 use super::{collector, export, load};
@@ -220,19 +220,14 @@ fn type_of(call: &mut Call<'_>) -> Result<Return> {
 }
 
 fn warn(call: &mut Call<'_>) -> Result<Return> {
-    let pieces = (1..=call.arg_count().max(1)).map(|n| call.bytes(n)).collect::<Result<Vec<_>>>()?;
-    match pieces[..] {
-        [b"@on"] => call.enable_warnings(true),
-        [b"@off"] => call.enable_warnings(false),
-        [[b'@', ..]] => {}
-        _ => {
-            let mut message = Buffer::take(call);
-            for piece in pieces {
-                call.check_interrupt()?;
-                message.add(call, piece)?;
-            }
-            call.warn(&message);
-        }
+    let count = call.arg_count().max(1);
+    let length = (1..=count).map(|n| call.bytes(n).map(<[u8]>::len)).sum::<Result<usize>>()?;
+    call.check_room(length)?;
+    // No error may come between the pieces of a message.
+    call.check_interrupt()?;
+    for n in 1..=count {
+        let piece = call.bytes(n)?;
+        call.warn(piece, n < count);
     }
     call.ret_none()
 }

@@ -45,17 +45,10 @@ fn set_running(call: &Call<'_>, is_running: bool) -> Result<Return> {
     call.ret(0)
 }
 
-/// A zero leaves its parameter as it is. Those of generational mode have no meaning here.
 fn switch_mode(call: &Call<'_>, mode: GcMode) -> Result<Return> {
     let mut parameters = call.gc_parameters();
-    let previous = std::mem::replace(&mut parameters.mode, mode);
-    let (pause, step_multiplier) = (call.optional(2, 0, Call::int)?, call.optional(3, 0, Call::int)?);
-    if mode == GcMode::Incremental && pause != 0 {
-        parameters.pause = pause;
-    }
-    if mode == GcMode::Incremental && step_multiplier != 0 {
-        parameters.step_multiplier = step_multiplier;
-    }
+    let previous =
+        parameters.switch_mode(mode, call.optional(2, 0, Call::int)?, call.optional(3, 0, Call::int)?);
     call.set_gc_parameters(parameters);
     call.ret_bytes(if previous == GcMode::Incremental { "incremental" } else { "generational" })
 }

@@ -11,6 +11,7 @@ mod debug;
 mod io;
 mod load;
 mod math;
+mod native;
 mod os;
 mod outcome;
 mod package;
@@ -24,9 +25,12 @@ mod utf8;
 
 use moontide_vm::{HostFn, Intrinsic, Result, Table, Value, Vm};
 
-pub use io::{buffer_output_by_line, flush_output};
-pub use load::load_file;
+pub use debug::HOOKS_KEY;
+pub use io::{FileKind, buffer_output_by_line, close_own_file, flush_output, stream_address};
+pub use load::{is_file_error, load_file};
+pub use native::{CFunction, Linking, NativeCode, set_native_code};
 pub use os::{ExitHandler, set_exit_handler};
+pub use outcome::{push_failure, push_status};
 
 /// A part of the standard library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,10 +66,10 @@ impl Library {
         Library::Os,
     ];
 
-    /// Makes the library's table, and enters it in the globals and in `package.loaded`.
-    pub fn open(self, vm: &Vm) -> Result<()> {
+    /// Makes the library's table, and gives it with its name. The global functions go in the globals.
+    pub fn build(self, vm: &Vm) -> Result<(&'static str, Table<'_>)> {
         vm.set_flush_handler(|| _ = io::Stream::stdout().flush());
-        let (name, table) = match self {
+        Ok(match self {
             Library::Base => ("_G", base::open(vm)?),
             Library::Files => ("_G", load::open_files(vm)?),
             Library::Coroutine => ("coroutine", coroutine::open(vm)?),
@@ -77,7 +81,12 @@ impl Library {
             Library::Math => ("math", math::open(vm)?),
             Library::Io => ("io", io::open(vm)?),
             Library::Os => ("os", os::open(vm)?),
-        };
+        })
+    }
+
+    /// Makes the library's table, and enters it in the globals and in `package.loaded`.
+    pub fn open(self, vm: &Vm) -> Result<()> {
+        let (name, table) = self.build(vm)?;
         let loaded = registry_table(vm, "_LOADED")?;
         vm.set_named(loaded, name, table)?;
         vm.set_named(vm.globals(), name, table)

@@ -28,6 +28,11 @@ pub fn load_file(vm: &mut Vm, path: Option<&[u8]>, mode: &[u8], env: usize) -> R
     vm.load(chunk, &path.map_or(b"=stdin".to_vec(), |path| [b"@", path].concat()), mode, vm.slot(env))
 }
 
+/// Whether [`load_file`] has refused because the file could not be read, and not for what is in it.
+pub fn is_file_error(refusal: &[u8]) -> bool {
+    refusal.starts_with(b"cannot open ") || refusal.starts_with(b"cannot read ")
+}
+
 /// As in PUC Lua, running out of memory is one more reason for refusing a chunk.
 fn return_loaded(call: &Call<'_>, loaded: Result<Loaded>) -> Result<Return> {
     let message = match loaded {

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use moontide_vm::{Call, Result, Return, Value};
+use moontide_vm::{Call, Result, Return, Value, Vm};
 
 /// A file name or a command. As in C, it ends at its first zero.
 pub(super) fn os_str(bytes: &[u8]) -> &OsStr {
@@ -30,9 +30,14 @@ pub(super) fn error_text(error: &io::Error) -> String {
 pub(super) fn ret_failure(call: &Call<'_>, error: &io::Error, name: Option<&[u8]>) -> Result<Return> {
     // A signal that stops the script also cuts a blocked read short.
     call.check_interrupt()?;
+    call.ret_from(push_failure(call, error, name)?)
+}
+
+/// Pushes what [`ret_failure`] returns, and gives the first slot.
+pub fn push_failure(vm: &Vm, error: &io::Error, name: Option<&[u8]>) -> Result<usize> {
     let prefix = name.map(|name| [os_str(name).as_bytes(), b": "].concat()).unwrap_or_default();
-    let message = call.join_strings(&[&prefix, error_text(error).as_bytes()])?;
-    call.ret_all(&[Value::NIL, message.into(), i64::from(error.raw_os_error().unwrap_or(0)).into()])
+    let message = vm.join_strings(&[&prefix, error_text(error).as_bytes()])?;
+    Ok(vm.push_all(&[Value::NIL, message.into(), i64::from(error.raw_os_error().unwrap_or(0)).into()]))
 }
 
 /// Returns the value, or else as [`ret_failure`].
@@ -50,8 +55,13 @@ pub(super) fn ret_outcome<'a>(
 
 /// Returns true or nil, `"exit"` or `"signal"`, and the number that goes with that.
 pub(super) fn ret_status(call: &Call<'_>, status: ExitStatus) -> Result<Return> {
+    call.ret_from(push_status(call, status))
+}
+
+/// Pushes what [`ret_status`] returns, and gives the first slot.
+pub fn push_status(vm: &Vm, status: ExitStatus) -> usize {
     let (how, number) =
         status.signal().map_or(("exit", status.code().unwrap_or(0)), |signal| ("signal", signal));
-    let how = call.intern(how);
-    call.ret_all(&[status.success().then_some(true).into(), how.into(), i64::from(number).into()])
+    let how = vm.intern(how);
+    vm.push_all(&[status.success().then_some(true).into(), how.into(), i64::from(number).into()])
 }

@@ -9,10 +9,11 @@ use memchr::memmem;
 use moontide_vm::{Buffer, Call, HostFn, Result, Return, Str, Table, Throw, Value, Vm};
 
 use super::io::with_descriptor;
+use super::native::{Linking, native_code};
 use super::outcome::os_str;
 use super::{load_file, new_library, registry_table};
 
-const NO_C_MODULES: &str = "C modules do not load";
+const NO_C_MODULES: &str = "C modules do not load in this host";
 
 /// Where LuaRocks and apt install, then the current directory.
 const DEFAULT_PATH: &str = "/usr/local/share/lua/5.4/?.lua;/usr/local/share/lua/5.4/?/init.lua;\
@@ -20,7 +21,7 @@ const DEFAULT_PATH: &str = "/usr/local/share/lua/5.4/?.lua;/usr/local/share/lua/
     /usr/share/lua/5.4/?.lua;/usr/share/lua/5.4/?/init.lua;\
     ./?.lua;./?/init.lua";
 
-/// Searched only so that `require` can say why a module that is installed does not load.
+/// Where LuaRocks and apt install, then the current directory.
 fn default_c_path() -> String {
     let arch = env::consts::ARCH;
     format!(
@@ -135,29 +136,64 @@ fn search_lua(call: &mut Call<'_>) -> Result<Return> {
         Err(tried) => return call.ret_bytes(&*tried),
     };
     let env = call.push(call.globals());
-    let loader =
-        load_file(call, Some(&file), b"bt", env)?.map_err(|reason| load_error(call, name, &file, &reason))?;
-    call.push(call.new_string(file)?);
-    call.ret_from(loader)
+    load_file(call, Some(&file), b"bt", env)?.map_err(|reason| load_error(call, name, &file, &reason))?;
+    ret_loader(call, &file)
+}
+
+fn link(vm: &Vm, file: &[u8], symbol: &[u8]) -> Result<Linking> {
+    native_code(vm)
+        .map_or(Ok(Linking::NoLibrary(NO_C_MODULES.into())), |native| (native.link)(vm, file, symbol))
+}
+
+/// Finds the function that opens the module `name`. Of a name with a hyphen, either side may stand for it.
+fn link_module(vm: &Vm, file: &[u8], name: &[u8]) -> Result<Linking> {
+    let link_part = |part: &[u8]| {
+        let symbol = b"luaopen_".iter().chain(part).map(|&byte| if byte == b'.' { b'_' } else { byte });
+        link(vm, file, &symbol.collect::<Vec<u8>>())
+    };
+    let Some(hyphen) = memchr::memchr(b'-', name) else { return link_part(name) };
+    match link_part(&name[..hyphen])? {
+        Linking::NoFunction(_) => link_part(&name[hyphen + 1..]),
+        linking => Ok(linking),
+    }
+}
+
+/// Returns the function that has just been pushed, and its file.
+fn ret_loader(call: &Call<'_>, file: &[u8]) -> Result<Return> {
+    call.ret_from(call.push(call.new_string(file)?) - 1)
 }
 
 fn search_c(call: &mut Call<'_>) -> Result<Return> {
     let name = call.bytes(1)?;
-    match find_module(call, name, "cpath")? {
-        Ok(file) => Err(load_error(call, name, &file, NO_C_MODULES.as_bytes())),
-        Err(tried) => call.ret_bytes(&*tried),
+    let file = match find_module(call, name, "cpath")? {
+        Ok(file) => file,
+        Err(tried) => return call.ret_bytes(&*tried),
+    };
+    match link_module(call, &file, name)? {
+        Linking::Done => ret_loader(call, &file),
+        Linking::NoLibrary(reason) | Linking::NoFunction(reason) => {
+            Err(load_error(call, name, &file, &reason))
+        }
     }
 }
 
-/// Looks for `a.b` in the library of `a`. Whether it is there cannot be known, so later searchers get their turn.
+/// Looks for `a.b` in the library of `a`.
 fn search_c_root(call: &mut Call<'_>) -> Result<Return> {
     let name = call.bytes(1)?;
     let Some(dot) = memchr::memchr(b'.', name) else { return call.ret_none() };
-    match find_module(call, &name[..dot], "cpath")? {
-        Ok(file) => call.ret_bytes(
-            [b"no module '", name, b"' in file '", &file, b"': ", NO_C_MODULES.as_bytes()].concat(),
-        ),
-        Err(tried) => call.ret_bytes(&*tried),
+    let file = match find_module(call, &name[..dot], "cpath")? {
+        Ok(file) => file,
+        Err(tried) => return call.ret_bytes(&*tried),
+    };
+    let absence = [b"no module '", name, b"' in file '", &file, b"'"].concat();
+    match link_module(call, &file, name)? {
+        Linking::Done => ret_loader(call, &file),
+        Linking::NoFunction(_) => call.ret_bytes(absence),
+        // Whether the module is there cannot be known, so later searchers get their turn.
+        Linking::NoLibrary(reason) if native_code(call).is_none() => {
+            call.ret_bytes([&absence[..], b": ", &reason].concat())
+        }
+        Linking::NoLibrary(reason) => Err(load_error(call, name, &file, &reason)),
     }
 }
 
@@ -166,10 +202,12 @@ fn load_error(call: &Call<'_>, name: &[u8], file: &[u8], reason: &[u8]) -> Throw
 }
 
 fn loadlib(call: &mut Call<'_>) -> Result<Return> {
-    call.string(1)?;
-    call.string(2)?;
-    let (message, stage) = (call.intern(NO_C_MODULES), call.intern("absent"));
-    call.ret_all(&[Value::NIL, message.into(), stage.into()])
+    let (reason, stage) = match link(call, call.bytes(1)?, call.bytes(2)?)? {
+        Linking::Done => return call.ret_from(call.top() - 1),
+        Linking::NoLibrary(reason) => (reason, if native_code(call).is_some() { "open" } else { "absent" }),
+        Linking::NoFunction(reason) => (reason, "init"),
+    };
+    call.ret_all(&[Value::NIL, call.new_string(reason)?.into(), call.intern(stage).into()])
 }
 
 /// A file that can be read, or else a message that lists those that were tried.

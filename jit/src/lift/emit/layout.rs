@@ -95,12 +95,11 @@ pub(crate) const ELEMENTS: Field = Field::new(Group::Array, TableObject::ELEMENT
 pub(crate) const END: Field = Field::new(Group::Array, TableObject::END);
 pub(crate) const CAPACITY: Field = Field::new(Group::Array, TableObject::CAPACITY);
 pub(crate) const PROTO: Field = Field::new(Group::Immutable, ClosureObject::PROTO);
-pub(crate) const STRING_LENGTH: Field =
-    Field::new(Group::Immutable, heap::Field::<usize>::at(StrObject::LEN));
-pub(crate) const STRING_BYTES: Field = Field::new(Group::Immutable, heap::Field::<u8>::at(StrObject::BYTES));
+pub(crate) const STRING_LENGTH: Field = Field::new(Group::Immutable, StrObject::LEN);
+pub(crate) const STRING_BYTES: Field = Field::new(Group::Immutable, StrObject::FIRST_BYTE);
 
 /// Where compiled code finds a function's code.
-pub(crate) const ENTRY: Field = Field::new(Group::Machine, heap::Field::<usize>::at(ProtoObject::ENTRY));
+pub(crate) const ENTRY: Field = Field::new(Group::Machine, ProtoObject::ENTRY);
 
 pub(crate) const CELL_STABILITY: Field = Field::new(Group::CellStability, CellObject::STABILITY);
 
@@ -108,7 +107,7 @@ pub(crate) const HAS_INT_KEYS: Field = Field::new(Group::Form, Dict::HAS_INT_KEY
 
 /// A long string's hash is filled in late. A stale one only makes the search miss, and a miss for
 /// a long string is never believed.
-pub(crate) const HASH: Field = Field::new(Group::Immutable, heap::Field::<u32>::at(StrObject::HASH));
+pub(crate) const HASH: Field = Field::new(Group::Immutable, StrObject::HASH);
 pub(crate) const MASK: Field = dictionary_field(0, Dict::MASK);
 pub(crate) const BUCKETS: Field = dictionary_field(1, Dict::BUCKETS);
 pub(crate) const KEY: Field = dictionary_field(2, Entry::KEY_BITS);

@@ -7,14 +7,18 @@ use super::Mutator;
 use crate::Heap;
 use crate::memory::{Header, Memory};
 use crate::names::Event;
-use crate::object::{Proto, Stack, Thread};
+use crate::object::{ChunkObject, Proto, Stack, Thread};
 use crate::table::{Entry, ShapeId, Table};
 use crate::value::{Tag, TagSet, Value};
 
-/// The size to tell the heap: only strings can be large objects.
+/// The size to tell the heap: only strings and userdata can be large objects.
 #[inline(always)]
 fn size_class(value: Value) -> usize {
-    value.as_str().map_or(0, |string| string.allocated_size())
+    match (value.as_str(), value.as_userdata()) {
+        (Some(string), _) => string.allocated_size(),
+        (_, Some(userdata)) => userdata.allocated_size(),
+        _ => 0,
+    }
 }
 
 /// Whether `value` has survived the collection in progress, or is no object at all.
@@ -125,11 +129,7 @@ impl<'heap> Marker<'heap> {
             } else if let Some(host) = object.as_host() {
                 host.upvalues().iter().for_each(|value| self.mark(value.get()));
             } else if let Some(userdata) = object.as_userdata() {
-                self.mark(userdata.metatable.get().into());
-                if let Some(members) = userdata.members {
-                    self.mark(members.readable.into());
-                    self.mark(members.writable.into());
-                }
+                userdata.referents().for_each(|referent| self.mark(referent));
             } else if let Some(thread) = object.as_thread() {
                 self.scan_thread(thread);
             } else if let Some(proto) = object.as_proto() {
@@ -139,7 +139,7 @@ impl<'heap> Marker<'heap> {
     }
 
     fn scan_proto(&mut self, proto: Proto) {
-        Memory::mark(proto.chunk_charge.address(), size_of::<Header>());
+        Memory::mark(proto.chunk_owner.address(), size_of::<ChunkObject>());
         proto.constants.iter().for_each(|&constant| self.mark(constant));
         proto.children.iter().for_each(|&child| self.mark(child.into()));
         if !self.is_full {

@@ -124,6 +124,7 @@ impl Heap {
         let overhead = self.interner.allocated_bytes();
         self.memory.account_overhead(std::mem::replace(&mut self.gc.counted_overhead, overhead), overhead);
         self.refill_singleton_allowance();
+        self.memory.settle_with_lender();
         self.plan_next_collection(is_full, size_before);
         if !self.gc.pending.is_empty() {
             self.signals.raise(Signal::Finalize);

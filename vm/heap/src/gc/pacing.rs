@@ -38,6 +38,20 @@ pub struct GcParameters {
     pub step_multiplier: i64,
 }
 
+impl GcParameters {
+    /// Returns the mode that it had. A zero leaves its parameter as it is, and those of generational
+    /// mode have no meaning here.
+    pub fn switch_mode(&mut self, mode: GcMode, pause: i64, step_multiplier: i64) -> GcMode {
+        if mode == GcMode::Incremental && pause != 0 {
+            self.pause = pause;
+        }
+        if mode == GcMode::Incremental && step_multiplier != 0 {
+            self.step_multiplier = step_multiplier;
+        }
+        std::mem::replace(&mut self.mode, mode)
+    }
+}
+
 /// A collection that should run now.
 #[derive(Clone, Copy)]
 pub struct Due {

@@ -74,14 +74,7 @@ impl Heap {
         } else if let Some(host) = object.as_host() {
             list.extend(host.upvalues().iter().map(|value| value.get()));
         } else if let Some(userdata) = object.as_userdata() {
-            list.push(userdata.metatable.get().into());
-            list.extend(
-                userdata
-                    .members
-                    .iter()
-                    .flat_map(|members| [members.readable, members.writable])
-                    .map(Value::from),
-            );
+            list.extend(userdata.referents());
         } else if let Some(proto) = object.as_proto() {
             list.extend(
                 proto.constants.iter().copied().chain(proto.children.iter().map(|&child| child.into())),

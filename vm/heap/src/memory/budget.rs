@@ -8,7 +8,7 @@
 //! meets it. So a growing heap keeps asking whether the system could still supply a margin. When it
 //! could not, the heap's present size becomes its limit, and the script gets the usual error.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::Memory;
@@ -29,6 +29,14 @@ const MIN_MARGIN: usize = 2 * PROBE_INTERVAL;
 /// The most that one coroutine's stack takes, which may double in one step.
 const LARGEST_STACK: usize = 48 << 20;
 
+/// A host's allocator, which is charged for the heap's size and may refuse to let that grow.
+pub trait Lender {
+    /// Changes the charge to at least `bytes`, or else leaves it. Lowering it always succeeds.
+    fn charge(&mut self, bytes: usize) -> bool;
+
+    fn charged(&self) -> usize;
+}
+
 pub(crate) struct Budget {
     /// Marked cells, plus every run started since the last collection.
     pub(super) small_bytes: usize,
@@ -48,6 +56,7 @@ pub(crate) struct Budget {
     system_limit: usize,
     /// The size at which the system is next asked.
     next_probe: usize,
+    lender: Option<RefCell<Box<dyn Lender>>>,
 }
 
 impl Budget {
@@ -62,6 +71,7 @@ impl Budget {
             chosen_limit: usize::MAX,
             system_limit: usize::MAX,
             next_probe: PROBE_INTERVAL,
+            lender: None,
         }
     }
 
@@ -135,10 +145,29 @@ impl Memory {
     fn probe_system(&mut self) {
         let (size, is_limited) = (self.claimed_bytes(), self.budget.system_limit != usize::MAX);
         self.budget.next_probe = size + PROBE_INTERVAL;
-        if system_could_supply(self.margin()) {
+        if self.budget.lender.is_some() {
+            self.settle_with_lender();
+        } else if system_could_supply(self.margin()) {
             self.budget.system_limit = usize::MAX;
         } else if !is_limited || !system_could_supply(MIN_MARGIN) {
             self.budget.system_limit = self.budget.system_limit.min(size);
+            self.signals.raise(Signal::CollectAll);
+        }
+    }
+
+    /// Has `lender` take the system's place. It is asked whenever memory is claimed.
+    pub fn set_lender(&mut self, lender: Box<dyn Lender>) {
+        self.budget.lender = Some(lender.into());
+        self.settle_with_lender();
+    }
+
+    /// Brings the lender's charge up or down to the heap's size. A refusal makes the charge the limit.
+    pub(crate) fn settle_with_lender(&mut self) {
+        let size = self.bytes();
+        let Some(lender) = self.budget.lender.as_mut().map(RefCell::get_mut) else { return };
+        self.budget.next_probe = 0;
+        self.budget.system_limit = if lender.charge(size) { usize::MAX } else { lender.charged() };
+        if self.budget.system_limit != usize::MAX {
             self.signals.raise(Signal::CollectAll);
         }
     }
@@ -164,9 +193,17 @@ impl Memory {
 
     /// Whether `size` more bytes may be used.
     pub fn has_room(&self, size: usize) -> bool {
+        let is_supplied = || match &self.budget.lender {
+            Some(lender) => {
+                let (mut lender, total) =
+                    (lender.borrow_mut(), self.bytes() + self.budget.working_bytes.get() + size);
+                total <= lender.charged() || lender.charge(total)
+            }
+            None => size < PROBE_INTERVAL || system_could_supply(size + MIN_MARGIN),
+        };
         size <= MAX_ALLOCATION.min(self.budget.chosen_limit)
             && self.claimed_bytes() + size <= self.budget.ceiling()
-            && (size < PROBE_INTERVAL || system_could_supply(size + MIN_MARGIN))
+            && is_supplied()
     }
 
     /// Refuses a request for `size` more bytes if there is no room, and has garbage collected.

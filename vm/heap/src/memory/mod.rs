@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use barrier::Recorded;
 use budget::Budget;
-pub use budget::{OutOfMemory, Reservation};
+pub use budget::{Lender, OutOfMemory, Reservation};
 pub use handle::{Gc, Header};
 use large::LargeSpace;
 pub(crate) use small::MAX_SIZE as MAX_SMALL_SIZE;

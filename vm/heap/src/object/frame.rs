@@ -30,6 +30,8 @@ pub enum FrameKind {
     /// It has caught an error, and is closing values. Its `kept` slots are the handler, if any, the
     /// error, and the values that are still to be closed.
     Closing { has_handler: bool, kept: u32 },
+    /// The Lua frame below has been suspended before an instruction. Its top was so far above its base.
+    Preempted { height: u32 },
 }
 
 /// Why a frame exists. All but `Call` are the VM's own, which `debug` does not show.
@@ -60,6 +62,8 @@ pub struct Frame {
     pub wanted: u8,
     pub is_tail_call: bool,
     pub role: Role,
+    /// How many of its slots a host function has marked to be closed.
+    pub closables: u16,
 }
 
 impl Frame {
@@ -70,7 +74,15 @@ impl Frame {
     #[inline(always)]
     pub fn new(kind: FrameKind, func: usize) -> Frame {
         let (func, base) = (func as u32, func as u32 + 1);
-        Frame { kind, func, base, wanted: Frame::DELIVER, is_tail_call: false, role: Role::Call }
+        Frame {
+            kind,
+            func,
+            base,
+            wanted: Frame::DELIVER,
+            is_tail_call: false,
+            role: Role::Call,
+            closables: 0,
+        }
     }
 
     #[inline(always)]

@@ -12,7 +12,7 @@ mod userdata;
 pub use cell::{CellObject, VarCell};
 pub use frame::{Frame, FrameKind, MAX_FRAME_SLOTS, Role};
 pub use function::{Closure, ClosureObject, HostCode, HostFunction, HostObject, Intrinsic};
-pub use proto::{Op, Proto, ProtoObject, SharedCell, TableSite};
+pub use proto::{ChunkObject, Op, Proto, ProtoObject, SharedCell, TableSite};
 pub use stack::Stack;
 pub(crate) use string::Interner;
 pub use string::{Str, StrObject};

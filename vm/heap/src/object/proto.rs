@@ -2,20 +2,20 @@
 
 use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell};
-use std::mem::{Discriminant, discriminant, offset_of};
+use std::mem::{Discriminant, discriminant};
 use std::rc::Rc;
 
 use foldhash::HashMap;
 use moontide_bytecode::{Chunk, Constant, Function, Instr};
 use smallvec::SmallVec;
 
-use crate::Heap;
 use crate::memory::{Gc, Header, OutOfMemory};
 use crate::object::{Closure, Str, VarCell};
 use crate::profile::{CallSite, Feedback, Few, FieldSite};
 use crate::table::{ShapeId, Table, TablePlan};
 use crate::value::Value;
 use crate::watch::{Assumptions, Watch};
+use crate::{Field, Heap, field};
 
 /// An instruction beside what the interpreter has seen it do.
 #[repr(C)]
@@ -49,6 +49,16 @@ pub struct TableSite {
     pub last: Cell<Option<(Table, u64)>>,
 }
 
+/// Lives for as long as any function of a chunk does, and has the heap count the chunk's memory.
+#[derive(Default)]
+#[repr(C)]
+pub struct ChunkObject {
+    header: Header,
+    /// The chunk's name, and other names in it, that C code has been given. Each ends in a zero.
+    pub c_source: OnceCell<Vec<u8>>,
+    pub c_names: RefCell<HashMap<Vec<u8>, Vec<u8>>>,
+}
+
 #[repr(C)]
 pub struct ProtoObject {
     header: Header,
@@ -71,8 +81,7 @@ pub struct ProtoObject {
     /// Set once a `function t.name()` statement for this function has made its table a singleton.
     pub has_made_singleton: Cell<bool>,
     pub chunk: Rc<Chunk>,
-    /// Has the heap count the chunk's memory for as long as any of its functions is alive.
-    pub(crate) chunk_charge: Gc<Header>,
+    pub chunk_owner: Gc<ChunkObject>,
     pub index: u32,
     /// What the code at `entry` relies on.
     pub assumptions: RefCell<Option<Rc<Assumptions>>>,
@@ -81,7 +90,7 @@ pub struct ProtoObject {
 }
 
 impl ProtoObject {
-    pub const ENTRY: usize = offset_of!(ProtoObject, entry);
+    pub const ENTRY: Field<usize> = field!(ProtoObject, entry);
 
     #[inline]
     pub fn function(&self) -> &Function {
@@ -171,7 +180,7 @@ impl Heap {
     pub fn instantiate(&mut self, chunk: Chunk, env: Value) -> Result<Closure, OutOfMemory> {
         let chunk_bytes = chunk.memory();
         self.memory.check_room(chunk_bytes)?;
-        let (chunk, charge) = (Rc::new(chunk), self.memory.place_owner(Header::default(), chunk_bytes));
+        let (chunk, owner) = (Rc::new(chunk), self.memory.place_owner(ChunkObject::default(), chunk_bytes));
         let mut strings = SmallVec::<[_; 32]>::from_elem(None, chunk.strings.len());
         let mut protos = SmallVec::<[Proto; 4]>::with_capacity(chunk.functions.len());
         for (index, function) in chunk.functions.iter().enumerate() {
@@ -181,7 +190,7 @@ impl Heap {
                 constants.push(self.constant(&chunk, &mut strings, constant)?);
             }
             let children = function.functions.iter().map(|&child| protos[child as usize]).collect();
-            protos.push(self.new_proto(&chunk, charge, index, constants.into(), children)?);
+            protos.push(self.new_proto(&chunk, owner, index, constants.into(), children)?);
         }
         let entry = *protos.last().expect("a chunk has an entry function");
         Ok(self.new_closure(entry, |heap, index| heap.new_cell(if index == 0 { env } else { Value::NIL })))
@@ -209,7 +218,7 @@ impl Heap {
     fn new_proto(
         &mut self,
         chunk: &Rc<Chunk>,
-        chunk_charge: Gc<Header>,
+        chunk_owner: Gc<ChunkObject>,
         index: usize,
         constants: Box<[Value]>,
         children: Box<[Proto]>,
@@ -260,7 +269,7 @@ impl Heap {
             shared_cells: function.upvalues.iter().map(|_| SharedCell::NoClosures.into()).collect(),
             has_made_singleton: Cell::new(false),
             chunk: Rc::clone(chunk),
-            chunk_charge,
+            chunk_owner,
             index: index as u32,
             assumptions: RefCell::default(),
             tier_state: OnceCell::new(),

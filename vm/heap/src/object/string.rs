@@ -2,16 +2,15 @@
 
 use std::cell::Cell;
 use std::hash::{BuildHasher, Hasher};
-use std::mem::offset_of;
 
 use hashbrown::HashTable;
 use moontide_bytecode::MAX_SHORT_STRING;
 use moontide_bytecode::bytes::short_equals;
 
-use crate::Heap;
 use crate::memory::{Gc, Header, Memory, OutOfMemory};
+use crate::{Field, Heap, field};
 
-/// The bytes follow.
+/// The bytes follow, and then a zero for C code.
 #[repr(C)]
 pub struct StrObject {
     header: Header,
@@ -22,9 +21,15 @@ pub struct StrObject {
 }
 
 impl StrObject {
-    pub const HASH: usize = offset_of!(StrObject, hash);
-    pub const LEN: usize = offset_of!(StrObject, len);
+    pub const HASH: Field<u32> = field!(StrObject, hash);
+    pub const LEN: Field<usize> = field!(StrObject, len);
+    pub const FIRST_BYTE: Field<u8> = Field::at(StrObject::BYTES);
     pub const BYTES: usize = size_of::<StrObject>();
+
+    #[inline(always)]
+    fn size_for(len: usize) -> usize {
+        StrObject::BYTES + len + 1
+    }
 }
 
 pub type Str = Gc<StrObject>;
@@ -80,12 +85,12 @@ impl Str {
 
     #[inline(always)]
     pub(crate) fn allocated_size(self) -> usize {
-        StrObject::BYTES + self.len()
+        StrObject::size_for(self.len())
     }
 
     #[inline(always)]
     fn short(memory: &mut Memory, bytes: &[u8], hash: u32) -> Str {
-        let cell = memory.allocate_small(StrObject::BYTES + bytes.len());
+        let cell = memory.allocate_small(StrObject::size_for(bytes.len()));
         // SAFETY: just allocated for this length.
         unsafe { Str::build(cell, bytes.len(), hash, std::iter::once(bytes)) }
     }
@@ -114,6 +119,7 @@ impl Str {
                 moontide_bytecode::bytes::copy(part, end);
                 end = end.add(part.len());
             }
+            end.write(0);
             Gc::from_address(memory as usize)
         }
     }
@@ -211,7 +217,7 @@ impl Heap {
             }
             return Ok(self.intern(&joined[..len]));
         }
-        let memory = self.memory.allocate(StrObject::BYTES + len)?;
+        let memory = self.memory.allocate(StrObject::size_for(len))?;
         // SAFETY: just allocated for this length.
         Ok(unsafe { Str::build(memory, len, self.interner.seed, parts.iter().copied()) })
     }

@@ -1,6 +1,7 @@
 //! Coroutines as objects. The interpreter switches between them.
 
-use std::cell::{Cell, UnsafeCell};
+use std::any::Any;
+use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 
 use crate::Heap;
 use crate::memory::{Gc, Header, Memory};
@@ -10,7 +11,7 @@ use crate::value::Value;
 /// What `coroutine.status` reports, but for "running" and "normal", which are both `Active`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
-    /// Not started. Its function is the only value on its stack.
+    /// Not started. Its function is on top of its stack.
     Fresh,
     Yielded,
     Active,
@@ -44,6 +45,13 @@ pub struct ThreadObject {
     pub hook: Cell<Option<Hook>>,
     /// The size of the stack when the heap last counted it.
     pub(crate) counted_bytes: Cell<usize>,
+    /// The slots that host code has marked to be closed, oldest first, each from its frame's base. The
+    /// frames say how many are whose, and any beyond those are left over from frames that are gone.
+    pub closable_offsets: RefCell<Vec<u32>>,
+    /// How many of those were marked while there was no frame.
+    pub frameless_closables: Cell<u16>,
+    /// What the host keeps for this coroutine.
+    pub extension: OnceCell<Box<dyn Any>>,
 }
 
 pub type Thread = Gc<ThreadObject>;
@@ -68,6 +76,9 @@ impl Thread {
             stack: UnsafeCell::default(),
             hook: Cell::new(None),
             counted_bytes: Cell::new(0),
+            closable_offsets: RefCell::default(),
+            frameless_closables: Cell::new(0),
+            extension: OnceCell::new(),
         };
         memory.place_owner(thread, 0)
     }

@@ -90,7 +90,7 @@ impl<'a> Info<'a> {
 
     fn source(&self) -> Result<()> {
         let definition = self.definition();
-        let source = definition.map_or(&b"=[C]"[..], |code| code.chunk.source.as_deref().unwrap_or(b"=?"));
+        let source = definition.map_or(&b"=[C]"[..], Definition::source);
         let first_line = definition.map(|code| code.function().first_line);
         self.set_text("source", source)?;
         self.set_text("short_src", short_source(source))?;
@@ -129,10 +129,6 @@ impl<'a> Info<'a> {
 
     fn active_lines(&self) -> Result<()> {
         let Some(definition) = self.definition() else { return Ok(()) };
-        let lines = self.vm.new_table();
-        for &line in &definition.function().lines {
-            self.vm.set_int(lines, line.into(), true)?;
-        }
-        self.set("activelines", lines)
+        self.set("activelines", self.vm.active_lines(definition)?)
     }
 }

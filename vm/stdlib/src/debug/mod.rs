@@ -2,11 +2,13 @@
 
 mod info;
 
-use moontide_bytecode::{self as bytecode};
 use moontide_vm::{Activation, Call, Closure, Hook, HookMask, Result, Return, Table, Tag, Thread, Value, Vm};
 
 use super::io::source;
 use super::{new_library, registry_table, write_stderr};
+
+/// The registry's weak table from coroutines to the functions that `debug.sethook` has given them.
+pub const HOOKS_KEY: &str = "_HOOKKEY";
 
 pub(super) fn open(vm: &Vm) -> Result<Table<'_>> {
     new_library(
@@ -50,7 +52,7 @@ fn get_local(call: &mut Call<'_>) -> Result<Return> {
     let (thread, n) = target(call);
     let index = call.int(n + 1)?;
     if call.arg(n).is_function() {
-        return match parameter_name(call.arg(n), index) {
+        return match call.arg(n).as_closure().and_then(|closure| closure.definition().parameter_name(index)) {
             Some(name) => call.ret_bytes(name),
             None => call.ret(Value::NIL),
         };
@@ -60,12 +62,6 @@ fn get_local(call: &mut Call<'_>) -> Result<Return> {
         Some((name, value)) => return_named(call, &name, value),
         None => call.ret(Value::NIL),
     }
-}
-
-fn parameter_name(function: Value<'_>, n: i64) -> Option<&[u8]> {
-    let definition = function.as_closure()?.definition();
-    let n = usize::try_from(n).ok().filter(|&n| n <= definition.function().params.into())?;
-    Some(bytecode::local_name(definition.chunk, definition.function(), n, 0)?.0)
 }
 
 fn return_named(call: &Call<'_>, name: &[u8], value: Value<'_>) -> Result<Return> {
@@ -141,18 +137,18 @@ fn set_c_stack_limit(call: &mut Call<'_>) -> Result<Return> {
     call.ret(200)
 }
 
-/// No userdata has user values.
 fn get_user_value(call: &mut Call<'_>) -> Result<Return> {
-    call.optional(2, 1, Call::int)?;
-    call.ret(Value::NIL)
+    let n = call.optional(2, 1, Call::int)?;
+    match call.arg(1).as_userdata().map(|userdata| call.user_value(userdata, n)) {
+        Some(Some(value)) => call.ret_all(&[value, true.into()]),
+        _ => call.ret(Value::NIL),
+    }
 }
 
 fn set_user_value(call: &mut Call<'_>) -> Result<Return> {
-    if call.arg(1).tag() != Tag::Userdata {
-        return Err(call.bad_type(1, "userdata"));
-    }
-    call.any(2)?;
-    call.ret(Value::NIL)
+    let n = call.optional(3, 1, Call::int)?;
+    let userdata = call.arg(1).as_userdata().ok_or_else(|| call.bad_type(1, "userdata"))?;
+    call.ret(call.set_user_value(userdata, n, call.any(2)?).then_some(userdata))
 }
 
 fn set_hook(call: &mut Call<'_>) -> Result<Return> {
@@ -167,7 +163,7 @@ fn set_hook(call: &mut Call<'_>) -> Result<Return> {
     }
     call.set_hook(thread, hook);
     // Debuggers find hooks in this weak table.
-    let hooks = registry_table(call, "_HOOKKEY")?;
+    let hooks = registry_table(call, HOOKS_KEY)?;
     if !hooks.has_metatable() {
         let mode = call.intern("k");
         call.set_named(hooks, "__mode", mode)?;
@@ -182,6 +178,8 @@ fn get_hook(call: &mut Call<'_>) -> Result<Return> {
     let events = [(mask.calls, b'c'), (mask.returns, b'r'), (mask.lines, b'l')];
     let events: Vec<u8> = events.into_iter().filter_map(|(is_on, event)| is_on.then_some(event)).collect();
     let events = call.intern(events);
+    let is_external = function.as_host().is_some_and(|host| host.is_hidden());
+    let function = if is_external { call.intern("external hook").into() } else { function };
     call.ret_all(&[function, events.into(), i64::from(mask.count).into()])
 }
 

@@ -1,24 +1,24 @@
 //! File handles and their methods.
 
-use std::cell::{Ref, RefCell};
 use std::io::{self, SeekFrom};
 
 use moontide_bytecode::number::Number;
 use moontide_bytecode::number::write_number;
-use moontide_vm::{Buffer, Call, Event, Result, Return, Table, Value, Vm};
+use moontide_vm::{Buffer, Call, Event, HostFn, Result, Return, Value, Vm};
 use smallvec::SmallVec;
 
 use super::open_files;
 use super::read::{Format, ReadError};
 use super::stream::{Buffering, Closed, Stream};
-use crate::new_library;
-use crate::outcome::{error_text, ret_failure, ret_outcome, ret_status};
+use crate::native::native_code_of_process;
+use crate::outcome::{error_text, push_failure, push_status, ret_failure, ret_outcome};
+use crate::{export, new_library, registry_table};
 
 pub(super) const TYPE_NAME: &str = "FILE*";
 const MAX_LINES_FORMATS: usize = 250;
 const DEFAULT_BUFFER_SIZE: i64 = libc::BUFSIZ as i64;
 
-pub(super) fn new_metatable(vm: &Vm) -> Result<Table<'_>> {
+pub(super) fn define_metatable(vm: &Vm) -> Result<()> {
     let methods = new_library(
         vm,
         &[
@@ -31,32 +31,33 @@ pub(super) fn new_metatable(vm: &Vm) -> Result<Table<'_>> {
             ("write", |call| method(call, |call, file| write(call, file, 2)), None),
         ],
     )?;
-    let metatable = new_library(
+    // C code may have made the table already, for files of its own.
+    let metatable = export(
         vm,
+        registry_table(vm, TYPE_NAME)?,
         &[("__close", release, None), ("__gc", release, None), ("__tostring", tostring, None)],
     )?;
     let name = vm.intern(TYPE_NAME);
     vm.set_field(metatable, vm.event_name(Event::Name), name)?;
-    vm.set_field(metatable, vm.event_name(Event::Index), methods)?;
-    Ok(metatable)
+    vm.set_field(metatable, vm.event_name(Event::Index), methods)
 }
 
 /// A file's userdata and the stream in it.
 pub(super) struct File<'a> {
     pub value: Value<'a>,
-    stream: &'a RefCell<Stream>,
+    stream: &'a Stream,
 }
 
 impl<'a> File<'a> {
     #[inline]
-    pub(super) fn of(value: Value<'a>) -> Option<Self> {
-        Some(Self { value, stream: value.as_userdata()?.data()? })
+    pub(super) fn of(vm: &Vm, value: Value<'a>) -> Option<Self> {
+        Some(Self { value, stream: Stream::of(vm, value.as_userdata()?)? })
     }
 
     /// `value`, which errors call the first argument.
     #[inline]
     fn any(call: &Call<'_>, value: Value<'a>) -> Result<Self> {
-        Self::of(value).ok_or_else(|| call.bad_type(1, TYPE_NAME))
+        Self::of(call, value).ok_or_else(|| call.bad_type(1, TYPE_NAME))
     }
 
     /// As [`File::any`], unless the file is closed.
@@ -69,12 +70,7 @@ impl<'a> File<'a> {
 
     #[inline]
     pub(super) fn is_open(&self) -> bool {
-        self.stream().is_open()
-    }
-
-    #[inline]
-    fn stream(&self) -> Ref<'_, Stream> {
-        self.stream.borrow()
+        self.stream.is_open()
     }
 }
 
@@ -86,22 +82,42 @@ fn method(call: &Call<'_>, body: impl FnOnce(&Call<'_>, File<'_>) -> Result<Retu
 }
 
 pub(super) fn close(call: &Call<'_>, file: File<'_>) -> Result<Return> {
-    let outcome = file.stream.borrow_mut().close();
-    match outcome {
-        Ok(Closed::File) => call.ret(true),
-        Ok(Closed::Process(status)) => ret_status(call, status),
-        Ok(Closed::Refused) => {
-            let message = call.intern("cannot close standard file");
-            call.ret_all(&[Value::NIL, message.into()])
+    close_then(call, file, |call, results| call.ret_from(results), |call| call.ret_from(call.args_end()))
+}
+
+fn close_quietly(call: &Call<'_>, file: File<'_>) -> Result<Return> {
+    close_then(call, file, |call, _| call.ret_none(), |call| call.ret_none())
+}
+
+/// Closes the file, and goes on in `at_once` with the results' slot, or after C code has run in `later`.
+fn close_then(
+    call: &Call<'_>,
+    file: File<'_>,
+    at_once: fn(&Call<'_>, usize) -> Result<Return>,
+    later: HostFn,
+) -> Result<Return> {
+    match file.stream.close() {
+        Ok(Closed::Foreign(close)) => {
+            let slot = (native_code_of_process().push_function)(call, close)?;
+            call.push(file.value);
+            call.call_then(slot, later)
         }
-        Err(error) => ret_failure(call, &error, None),
+        outcome => at_once(call, push_closed(call, outcome)?),
+    }
+}
+
+/// Pushes what `close` returns, and gives the first slot.
+pub(super) fn push_closed(vm: &Vm, outcome: io::Result<Closed>) -> Result<usize> {
+    match outcome {
+        Ok(Closed::File | Closed::Foreign(_)) => Ok(vm.push(true)),
+        Ok(Closed::Process(status)) => Ok(push_status(vm, status)),
+        Ok(Closed::Refused) => Ok(vm.push_all(&[Value::NIL, vm.intern("cannot close standard file").into()])),
+        Err(error) => vm.check_interrupt().and_then(|()| push_failure(vm, &error, None)),
     }
 }
 
 fn release(call: &mut Call<'_>) -> Result<Return> {
-    let file = File::any(call, call.arg(1))?;
-    close(call, file)?;
-    call.ret_none()
+    close_quietly(call, File::any(call, call.arg(1))?)
 }
 
 fn tostring(call: &mut Call<'_>) -> Result<Return> {
@@ -111,7 +127,7 @@ fn tostring(call: &mut Call<'_>) -> Result<Return> {
 }
 
 pub(super) fn flush(call: &Call<'_>, file: File<'_>) -> Result<Return> {
-    ret_outcome(call, file.stream().flush().map(|()| true), None)
+    ret_outcome(call, file.stream.flush().map(|()| true), None)
 }
 
 fn seek(call: &Call<'_>, file: File<'_>) -> Result<Return> {
@@ -119,22 +135,22 @@ fn seek(call: &Call<'_>, file: File<'_>) -> Result<Return> {
     let origin =
         call.option(2, Some("cur"), &[("set", start), ("cur", SeekFrom::Current), ("end", SeekFrom::End)])?;
     let target = origin(call.optional(3, 0, Call::int)?);
-    ret_outcome(call, file.stream().seek(target), None)
+    ret_outcome(call, file.stream.seek(target), None)
 }
 
 fn setvbuf(call: &Call<'_>, file: File<'_>) -> Result<Return> {
     let modes = [("no", Buffering::None), ("line", Buffering::Line), ("full", Buffering::Full)];
     let buffering = call.option(2, None, &modes)?;
     let size = call.optional(3, DEFAULT_BUFFER_SIZE, Call::int)?;
-    if file.stream().is_stdout() {
+    if file.stream.is_stdout() {
         open_files(call).flushes_lines = false;
     }
-    ret_outcome(call, file.stream().set_buffering(buffering, size as usize).map(|()| true), None)
+    ret_outcome(call, file.stream.set_buffering(buffering, size as usize).map(|()| true), None)
 }
 
 /// Writes the arguments from `first` on.
 pub(super) fn write(call: &Call<'_>, file: File<'_>, first: usize) -> Result<Return> {
-    let stream = file.stream();
+    let stream = file.stream;
     let flushes_lines = open_files(call).flushes_lines && stream.is_stdout();
     let (lock, mut outcome, mut must_flush) = (stream.lock(), Ok(()), false);
     let mut digits = Buffer::take(call);
@@ -170,7 +186,7 @@ fn push_reads(
     count: usize,
     format: impl Fn(&Call<'_>, usize) -> Result<Format>,
 ) -> Result<io::Result<()>> {
-    let stream = file.stream();
+    let stream = file.stream;
     let mut reader = stream.reader();
     for index in 0..count.max(1) {
         let format = if count == 0 { Format::DEFAULT } else { format(call, index)? };
@@ -221,7 +237,7 @@ pub(super) fn ret_lines(call: &Call<'_>, file: File<'_>, closes_at_end: bool) ->
 }
 
 fn lines_step(call: &mut Call<'_>) -> Result<Return> {
-    let Some(file) = File::of(call.upvalue(FILE)).filter(File::is_open) else {
+    let Some(file) = File::of(call, call.upvalue(FILE)).filter(File::is_open) else {
         return Err(call.error("file is already closed"));
     };
     let (results, count) = (call.top(), call.callee().upvalue_count() - FIRST_FORMAT);
@@ -233,8 +249,5 @@ fn lines_step(call: &mut Call<'_>) -> Result<Return> {
     if !call.slot(results).is_nil() {
         return call.ret_from(results);
     }
-    if call.upvalue(CLOSES_AT_END).is_truthy() {
-        close(call, file)?;
-    }
-    call.ret_none()
+    if call.upvalue(CLOSES_AT_END).is_truthy() { close_quietly(call, file) } else { call.ret_none() }
 }

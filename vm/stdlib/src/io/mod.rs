@@ -17,6 +17,7 @@ use open_files::open_files;
 pub(super) use open_files::with_descriptor;
 pub use open_files::{buffer_output_by_line, flush_output};
 pub(super) use stream::Stream;
+pub use stream::{FileKind, close_own_file, stream_address};
 
 use super::new_library;
 use super::outcome::{c_string, error_text, ret_failure};
@@ -53,8 +54,7 @@ pub(super) fn open(vm: &Vm) -> Result<Table<'_>> {
             ("write", |call| default_file(call, OUTPUT).and_then(|file| file::write(call, file, 1)), None),
         ],
     )?;
-    let metatable = file::new_metatable(vm)?;
-    vm.set_named(vm.registry(), file::TYPE_NAME, metatable)?;
+    file::define_metatable(vm)?;
     let [stdin, stdout, stderr] =
         [Stream::stdin(), Stream::stdout(), Stream::stderr()].map(|stream| wrap(vm, stream));
     for (name, file) in [("stdin", stdin), ("stdout", stdout), ("stderr", stderr)] {
@@ -127,8 +127,8 @@ fn tmpfile(call: &mut Call<'_>) -> Result<Return> {
 }
 
 fn file_type(call: &mut Call<'_>) -> Result<Return> {
-    let name =
-        File::of(call.any(1)?).map(|file| call.intern(if file.is_open() { "file" } else { "closed file" }));
+    let name = File::of(call, call.any(1)?)
+        .map(|file| call.intern(if file.is_open() { "file" } else { "closed file" }));
     call.ret(name)
 }
 
@@ -143,7 +143,7 @@ fn set_current(vm: &Vm, role: Role, file: Value<'_>) {
 
 #[inline]
 fn default_file<'a>(call: &'a Call<'_>, role: Role) -> Result<File<'a>> {
-    let file = File::of(current(call, role)).filter(File::is_open);
+    let file = File::of(call, current(call, role)).filter(File::is_open);
     file.ok_or_else(|| call.error(format!("default {} file is closed", role.name)))
 }
 

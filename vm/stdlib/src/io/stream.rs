@@ -3,13 +3,19 @@
 //! Buffering is the C library's, so it is shared with any C code in the process, and `exit` flushes
 //! it. Other threads may use the same `FILE`, so every unlocked function runs under a [`Lock`].
 
-use std::ffi::{CStr, c_int};
+use std::cell::Cell;
+use std::ffi::{CStr, c_int, c_void};
 use std::io::{self, SeekFrom};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::{ptr, slice};
+use std::ptr::{self, NonNull};
+use std::slice;
 
 use libc::FILE;
+use moontide_vm::{Userdata, Vm};
+
+use super::file::{TYPE_NAME, push_closed};
+use crate::native::{CFunction, native_code_of_process};
 
 // The `libc` crate does not declare these.
 unsafe extern "C" {
@@ -25,7 +31,7 @@ unsafe extern "C" {
     fn getc_unlocked(file: *mut FILE) -> c_int;
     fn clearerr_unlocked(file: *mut FILE);
     #[cfg_attr(not(target_os = "linux"), link_name = "fwrite")]
-    fn fwrite_unlocked(bytes: *const libc::c_void, size: usize, count: usize, file: *mut FILE) -> usize;
+    fn fwrite_unlocked(bytes: *const c_void, size: usize, count: usize, file: *mut FILE) -> usize;
 }
 
 /// The start of glibc's `FILE`. Its `getc_unlocked` and `putc_unlocked` macros compile these fields
@@ -49,22 +55,48 @@ impl GlibcFile {
 /// With other C libraries every read and write is a call.
 const IS_GLIBC: bool = cfg!(all(target_os = "linux", target_env = "gnu"));
 
-/// An open or closed file. The fields are those of the C API's `luaL_Stream`.
+/// An open or closed file, laid out as the C API's `luaL_Stream`. C code may change it, or make its own.
 #[repr(C)]
 pub(crate) struct Stream {
     /// Valid for as long as there is a `close`.
-    file: *mut FILE,
-    close: Option<Close>,
+    file: Cell<*mut FILE>,
+    close: Cell<Option<CFunction>>,
 }
 
-/// Takes an open `FILE` of the kind that it is meant for. Only [`Closed::Refused`] leaves it valid.
-type Close = unsafe fn(*mut FILE) -> io::Result<Closed>;
+/// How a file that this library has opened is closed.
+#[derive(Clone, Copy)]
+pub enum FileKind {
+    Ordinary,
+    Process,
+    Standard,
+}
+
+impl FileKind {
+    /// What a [`Stream`] of this kind has as its `close`. Only C code calls these.
+    fn close_function(self) -> CFunction {
+        static FUNCTIONS: [CFunction; 3] = [
+            close_for_c::<{ FileKind::Ordinary as usize }>,
+            close_for_c::<{ FileKind::Process as usize }>,
+            close_for_c::<{ FileKind::Standard as usize }>,
+        ];
+        FUNCTIONS[self as usize]
+    }
+
+    const ALL: [FileKind; 3] = [FileKind::Ordinary, FileKind::Process, FileKind::Standard];
+}
+
+unsafe extern "C" fn close_for_c<const KIND: usize>(state: *mut c_void) -> c_int {
+    // SAFETY: the caller passes a `lua_State`.
+    unsafe { (native_code_of_process().close_file)(state, FileKind::ALL[KIND]) }
+}
 
 pub(super) enum Closed {
     File,
     Process(ExitStatus),
     /// A standard file stays open.
     Refused,
+    /// The file is C code's, and counts as closed. This function has yet to be called with it.
+    Foreign(CFunction),
 }
 
 #[derive(Clone, Copy)]
@@ -79,66 +111,68 @@ fn check(has_succeeded: bool) -> io::Result<()> {
     if has_succeeded { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-unsafe fn close_file(file: *mut FILE) -> io::Result<Closed> {
-    // SAFETY: by the contract of `Close`.
-    check(unsafe { libc::fclose(file) } == 0).map(|()| Closed::File)
-}
-
-unsafe fn close_process(file: *mut FILE) -> io::Result<Closed> {
-    // SAFETY: by the contract of `Close`.
-    let status = unsafe { libc::pclose(file) };
-    check(status != -1).map(|()| Closed::Process(ExitStatus::from_raw(status)))
-}
-
 /// The letter of a mode that keeps a descriptor from the programs that this process starts.
 const CLOSE_ON_EXEC: u8 = if cfg!(target_os = "linux") { b'e' } else { 0 };
 
 impl Stream {
-    fn opened(file: *mut FILE, close: Close) -> io::Result<Self> {
-        check(!file.is_null()).map(|()| Self { file, close: Some(close) })
+    fn new(file: *mut FILE, kind: FileKind) -> Self {
+        Self { file: file.into(), close: Some(kind.close_function()).into() }
+    }
+
+    fn opened(file: *mut FILE, kind: FileKind) -> io::Result<Self> {
+        check(!file.is_null()).map(|()| Self::new(file, kind))
+    }
+
+    /// The stream in a file of this library, or in a block of C code's that has the files' metatable.
+    #[inline]
+    pub(super) fn of<'a>(vm: &Vm, userdata: Userdata<'a>) -> Option<&'a Stream> {
+        if let Some(stream) = userdata.data::<Stream>() {
+            // SAFETY: a stream is never borrowed mutably.
+            return Some(unsafe { &*stream.as_ptr() });
+        }
+        let block = userdata.block().filter(|block| block.len() >= size_of::<Stream>())?;
+        let is_file = vm.metatable(userdata)? == vm.get_named(vm.registry(), TYPE_NAME).as_table()?;
+        // SAFETY: only C code makes blocks, and by the manual one with that metatable is a `luaL_Stream`.
+        is_file.then(|| unsafe { block.cast().as_ref() })
     }
 
     /// `access` is `r`, `w` or `a`, and `update` stands for a `+` after it.
     pub(super) fn open(path: &CStr, access: u8, update: bool) -> io::Result<Self> {
         let mode = [access, if update { b'+' } else { b'b' }, CLOSE_ON_EXEC, 0];
         // SAFETY: both strings end in a zero.
-        Self::opened(unsafe { libc::fopen(path.as_ptr(), mode.as_ptr().cast()) }, close_file)
+        Self::opened(unsafe { libc::fopen(path.as_ptr(), mode.as_ptr().cast()) }, FileKind::Ordinary)
     }
 
     /// The output (`r`) or the input (`w`) of a shell command.
     pub(super) fn process(command: &CStr, access: u8) -> io::Result<Self> {
         let mode = [access, CLOSE_ON_EXEC, 0];
         // SAFETY: both strings end in a zero.
-        Self::opened(unsafe { libc::popen(command.as_ptr(), mode.as_ptr().cast()) }, close_process)
+        Self::opened(unsafe { libc::popen(command.as_ptr(), mode.as_ptr().cast()) }, FileKind::Process)
     }
 
     pub(super) fn temporary() -> io::Result<Self> {
         // SAFETY: the call has no requirements.
-        Self::opened(unsafe { libc::tmpfile() }, close_file)
-    }
-
-    fn standard(file: *mut FILE) -> Self {
-        Self { file, close: Some(|_| Ok(Closed::Refused)) }
+        Self::opened(unsafe { libc::tmpfile() }, FileKind::Ordinary)
     }
 
     pub(super) fn stdin() -> Self {
         // SAFETY: the C library sets the three standard files before any Rust code runs.
-        Self::standard(unsafe { stdin })
+        Self::new(unsafe { stdin }, FileKind::Standard)
     }
 
     pub(crate) fn stdout() -> Self {
         // SAFETY: as for `stdin`.
-        Self::standard(unsafe { stdout })
+        Self::new(unsafe { stdout }, FileKind::Standard)
     }
 
     pub(crate) fn stderr() -> Self {
         // SAFETY: as for `stdin`.
-        Self::standard(unsafe { stderr })
+        Self::new(unsafe { stderr }, FileKind::Standard)
     }
 
     #[inline]
     pub(super) fn is_open(&self) -> bool {
-        self.close.is_some()
+        self.close.get().is_some()
     }
 
     #[inline]
@@ -149,19 +183,35 @@ impl Stream {
     #[inline]
     fn file(&self) -> *mut FILE {
         assert!(self.is_open());
-        self.file
+        self.file.get()
     }
 
-    /// Closes the stream even if flushing fails. Waits for a process to end.
-    pub(super) fn close(&mut self) -> io::Result<Closed> {
-        let Some(close) = self.close else { return Ok(Closed::File) };
-        // SAFETY: the file is open, and was paired with this function. Unless the function refuses,
-        // it is forgotten below.
-        let outcome = unsafe { close(self.file) };
-        if !matches!(outcome, Ok(Closed::Refused)) {
-            self.close = None;
+    /// Closes the stream even if flushing fails. Waits for a process to end. No [`Lock`] may be held.
+    pub(super) fn close(&self) -> io::Result<Closed> {
+        let Some(close) = self.close.take() else { return Ok(Closed::File) };
+        let kind = FileKind::ALL.into_iter().find(|kind| ptr::fn_addr_eq(kind.close_function(), close));
+        // SAFETY: the file was open, and has just lost its `close`.
+        kind.map_or(Ok(Closed::Foreign(close)), |kind| unsafe { self.close_as(kind) })
+    }
+
+    /// # Safety
+    ///
+    /// The file is open and of that kind.
+    pub(super) unsafe fn close_as(&self, kind: FileKind) -> io::Result<Closed> {
+        self.close.set(None);
+        match kind {
+            // SAFETY: the caller's contract.
+            FileKind::Ordinary => check(unsafe { libc::fclose(self.file.get()) } == 0).map(|()| Closed::File),
+            FileKind::Process => {
+                // SAFETY: likewise.
+                let status = unsafe { libc::pclose(self.file.get()) };
+                check(status != -1).map(|()| Closed::Process(ExitStatus::from_raw(status)))
+            }
+            FileKind::Standard => {
+                self.close.set(Some(kind.close_function()));
+                Ok(Closed::Refused)
+            }
         }
-        outcome
     }
 
     pub(crate) fn flush(&self) -> io::Result<()> {
@@ -196,7 +246,7 @@ impl Stream {
     pub(super) fn reader(&self) -> Reader<'_> {
         let lock = self.lock();
         // SAFETY: the file is open and locked.
-        unsafe { clearerr_unlocked(self.file) };
+        unsafe { clearerr_unlocked(self.file.get()) };
         Reader { lock, taken: None }
     }
 }
@@ -216,7 +266,7 @@ impl Lock<'_> {
     #[inline]
     pub(crate) fn write(&self, bytes: &[u8]) -> io::Result<()> {
         if IS_GLIBC {
-            let file = self.0.file.cast::<GlibcFile>();
+            let file = self.0.file.get().cast::<GlibcFile>();
             // SAFETY: the file is glibc's, open and locked. The room between the two pointers is free.
             unsafe {
                 let GlibcFile { flags, write_position, write_end, .. } = *file;
@@ -229,7 +279,10 @@ impl Lock<'_> {
             }
         }
         // SAFETY: the file is open and locked, and the length is that of `bytes`.
-        check(unsafe { fwrite_unlocked(bytes.as_ptr().cast(), 1, bytes.len(), self.0.file) } == bytes.len())
+        check(
+            unsafe { fwrite_unlocked(bytes.as_ptr().cast(), 1, bytes.len(), self.0.file.get()) }
+                == bytes.len(),
+        )
     }
 }
 
@@ -237,7 +290,7 @@ impl Drop for Lock<'_> {
     #[inline]
     fn drop(&mut self) {
         // SAFETY: the file is open, and this thread has locked it.
-        unsafe { funlockfile(self.0.file) };
+        unsafe { funlockfile(self.0.file.get()) };
     }
 }
 
@@ -250,7 +303,7 @@ pub(super) struct Reader<'a> {
 
 impl Reader<'_> {
     fn file(&self) -> *mut FILE {
-        self.lock.0.file
+        self.lock.0.file.get()
     }
 
     /// The next bytes, as far as they can be had without a call.
@@ -332,4 +385,21 @@ impl Drop for Reader<'_> {
     fn drop(&mut self) {
         self.put_back();
     }
+}
+
+/// Where C code finds the `luaL_Stream` of a file that this library has opened.
+pub fn stream_address(userdata: Userdata<'_>) -> Option<NonNull<[u8]>> {
+    let stream = userdata.data::<Stream>()?.as_ptr();
+    NonNull::new(ptr::slice_from_raw_parts_mut(stream.cast(), size_of::<Stream>()))
+}
+
+/// What the `closef` of such a file does. Pushes its results, and gives the first one's slot.
+///
+/// # Safety
+///
+/// `file` is an open file of that kind, although its `closef` may have been cleared.
+pub unsafe fn close_own_file(vm: &Vm, file: Userdata<'_>, kind: FileKind) -> moontide_vm::Result<usize> {
+    let stream = Stream::of(vm, file).expect("the argument is a file");
+    // SAFETY: the caller's contract.
+    push_closed(vm, unsafe { stream.close_as(kind) })
 }

@@ -148,7 +148,7 @@ fn dump(call: &mut Call<'_>) -> Result<Return> {
     let Some(closure) = call.function(1)?.as_closure() else {
         return Err(call.error("unable to dump given function"));
     };
-    let Definition { chunk, index } = closure.definition();
+    let Definition { chunk, index, .. } = closure.definition();
     let bytes = moontide_bytecode::dump::dump(chunk, index, call.arg(2).is_truthy());
     let string = call.new_string(bytes)?;
     call.ret(string)
