@@ -1,0 +1,1 @@
+//! moontide as a library with the C API of Lua 5.4.
