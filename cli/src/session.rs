@@ -50,6 +50,12 @@ impl Session {
             .memory_limit(options.max_memory)
             .jit(config)
             .build()?;
+        #[cfg(target_os = "linux")]
+        #[allow(unsafe_code)]
+        // SAFETY: whoever runs the command has chosen the script, which can start any program anyway.
+        unsafe {
+            moontide_capi::allow_c_modules(&lua)?;
+        }
         let on_exit = Rc::clone(&records);
         lua.set_exit_handler(move |lua| {
             let timed_out = signals::has_timed_out();

@@ -26,18 +26,27 @@ impl Warnings {
         if let Some(WarningHandler::Pieces(handler)) = &mut self.handler {
             return handler(piece, continues);
         }
-        let mut message = match (self.unfinished.take(), piece, continues) {
-            (None, b"@on" | b"@off", false) => return self.are_enabled = piece == b"@on",
-            (None, [b'@', ..], false) => return,
-            (start, ..) => start.unwrap_or_default(),
-        };
-        message.extend_from_slice(if self.are_enabled { piece } else { b"" });
-        match &mut self.handler {
-            _ if continues => self.unfinished = Some(message),
-            _ if !self.are_enabled => {}
-            Some(WarningHandler::Messages(handler)) => handler(&message),
-            // There is nowhere to report that this failed.
-            _ => drop(std::io::stderr().write_all(&[b"Lua warning: ", &message[..], b"\n"].concat())),
+        let start = self.unfinished.take();
+        if let (None, [b'@', control @ ..], false) = (&start, piece, continues) {
+            self.are_enabled = control == b"on" || (self.are_enabled && control != b"off");
+            return;
         }
+        let (heading, mut message) =
+            (if start.is_none() { "Lua warning: " } else { "" }, start.unwrap_or_default());
+        match &mut self.handler {
+            _ if !self.are_enabled => {}
+            Some(WarningHandler::Messages(handler)) => {
+                message.extend_from_slice(piece);
+                if !continues {
+                    handler(&message);
+                }
+            }
+            // There is nowhere to report that this failed.
+            _ => drop(
+                std::io::stderr()
+                    .write_all(&[heading.as_bytes(), piece, if continues { b"" } else { b"\n" }].concat()),
+            ),
+        }
+        self.unfinished = continues.then_some(message);
     }
 }

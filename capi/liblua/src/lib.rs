@@ -1,1 +1,3 @@
-//! moontide as a library with the C API of Lua 5.4.
+//! The C API as a static archive, with all that it needs. `capi/build` links the shared library from it.
+
+use moontide_capi as _;

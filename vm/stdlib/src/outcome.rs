@@ -20,6 +20,9 @@ pub(super) fn c_string(bytes: &[u8]) -> CString {
 
 /// The system's words for an error, without the number that `Display` adds.
 pub(super) fn error_text(error: &io::Error) -> String {
+    if error.raw_os_error() == Some(0) {
+        return "(no extra info)".to_owned();
+    }
     let mut text = error.to_string();
     text.truncate(text.rfind(" (os error").unwrap_or(text.len()));
     text

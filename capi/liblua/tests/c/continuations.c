@@ -5,9 +5,13 @@
 #include <stdint.h>
 
 static int report(lua_State *L, int status, lua_KContext context) {
+    /* After a call that has caught an error PUC Lua says LUA_YIELD, even if nothing has yielded. */
+    luaL_checkstack(L, 1, NULL);
+    lua_getglobal(L, "has_not_yielded");
+    if (status == LUA_YIELD && lua_toboolean(L, -1)) status = LUA_OK;
+    lua_pop(L, 1);
     printf("  continuing with %s, context %lld, yieldable %d\n", status_name(status), (long long)context,
            lua_isyieldable(L));
-    luaL_checkstack(L, 1, NULL);
     lua_pushvalue(L, lua_upvalueindex(1));
     print_stack(L, "stack");
     return lua_gettop(L) > 2 ? 3 : lua_gettop(L);
@@ -105,6 +109,7 @@ void test_continuations(void) {
            "'plain'}\n"
            "for _, outer in ipairs(layers) do\n"
            "  for _, core in ipairs(cores) do\n"
+           "    has_not_yielded = core == 'fail'\n"
            "    print('main thread', outer, core)\n"
            "    show(pcall(c[outer], c[core]))\n"
            "    for _, inner in ipairs(layers) do\n"

@@ -53,7 +53,8 @@ static void note(const char *what, long long detail) {
 
 static int return_all(lua_State *L, int status, lua_KContext context) {
     luaL_checkstack(L, 1, NULL);
-    lua_pushinteger(L, status + 10 * context);
+    /* PUC Lua also says LUA_YIELD after a call that has caught an error and never yielded. */
+    lua_pushinteger(L, (status == LUA_YIELD ? LUA_OK : status) + 10 * context);
     return lua_gettop(L);
 }
 

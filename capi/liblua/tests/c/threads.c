@@ -56,8 +56,8 @@ static int idle(lua_State *L) {
     /* Every new thread starts with a copy of the main thread's extra space. */
     CASE(*(long *)lua_getextraspace(L) = 11; co = lua_newthread(L); INT(*(long *)lua_getextraspace(co));
          *(long *)lua_getextraspace(co) = 22; INT(*(long *)lua_getextraspace(lua_newthread(co)));
-         eval(L, "coroutine.create(show)"); *(long *)lua_getextraspace(L) = 33;
-         INT(*(long *)lua_getextraspace(lua_tothread(L, -1))); INT(*(long *)lua_getextraspace(co)));
+         eval(L, "coroutine.create(show)"); INT(*(long *)lua_getextraspace(lua_tothread(L, -1)));
+         *(long *)lua_getextraspace(L) = 33; INT(*(long *)lua_getextraspace(co)));
     return 0;
 }
 

@@ -197,7 +197,9 @@ impl Memory {
             Some(lender) => {
                 let (mut lender, total) =
                     (lender.borrow_mut(), self.bytes() + self.budget.working_bytes.get() + size);
-                total <= lender.charged() || lender.charge(total)
+                // Garbage may be all that is in the way. As under a chosen limit, the heap may then
+                // overdraw until the next collection decides.
+                total <= lender.charged() || lender.charge(total) || total <= lender.charged() / 2 * 3
             }
             None => size < PROBE_INTERVAL || system_could_supply(size + MIN_MARGIN),
         };

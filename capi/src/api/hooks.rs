@@ -1,0 +1,111 @@
+//! Hooks that are C functions.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::NonNull;
+
+use moontide_vm::{Call, Hook, HookMask, Result, Return, Thread, Vm};
+
+use super::debug::Record;
+use crate::state::State;
+
+/// The events by their numbers. Bit `n` of a mask asks for event `n`.
+const EVENTS: [&[u8]; 5] = [b"call", b"return", b"line", b"count", b"tail call"];
+
+/// The arguments of `lua_sethook`.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct CHook {
+    pub function: Option<NonNull<c_void>>,
+    pub mask: c_int,
+    pub count: c_int,
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lua_sethook(state: &State, function: Option<NonNull<c_void>>, mask: c_int, count: c_int) {
+    let is_off = function.is_none() || mask == 0;
+    let hook = if is_off { CHook { count, ..CHook::default() } } else { CHook { function, mask, count } };
+    state.global().hook_requests.submit(state, hook);
+}
+
+/// The VM's hook is a hidden function that has the C function as its context, and the other two as upvalues.
+pub(crate) fn install(vm: &Vm, thread: Thread<'_>, hook: CHook) {
+    let [calls, returns, lines, counts] = [0, 1, 2, 3].map(|event| hook.mask >> event & 1 != 0);
+    let mask = HookMask { calls, returns, lines, count: if counts { hook.count.max(0) as u32 } else { 0 } };
+    let upvalues = [hook.mask, hook.count].map(|number| i64::from(number).into());
+    let function =
+        hook.function.map(|function| vm.new_function_in(run_hook, function.cast(), &upvalues).hidden());
+    vm.set_hook(thread, function.map(|function| Hook { function: function.into(), mask }));
+}
+
+fn run_hook(call: &mut Call<'_>) -> Result<Return> {
+    let (state, mut record) = (State::running(call), Record::blank());
+    // A hook that has switched itself off and raised an error has passed no safepoint since.
+    state.global().hook_requests.answer(call);
+    let (Some(function), Some(activation)) = (current(state).function, call.activation(state.thread(), 0))
+    else {
+        return call.ret_none();
+    };
+    let event = call.bytes(1)?;
+    record
+        .event
+        .write(EVENTS.iter().position(|&known| known == event).expect("the VM names an event") as c_int);
+    record.current_line.write(call.arg(2).as_int().map_or(-1, |line| line as c_int));
+    record.call.write(activation.id());
+    // SAFETY: the arguments have been read.
+    let vm = unsafe { call.release_arguments() };
+    vm.truncate(0);
+    // SAFETY: it is a `lua_Hook`.
+    unsafe { state.call_back(vm, function, [(&raw mut record).expose_provenance(), 0, 0]) }?;
+    call.ret_none()
+}
+
+/// What `lua_gethook` gives for a hook of `debug.sethook`. Hosts save hooks and put them back, and
+/// so this calls the function that the script has set.
+extern "C" fn script_hook(state: &State, record: &Record) {
+    // SAFETY: a hook gets a record with these two fields.
+    let (event, line) = unsafe { (record.event.assume_init(), record.current_line.assume_init()) };
+    state.with(|vm| {
+        let hooks = vm.get_named(vm.registry(), moontide_stdlib::HOOKS_KEY).as_table();
+        let Some(function) =
+            hooks.map(|hooks| vm.raw_get(hooks, state.thread())).filter(|hook| hook.is_function())
+        else {
+            return Ok(());
+        };
+        let arguments =
+            [vm.intern(EVENTS[event as usize]).into(), (line >= 0).then_some(i64::from(line)).into()];
+        vm.prepare_call(function, &arguments).run(vm)
+    });
+}
+
+fn current(state: &State) -> CHook {
+    state.hook_request.pending().unwrap_or_else(|| {
+        let vm = state.vm();
+        let Some(Hook { function, mask }) = vm.hook(state.thread()) else { return CHook::default() };
+        if let Some((_, code)) =
+            function.as_host().filter(|host| host.is_hidden()).and_then(|host| host.context())
+        {
+            let [mask, count] = [0, 1].map(|index| vm.upvalue_of(function, index).bits() as c_int);
+            return CHook { function: Some(code.cast()), mask, count };
+        }
+        let events = [mask.calls, mask.returns, mask.lines, mask.count != 0];
+        CHook {
+            function: NonNull::new(script_hook as *mut c_void),
+            mask: (0..).zip(events).map(|(event, is_on)| c_int::from(is_on) << event).sum(),
+            count: mask.count as c_int,
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lua_gethook(state: &State) -> Option<NonNull<c_void>> {
+    current(state).function
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lua_gethookmask(state: &State) -> c_int {
+    current(state).mask
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lua_gethookcount(state: &State) -> c_int {
+    current(state).count
+}

@@ -1,0 +1,83 @@
+//! Moving values about on the stack, and closing its slots.
+
+use std::ffi::c_int;
+
+use moontide_vm::{Result, Value, Vm};
+
+use crate::indices::{Index, adjust, height};
+use crate::state::State;
+
+#[unsafe(no_mangle)]
+extern "C" fn lua_absindex(state: &State, index: Index) -> c_int {
+    if index.0 > 0 || index.is_pseudo() { index.0 } else { lua_gettop(state) + 1 + index.0 }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lua_gettop(state: &State) -> c_int {
+    state.look(|vm| height(vm) as c_int)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lua_settop(state: &State, index: c_int) {
+    state.with(move |vm| {
+        let top = match usize::try_from(index) {
+            Ok(count) => vm.floor() + count,
+            Err(_) => vm.top().saturating_add_signed(index as isize + 1),
+        };
+        if vm.has_slots_to_close() {
+            close_from(vm, top)?;
+        }
+        adjust(vm, top);
+        Ok(())
+    });
+}
+
+/// Closes the marked slots from `lowest` on.
+#[cold]
+fn close_from(vm: &mut Vm, lowest: usize) -> Result<()> {
+    while let Some(slot) = vm.push_next_closing(lowest) {
+        vm.call(slot)?;
+        vm.truncate(slot);
+    }
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lua_pushvalue(state: &State, index: Index) {
+    state.look(move |vm| vm.push(index.get(vm)));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lua_rotate(state: &State, index: Index, places: c_int) {
+    state.look(move |vm| {
+        let slot = index.slot(vm);
+        let count = vm.top().saturating_sub(slot);
+        if count > 1 {
+            vm.rotate(
+                slot,
+                if places < 0 { count.wrapping_add_signed(places as isize) } else { places as usize },
+            );
+        }
+    });
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lua_copy(state: &State, from: Index, to: Index) {
+    state.look(move |vm| to.set(vm, from.get(vm)));
+}
+
+/// Pushing grows the stack by itself, so this only has to apply the limit.
+#[unsafe(no_mangle)]
+extern "C" fn lua_checkstack(state: &State, count: c_int) -> c_int {
+    state.look(move |vm| vm.has_stack_room(count.max(0) as usize).into())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lua_toclose(state: &State, index: Index) {
+    state.with(|vm| vm.mark_to_close(index.slot(vm)));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lua_closeslot(state: &State, index: Index) {
+    state.with(|vm| close_from(vm, index.slot(vm)).map(|()| index.set(vm, Value::NIL)));
+}

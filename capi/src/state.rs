@@ -1,0 +1,270 @@
+//! `lua_State`, and how control passes between C code and the VM.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::HashMap;
+use std::ffi::{c_int, c_void};
+use std::ptr::{self, NonNull};
+
+use moontide_vm::{Result, Root, Thread, Throw, Value, Vm};
+
+use crate::abi::{CFunction, Status};
+use crate::allocator::SharedAllocator;
+use crate::api::warnings::Listener;
+use crate::hook_requests::{HookRequest, HookRequests};
+use crate::jump::{self, Landing};
+use crate::libraries::Libraries;
+use crate::names::Names;
+
+/// What the C API keeps for one VM.
+#[derive(Default)]
+pub(crate) struct Global {
+    /// It is renewed whenever C code is called, from the borrow that is then in use.
+    vm: Cell<Option<NonNull<Vm>>>,
+    /// Where the newest C function that the VM has called ends if it does not return, and why.
+    landing: Cell<Option<Landing>>,
+    exit: Cell<Option<Exit>>,
+    /// Whether the VM is `lua_newstate`'s, for `lua_close` to free.
+    pub is_owned: Cell<bool>,
+    pub panic: Cell<Option<CFunction>>,
+    pub allocator: SharedAllocator,
+    pub listener: Cell<Option<Listener>>,
+    pub hook_requests: HookRequests,
+    pub names: Names,
+    /// Functions without upvalues by their code's address. Like numbers, they are equal and never collected.
+    pub light_functions: RefCell<HashMap<usize, Root, foldhash::fast::RandomState>>,
+    /// A coroutine from which the main one can be resumed.
+    pub driver: OnceCell<Root>,
+    pub libraries: Libraries,
+}
+
+impl Global {
+    pub(crate) fn is_in_c_function(&self) -> bool {
+        self.landing.get().is_some()
+    }
+}
+
+/// A `lua_KFunction` and its context.
+#[derive(Clone, Copy)]
+pub(crate) struct Continuation {
+    pub function: NonNull<c_void>,
+    pub context: isize,
+}
+
+/// Why a C function has been left without returning.
+#[derive(Clone, Copy)]
+pub(crate) enum Exit {
+    Throw(Throw),
+    /// It yields so many values.
+    Yield(usize, Option<Continuation>),
+    /// A protected call of its own has failed, and it goes on elsewhere.
+    Continue(Continuation, Status),
+}
+
+/// A `lua_State`: the address that stands for one coroutine, for as long as that lives.
+#[repr(C)]
+pub(crate) struct State {
+    global: NonNull<Global>,
+    thread: Thread<'static>,
+    /// Where the C function that has yielded goes on.
+    pub continuation: Cell<Option<Continuation>>,
+    pub hook_request: HookRequest,
+}
+
+/// `lua_getextraspace` is a macro that looks just before the state.
+#[repr(C)]
+struct Extension {
+    extra_space: Cell<usize>,
+    state: State,
+}
+
+impl Extension {
+    #[inline(always)]
+    fn of<'a>(vm: &Vm, thread: Thread<'_>) -> &'a Extension {
+        // SAFETY: the extension lasts as long as the coroutine, and C code uses a state no longer than that.
+        let thread = unsafe { Value::from(thread).assume_rooted() }.as_thread().expect("it is one");
+        // SAFETY: no other crate extends coroutines.
+        unsafe { thread.extension(|| Extension::new(vm, thread)) }
+    }
+
+    #[cold]
+    fn new(vm: &Vm, thread: Thread<'static>) -> Extension {
+        let (global, main) = (vm.state::<Global>(), vm.main_thread());
+        global.hook_requests.attach(vm);
+        let extra_space = if thread == main { 0 } else { Extension::of(vm, main).extra_space.get() };
+        let state = State {
+            global: global.into(),
+            thread,
+            continuation: None.into(),
+            hook_request: HookRequest::default(),
+        };
+        Extension { extra_space: extra_space.into(), state }
+    }
+}
+
+impl State {
+    #[inline(always)]
+    pub(crate) fn of<'a>(vm: &Vm, thread: Thread<'_>) -> &'a State {
+        &Extension::of(vm, thread).state
+    }
+
+    #[inline(always)]
+    pub(crate) fn running<'a>(vm: &Vm) -> &'a State {
+        State::of(vm, vm.running_thread())
+    }
+
+    /// The main state of a VM that is C code's from now on.
+    pub(crate) fn adopt<'a>(vm: Box<Vm>) -> &'a State {
+        let state = State::running(&vm);
+        state.global().vm.set(Some(Box::leak(vm).into()));
+        state.global().is_owned.set(true);
+        state
+    }
+
+    #[inline(always)]
+    pub(crate) fn global(&self) -> &Global {
+        // SAFETY: it is a state of the VM, which outlasts its coroutines.
+        unsafe { self.global.as_ref() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn thread(&self) -> Thread<'_> {
+        self.thread
+    }
+
+    /// The address by which C code knows this state.
+    #[inline(always)]
+    pub(crate) fn address(&self) -> usize {
+        ptr::from_ref(self).expose_provenance()
+    }
+
+    /// The VM, whichever coroutine it is running.
+    #[inline(always)]
+    #[expect(clippy::mut_from_ref, reason = "each function of the API borrows the VM once")]
+    pub(crate) fn vm(&self) -> &mut Vm {
+        // SAFETY: C code has a state only from `adopt` or `call_c`, which both lend it the VM.
+        unsafe { self.global().vm.get().unwrap_unchecked().as_mut() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_running(&self) -> bool {
+        self.vm().running_thread() == self.thread
+    }
+
+    /// Runs `body` on this state's stack. If it fails, the calling C function is left.
+    #[inline(always)]
+    pub(crate) fn with<T>(&self, body: impl FnOnce(&mut Vm) -> Result<T>) -> T {
+        let outcome = if self.is_running() { body(self.vm()) } else { self.visit(self.vm(), body) };
+        outcome.unwrap_or_else(|throw| self.leave(Exit::Throw(throw)))
+    }
+
+    /// [`State::with`] for a `body` that neither fails nor runs any code.
+    #[inline(always)]
+    pub(crate) fn look<T>(&self, body: impl FnOnce(&Vm) -> T) -> T {
+        self.with(|vm| Ok(body(vm)))
+    }
+
+    /// [`State::with`] for a `body` that makes an object, after which the collector may run.
+    #[inline(always)]
+    pub(crate) fn allocating<T>(&self, body: impl FnOnce(&mut Vm) -> Result<T>) -> T {
+        self.with(|vm| body(vm).and_then(|result| vm.collect_if_due().map(|()| result)))
+    }
+
+    /// Runs `body` on the stack of this state, which is not the running one. An error is raised in the one that is.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn visit<T>(&self, vm: &mut Vm, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+        // SAFETY: the visit ends below, after any error has been caught. A C function has released its arguments.
+        let visit = unsafe { vm.begin_visit(self.thread) };
+        // SAFETY: nothing is collected until the error has been raised again.
+        let outcome = vm.catch(body).map_err(|_| unsafe { vm.take_slot(vm.top() - 1).assume_rooted() });
+        // SAFETY: as above.
+        unsafe { vm.end_visit(visit) };
+        outcome.map_err(|error| throw_value(vm, error))
+    }
+
+    /// Calls a C function with this state and three more words, and gives the word that it returns.
+    ///
+    /// # Safety
+    ///
+    /// `function` takes such arguments, or fewer. The caller holds no value, and has released its own arguments.
+    #[inline(always)]
+    pub(crate) unsafe fn call_c(
+        &self,
+        vm: &mut Vm,
+        function: NonNull<c_void>,
+        [second, third, fourth]: [usize; 3],
+    ) -> std::result::Result<usize, Exit> {
+        let global = self.global();
+        global.vm.set(Some(vm.into()));
+        let outer = global.landing.get();
+        // SAFETY: the caller's contract.
+        let ended = unsafe {
+            jump::call(
+                self.address(),
+                second,
+                third,
+                fourth,
+                function.as_ptr().cast(),
+                global.landing.as_ptr(),
+            )
+        };
+        global.landing.set(outer);
+        if ended.has_jumped == 0 {
+            Ok(ended.result)
+        } else {
+            Err(global.exit.take().expect("a jump has a reason"))
+        }
+    }
+
+    /// [`State::call_c`] for a callback that may raise an error but has no frame to yield from.
+    ///
+    /// # Safety
+    ///
+    /// As for that.
+    pub(crate) unsafe fn call_back(
+        &self,
+        vm: &mut Vm,
+        function: NonNull<c_void>,
+        words: [usize; 3],
+    ) -> Result<usize> {
+        // SAFETY: the caller's contract.
+        unsafe { self.call_c(vm, function, words) }.map_err(|exit| match exit {
+            Exit::Throw(throw) if throw != Throw::Yield => throw,
+            _ => vm.runtime_error("attempt to yield across a C-call boundary"),
+        })
+    }
+
+    /// Ends the calling C function. No Rust frame since that may have anything to drop.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn leave(&self, exit: Exit) -> ! {
+        match (self.global().landing.get(), exit) {
+            (Some(landing), _) => {
+                self.global().exit.set(Some(exit));
+                // SAFETY: `call_c` takes a landing back when its call ends.
+                unsafe { jump::jump(landing) }
+            }
+            (None, Exit::Throw(throw)) => self.panic(throw),
+            (None, _) => unreachable!("only a function that Lua has called can yield"),
+        }
+    }
+
+    /// Reports an error that nothing protects against. The panic function may jump back into the host.
+    fn panic(&self, throw: Throw) -> ! {
+        // SAFETY: the calls that were in progress have all returned this error.
+        unsafe { self.vm().abandon_calls(throw) };
+        if !self.is_running() {
+            crate::api::threads::lua_xmove(State::running(self.vm()), self, 1);
+        }
+        if let Some(panic) = self.global().panic.get() {
+            // SAFETY: it is a `lua_CFunction`.
+            let _: c_int = unsafe { panic(ptr::from_ref(self).cast_mut().cast()) };
+        }
+        std::process::abort()
+    }
+}
+
+/// Raises `error`. The message for lack of memory is that error again, which no message handler sees.
+pub(crate) fn throw_value(vm: &Vm, error: Value<'_>) -> Throw {
+    if Status::of_error(vm, error) == Status::MemoryError { Throw::OutOfMemory } else { vm.throw(error) }
+}
