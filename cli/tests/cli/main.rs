@@ -1,6 +1,7 @@
 //! Tests of the `moontide` command. They share one binary, because linking is slow.
 
 mod bench;
+mod c_modules;
 mod compile_limits;
 mod explore;
 mod files;
