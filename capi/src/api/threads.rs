@@ -19,7 +19,7 @@ extern "C" fn lua_newthread(state: &State) -> &State {
         let thread = vm.new_thread(Value::NIL);
         vm.push(thread);
         let new = State::of(vm, thread);
-        new.visit(vm, |vm| Ok(vm.truncate(0))).map(|()| new)
+        new.visit(vm, |vm| Ok(take_last(vm, 1))).map(|_| new)
     })
 }
 

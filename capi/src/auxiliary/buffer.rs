@@ -117,7 +117,7 @@ extern "C" fn luaL_addvalue(buffer: &mut Head<'_>) {
 extern "C" fn luaL_pushresult(buffer: &Head<'_>) {
     // SAFETY: so many bytes have been added.
     let text = unsafe { counted_bytes(buffer.bytes.as_ptr().cast(), buffer.length) };
-    buffer.state.allocating(move |vm| Ok(Index::TOP.set(vm, vm.new_string(text)?)));
+    buffer.state.allocating(move |vm| vm.new_string(text).map(|string| Index::TOP.set(vm, string)));
 }
 
 #[unsafe(no_mangle)]
@@ -145,7 +145,10 @@ fn replace_all(
 #[unsafe(no_mangle)]
 extern "C" fn luaL_addgsub(buffer: &mut Head<'_>, text: Text, pattern: Text, replacement: Text) {
     // Adding does not return an error, but jumps.
-    let _ = replace_all(text, pattern, replacement, |piece| Ok(buffer.add(piece, Index::TOP)));
+    let _ = replace_all(text, pattern, replacement, |piece| {
+        buffer.add(piece, Index::TOP);
+        Ok(())
+    });
 }
 
 #[unsafe(no_mangle)]

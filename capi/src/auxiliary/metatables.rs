@@ -35,7 +35,10 @@ extern "C" fn luaL_newmetatable(state: &State, name: Text) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn luaL_setmetatable(state: &State, name: Text) {
-    state.with(move |vm| Ok(vm.set_metatable(Index::TOP.get(vm), registered(state, vm, name)?.as_table())));
+    state.with(move |vm| {
+        registered(state, vm, name)
+            .map(|metatable| vm.set_metatable(Index::TOP.get(vm), metatable.as_table()))
+    });
 }
 
 #[inline(always)]

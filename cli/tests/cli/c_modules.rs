@@ -66,10 +66,10 @@ fn compiled_code_calls_a_module_without_leaving() {
 }
 
 #[test]
-fn the_limits_hold_while_c_code_makes_objects() {
+fn c_code_that_never_returns_is_held_to_the_limits() {
     let folder = folder_with_module();
     let outcome = folder.run(&["--timeout=0.2", "--max-memory=8M", "-e", "require'native'.make_garbage()"]);
-    assert!(outcome.stderr.contains("timed out\nstack traceback"), "{outcome:?}");
+    assert!(outcome.status.code() == Some(124) && outcome.stderr.contains("timed out"), "{outcome:?}");
     let outcome = folder.run(&["--max-memory=8M", "-e", "print(pcall(require'native'.make_chain))"]);
     assert_eq!(outcome.success(), "false\tnot enough memory\n");
 }
