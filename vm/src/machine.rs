@@ -11,7 +11,7 @@ use moontide_heap::table::Table;
 use moontide_heap::value::Value;
 
 use crate::host::Vm;
-use crate::interpreter::{HookState, Limits, Operations, Resumer};
+use crate::interpreter::{HookState, Limits, Operations, Resumer, Tasks};
 use crate::sampling::Sampler;
 use crate::tier::Tiering;
 use crate::warnings::Warnings;
@@ -45,6 +45,7 @@ pub struct Machine {
     pub(crate) warnings: Warnings,
     /// Whether a finalizer is running.
     pub(crate) is_finalizing: bool,
+    pub(crate) tasks: Tasks,
     pub(crate) tiering: Tiering,
     pub(crate) sampler: Option<Rc<dyn Sampler>>,
     pub heap: Heap,
@@ -78,6 +79,7 @@ impl Machine {
             states: Vec::new(),
             warnings: Warnings::default(),
             is_finalizing: false,
+            tasks: Tasks::default(),
             tiering: Tiering::default(),
             heap,
         };

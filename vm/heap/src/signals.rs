@@ -33,6 +33,8 @@ pub enum Signal {
     Forked = 1024,
     /// The host has left a request, perhaps from a signal handler, for its own code to take up.
     Host = 2048,
+    /// The running task's time slice has run out.
+    Preempt = 4096,
 }
 
 /// The pending signals of one VM.

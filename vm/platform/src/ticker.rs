@@ -8,7 +8,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
-use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering, compiler_fence};
 use std::time::Duration;
@@ -25,7 +24,7 @@ struct Receiver {
 }
 
 /// Has the thread that made it interrupted for as long as it exists.
-struct Subscription(Rc<Receiver>);
+struct Subscription(Arc<Receiver>);
 
 thread_local! {
     static SUBSCRIPTION: RefCell<Option<Subscription>> = const { RefCell::new(None) };
@@ -35,14 +34,14 @@ thread_local! {
 
 /// Sends [`Notice::Tick`] on the thread that started it, until it is dropped, that thread ends, or
 /// that thread starts another.
-pub struct Ticker(Rc<Receiver>);
+pub struct Ticker(Arc<Receiver>);
 
 impl Ticker {
     /// Takes over `SIGPROF`. Fails if the timer's thread cannot be started, or this one is ending.
     pub fn start(listener: Arc<dyn Listener>) -> io::Result<Ticker> {
-        let receiver = Rc::new(Receiver { listener, address: AtomicUsize::new(0) });
+        let receiver = Arc::new(Receiver { listener, address: AtomicUsize::new(0) });
         drop(SUBSCRIPTION.try_with(RefCell::take).map_err(io::Error::other)?);
-        SUBSCRIPTION.set(Some(Subscription::new(Rc::clone(&receiver))?));
+        SUBSCRIPTION.set(Some(Subscription::new(Arc::clone(&receiver))?));
         Ok(Ticker(receiver))
     }
 
@@ -56,14 +55,18 @@ impl Ticker {
 impl Drop for Ticker {
     fn drop(&mut self) {
         // If the thread is ending, the subscription may be gone already.
-        let _ = SUBSCRIPTION.try_with(|current| {
-            current.borrow_mut().take_if(|subscription| Rc::ptr_eq(&subscription.0, &self.0))
+        let ended = SUBSCRIPTION.try_with(|current| {
+            current.borrow_mut().take_if(|subscription| Arc::ptr_eq(&subscription.0, &self.0))
         });
+        if !matches!(ended, Ok(Some(_))) && Arc::strong_count(&self.0) > 1 {
+            // This has moved to another thread, and only the first one can end its subscription.
+            timer::stop_ticking_for(&self.0.listener);
+        }
     }
 }
 
 impl Subscription {
-    fn new(receiver: Rc<Receiver>) -> io::Result<Subscription> {
+    fn new(receiver: Arc<Receiver>) -> io::Result<Subscription> {
         // SAFETY: all zeros is a valid `sigaction`, and the handler uses only atomics.
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
@@ -71,7 +74,7 @@ impl Subscription {
             action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
             libc::sigaction(libc::SIGPROF, &action, ptr::null_mut());
         }
-        RECEIVER.set(Rc::as_ptr(&receiver));
+        RECEIVER.set(Arc::as_ptr(&receiver));
         let subscription = Subscription(receiver);
         timer::start_ticking(Target {
             thread: this_thread(),

@@ -1,9 +1,11 @@
-//! The one thread that keeps time for the whole process: it rings [`Alarm`]s and drives the
+//! The one thread that keeps time for the whole process: it rings [`Alarm`]s, wakes futures, and drives the
 //! [tickers](crate::ticker).
 
 use std::collections::BTreeMap;
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Instant;
 
 use crate::monitor::{Locked, Monitor};
@@ -16,6 +18,7 @@ type Key = (Instant, u64);
 
 pub(crate) struct Timer {
     alarms: BTreeMap<Key, Arc<dyn Listener>>,
+    wakers: BTreeMap<Key, Waker>,
     alarms_set: u64,
     /// The threads that are interrupted at every tick.
     targets: Vec<Target>,
@@ -27,6 +30,7 @@ pub(crate) struct Timer {
 
 static TIMER: Monitor<Timer> = Monitor::new(Timer {
     alarms: BTreeMap::new(),
+    wakers: BTreeMap::new(),
     alarms_set: 0,
     targets: Vec::new(),
     next_tick: None,
@@ -42,9 +46,7 @@ impl Alarm {
     /// Fails if the timer's thread cannot be started.
     pub fn set(time: Instant, listener: Arc<dyn Listener>) -> io::Result<Alarm> {
         let mut timer = TIMER.lock();
-        timer.wake_by(time)?;
-        timer.alarms_set += 1;
-        let key = (time, timer.alarms_set);
+        let key = timer.schedule(time)?;
         timer.alarms.insert(key, listener);
         Ok(Alarm(key))
     }
@@ -53,6 +55,31 @@ impl Alarm {
 impl Drop for Alarm {
     fn drop(&mut self) {
         TIMER.lock().alarms.remove(&self.0);
+    }
+}
+
+/// Wakes a future at a given time. Dropping it cancels that, unless the waking has begun.
+///
+/// A waker may run any code, even when it is dropped, so neither happens under the timer's lock.
+pub struct WakeUp(Key);
+
+impl WakeUp {
+    /// Fails if the timer's thread cannot be started.
+    pub fn set(time: Instant, waker: Waker) -> io::Result<WakeUp> {
+        let mut timer = TIMER.lock();
+        let key = timer.schedule(time)?;
+        timer.wakers.insert(key, waker);
+        Ok(WakeUp(key))
+    }
+
+    pub fn time(&self) -> Instant {
+        self.0.0
+    }
+}
+
+impl Drop for WakeUp {
+    fn drop(&mut self) {
+        let _waker = TIMER.lock().wakers.remove(&self.0);
     }
 }
 
@@ -70,6 +97,11 @@ pub(crate) fn stop_ticking_this_thread() {
     TIMER.lock().targets.retain(|target| !target.is_this_thread());
 }
 
+/// Ends the ticks for `listener`, whichever thread gets them.
+pub(crate) fn stop_ticking_for(listener: &Arc<dyn Listener>) {
+    TIMER.lock().targets.retain(|target| !Arc::ptr_eq(&target.listener, listener));
+}
+
 impl Timer {
     fn start_thread(&mut self) -> io::Result<()> {
         if !self.has_thread {
@@ -77,6 +109,12 @@ impl Timer {
             self.has_thread = true;
         }
         Ok(())
+    }
+
+    fn schedule(&mut self, time: Instant) -> io::Result<Key> {
+        self.wake_by(time)?;
+        self.alarms_set += 1;
+        Ok((time, self.alarms_set))
     }
 
     /// Makes sure that the thread looks at `time` or before.
@@ -99,8 +137,8 @@ impl Timer {
             self.targets.iter().for_each(Target::interrupt);
             self.next_tick = (!self.targets.is_empty()).then(|| now + ticker::INTERVAL);
         }
-        let next_alarm = self.alarms.first_key_value().map(|(&(time, _), _)| time);
-        next_alarm.into_iter().chain(self.next_tick).min()
+        let firsts = [self.alarms.keys().next(), self.wakers.keys().next()];
+        firsts.into_iter().flatten().map(|&(time, _)| time).chain(self.next_tick).min()
     }
 }
 
@@ -110,6 +148,14 @@ fn keep_time() -> ! {
         let now = Instant::now();
         let next = timer.send_due(now);
         timer.wakes_at = next;
+        if let Some(due) = timer.wakers.first_entry().filter(|waker| waker.key().0 <= now) {
+            let waker = due.remove();
+            drop(timer);
+            // The panic hook has reported it, and all other alarms depend on this thread.
+            let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
+            timer = TIMER.lock();
+            continue;
+        }
         timer = TIMER.wait(timer, next.map(|time| time - now));
     }
 }

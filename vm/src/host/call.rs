@@ -342,4 +342,16 @@ impl<'a> Call<'a> {
         self.raw().stack.frame().kind = kind;
         self.yield_arguments()
     }
+
+    /// Suspends the running [task](Vm::resume_task). When that is resumed, the function goes on in
+    /// `continuation`, which has all its slots as arguments.
+    ///
+    /// # Panics
+    ///
+    /// Unless it [can](Vm::can_suspend).
+    pub fn suspend_then(&self, continuation: HostFn) -> Result<Return> {
+        let kind = self.continuing(self.top(), continuation);
+        self.raw().stack.frame().kind = kind;
+        Err(self.raw().begin_suspension())
+    }
 }

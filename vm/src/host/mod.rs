@@ -64,6 +64,7 @@ mod objects;
 mod operations;
 mod root;
 mod stack;
+mod tasks;
 mod threads;
 mod value;
 
@@ -84,6 +85,7 @@ pub use loading::{Loaded, Refusal};
 pub use objects::Members;
 pub use operations::{Pending, Raised};
 pub use root::Root;
+pub use tasks::Suspension;
 pub use threads::Visit;
 pub use value::{Closure, HostFunction, Str, Table, Thread, Unpacked, Userdata, Value};
 

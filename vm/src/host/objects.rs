@@ -19,6 +19,12 @@ pub struct Members<'a> {
     pub writable: Table<'a>,
 }
 
+impl Members<'_> {
+    fn raw(self) -> raw::Members {
+        raw::Members { readable: self.readable.raw, writable: self.writable.raw }
+    }
+}
+
 impl Vm {
     /// The table at the registry's index 2, which a host may replace.
     #[inline]
@@ -112,9 +118,21 @@ impl Vm {
         metatable: Option<Table<'_>>,
         members: Option<Members<'_>>,
     ) -> Userdata<'_> {
-        let members = members
-            .map(|members| raw::Members { readable: members.readable.raw, writable: members.writable.raw });
-        Userdata::assume_alive(self.raw().heap.new_userdata(data, metatable.map(|table| table.raw), members))
+        let members = members.map(Members::raw);
+        Userdata::assume_alive(self.raw().heap.new_userdata::<T, 0>(
+            data,
+            metatable.map(|table| table.raw),
+            members,
+        ))
+    }
+
+    /// [`Vm::new_userdata`] for a value of a type with members. It has one user value.
+    pub fn new_instance<T: Any>(&self, data: T, metatable: Table<'_>, members: Members<'_>) -> Userdata<'_> {
+        Userdata::assume_alive(self.raw().heap.new_userdata::<T, 1>(
+            data,
+            Some(metatable.raw),
+            Some(members.raw()),
+        ))
     }
 
     /// A userdata with an uninitialised block of `size` bytes, and so many user values.

@@ -6,6 +6,7 @@ use moontide_heap::Status;
 
 use super::{Raised, Thread, Value, Vm};
 use crate::error::{Result, Throw};
+use crate::interpreter::Step;
 
 /// What [`Vm::end_visit`] needs to undo [`Vm::begin_visit`].
 #[derive(Clone, Copy)]
@@ -97,7 +98,15 @@ impl Vm {
     /// yields or returns. An error that ends it is raised again, with the calls that it had active.
     pub fn resume(&mut self, slot: usize) -> Result<()> {
         self.assert_operands_from(slot);
-        self.try_running_code(|machine| machine.resume_or_throw(slot))
+        self.try_running_code(|machine| machine.resume_or_throw(slot, |_| Ok(Step::Call(slot as u32))))
+    }
+
+    /// [`Vm::resume`] that raises the value above `slot` where the coroutine has yielded.
+    pub fn resume_with_error(&mut self, slot: usize) -> Result<()> {
+        self.assert_operands_from(slot);
+        self.try_running_code(|machine| {
+            machine.resume_or_throw(slot, |machine| machine.enter_with_error(slot))
+        })
     }
 
     /// [`Vm::resume`] that leaves an error in `slot`, or the reason why the coroutine cannot be resumed.

@@ -3,6 +3,7 @@
 use moontide_heap::object::Thread;
 use moontide_heap::value::Value;
 
+use super::Step;
 use crate::error::{Result, Throw};
 use crate::machine::Machine;
 
@@ -41,11 +42,15 @@ impl Machine {
         }
     }
 
-    /// [`Machine::resume`] that raises the coroutine's error, with the calls that it had active.
-    pub(crate) fn resume_or_throw(&mut self, slot: usize) -> Result<()> {
+    /// [`Machine::resume_by`] that raises the coroutine's error, with the calls that it had active.
+    pub(crate) fn resume_or_throw(
+        &mut self,
+        slot: usize,
+        start: impl FnOnce(&mut Machine) -> Result<Step>,
+    ) -> Result<()> {
         let thread = self.slot(slot).as_thread().expect("the slot holds a coroutine");
         let status = thread.status();
-        let Err(error) = self.resume(slot)? else { return Ok(()) };
+        let Err(error) = self.resume_by(slot, start)? else { return Ok(()) };
         let has_run = thread.status() != status;
         let traceback = if has_run { self.traceback_of(error, thread) } else { Vec::new() };
         Err(self.rethrow(error, traceback))

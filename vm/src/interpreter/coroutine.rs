@@ -18,7 +18,7 @@ use crate::machine::Machine;
 #[derive(Clone, Copy)]
 pub(crate) struct Resumer {
     pub thread: Thread,
-    unyieldable: u32,
+    pub(super) unyieldable: u32,
     hook_frame: Option<usize>,
     /// How many segments of compiled frames are older than the resumed coroutine's.
     segments: usize,
@@ -45,7 +45,7 @@ impl Machine {
     }
 
     #[inline(always)]
-    fn enter_thread<'a>(&mut self, thread: Thread) -> &'a mut Stack {
+    pub(super) fn enter_thread<'a>(&mut self, thread: Thread) -> &'a mut Stack {
         self.resumers.push(Resumer {
             thread: self.thread,
             unyieldable: std::mem::take(&mut self.limits.unyieldable),
@@ -59,7 +59,7 @@ impl Machine {
     }
 
     #[inline(always)]
-    fn leave_thread<'a>(&mut self, status: Status) -> &'a mut Stack {
+    pub(super) fn leave_thread<'a>(&mut self, status: Status) -> &'a mut Stack {
         let resumer = self.resumers.pop().expect("a coroutine is running");
         (self.limits.unyieldable, self.hooks.running) = (resumer.unyieldable, resumer.hook_frame);
         self.limits.native_calls -= 1;
@@ -158,6 +158,9 @@ impl Machine {
             self.expand_segments_from(older);
         }
         if throw == Throw::Yield {
+            if self.tasks.is_suspending {
+                return self.pass_suspension_on();
+            }
             let &mut Frame { kind, base, .. } = self.stack.frame();
             let first =
                 (base + if let FrameKind::Continuing { kept, .. } = kind { kept } else { 0 }) as usize;
@@ -241,10 +244,37 @@ impl Machine {
     /// Resumes the coroutine in `slot` with the values above it, and replaces them all by what it yields or
     /// returns. The inner error is the one that ended it, or the reason why it cannot be resumed.
     pub(crate) fn resume(&mut self, slot: usize) -> Result<std::result::Result<(), Value>> {
+        self.resume_by(slot, |_| Ok(Step::Call(slot as u32)))
+    }
+
+    /// Enters the coroutine in `slot`, and raises the value above it there. For [`Machine::resume_by`].
+    pub(crate) fn enter_with_error(&mut self, slot: usize) -> Result<Step> {
+        let (thread, error) =
+            (self.slot(slot).as_thread().expect("the slot holds a coroutine"), self.slot(slot + 1));
+        if !matches!(thread.status(), Status::Fresh | Status::Yielded) {
+            // The usual way gives the reason for the refusal.
+            return Ok(Step::Call(slot as u32));
+        }
+        self.stack.top = slot + 1;
+        self.enter_thread(thread);
+        Err(self.throw(error))
+    }
+
+    /// [`Machine::resume`], where `start` gives the first step and may itself enter the coroutine.
+    #[inline]
+    pub(super) fn resume_by(
+        &mut self,
+        slot: usize,
+        start: impl FnOnce(&mut Machine) -> Result<Step>,
+    ) -> Result<std::result::Result<(), Value>> {
         let (floor, frame) =
             (self.stack.frames.len(), Frame::new(FrameKind::Resuming { is_wrapped: false }, slot));
         self.stack.frames.push(Frame { base: frame.func, role: Role::Host, ..frame });
-        self.run_unyieldable(slot, |vm| vm.run(Step::Call(slot as u32), floor))?;
+        let resumers = self.resumers.len();
+        self.run_unyieldable(slot, |vm| {
+            let first = start(vm);
+            vm.run_from(first, floor, resumers)
+        })?;
         Ok(self.take_status(slot))
     }
 

@@ -140,7 +140,7 @@ impl Machine {
     }
 
     /// Yields nothing, from before the instruction that the newest frame is about to run.
-    fn preempt(&mut self) -> Throw {
+    pub(super) fn preempt(&mut self) -> Throw {
         let height = (self.stack.top as u32).saturating_sub(self.stack.frame().base);
         self.raise_top_past_frame();
         let slot = self.push(Value::NIL);
@@ -150,11 +150,16 @@ impl Machine {
         Throw::Yield
     }
 
+    /// Goes on after a hook's preemption.
     pub(super) fn resume_preempted(&mut self, height: u32) -> Step {
+        self.hooks.is_repeating = self.hooks_are_live();
+        self.end_preemption(height)
+    }
+
+    pub(super) fn end_preemption(&mut self, height: u32) -> Step {
         self.stack.frames.pop();
         self.stack.frame().jump(-1);
         self.stack.top = (self.stack.frame().base + height) as usize;
-        self.hooks.is_repeating = self.hooks_are_live();
         Step::Execute
     }
 

@@ -22,6 +22,7 @@ mod operators;
 mod safepoints;
 mod slow;
 mod stack;
+mod tasks;
 mod unwind;
 
 use moontide_heap::object::{FrameKind, Role, Status};
@@ -33,6 +34,7 @@ pub(crate) use limits::Limits;
 pub use loops::int_loop_limit;
 pub(crate) use operations::Operations;
 pub(crate) use operators::primitive_less;
+pub(crate) use tasks::Tasks;
 pub use unwind::to_close;
 
 use crate::error::{Result, Throw};

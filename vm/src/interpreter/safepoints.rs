@@ -81,6 +81,9 @@ impl Machine {
         // Errors are attributed to the instruction before the frame's `pc`.
         self.stack.frame().jump(1);
         self.poll()?;
+        if self.is_preemption_due() {
+            return Err(self.preempt_task());
+        }
         self.stack.frame().jump(-1);
         Ok(Step::Execute)
     }

@@ -163,8 +163,10 @@ impl Machine {
             // The signal is still raised, so the interpreter's own poll raises the error.
             return false;
         }
-        let needs_interpreter =
-            self.should_stop() || self.signals.is_raised(Signal::Finalize) || self.hooks_are_live();
+        let needs_interpreter = self.should_stop()
+            || self.signals.is_raised(Signal::Finalize)
+            || self.hooks_are_live()
+            || self.is_preemption_due();
         !needs_interpreter && !self.must_leave(self.tiering.segments.len() - 1)
     }
 

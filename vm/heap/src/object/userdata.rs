@@ -40,9 +40,10 @@ struct RustData {
 }
 
 #[repr(C)]
-struct RustUserdata {
+struct RustUserdata<const USER_VALUES: usize> {
     object: UserdataObject,
     block: RustData,
+    user_values: [Cell<Value>; USER_VALUES],
 }
 
 pub type Userdata = Gc<UserdataObject>;
@@ -124,15 +125,16 @@ impl Userdata {
 
 impl Heap {
     /// Wraps `data`, which is dropped when the userdata is collected or the heap is dropped.
-    pub fn new_userdata<T: Any>(
+    pub fn new_userdata<T: Any, const USER_VALUES: usize>(
         &mut self,
         data: T,
         metatable: Option<Table>,
         members: Option<Members>,
     ) -> Userdata {
         let block = RustData { members, data: Rc::new(RefCell::new(data)), type_id: TypeId::of::<T>() };
-        let object = UserdataObject::new(true, size_of::<RustData>(), 0);
-        let whole = self.memory.place_owner(RustUserdata { object, block }, size_of::<T>());
+        let object = UserdataObject::new(true, size_of::<RustData>(), USER_VALUES as u16);
+        let user_values = [const { Cell::new(Value::NIL) }; USER_VALUES];
+        let whole = self.memory.place_owner(RustUserdata { object, block, user_values }, size_of::<T>());
         // SAFETY: it starts with the object.
         let userdata = unsafe { Userdata::from_address(whole.address()) };
         self.set_metatable(Value::from(userdata), metatable);
