@@ -3,6 +3,7 @@
 use moontide_stdlib::Library;
 
 use crate::error::Result;
+#[cfg(feature = "jit")]
 use crate::jit;
 use crate::lua::Lua;
 
@@ -71,6 +72,7 @@ pub struct Builder {
     buffers_output: bool,
     memory_limit: Option<usize>,
     seed: Option<u64>,
+    #[cfg(feature = "jit")]
     jit: jit::Config,
 }
 
@@ -83,6 +85,7 @@ impl Default for Builder {
             buffers_output: false,
             memory_limit: None,
             seed: None,
+            #[cfg(feature = "jit")]
             jit: jit::Config::default(),
         }
     }
@@ -113,7 +116,7 @@ impl Builder {
 
     /// The first value for [`Lua::set_memory_limit`]. By default there is no limit.
     pub fn memory_limit(self, bytes: impl Into<Option<usize>>) -> Builder {
-        Builder { memory_limit: bytes.into(), ..self }
+        Builder { memory_limit: bytes.into().filter(|&bytes| bytes > 0), ..self }
     }
 
     /// Fixes hashing and `math.random`, which otherwise differ by VM. A script that knows the seed
@@ -123,6 +126,7 @@ impl Builder {
     }
 
     /// The JIT's settings. By default it compiles hot code on a pool of threads that all VMs share.
+    #[cfg(feature = "jit")]
     pub fn jit(self, jit: jit::Config) -> Builder {
         Builder { jit, ..self }
     }
@@ -141,6 +145,7 @@ impl Builder {
             for (_, library) in LIBRARIES.iter().filter(|(flag, _)| self.libraries.contains(*flag)) {
                 library.open(vm)?;
             }
+            #[cfg(feature = "jit")]
             jit::attach(vm, self.jit.clone());
             vm.set_memory_limit(self.memory_limit);
             Ok(slot)

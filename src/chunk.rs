@@ -28,6 +28,13 @@ enum Source<'a> {
 }
 
 /// Code that has yet to be loaded. Name it, give it an environment, then run it.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// let environment = lua.create_table_from([("width", 6)])?;
+/// assert_eq!(lua.load("width * 7").set_environment(environment).eval::<i64>()?, 42);
+/// # Ok::<(), moontide::Error>(())
+/// ```
 #[must_use = "a chunk does nothing until it is run"]
 pub struct Chunk<'a> {
     lua: &'a Lua,
@@ -104,12 +111,17 @@ impl Chunk<'_> {
 
     /// Gives the values of a list of expressions, or else what the chunk returns.
     pub fn eval<R: FromLuaMulti>(self) -> Result<R> {
+        self.into_expression()?.call(())
+    }
+
+    /// Compiles the chunk as a list of expressions, or else as statements.
+    pub(crate) fn into_expression(self) -> Result<Function> {
         if let Source::Bytes(code) = &self.source
             && let Ok(expression) = self.compile_bytes(&[b"return ", (**code).as_ref()].concat())
         {
-            return expression.call(());
+            return Ok(expression);
         }
-        self.call(())
+        self.into_function()
     }
 
     fn compile_bytes(&self, code: &[u8]) -> Result<Function> {

@@ -28,7 +28,8 @@ pub enum ErrorKind {
     Timeout,
     /// A value is not of the type asked for, or does not fit it.
     Conversion,
-    /// A userdata or a `FnMut` callback is in use, or a userdata's value has been taken.
+    /// A userdata or a `FnMut` callback is in use, a userdata's value has been taken, or either
+    /// has outlived its [scope](crate::Scope).
     Borrow,
     /// A Rust error, made by [`Error::external`].
     External,
@@ -46,6 +47,17 @@ pub enum ErrorKind {
 ///
 /// It keeps its kind and its cause on the way from a callback through Lua code to the host.
 /// `{}` shows the message, and `{:#}` adds the traceback.
+///
+/// It is also a Lua value, so a callback can return one as a result or take one that a script has caught:
+///
+/// ```
+/// use moontide::{Error, ErrorKind, Lua};
+///
+/// let lua = Lua::new();
+/// let error: Error = lua.load("local e = ... assert(tostring(e) == 'full') return e").call(Error::external("full"))?;
+/// assert_eq!(error.kind(), ErrorKind::External);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(pub(crate) Box<Details>);
 
@@ -88,6 +100,11 @@ impl Error {
     #[cold]
     pub(crate) fn out_of_memory() -> Error {
         Error::new(ErrorKind::Memory, "not enough memory")
+    }
+
+    #[cold]
+    pub(crate) fn foreign_handle() -> Error {
+        Error::new(ErrorKind::ForeignHandle, "the value belongs to another Lua VM")
     }
 
     /// Wraps a Rust error, for [`Error::downcast_ref`] to recover. A script catches it as a
@@ -162,7 +179,34 @@ impl From<std::io::Error> for Error {
     }
 }
 
+/// [`Error::external`] as a method of any Rust error.
+///
+/// ```
+/// use moontide::ExternalError;
+///
+/// assert_eq!("no such user".into_lua_err().kind(), moontide::ErrorKind::External);
+/// ```
+pub trait ExternalError {
+    /// Wraps the error with [`Error::external`].
+    fn into_lua_err(self) -> Error;
+}
+
+impl<E: Into<Box<dyn StdError + Send + Sync>>> ExternalError for E {
+    fn into_lua_err(self) -> Error {
+        Error::external(self)
+    }
+}
+
 /// Lets `?` in a callback pass on any Rust error.
+///
+/// ```
+/// use moontide::ExternalResult;
+///
+/// # let lua = moontide::Lua::new();
+/// let parse = lua.create_function(|_, text: String| text.parse::<u8>().into_lua_err())?;
+/// assert!(parse.call::<u8>("256").unwrap_err().downcast_ref::<std::num::ParseIntError>().is_some());
+/// # Ok::<(), moontide::Error>(())
+/// ```
 pub trait ExternalResult<T> {
     /// Wraps the error with [`Error::external`].
     fn into_lua_err(self) -> Result<T>;

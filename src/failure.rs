@@ -2,9 +2,10 @@
 
 use moontide_vm::{self as vm, Call, Caught, Event, Return, Signal, Throw, Vm};
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind, Result};
 use crate::lua::Lua;
 use crate::panics::Contained;
+use crate::stack::{Raw, Stack};
 use crate::userdata::new_hidden_metatable;
 use crate::value::Value;
 
@@ -16,6 +17,45 @@ impl Lua {
     pub fn error_value(&self, error: &Error) -> Option<Value> {
         self.with_vm(|vm| Some(Value::rooted(self, vm, raised_value(vm, error)?))).ok()?
     }
+}
+
+impl Value {
+    /// The Rust error that this stands for, if a script has caught it or was given it as a value.
+    pub fn as_error(&self) -> Option<Error> {
+        self.as_userdata()?.0.peek(unwrap).ok()?
+    }
+
+    /// Whether [`Value::as_error`] gives anything.
+    pub fn is_error(&self) -> bool {
+        self.as_error().is_some()
+    }
+}
+
+/// Pushes what a script raised for `error`, or else a userdata that keeps all of it.
+pub(crate) fn push_error(stack: Stack<'_>, error: &Error) -> Result<()> {
+    let pushed = stack.0.with_vm(|vm| {
+        raised_value(vm, error).map_or_else(|| wrap(vm, error.clone()), Ok).map(|value| _ = vm.push(value))
+    })?;
+    pushed.map_err(|_| Error::out_of_memory())
+}
+
+/// The error that raising the value would be, but with no call of its `__tostring`.
+pub(crate) fn read_error(raw: Raw<'_>) -> Result<Error> {
+    raw.inspect(|vm, value| match (unwrap(value), value.as_str()) {
+        (Some(error), _) => error,
+        (None, Some(text)) => Error::new(ErrorKind::Runtime, text.as_bytes()),
+        (None, None) => {
+            let number = value.as_number().map(|number| vm.number_to_string(number).as_bytes().to_vec());
+            error_for(vm, value, number.unwrap_or_else(|| describe_by_type(value)))
+        }
+    })
+}
+
+/// The error for a raised value that is no string.
+fn error_for(vm: &Vm, value: vm::Value<'_>, message: Vec<u8>) -> Error {
+    let mut error = Error::new(ErrorKind::Runtime, message);
+    error.0.value = Some(vm.issue_ticket(value));
+    error
 }
 
 fn raised_value<'a>(vm: &'a Vm, error: &Error) -> Option<vm::Value<'a>> {
@@ -56,10 +96,8 @@ fn classify(vm: &mut Vm, slot: usize) -> Error {
     if let Some(error) = unwrap(value) {
         return error;
     }
-    let ticket = vm.issue_ticket(value);
-    let mut error = Error::new(ErrorKind::Runtime, describe(vm, slot));
-    error.0.value = Some(ticket);
-    error
+    let message = describe(vm, slot);
+    error_for(vm, vm.slot(slot), message)
 }
 
 fn describe(vm: &mut Vm, slot: usize) -> Vec<u8> {
@@ -68,7 +106,11 @@ fn describe(vm: &mut Vm, slot: usize) -> Vec<u8> {
     if has_text && let Ok(text) = vm.catch(|vm| Ok(vm.to_display(slot)?.1.as_bytes().to_vec())) {
         return text;
     }
-    format!("(error object is a {} value)", vm.slot(slot).type_name()).into()
+    describe_by_type(vm.slot(slot))
+}
+
+fn describe_by_type(value: vm::Value<'_>) -> Vec<u8> {
+    format!("(error object is a {} value)", value.type_name()).into()
 }
 
 /// Raises the error that a callback has returned. One that came from Lua keeps its traceback.

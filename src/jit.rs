@@ -32,7 +32,8 @@ pub(crate) fn attach(vm: &mut Vm, config: Config) {
 }
 
 impl Lua {
-    fn read_jit<T>(&self, read: impl FnOnce(&Jit) -> T) -> T {
+    /// The result is `Send`, so it shares no reference count with the VM.
+    fn read_jit<T: Send>(&self, read: impl FnOnce(&Jit) -> T) -> T {
         self.expect_vm(|vm| {
             let jit = vm.state::<Attached>().get().cloned().expect("the builder attaches one");
             jit.catch_up(vm);

@@ -22,14 +22,26 @@
 //!   and result lists.
 //! - [`Lua::create_function`] and [`UserData`] give scripts Rust closures and Rust values.
 //! - An [`Error`] has a [kind](ErrorKind), a traceback, and the Rust error that caused it.
-//! - [`jit`] has the JIT's settings and statistics.
+//! - [`Lua::scope`] lends local variables to scripts.
+//!
+//! # Features
+//!
+//! - `jit`, which is on by default: the optimizing compiler, and the module `jit` with its settings
+//!   and statistics. Without it, all code is interpreted.
+//! - `async`: `Lua::create_async_function`, `Function::call_async` and their like, for any executor.
+//! - `send`: see below.
+//! - `serde`: `Lua::to_value`, `Lua::from_value`, and `Serialize` for values.
 //!
 //! # Threads
 //!
 //! A VM and its handles stay on the thread that made them, so closures and userdata need not be
 //! `Send`. [`Builder`], [`Error`] and [`InterruptHandle`] are `Send` and `Sync`.
 //!
-//! ```compile_fail
+//! With the feature `send`, so are a VM and its handles. Each use then takes the VM's lock, and what the
+//! VM holds must be [`MaybeSend`]. Only then does this compile:
+//!
+#![cfg_attr(feature = "send", doc = "```")]
+#![cfg_attr(not(feature = "send"), doc = "```compile_fail")]
 //! let table = moontide::Lua::new().globals();
 //! std::thread::spawn(move || table.raw_len());
 //! ```
@@ -38,17 +50,27 @@
 #![warn(missing_docs)]
 
 mod app_data;
+#[cfg(feature = "async")]
+mod asynchronous;
 mod builder;
 mod callback;
 mod chunk;
 mod convert;
+mod debug;
 mod error;
 mod failure;
 mod handles;
 mod interrupt;
+#[cfg(feature = "jit")]
 pub mod jit;
 mod lua;
+#[allow(unsafe_code)]
+mod owned;
 mod panics;
+pub mod prelude;
+mod registry;
+#[allow(unsafe_code)]
+mod scope;
 #[cfg(feature = "serde")]
 mod serde;
 #[allow(unsafe_code)]
@@ -56,22 +78,32 @@ mod sharing;
 mod stack;
 #[allow(unsafe_code)]
 mod text;
+#[allow(unsafe_code)]
+mod threading;
 mod userdata;
 mod value;
 
 #[cfg(feature = "serde")]
-pub use self::serde::SerializeOptions;
+pub use self::serde::{DeserializeOptions, SerializableValue, SerializeOptions};
+pub use app_data::{AppDataRef, AppDataRefMut};
+#[cfg(feature = "async")]
+pub use asynchronous::{AsyncCallFuture, AsyncThread};
+pub use bstr::{BStr, BString};
 pub use builder::{Builder, StdLib};
 pub use chunk::{Chunk, ChunkMode};
 pub use convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti, MultiValue, Variadic};
-pub use error::{Error, ErrorKind, ExternalResult, Result};
+pub use debug::{Debug, DebugNames, DebugSource};
+pub use error::{Error, ErrorKind, ExternalError, ExternalResult, Result};
 pub use handles::{
     BorrowedBytes, BorrowedStr, Function, LuaString, Pairs, Sequence, Table, Thread, ThreadStatus,
 };
 pub use interrupt::InterruptHandle;
-pub use lua::Lua;
+pub use lua::{Lua, WeakLua};
+pub use registry::RegistryKey;
+pub use scope::Scope;
+pub use threading::{MaybeSend, MaybeSync};
 pub use userdata::{
     AnyUserData, MetaMethod, UserData, UserDataFields, UserDataMethods, UserDataRef, UserDataRefMut,
 };
 pub use value::Value::Nil;
-pub use value::{LightUserData, Value};
+pub use value::{Integer, LightUserData, Number, Value};

@@ -1,7 +1,6 @@
 //! The virtual machine, and making objects in it.
 
 use std::fmt;
-use std::rc::Rc;
 
 use moontide_stdlib as stdlib;
 use moontide_vm::{Vm, WarningHandler};
@@ -11,20 +10,30 @@ use crate::convert::{FromLuaMulti, IntoLua, IntoLuaMulti, Writing};
 use crate::error::Result;
 use crate::handles::{Function, LuaString, Root, Table, Thread};
 use crate::panics::{Contained, contain};
-use crate::sharing::Shared;
+use crate::sharing::{Shared, State};
+use crate::threading::{Counted, MaybeSend};
 
-/// A Lua virtual machine.
+/// A Lua virtual machine. Its clones stand for the same one.
 ///
-/// Dropping it calls all finalizers and frees all that it holds, closures and userdata included.
-/// Handles do not keep it alive: after that, they give [`ErrorKind::Closed`](crate::ErrorKind::Closed).
+/// Dropping the last clone calls all finalizers and frees all that the VM holds, closures and userdata
+/// included. Handles do not keep it alive: after that, they give
+/// [`ErrorKind::Closed`](crate::ErrorKind::Closed). A closure that captures a clone of its own VM does
+/// keep it alive, for ever, so capture a [`WeakLua`].
+///
+/// ```
+/// let lua = moontide::Lua::new();
+/// lua.clone().globals().set("n", 6)?;
+/// assert_eq!(lua.load("n * 7").eval::<i64>()?, 42);
+/// # Ok::<(), moontide::Error>(())
+/// ```
 ///
 /// # Panics
 ///
 /// The methods that return no `Result` panic where the others would give
 /// [`ErrorKind::Busy`](crate::ErrorKind::Busy).
 pub struct Lua {
-    pub(crate) shared: Rc<Shared>,
-    /// Whether dropping this ends the VM. Handles and callbacks hold views, which do not.
+    pub(crate) shared: Counted<Shared>,
+    /// Whether this holds a lease on the VM. Handles and callbacks hold views, which do not.
     is_owner: bool,
 }
 
@@ -40,19 +49,24 @@ impl Lua {
         Builder::default()
     }
 
+    /// A reference to this VM that does not keep it alive.
+    pub fn weak(&self) -> WeakLua {
+        WeakLua(self.view())
+    }
+
     pub(crate) fn empty(seed: Option<u64>) -> Lua {
-        Lua { shared: Rc::new(Shared::new(seed)), is_owner: true }
+        Lua { shared: Counted::new(Shared::new(State::new(seed))), is_owner: true }
     }
 
     #[inline]
     pub(crate) fn view(&self) -> Lua {
-        Lua { shared: Rc::clone(&self.shared), is_owner: false }
+        Lua { shared: Counted::clone(&self.shared), is_owner: false }
     }
 
     /// For what runs neither Lua code nor host code, and cannot raise an error.
     #[inline(always)]
     pub(crate) fn with_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Result<T> {
-        self.shared.with_vm(body)
+        self.state().with_vm(body)
     }
 
     /// For `moontide-capi`, which adds to the VM what this crate leaves out.
@@ -64,7 +78,7 @@ impl Lua {
     /// For the methods that return no `Result`. `body` may drop values of the host.
     pub(crate) fn expect_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> T {
         // There is none to be had only while the VM is being freed, which cannot begin again.
-        let _lease = self.shared.lease();
+        let _lease = self.lease();
         self.with_vm(body).unwrap_or_else(|error| panic!("{error}"))
     }
 
@@ -141,8 +155,9 @@ impl Lua {
 
     /// Makes scripts fail with [`ErrorKind::Memory`](crate::ErrorKind::Memory), which they can
     /// catch, once so many bytes are live. What userdata and closures allocate in Rust does not count.
+    /// `None` and zero mean no limit.
     pub fn set_memory_limit(&self, bytes: impl Into<Option<usize>>) {
-        let bytes = bytes.into();
+        let bytes = bytes.into().filter(|&bytes| bytes > 0);
         self.expect_vm(|vm| vm.set_memory_limit(bytes));
     }
 
@@ -158,7 +173,7 @@ impl Lua {
 
     /// Switches warnings on, and sends them to `handler` instead of standard error. The handler
     /// cannot use the VM.
-    pub fn set_warning_handler(&self, handler: impl Fn(&[u8]) + 'static) {
+    pub fn set_warning_handler(&self, handler: impl Fn(&[u8]) + MaybeSend + 'static) {
         let handler = Contained::from(handler);
         let contained = move |message: &[u8]| {
             // A warning cannot fail, so the panic hook is all that reports a panic.
@@ -172,12 +187,12 @@ impl Lua {
     }
 
     /// Has `handler` run when a script calls `os.exit`, just before the process ends.
-    pub fn set_exit_handler(&self, handler: impl FnOnce(&Lua) + 'static) {
+    pub fn set_exit_handler(&self, handler: impl FnOnce(&Lua) + MaybeSend + 'static) {
         let (lua, mut handler) = (self.view(), Contained::from(handler));
         let contained = move |vm: &mut Vm| {
             let run = || Ok(handler.take().map(|handler| handler(&lua)));
             // The process ends whether or not the handler panics.
-            let _ = lua.shared.lend(vm, || contain(run));
+            let _ = lua.state().lend(vm, || contain(run));
         };
         self.expect_vm(|vm| stdlib::set_exit_handler(vm, Box::new(contained)));
     }
@@ -207,11 +222,19 @@ impl Default for Lua {
     }
 }
 
+impl Clone for Lua {
+    #[inline]
+    fn clone(&self) -> Lua {
+        // No lease is to be had while the VM is being freed.
+        Lua { is_owner: self.state().retain().is_ok(), shared: Counted::clone(&self.shared) }
+    }
+}
+
 impl Drop for Lua {
     #[inline]
     fn drop(&mut self) {
         if self.is_owner {
-            self.shared.release();
+            self.state().release();
         }
     }
 }
@@ -221,3 +244,47 @@ impl fmt::Debug for Lua {
         f.debug_struct("Lua").finish_non_exhaustive()
     }
 }
+
+/// A reference to a VM that does not keep it alive.
+///
+/// ```
+/// let lua = moontide::Lua::new();
+/// let weak = lua.weak();
+/// assert!(weak.try_upgrade().is_some());
+/// drop(lua);
+/// assert!(weak.try_upgrade().is_none());
+/// ```
+#[derive(Debug)]
+pub struct WeakLua(Lua);
+
+impl WeakLua {
+    /// The VM, unless it has been dropped.
+    pub fn try_upgrade(&self) -> Option<Lua> {
+        let state = self.0.state();
+        (!state.has_closed()).then(|| self.0.clone()).filter(|lua| lua.is_owner)
+    }
+
+    /// The VM.
+    ///
+    /// # Panics
+    ///
+    /// If it has been dropped.
+    #[track_caller]
+    pub fn upgrade(&self) -> Lua {
+        self.try_upgrade().expect("the Lua VM has been dropped")
+    }
+}
+
+impl Clone for WeakLua {
+    fn clone(&self) -> WeakLua {
+        self.0.weak()
+    }
+}
+
+impl PartialEq for WeakLua {
+    fn eq(&self, other: &WeakLua) -> bool {
+        Counted::ptr_eq(&self.0.shared, &other.0.shared)
+    }
+}
+
+impl Eq for WeakLua {}

@@ -25,6 +25,10 @@ fn panic_error(payload: Box<dyn Any + Send>) -> Error {
 pub(crate) struct Contained<T>(Option<T>);
 
 impl<T> Contained<T> {
+    pub(crate) fn new(value: T) -> Self {
+        Contained(Some(value))
+    }
+
     #[inline(always)]
     pub(crate) fn is_taken(&self) -> bool {
         self.0.is_none()
@@ -37,7 +41,7 @@ impl<T> Contained<T> {
 
 impl<T> From<T> for Contained<T> {
     fn from(value: T) -> Self {
-        Contained(Some(value))
+        Contained::new(value)
     }
 }
 

@@ -4,7 +4,7 @@
 //! the length of each call back into the host. Host code that runs at any other time, such as a
 //! destructor during a collection, finds no baton and gets an error, so `&mut Vm` is never aliased.
 //!
-//! The VM is freed when its last *lease* ends. The owning [`Lua`](crate::Lua) holds one, as does
+//! The VM is freed when its last *lease* ends. Each owning [`Lua`] holds one, as does
 //! whatever lets host code run while it still needs the VM. Handles hold none, so a closure that
 //! captures a handle does not keep its own VM alive.
 
@@ -16,9 +16,13 @@ use moontide_vm::{Root, Value, Vm};
 use crate::convert::Meters;
 use crate::error::{Error, ErrorKind, Result};
 use crate::handles::Root as Handle;
+use crate::lua::Lua;
 use crate::text::utf8;
+use crate::threading::{Lock, Locked};
 
-pub(crate) struct Shared {
+pub(crate) type Shared = Lock<State>;
+
+pub(crate) struct State {
     baton: Cell<Option<NonNull<Vm>>>,
     /// From `Box::leak`. `None` once freeing has begun.
     allocation: Cell<Option<NonNull<Vm>>>,
@@ -28,24 +32,37 @@ pub(crate) struct Shared {
     pub meters: Meters,
 }
 
-/// Keeps the VM's memory in place.
-pub(crate) struct Lease<'a>(&'a Shared);
+/// Keeps the VM's memory in place, and other threads out.
+pub(crate) struct Lease<'a>(Locked<'a, State>);
 
-impl<'a> Lease<'a> {
-    /// The value of a handle of this VM, which can be read even while other code has the baton. Any
-    /// borrow of it must be stored beside the lease, and be dropped with it.
+/// A lease that lets other threads use the VM.
+struct UnlockedLease<'a>(&'a Shared);
+
+impl Drop for UnlockedLease<'_> {
     #[inline(always)]
-    fn value(&self, handle: &'a Handle) -> Value<'a> {
-        assert!(std::ptr::eq(self.0, &*handle.lua.shared));
-        // SAFETY: the lease keeps the VM, and the callers below keep the lease.
-        unsafe { handle.root.get_unchecked() }
+    fn drop(&mut self) {
+        self.0.lock().release();
+    }
+}
+
+impl Lua {
+    #[inline(always)]
+    pub(crate) fn state(&self) -> Locked<'_, State> {
+        self.shared.lock()
+    }
+
+    #[inline(always)]
+    pub(crate) fn lease(&self) -> Result<Lease<'_>> {
+        let state = self.state();
+        state.retain()?;
+        Ok(Lease(state))
     }
 }
 
 /// The bytes of a string, and the lease that keeps them in place.
 pub(crate) struct LeasedBytes<'a> {
     bytes: &'a [u8],
-    _lease: Lease<'a>,
+    _lease: UnlockedLease<'a>,
 }
 
 impl LeasedBytes<'_> {
@@ -58,7 +75,7 @@ impl LeasedBytes<'_> {
 /// [`LeasedBytes`] that are UTF-8.
 pub(crate) struct LeasedStr<'a> {
     text: &'a str,
-    _lease: Lease<'a>,
+    _lease: UnlockedLease<'a>,
 }
 
 impl<'a> LeasedStr<'a> {
@@ -76,17 +93,19 @@ impl Handle {
     /// Shows `read` the value without taking the baton, unless the VM has been dropped.
     #[inline(always)]
     pub(crate) fn peek<T>(&self, read: impl FnOnce(Value<'_>) -> T) -> Result<T> {
-        let lease = self.lua.shared.lease()?;
-        Ok(read(lease.value(self)))
+        let _lease = self.lua.lease()?;
+        // SAFETY: the lease keeps the VM.
+        Ok(read(unsafe { self.root.get_unchecked() }))
     }
 
     /// The bytes of a string's handle.
     pub(crate) fn leased_bytes(&self) -> Result<LeasedBytes<'_>> {
-        let lease = self.lua.shared.lease()?;
-        Ok(LeasedBytes {
-            bytes: lease.value(self).as_str().expect("a string's handle").as_bytes(),
-            _lease: lease,
-        })
+        let state = self.lua.state();
+        state.retain()?;
+        let _lease = UnlockedLease(&self.lua.shared);
+        // SAFETY: the lease keeps the VM, and is dropped with the bytes, which never change.
+        let string = unsafe { self.root.get_unchecked() }.as_str().expect("a string's handle");
+        Ok(LeasedBytes { bytes: string.as_bytes(), _lease })
     }
 }
 
@@ -97,12 +116,12 @@ impl Drop for Lease<'_> {
     }
 }
 
-impl Shared {
-    /// An empty VM. It starts with the owner's lease, which [`Shared::release`] ends.
-    pub(crate) fn new(seed: Option<u64>) -> Shared {
+impl State {
+    /// An empty VM. It starts with the owner's lease, which [`State::release`] ends.
+    pub(crate) fn new(seed: Option<u64>) -> State {
         // SAFETY: a value passes from one operation to another only in a `Root` or in a slot of its stack.
         let vm = Some(NonNull::from(Box::leak(unsafe { Vm::new(seed) })));
-        Shared {
+        State {
             baton: vm.into(),
             allocation: vm.into(),
             leases: 1.into(),
@@ -122,7 +141,7 @@ impl Shared {
         Ok(outcome)
     }
 
-    /// [`Shared::with_vm`] for the steps below, which every call makes several times. They
+    /// [`State::with_vm`] for the steps below, which every call makes several times. They
     /// reach no other code, so the baton can stay where it is.
     #[inline(always)]
     fn step<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Option<T> {
@@ -167,13 +186,14 @@ impl Shared {
         outcome
     }
 
+    /// Begins a lease.
     #[inline(always)]
-    pub(crate) fn lease(&self) -> Result<Lease<'_>> {
+    pub(crate) fn retain(&self) -> Result<()> {
         if self.leases.get() == 0 {
             return Err(self.unavailable());
         }
         self.leases.set(self.leases.get() + 1);
-        Ok(Lease(self))
+        Ok(())
     }
 
     /// Ends a lease.
@@ -185,13 +205,18 @@ impl Shared {
         }
     }
 
+    /// Whether all owners have been dropped, although finalizers may still be running.
+    pub(crate) fn has_closed(&self) -> bool {
+        self.has_closed.get()
+    }
+
     #[cold]
     fn destroy(&self) {
         if !self.has_closed.replace(true) && !std::thread::panicking() {
             // Finalizers may use handles, so they run under a lease, whose end comes back here.
             self.leases.set(1);
-            let _lease = Lease(self);
             let _ = self.with_vm(Vm::close);
+            self.release();
         } else if let Some(vm) = self.allocation.take() {
             self.baton.set(None);
             // SAFETY: it came from a box. No lease is left, and none can be had from now on.

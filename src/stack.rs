@@ -52,7 +52,7 @@ pub struct Stack<'a>(pub(crate) &'a Lua);
 impl Stack<'_> {
     #[inline(always)]
     pub(crate) fn push(self, value: impl Into<vm::Value<'static>>) -> Result<()> {
-        self.0.shared.push(value.into())
+        self.0.state().push(value.into())
     }
 
     #[inline(always)]
@@ -118,7 +118,7 @@ struct Restore<'a> {
 impl Drop for Restore<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.lua.shared.truncate(self.base);
+        self.lua.state().truncate(self.base);
     }
 }
 
@@ -131,8 +131,8 @@ impl Lua {
         inputs: impl IntoLuaMulti,
         body: impl FnOnce(&mut Vm, usize) -> vm::Result<usize>,
     ) -> Result<R> {
-        let _lease = self.shared.lease()?;
-        let restore = Restore { lua: self, base: self.shared.top()? };
+        let _lease = self.lease()?;
+        let restore = Restore { lua: self, base: self.state().top()? };
         Stack(self).push_all(inputs)?;
         let (next, end) = self.with_vm(
             #[inline(always)]
@@ -162,7 +162,7 @@ impl Lua {
     /// Converts a value that `find` reads out of the VM, and that needs no safepoint and cannot fail.
     #[inline(always)]
     pub(crate) fn read<R: FromLua>(&self, find: impl FnOnce(&Vm) -> vm::Value<'_>) -> Result<R> {
-        let _lease = self.shared.lease()?;
+        let _lease = self.lease()?;
         let restore = Restore { lua: self, base: self.with_vm(|vm| vm.push(find(vm)))? };
         Raw { lua: self, slot: restore.base }.convert()
     }

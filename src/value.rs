@@ -1,5 +1,7 @@
 //! Any Lua value.
 
+use std::ffi::c_void;
+
 use moontide_vm::{self as vm, Unpacked, Vm};
 
 use crate::convert::FromLua;
@@ -9,11 +11,30 @@ use crate::lua::Lua;
 use crate::stack::{Raw, Stack};
 use crate::userdata::AnyUserData;
 
+/// A Lua number of the integer subtype.
+pub type Integer = i64;
+
+/// A Lua number of the float subtype.
+pub type Number = f64;
+
 /// An address that scripts can hold and compare, and nothing more.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// assert_eq!(lua.load("return type(...)").call::<String>(moontide::LightUserData(16))?, "userdata");
+/// # Ok::<(), moontide::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LightUserData(pub usize);
 
 /// A Lua value. `==` compares as `rawequal` does, but tells integers from floats.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// let value: moontide::Value = lua.load("7 // 2").eval()?;
+/// assert_eq!((value.type_name(), value.as_integer()), ("number", Some(3)));
+/// # Ok::<(), moontide::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Value {
     /// `nil`.
@@ -75,6 +96,19 @@ impl Value {
     /// Whether this is [`Value::NULL`].
     pub fn is_null(&self) -> bool {
         *self == Value::NULL
+    }
+
+    /// The address that `%p` shows, which is null for nil, booleans and numbers.
+    pub fn to_pointer(&self) -> *const c_void {
+        match self {
+            Value::Nil | Value::Boolean(_) | Value::Integer(_) | Value::Number(_) => std::ptr::null(),
+            Value::LightUserData(light) => std::ptr::without_provenance(light.0),
+            Value::String(string) => string.to_pointer(),
+            Value::Table(table) => table.to_pointer(),
+            Value::Function(function) => function.to_pointer(),
+            Value::Thread(thread) => thread.to_pointer(),
+            Value::UserData(userdata) => userdata.to_pointer(),
+        }
     }
 
     accessors! {

@@ -90,7 +90,8 @@ fn nest<T>(lua: &Lua, meter: &Meter, convert: impl FnOnce() -> Result<T>) -> Res
 
 /// Runs `convert` on a native stack of known size, most of which is free.
 pub(crate) fn on_own_stack<T>(lua: &Lua, convert: impl FnOnce() -> Result<T>) -> Result<T> {
-    let current = &lua.shared.meters.stack;
+    let state = lua.state();
+    let current = &state.meters.stack;
     let ((low, high), here) = (current.get(), stack::pointer());
     if (low..high).contains(&here) {
         // Only a type with very large frames gets this far. The rest is for serde, which recurses
@@ -115,7 +116,7 @@ impl<'a> Reading<'a> {
     /// Runs `read` as a part of the conversion that is in progress, or else as a new one.
     #[inline]
     pub(crate) fn run<T>(lua: &'a Lua, read: impl FnOnce(Self) -> Result<T>) -> Result<T> {
-        nest(lua, &lua.shared.meters.reading, || read(Reading(lua)))
+        nest(lua, &lua.state().meters.reading, || read(Reading(lua)))
     }
 
     /// [`Reading::run`] for the contents of a table.
@@ -134,7 +135,7 @@ impl<'a> Reading<'a> {
     /// Counts the copy of a string, if that is part of a larger conversion.
     #[inline(always)]
     pub(crate) fn count_copy(lua: &Lua, bytes: usize) -> Result<()> {
-        if lua.shared.meters.reading.depth.get() == 0 { Ok(()) } else { spend(lua, 0, bytes) }
+        if lua.state().meters.reading.depth.get() == 0 { Ok(()) } else { spend(lua, 0, bytes) }
     }
 }
 
@@ -145,7 +146,8 @@ pub(crate) fn map_bytes(count: usize, entry_size: usize) -> usize {
 }
 
 fn spend(lua: &Lua, steps: usize, bytes: usize) -> Result<()> {
-    let meter = &lua.shared.meters.reading;
+    let state = lua.state();
+    let meter = &state.meters.reading;
     meter.bytes.set(meter.bytes.get().saturating_add(bytes));
     if meter.advance(steps + bytes / BYTES_PER_STEP) { check_reading(lua, meter) } else { Ok(()) }
 }
@@ -172,13 +174,13 @@ impl<'a> Writing<'a> {
     /// Runs `write` as a part of the conversion that is in progress, or else as a new one.
     #[inline]
     pub(crate) fn run<T>(lua: &'a Lua, write: impl FnOnce(Self) -> Result<T>) -> Result<T> {
-        nest(lua, &lua.shared.meters.writing, || write(Writing(lua)))
+        nest(lua, &lua.state().meters.writing, || write(Writing(lua)))
     }
 
     /// Counts one value that has been stored.
     #[inline]
     pub(crate) fn count(&self) -> Result<()> {
-        if self.0.shared.meters.writing.advance(1) || self.wants_full_collection()? {
+        if self.0.state().meters.writing.advance(1) || self.wants_full_collection()? {
             self.check()
         } else {
             Ok(())
@@ -198,7 +200,7 @@ impl<'a> Writing<'a> {
         if self.wants_full_collection()? {
             return Err(Error::out_of_memory());
         }
-        self.0.shared.meters.writing.schedule_check();
+        self.0.state().meters.writing.schedule_check();
         Ok(())
     }
 }

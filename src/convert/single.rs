@@ -5,12 +5,15 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use bstr::{BStr, BString};
 use moontide_vm::{self as vm, Tag, Vm};
 
 use super::{FromLua, IntoLua, Reading};
 use crate::error::{Error, Result};
+use crate::failure::{push_error, read_error};
 use crate::handles::{Function, LuaString, Root, Table, Thread};
 use crate::lua::Lua;
+use crate::registry::RegistryKey;
 use crate::stack::{Raw, Stack};
 use crate::text::utf8;
 use crate::userdata::AnyUserData;
@@ -79,6 +82,17 @@ from_lua!(String, Box<str> => |raw| copy_string(raw, |bytes| Ok(utf8(bytes)?.int
 from_lua!(OsString => |raw| copy_string(raw, |bytes| Ok(OsString::from_vec(bytes.to_vec()))));
 from_lua!(PathBuf => |raw| raw.convert::<OsString>().map(PathBuf::from));
 from_lua!(char => |raw| read_string(raw, |_, text| Ok(utf8(text.as_bytes())?.parse().ok()))?.ok_or_else(|| raw.mismatch("one character")));
+
+into_lua!(&BStr, BString, &BString => |bytes, stack| stack.push_bytes(bytes.as_ref()));
+from_lua!(BString => |raw| copy_string(raw, |bytes| Ok(bytes.into())));
+
+into_lua!(Error => |error, stack| push_error(stack, &error));
+from_lua!(Error => |raw| read_error(raw));
+
+into_lua!(RegistryKey, &RegistryKey => |key, stack| {
+    stack.0.with_vm(|vm| vm.redeem(&key.0).map(|value| _ = vm.push(value)))?.ok_or_else(Error::foreign_handle)
+});
+from_lua!(RegistryKey => |raw| raw.inspect(|vm, value| RegistryKey(vm.issue_ticket(value))));
 
 into_lua!(LightUserData => |light, stack| stack.push(vm::Value::light_userdata(light.0)));
 from_lua!(LightUserData => |raw| raw.expect("light userdata", |_, value| {

@@ -5,6 +5,13 @@ use crate::convert::{FromLuaMulti, IntoLuaMulti};
 use crate::error::Result;
 
 /// A function, written in Lua or in Rust.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// let double: moontide::Function = lua.load("function(n) return 2 * n end").eval()?;
+/// assert_eq!(double.call::<i64>(21)?, 42);
+/// # Ok::<(), moontide::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Function(pub(crate) Root);
 

@@ -5,6 +5,7 @@ mod string;
 mod table;
 mod thread;
 
+use std::ffi::c_void;
 use std::fmt;
 
 use moontide_vm::{self as vm, Vm};
@@ -16,22 +17,24 @@ pub use table::{Pairs, Sequence, Table};
 pub use thread::{Thread, ThreadStatus};
 
 use crate::convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::lua::Lua;
 use crate::stack::Stack;
+use crate::threading::DropsLocked;
+use crate::userdata::AnyUserData;
 use crate::value::Value;
 
 /// A root and the VM that it belongs to: what every handle is.
 pub(crate) struct Root {
     pub lua: Lua,
-    pub root: vm::Root,
+    pub root: DropsLocked<vm::Root>,
 }
 
 impl Root {
     /// `vm` is the one behind `lua`.
     #[inline]
     pub(crate) fn new<'a>(lua: &Lua, vm: &Vm, value: impl Into<vm::Value<'a>>) -> Root {
-        Root { root: vm.root(value), lua: lua.view() }
+        Root { root: DropsLocked::new(lua, vm.root(value)), lua: lua.view() }
     }
 
     /// The value, for an operation on the handle's own VM.
@@ -43,12 +46,8 @@ impl Root {
     /// The one way for a handle into a VM that may not be its own.
     #[inline(always)]
     pub(crate) fn push_to(&self, stack: Stack<'_>) -> Result<()> {
-        let is_own = stack.0.shared.push_root(&self.root)?;
-        if is_own {
-            Ok(())
-        } else {
-            Err(Error::new(ErrorKind::ForeignHandle, "the value belongs to another Lua VM"))
-        }
+        let is_own = stack.0.state().push_root(&self.root)?;
+        if is_own { Ok(()) } else { Err(Error::foreign_handle()) }
     }
 
     /// `object[key]`.
@@ -67,15 +66,29 @@ impl Root {
     }
 }
 
+macro_rules! with_addresses {
+    ($($handle:ident)*) => {$(
+        impl $handle {
+            /// The address that `%p` shows. It tells objects apart for as long as they live.
+            pub fn to_pointer(&self) -> *const c_void {
+                std::ptr::without_provenance(self.0.root.bits() as usize)
+            }
+        }
+    )*};
+}
+
+with_addresses!(LuaString Table Function Thread AnyUserData);
+
 impl Clone for Root {
     fn clone(&self) -> Root {
-        Root { lua: self.lua.view(), root: self.root.clone() }
+        let _locked = self.lua.state();
+        Root { lua: self.lua.view(), root: DropsLocked::new(&self.lua, vm::Root::clone(&self.root)) }
     }
 }
 
 impl PartialEq for Root {
     fn eq(&self, other: &Root) -> bool {
-        self.root == other.root
+        *self.root == *other.root
     }
 }
 

@@ -9,13 +9,33 @@ use crate::error::Result;
 use crate::sharing::{LeasedBytes, LeasedStr};
 
 /// A Lua string: any bytes, which never change. `==` compares contents.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// let string = lua.create_string(b"caf\xe9")?;
+/// assert_eq!(string.as_bytes().len(), 4);
+/// assert!(string.to_str().is_err());
+/// # Ok::<(), moontide::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct LuaString(pub(crate) Root);
 
 /// The bytes of a [`LuaString`]. While this exists, dropping the VM is put off.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// assert!(lua.create_string("moon")?.as_bytes().starts_with(b"mo"));
+/// # Ok::<(), moontide::Error>(())
+/// ```
 pub struct BorrowedBytes<'a>(LeasedBytes<'a>);
 
 /// The text of a [`LuaString`]. While this exists, dropping the VM is put off.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// assert_eq!(lua.create_string("moon")?.to_str()?.to_uppercase(), "MOON");
+/// # Ok::<(), moontide::Error>(())
+/// ```
 pub struct BorrowedStr<'a>(LeasedStr<'a>);
 
 impl LuaString {

@@ -13,6 +13,14 @@ use crate::value::Value;
 pub(crate) const FIRST_POSITION: u64 = 1;
 
 /// A table. Methods use metamethods as Lua code does, unless their names start with `raw_`.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// let table = lua.create_table()?;
+/// table.set("size", 3)?;
+/// assert_eq!(lua.load("return (...).size").call::<i64>(table)?, 3);
+/// # Ok::<(), moontide::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Table(pub(crate) Root);
 
@@ -126,6 +134,14 @@ impl Table {
 }
 
 /// The iterator of [`Table::pairs`].
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// let prices: moontide::Table = lua.load("{tea = 2, cake = 3}").eval()?;
+/// let entries = prices.pairs::<String, i64>().collect::<Result<Vec<_>, _>>()?;
+/// assert!(entries.contains(&("tea".into(), 2)));
+/// # Ok::<(), moontide::Error>(())
+/// ```
 pub struct Pairs<'a, K, V> {
     table: &'a Table,
     position: Option<u64>,
@@ -149,6 +165,13 @@ impl<K: FromLua, V: FromLua> Iterator for Pairs<'_, K, V> {
 }
 
 /// The iterator of [`Table::sequence_values`].
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// let list: moontide::Table = lua.load("{1, 2, nil, 4}").eval()?;
+/// assert_eq!(list.sequence_values::<i64>().sum::<moontide::Result<i64>>()?, 3);
+/// # Ok::<(), moontide::Error>(())
+/// ```
 pub struct Sequence<'a, V> {
     table: &'a Table,
     key: Option<i64>,

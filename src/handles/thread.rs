@@ -1,12 +1,20 @@
 //! Handles to coroutines.
 
-use moontide_vm::{self as vm, Raised, Status};
+use moontide_vm::{self as vm, Raised, Status, Vm};
 
 use super::Root;
-use crate::convert::{FromLuaMulti, IntoLuaMulti};
+use crate::convert::{FromLuaMulti, IntoLua, IntoLuaMulti};
 use crate::error::{Error, Result};
 
 /// A coroutine, made by [`Lua::create_thread`](crate::Lua::create_thread) or by a script.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// let thread = lua.create_thread(lua.load("coroutine.yield(1)").into_function()?)?;
+/// assert_eq!(thread.resume::<i64>(())?, 1);
+/// assert_eq!(thread.status(), moontide::ThreadStatus::Resumable);
+/// # Ok::<(), moontide::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Thread(pub(crate) Root);
 
@@ -24,6 +32,10 @@ pub enum ThreadStatus {
 }
 
 impl Thread {
+    pub(crate) fn raw<'a>(&self, vm: &'a Vm) -> vm::Thread<'a> {
+        self.0.raw(vm).as_thread().expect("a coroutine's handle")
+    }
+
     /// Starts or continues the coroutine, and gives what it yields or returns.
     ///
     /// ```
@@ -38,6 +50,11 @@ impl Thread {
         self.0.lua.operate((self, args), |vm, slot| vm.resume(slot).map(|()| slot))
     }
 
+    /// [`Thread::resume`] that raises `error` where the coroutine has yielded.
+    pub fn resume_error<R: FromLuaMulti>(&self, error: impl IntoLua) -> Result<R> {
+        self.0.lua.operate((self, error), |vm, slot| vm.resume_with_error(slot).map(|()| slot))
+    }
+
     /// How far the coroutine has come.
     pub fn status(&self) -> ThreadStatus {
         match self.0.peek(|thread| thread.as_thread().map_or(Status::Finished, vm::Thread::status)) {
@@ -50,6 +67,7 @@ impl Thread {
 
     /// Closes the coroutine's pending variables and finishes it, as `coroutine.close` does.
     pub fn close(&self) -> Result<()> {
+        let _locked = self.0.lua.state();
         if self.status() == ThreadStatus::Running {
             return Err(Error::runtime("cannot close a running coroutine"));
         }

@@ -1,26 +1,34 @@
 //! Lua values to Rust values.
 
 use std::cell::RefCell;
+use std::cmp::Ordering;
 
 use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Unexpected, Visitor};
+use serde::de::{self, DeserializeSeed, IntoDeserializer, Unexpected, Visitor};
 
-use super::deeper;
 use super::markers::is_list;
+use super::{DeserializeOptions, deeper};
 use crate::convert::{FromLua, Reading, Survey, describe_key, map_bytes, narrow_float, on_own_stack};
 use crate::error::{Error, ErrorKind, Result};
 use crate::handles::{Pairs, Table};
 use crate::lua::Lua;
 use crate::value::Value;
 
-pub(super) fn from_value<T: DeserializeOwned>(lua: &Lua, value: Value) -> Result<T> {
+/// Gives `consume` a deserializer for `value`.
+pub(super) fn read<T>(
+    lua: &Lua,
+    value: Value,
+    options: DeserializeOptions,
+    consume: impl FnOnce(Deserializer<'_>) -> Result<T>,
+) -> Result<T> {
     // This refuses a value of another VM, whose markers and limits are not this one's.
-    let value = Value::from_lua(value, lua)?;
+    let (_lease, value) = (lua.lease()?, Value::from_lua(value, lua)?);
     Reading::run(lua, |reading| {
-        let walk = Walk { lua, reading, failed_at: RefCell::default() };
-        let root = Deserializer { value, place: None, depth: 0, walk: &walk };
+        let walk = Walk { lua, reading, options, failed_at: RefCell::default() };
+        let value = if walk.skips(&value, None) { Value::Nil } else { value };
+        let root = Deserializer { value, parent: None, place: None, depth: 0, walk: &walk };
         // From the start, because serde may recurse through a buffer of its own at any level.
-        on_own_stack(lua, || T::deserialize(root)).map_err(|error| match walk.failed_at.take() {
+        on_own_stack(lua, || consume(root)).map_err(|error| match walk.failed_at.take() {
             Some(path) if error.kind() == ErrorKind::Conversion => {
                 Error::misfit(format_args!("{path}: {error}"))
             }
@@ -32,8 +40,40 @@ pub(super) fn from_value<T: DeserializeOwned>(lua: &Lua, value: Value) -> Result
 struct Walk<'a> {
     lua: &'a Lua,
     reading: Reading<'a>,
+    options: DeserializeOptions,
     /// The path to the innermost value that has failed, if the failure is still being passed on.
     failed_at: RefCell<Option<String>>,
+}
+
+impl Walk<'_> {
+    /// Whether the options make nil of `value`, which is in the table of `parent`.
+    fn skips(&self, value: &Value, parent: Option<&Deserializer<'_>>) -> bool {
+        let mut ancestors = std::iter::successors(parent, |table| table.parent);
+        (!self.options.denies_unsupported_types && is_unsupported(value))
+            || (!self.options.denies_recursive_tables && ancestors.any(|table| table.value == *value))
+    }
+}
+
+/// Whether serde has nothing like it.
+pub(super) fn is_unsupported(value: &Value) -> bool {
+    matches!(value, Value::Function(_) | Value::Thread(_) | Value::UserData(_) | Value::LightUserData(_))
+        && !value.is_null()
+}
+
+/// Booleans, then numbers, then strings. Other keys come last, and count as equal.
+fn compare_keys(a: &Value, b: &Value) -> Ordering {
+    // An integer's own value decides only among those that round to the same float.
+    let rank = |key: &Value| match *key {
+        Value::Boolean(value) => (0, 0.0, i128::from(value)),
+        Value::Integer(value) => (1, value as f64, value.into()),
+        Value::Number(value) => (1, value, value as i128),
+        Value::String(_) => (2, 0.0, 0),
+        _ => (3, 0.0, 0),
+    };
+    match (a, b) {
+        (Value::String(a), Value::String(b)) => a.as_bytes().cmp(&b.as_bytes()),
+        _ => rank(a).partial_cmp(&rank(b)).expect("no key is NaN"),
+    }
 }
 
 /// Where a value is: its key, and the place of the table that has that key.
@@ -49,8 +89,9 @@ impl Place<'_> {
     }
 }
 
-struct Deserializer<'a> {
+pub(super) struct Deserializer<'a> {
     value: Value,
+    parent: Option<&'a Deserializer<'a>>,
     place: Option<Place<'a>>,
     /// How many tables are around the value.
     depth: u32,
@@ -71,7 +112,8 @@ impl Deserializer<'_> {
 
     fn child(&self, key: Value, value: Value) -> Deserializer<'_> {
         let place = Some(Place(key, self.place.as_ref()));
-        Deserializer { value, place, depth: self.depth + 1, walk: self.walk }
+        let value = if self.walk.skips(&value, Some(self)) { Value::Nil } else { value };
+        Deserializer { value, parent: Some(self), place, depth: self.depth + 1, walk: self.walk }
     }
 
     /// Has `read` go through the value if that is a table, and else lets `visitor` take or refuse it.
@@ -127,16 +169,34 @@ impl Deserializer<'_> {
         Ok(list)
     }
 
-    fn entries<'a>(&'a self, table: &'a Table, survey: &Survey, layout: Layout) -> Entries<'a> {
-        Entries { owner: self, pairs: table.pairs(), entry: None, count: survey.entries, taken: 0, layout }
+    fn entries<'a>(&'a self, table: &'a Table, survey: &Survey, layout: Layout) -> Result<Entries<'a>> {
+        let (walk, options) = (self.walk, self.walk.options);
+        let (mut pairs, mut count) = (Source::Table(table.pairs()), survey.entries);
+        // A serializer may rely on the count, so entries are left out before it is given.
+        if options.sorts_keys || !options.denies_unsupported_types || !options.denies_recursive_tables {
+            let mut chosen = Vec::new();
+            for entry in table.pairs() {
+                let (key, value) = entry?;
+                walk.reading.count(size_of::<(Value, Value)>())?;
+                if !walk.skips(&key, Some(self)) && !walk.skips(&value, Some(self)) {
+                    chosen.push((key, value));
+                }
+            }
+            if options.sorts_keys {
+                chosen.sort_by(|(a, _), (b, _)| compare_keys(a, b));
+            }
+            (count, pairs) = (chosen.len(), Source::Chosen(chosen.into_iter()));
+        }
+        Ok(Entries { owner: self, pairs, entry: None, count, taken: 0, layout })
     }
 
     fn list_or_map<V: Visitor<'static>>(&self, layout: Layout, visitor: V) -> Result<V::Value> {
         self.table(visitor, |table, survey, visitor| {
-            if is_list(table, survey)? {
+            let is_empty_list = survey.entries == 0 && self.walk.options.empty_table_is_list;
+            if is_list(table, survey)? || (is_empty_list && matches!(layout, Layout::Map)) {
                 self.list(table, survey, 0, visitor)
             } else {
-                visitor.visit_map(self.entries(table, survey, layout))
+                visitor.visit_map(self.entries(table, survey, layout)?)
             }
         })
     }
@@ -176,9 +236,15 @@ enum Layout {
     Map,
 }
 
+/// Where a map's entries come from.
+enum Source<'a> {
+    Table(Pairs<'a, Value, Value>),
+    Chosen(std::vec::IntoIter<(Value, Value)>),
+}
+
 struct Entries<'a> {
     owner: &'a Deserializer<'a>,
-    pairs: Pairs<'a, Value, Value>,
+    pairs: Source<'a>,
     /// The entry whose key has been read, and whose value comes next.
     entry: Option<(Value, Value)>,
     count: usize,
@@ -202,7 +268,10 @@ impl de::MapAccess<'static> for Entries<'_> {
     type Error = Error;
 
     fn next_key_seed<T: DeserializeSeed<'static>>(&mut self, seed: T) -> Result<Option<T::Value>> {
-        self.entry = self.pairs.next().transpose()?;
+        self.entry = match &mut self.pairs {
+            Source::Table(pairs) => pairs.next().transpose()?,
+            Source::Chosen(entries) => entries.next(),
+        };
         self.entry.as_ref().map(|(key, _)| self.read(seed, key.clone(), key.clone())).transpose()
     }
 
@@ -290,7 +359,7 @@ impl de::Deserializer<'static> for Deserializer<'_> {
 
     fn deserialize_map<V: Visitor<'static>>(self, visitor: V) -> Result<V::Value> {
         self.table(visitor, |table, survey, visitor| {
-            visitor.visit_map(self.entries(table, survey, Layout::Map))
+            visitor.visit_map(self.entries(table, survey, Layout::Map)?)
         })
     }
 
@@ -316,7 +385,9 @@ impl de::Deserializer<'static> for Deserializer<'_> {
             }));
         }
         self.table(visitor, |table, survey, visitor| match survey.entries {
-            1 => visitor.visit_enum(MapAccessDeserializer::new(self.entries(table, survey, Layout::Struct))),
+            1 => {
+                visitor.visit_enum(MapAccessDeserializer::new(self.entries(table, survey, Layout::Struct)?))
+            }
             _ => Err(Error::misfit("a variant with contents is a table of exactly one key")),
         })
     }

@@ -3,12 +3,14 @@
 mod de;
 mod markers;
 mod ser;
+mod serializable;
 
 use std::fmt::Display;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::serializable::SerializableValue;
 use crate::convert::too_deep;
 use crate::error::{Error, Result};
 use crate::lua::Lua;
@@ -35,6 +37,13 @@ impl serde::de::Error for Error {
 
 /// What [`Lua::to_value_with`] adds to plain Lua data. All of it is on at first, and without it
 /// [`Lua::from_value`] may read back something else.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// let options = moontide::SerializeOptions::new().serialize_none_to_null(false);
+/// assert!(lua.to_value_with(&None::<i64>, options)?.is_nil());
+/// # Ok::<(), moontide::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct SerializeOptions {
@@ -68,6 +77,62 @@ impl SerializeOptions {
 impl Default for SerializeOptions {
     fn default() -> Self {
         SerializeOptions::new()
+    }
+}
+
+/// How [`Lua::from_value_with`] reads Lua data.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// let options = moontide::DeserializeOptions::new().deny_unsupported_types(false);
+/// let json: serde_json::Value = lua.from_value_with(lua.load("{n = 1, f = print}").eval()?, options)?;
+/// assert_eq!(json.to_string(), r#"{"n":1}"#);
+/// # Ok::<(), moontide::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct DeserializeOptions {
+    denies_unsupported_types: bool,
+    denies_recursive_tables: bool,
+    sorts_keys: bool,
+    empty_table_is_list: bool,
+}
+
+impl DeserializeOptions {
+    /// The settings of [`Lua::from_value`].
+    pub const fn new() -> Self {
+        DeserializeOptions {
+            denies_unsupported_types: true,
+            denies_recursive_tables: true,
+            sorts_keys: false,
+            empty_table_is_list: false,
+        }
+    }
+
+    /// Whether a function, coroutine or userdata is an error, as at first, or else counts as nil.
+    pub const fn deny_unsupported_types(self, enabled: bool) -> Self {
+        DeserializeOptions { denies_unsupported_types: enabled, ..self }
+    }
+
+    /// Whether a table inside itself is an error, as at first, or else counts as nil there.
+    pub const fn deny_recursive_tables(self, enabled: bool) -> Self {
+        DeserializeOptions { denies_recursive_tables: enabled, ..self }
+    }
+
+    /// Whether a map's keys come in order: booleans, numbers, then strings. At first they do not.
+    pub const fn sort_keys(self, enabled: bool) -> Self {
+        DeserializeOptions { sorts_keys: enabled, ..self }
+    }
+
+    /// Whether `{}` is a list for a type that takes both lists and maps. At first it is a map.
+    pub const fn encode_empty_tables_as_array(self, enabled: bool) -> Self {
+        DeserializeOptions { empty_table_is_list: enabled, ..self }
+    }
+}
+
+impl Default for DeserializeOptions {
+    fn default() -> Self {
+        DeserializeOptions::new()
     }
 }
 
@@ -107,6 +172,15 @@ impl Lua {
     /// # Ok::<(), moontide::Error>(())
     /// ```
     pub fn from_value<T: DeserializeOwned>(&self, value: Value) -> Result<T> {
-        de::from_value(self, value)
+        self.from_value_with(value, DeserializeOptions::new())
+    }
+
+    /// [`Lua::from_value`] with options.
+    pub fn from_value_with<T: DeserializeOwned>(
+        &self,
+        value: Value,
+        options: DeserializeOptions,
+    ) -> Result<T> {
+        de::read(self, value, options, |deserializer| T::deserialize(deserializer))
     }
 }

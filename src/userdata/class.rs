@@ -9,11 +9,12 @@ use std::rc::Rc;
 use moontide_vm::{self as vm, Call, Event, Members, Return, Vm};
 
 use super::borrow::Receiver;
-use super::{MetaMethod, UserData, UserDataFields, UserDataMethods, short_name};
+use super::{AnyUserData, MetaMethod, UserData, UserDataFields, UserDataMethods, short_name};
 use crate::convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
 use crate::error::Result;
 use crate::handles::{Function, Table};
 use crate::lua::Lua;
+use crate::threading::MaybeSend;
 
 pub(super) struct Class {
     pub metatable: Table,
@@ -39,6 +40,7 @@ impl Drop for Registration<'_> {
 }
 
 impl Class {
+    /// The caller has locked the VM.
     pub(super) fn of<T: UserData>(lua: &Lua) -> Result<Rc<Class>> {
         let known = lua.with_vm(|vm| Rc::clone(vm.state::<Rc<Classes>>()))?;
         if let Some((class, _)) = known.0.borrow().get(&TypeId::of::<T>()) {
@@ -117,13 +119,25 @@ impl<T: UserData> Declarations<'_, T> {
         self.note(value.and_then(|value| self.class.readable.raw_set(name, value)));
     }
 
+    fn add_getter(&mut self, name: &str, getter: Result<Function>) {
+        let getter = getter.and_then(|getter| {
+            getter.0.peek(|getter| getter.as_host().map(vm::HostFunction::make_getter))?;
+            Ok(getter)
+        });
+        self.add_member(name, getter);
+    }
+
+    fn add_setter(&mut self, name: &str, setter: Result<Function>) {
+        self.note(setter.and_then(|setter| self.class.writable.raw_set(name, setter)));
+    }
+
     fn add_meta(&mut self, event: MetaMethod, function: Result<Function>) {
         self.note(function.and_then(|function| self.class.metatable.raw_set(event.name(), function)));
     }
 
     fn method<A: FromLuaMulti, R: IntoLuaMulti>(
         &self,
-        method: impl Fn(&Lua, &T, A) -> Result<R> + 'static,
+        method: impl Fn(&Lua, &T, A) -> Result<R> + MaybeSend + 'static,
     ) -> Result<Function> {
         self.lua.create_function(move |lua, (this, args): (Receiver<T>, A)| {
             this.with(|this| method(lua, this, args))
@@ -132,7 +146,7 @@ impl<T: UserData> Declarations<'_, T> {
 
     fn method_mut<A: FromLuaMulti, R: IntoLuaMulti>(
         &self,
-        method: impl Fn(&Lua, &mut T, A) -> Result<R> + 'static,
+        method: impl Fn(&Lua, &mut T, A) -> Result<R> + MaybeSend + 'static,
     ) -> Result<Function> {
         self.lua.create_function(move |lua, (this, args): (Receiver<T>, A)| {
             this.with_mut(|this| method(lua, this, args))
@@ -148,21 +162,33 @@ impl<T: UserData> UserDataFields<T> for Declarations<'_, T> {
     fn add_field_method_get<R: IntoLua>(
         &mut self,
         name: &str,
-        get: impl Fn(&Lua, &T) -> Result<R> + 'static,
+        get: impl Fn(&Lua, &T) -> Result<R> + MaybeSend + 'static,
     ) {
-        let getter = self.method(move |lua, this, ()| get(lua, this)).and_then(|getter| {
-            getter.0.peek(|getter| getter.as_host().map(vm::HostFunction::make_getter))?;
-            Ok(getter)
-        });
-        self.add_member(name, getter);
+        self.add_getter(name, self.method(move |lua, this, ()| get(lua, this)));
     }
 
     fn add_field_method_set<A: FromLua>(
         &mut self,
         name: &str,
-        set: impl Fn(&Lua, &mut T, A) -> Result<()> + 'static,
+        set: impl Fn(&Lua, &mut T, A) -> Result<()> + MaybeSend + 'static,
     ) {
-        self.note(self.method_mut(set).and_then(|setter| self.class.writable.raw_set(name, setter)));
+        self.add_setter(name, self.method_mut(set));
+    }
+
+    fn add_field_function_get<R: IntoLua>(
+        &mut self,
+        name: &str,
+        get: impl Fn(&Lua, AnyUserData) -> Result<R> + MaybeSend + 'static,
+    ) {
+        self.add_getter(name, self.lua.create_function(get));
+    }
+
+    fn add_field_function_set<A: FromLua>(
+        &mut self,
+        name: &str,
+        set: impl Fn(&Lua, AnyUserData, A) -> Result<()> + MaybeSend + 'static,
+    ) {
+        self.add_setter(name, self.lua.create_function(move |lua, (this, value)| set(lua, this, value)));
     }
 }
 
@@ -170,7 +196,7 @@ impl<T: UserData> UserDataMethods<T> for Declarations<'_, T> {
     fn add_method<A: FromLuaMulti, R: IntoLuaMulti>(
         &mut self,
         name: &str,
-        method: impl Fn(&Lua, &T, A) -> Result<R> + 'static,
+        method: impl Fn(&Lua, &T, A) -> Result<R> + MaybeSend + 'static,
     ) {
         self.add_member(name, self.method(method));
     }
@@ -178,7 +204,7 @@ impl<T: UserData> UserDataMethods<T> for Declarations<'_, T> {
     fn add_method_mut<A: FromLuaMulti, R: IntoLuaMulti>(
         &mut self,
         name: &str,
-        method: impl Fn(&Lua, &mut T, A) -> Result<R> + 'static,
+        method: impl Fn(&Lua, &mut T, A) -> Result<R> + MaybeSend + 'static,
     ) {
         self.add_member(name, self.method_mut(method));
     }
@@ -186,7 +212,7 @@ impl<T: UserData> UserDataMethods<T> for Declarations<'_, T> {
     fn add_function<A: FromLuaMulti, R: IntoLuaMulti>(
         &mut self,
         name: &str,
-        function: impl Fn(&Lua, A) -> Result<R> + 'static,
+        function: impl Fn(&Lua, A) -> Result<R> + MaybeSend + 'static,
     ) {
         self.add_member(name, self.lua.create_function(function));
     }
@@ -194,7 +220,7 @@ impl<T: UserData> UserDataMethods<T> for Declarations<'_, T> {
     fn add_meta_method<A: FromLuaMulti, R: IntoLuaMulti>(
         &mut self,
         event: MetaMethod,
-        method: impl Fn(&Lua, &T, A) -> Result<R> + 'static,
+        method: impl Fn(&Lua, &T, A) -> Result<R> + MaybeSend + 'static,
     ) {
         self.add_meta(event, self.method(method));
     }
@@ -202,7 +228,7 @@ impl<T: UserData> UserDataMethods<T> for Declarations<'_, T> {
     fn add_meta_method_mut<A: FromLuaMulti, R: IntoLuaMulti>(
         &mut self,
         event: MetaMethod,
-        method: impl Fn(&Lua, &mut T, A) -> Result<R> + 'static,
+        method: impl Fn(&Lua, &mut T, A) -> Result<R> + MaybeSend + 'static,
     ) {
         self.add_meta(event, self.method_mut(method));
     }
@@ -210,8 +236,34 @@ impl<T: UserData> UserDataMethods<T> for Declarations<'_, T> {
     fn add_meta_function<A: FromLuaMulti, R: IntoLuaMulti>(
         &mut self,
         event: MetaMethod,
-        function: impl Fn(&Lua, A) -> Result<R> + 'static,
+        function: impl Fn(&Lua, A) -> Result<R> + MaybeSend + 'static,
     ) {
         self.add_meta(event, self.lua.create_function(function));
+    }
+
+    #[cfg(feature = "async")]
+    fn add_async_function<A, R, F>(
+        &mut self,
+        name: &str,
+        function: impl Fn(Lua, A) -> F + MaybeSend + 'static,
+    ) where
+        A: FromLuaMulti,
+        R: IntoLuaMulti,
+        F: Future<Output = Result<R>> + MaybeSend + 'static,
+    {
+        self.add_member(name, self.lua.create_async_function(function));
+    }
+
+    #[cfg(feature = "async")]
+    fn add_async_meta_function<A, R, F>(
+        &mut self,
+        event: MetaMethod,
+        function: impl Fn(Lua, A) -> F + MaybeSend + 'static,
+    ) where
+        A: FromLuaMulti,
+        R: IntoLuaMulti,
+        F: Future<Output = Result<R>> + MaybeSend + 'static,
+    {
+        self.add_meta(event, self.lua.create_async_function(function));
     }
 }

@@ -2,9 +2,13 @@
 
 use moontide_vm::Event;
 
+use super::AnyUserData;
+#[cfg(feature = "async")]
+use super::{UserDataRef, UserDataRefMut};
 use crate::convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
 use crate::error::Result;
 use crate::lua::Lua;
+use crate::threading::MaybeSend;
 
 /// Collects the fields of a userdata type.
 pub trait UserDataFields<T> {
@@ -12,13 +16,31 @@ pub trait UserDataFields<T> {
     fn add_field(&mut self, name: &str, value: impl IntoLua);
 
     /// What `object.name` gives.
-    fn add_field_method_get<R: IntoLua>(&mut self, name: &str, get: impl Fn(&Lua, &T) -> Result<R> + 'static);
+    fn add_field_method_get<R: IntoLua>(
+        &mut self,
+        name: &str,
+        get: impl Fn(&Lua, &T) -> Result<R> + MaybeSend + 'static,
+    );
 
     /// What `object.name = value` does.
     fn add_field_method_set<A: FromLua>(
         &mut self,
         name: &str,
-        set: impl Fn(&Lua, &mut T, A) -> Result<()> + 'static,
+        set: impl Fn(&Lua, &mut T, A) -> Result<()> + MaybeSend + 'static,
+    );
+
+    /// What `object.name` gives, from a function that gets the userdata and borrows nothing.
+    fn add_field_function_get<R: IntoLua>(
+        &mut self,
+        name: &str,
+        get: impl Fn(&Lua, AnyUserData) -> Result<R> + MaybeSend + 'static,
+    );
+
+    /// What `object.name = value` does, by a function that gets the userdata and borrows nothing.
+    fn add_field_function_set<A: FromLua>(
+        &mut self,
+        name: &str,
+        set: impl Fn(&Lua, AnyUserData, A) -> Result<()> + MaybeSend + 'static,
     );
 }
 
@@ -30,43 +52,125 @@ pub trait UserDataMethods<T> {
     fn add_method<A: FromLuaMulti, R: IntoLuaMulti>(
         &mut self,
         name: &str,
-        method: impl Fn(&Lua, &T, A) -> Result<R> + 'static,
+        method: impl Fn(&Lua, &T, A) -> Result<R> + MaybeSend + 'static,
     );
 
     /// `object:name(args)`, which borrows the value mutably.
     fn add_method_mut<A: FromLuaMulti, R: IntoLuaMulti>(
         &mut self,
         name: &str,
-        method: impl Fn(&Lua, &mut T, A) -> Result<R> + 'static,
+        method: impl Fn(&Lua, &mut T, A) -> Result<R> + MaybeSend + 'static,
     );
 
     /// `object.name(args)`, which borrows nothing by itself.
     fn add_function<A: FromLuaMulti, R: IntoLuaMulti>(
         &mut self,
         name: &str,
-        function: impl Fn(&Lua, A) -> Result<R> + 'static,
+        function: impl Fn(&Lua, A) -> Result<R> + MaybeSend + 'static,
     );
 
     /// A metamethod whose first operand is the value, which it borrows.
     fn add_meta_method<A: FromLuaMulti, R: IntoLuaMulti>(
         &mut self,
         event: MetaMethod,
-        method: impl Fn(&Lua, &T, A) -> Result<R> + 'static,
+        method: impl Fn(&Lua, &T, A) -> Result<R> + MaybeSend + 'static,
     );
 
     /// A metamethod whose first operand is the value, which it borrows mutably.
     fn add_meta_method_mut<A: FromLuaMulti, R: IntoLuaMulti>(
         &mut self,
         event: MetaMethod,
-        method: impl Fn(&Lua, &mut T, A) -> Result<R> + 'static,
+        method: impl Fn(&Lua, &mut T, A) -> Result<R> + MaybeSend + 'static,
     );
 
     /// A metamethod that gets all operands, for when the value may be the second, as in `2 * v`.
     fn add_meta_function<A: FromLuaMulti, R: IntoLuaMulti>(
         &mut self,
         event: MetaMethod,
-        function: impl Fn(&Lua, A) -> Result<R> + 'static,
+        function: impl Fn(&Lua, A) -> Result<R> + MaybeSend + 'static,
     );
+
+    /// `object.name(args)`, which may [await](Lua::create_async_function).
+    #[cfg(feature = "async")]
+    fn add_async_function<A, R, F>(
+        &mut self,
+        name: &str,
+        function: impl Fn(Lua, A) -> F + MaybeSend + 'static,
+    ) where
+        A: FromLuaMulti,
+        R: IntoLuaMulti,
+        F: Future<Output = Result<R>> + MaybeSend + 'static;
+
+    /// A metamethod that gets all operands, and may await.
+    #[cfg(feature = "async")]
+    fn add_async_meta_function<A, R, F>(
+        &mut self,
+        event: MetaMethod,
+        function: impl Fn(Lua, A) -> F + MaybeSend + 'static,
+    ) where
+        A: FromLuaMulti,
+        R: IntoLuaMulti,
+        F: Future<Output = Result<R>> + MaybeSend + 'static;
+
+    /// `object:name(args)`, which may await and borrows the value until it ends.
+    #[cfg(feature = "async")]
+    fn add_async_method<A, R, F>(
+        &mut self,
+        name: &str,
+        function: impl Fn(Lua, UserDataRef<T>, A) -> F + MaybeSend + 'static,
+    ) where
+        T: 'static,
+        A: FromLuaMulti,
+        R: IntoLuaMulti,
+        F: Future<Output = Result<R>> + MaybeSend + 'static,
+    {
+        self.add_async_function(name, move |lua, (this, args)| function(lua, this, args));
+    }
+
+    /// `object:name(args)`, which may await and borrows the value mutably until it ends.
+    #[cfg(feature = "async")]
+    fn add_async_method_mut<A, R, F>(
+        &mut self,
+        name: &str,
+        function: impl Fn(Lua, UserDataRefMut<T>, A) -> F + MaybeSend + 'static,
+    ) where
+        T: 'static,
+        A: FromLuaMulti,
+        R: IntoLuaMulti,
+        F: Future<Output = Result<R>> + MaybeSend + 'static,
+    {
+        self.add_async_function(name, move |lua, (this, args)| function(lua, this, args));
+    }
+
+    /// A metamethod that may await, and borrows its first operand until it ends.
+    #[cfg(feature = "async")]
+    fn add_async_meta_method<A, R, F>(
+        &mut self,
+        event: MetaMethod,
+        function: impl Fn(Lua, UserDataRef<T>, A) -> F + MaybeSend + 'static,
+    ) where
+        T: 'static,
+        A: FromLuaMulti,
+        R: IntoLuaMulti,
+        F: Future<Output = Result<R>> + MaybeSend + 'static,
+    {
+        self.add_async_meta_function(event, move |lua, (this, args)| function(lua, this, args));
+    }
+
+    /// A metamethod that may await, and borrows its first operand mutably until it ends.
+    #[cfg(feature = "async")]
+    fn add_async_meta_method_mut<A, R, F>(
+        &mut self,
+        event: MetaMethod,
+        function: impl Fn(Lua, UserDataRefMut<T>, A) -> F + MaybeSend + 'static,
+    ) where
+        T: 'static,
+        A: FromLuaMulti,
+        R: IntoLuaMulti,
+        F: Future<Output = Result<R>> + MaybeSend + 'static,
+    {
+        self.add_async_meta_function(event, move |lua, (this, args)| function(lua, this, args));
+    }
 }
 
 macro_rules! metamethods {

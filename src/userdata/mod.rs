@@ -3,11 +3,13 @@
 mod borrow;
 mod class;
 mod members;
-#[allow(unsafe_code)]
-mod owned;
+mod user_values;
 
 use std::any::type_name;
+use std::rc::Rc;
 
+pub(crate) use borrow::Loan;
+use borrow::{Cell, Receiver};
 pub use borrow::{UserDataRef, UserDataRefMut};
 pub(crate) use class::new_hidden_metatable;
 pub use members::{MetaMethod, UserDataFields, UserDataMethods};
@@ -17,6 +19,7 @@ use crate::error::Result;
 use crate::handles::Root;
 use crate::lua::Lua;
 use crate::panics::Contained;
+use crate::threading::{MaybeSend, MaybeSync};
 use crate::value::Value;
 
 /// A Rust type that scripts can hold. It moves into Lua, and is dropped when it is collected.
@@ -44,7 +47,7 @@ use crate::value::Value;
 /// assert_eq!(lua.load("counter:add(2) return counter.count").eval::<i64>()?, 42);
 /// # Ok::<(), moontide::Error>(())
 /// ```
-pub trait UserData: Sized + 'static {
+pub trait UserData: Sized + MaybeSend + MaybeSync + 'static {
     /// Declares what `object.name` reads and writes. Called once for each VM.
     fn add_fields<F: UserDataFields<Self>>(_fields: &mut F) {}
 
@@ -59,6 +62,17 @@ fn short_name<T>() -> &'static str {
 }
 
 /// A userdata of any type.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// struct Door(bool);
+/// impl moontide::UserData for Door {}
+///
+/// let door = lua.create_userdata(Door(false))?;
+/// door.borrow_mut::<Door>()?.0 = true;
+/// assert!(door.take::<Door>()?.0);
+/// # Ok::<(), moontide::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AnyUserData(pub(crate) Root);
 
@@ -67,11 +81,27 @@ impl AnyUserData {
         self.0.lua.read(|vm| self.0.raw(vm))
     }
 
-    /// Whether it was made from a `T`.
+    /// What it holds, if that is an `S`. The caller has locked the VM.
+    pub(crate) fn cell<S: 'static>(&self) -> Option<Rc<Cell<S>>> {
+        self.0.peek(|value| value.as_userdata()?.shared_data()).ok()?
+    }
+
+    /// Whether it was made from a `T`, or from a reference to one.
     pub fn is<T: 'static>(&self) -> bool {
-        self.0
-            .peek(|value| value.as_userdata().is_some_and(|raw| raw.data::<Contained<T>>().is_some()))
-            .unwrap_or(false)
+        let _locked = self.0.lua.state();
+        self.cell::<T>().is_some() || self.cell::<Loan<T>>().is_some()
+    }
+
+    /// Shows `read` the value, which may also be one that a [scope](crate::Scope) has lent.
+    pub fn borrow_scoped<T: 'static, R>(&self, read: impl FnOnce(&T) -> R) -> Result<R> {
+        let _locked = self.0.lua.state();
+        self.convert::<Receiver<T>>()?.with(|value| Ok(read(value)))
+    }
+
+    /// Lets `change` change the value, which may also be one that a [scope](crate::Scope) has lent.
+    pub fn borrow_mut_scoped<T: 'static, R>(&self, change: impl FnOnce(&mut T) -> R) -> Result<R> {
+        let _locked = self.0.lua.state();
+        self.convert::<Receiver<T>>()?.with_mut(|value| Ok(change(value)))
     }
 
     /// Borrows the value, if it is a `T` that is not mutably borrowed.
@@ -110,10 +140,14 @@ impl AnyUserData {
 impl Lua {
     /// Moves `data` into a new userdata.
     pub fn create_userdata<T: UserData>(&self, data: T) -> Result<AnyUserData> {
+        self.wrap_as::<T, T>(data)
+    }
+
+    /// A userdata with the members of `T`, which holds a `T` or a [`Loan`] of one.
+    pub(crate) fn wrap_as<T: UserData, S: 'static>(&self, data: S) -> Result<AnyUserData> {
+        let _locked = self.state();
         let (class, data) = (class::Class::of::<T>(self)?, Contained::from(data));
-        self.make(|vm| {
-            Ok(vm.new_userdata(data, Some(class.metatable.raw(vm)), Some(class.members(vm))).into())
-        })
+        self.make(|vm| Ok(vm.new_instance(data, class.metatable.raw(vm), class.members(vm)).into()))
     }
 }
 

@@ -1,14 +1,19 @@
 //! The embedding API, used as a host program would.
 
+#[cfg(feature = "async")]
+mod asynchronous;
 mod calls;
+mod conveniences;
 mod conversion_limits;
 mod conversions;
 mod errors;
+#[cfg(feature = "jit")]
 mod jit;
 mod lifetimes;
 mod limits;
 #[cfg(feature = "serde")]
 mod round_trip;
+mod scopes;
 #[cfg(feature = "serde")]
 mod serde;
 mod userdata;
