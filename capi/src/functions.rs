@@ -15,12 +15,10 @@ static C_FUNCTION: HostFn = |call| {
     run(call, function.cast(), [0; 3])
 };
 
-pub(crate) fn new_c_closure<'a>(
-    vm: &'a Vm,
-    function: NonNull<c_void>,
-    upvalues: &[Value<'_>],
-) -> HostFunction<'a> {
-    vm.new_function_in(C_FUNCTION, function.cast(), upvalues)
+/// A function whose upvalues are the values from the slot `first` on.
+#[inline]
+pub(crate) fn new_c_closure(vm: &Vm, function: NonNull<c_void>, first: usize) -> HostFunction<'_> {
+    vm.new_function_in(C_FUNCTION, function.cast(), first)
 }
 
 /// The code of a C function.
@@ -32,7 +30,7 @@ impl Global {
     /// The one value of a C function without upvalues.
     #[inline]
     pub(crate) fn light_function<'a>(&self, vm: &'a Vm, function: NonNull<c_void>) -> Value<'a> {
-        self.function_at(vm, function.addr().get(), || new_c_closure(vm, function, &[]))
+        self.function_at(vm, function.addr().get(), || new_c_closure(vm, function, vm.top()))
     }
 
     /// A helper of the API's own, whose calls neither hooks nor tracebacks show.

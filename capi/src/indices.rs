@@ -94,14 +94,6 @@ pub(crate) fn pop(vm: &Vm) -> Value<'_> {
     vm.take_slot(vm.top().wrapping_sub(1))
 }
 
-/// Pops the values from `slot` on.
-#[inline]
-pub(crate) fn pop_from(vm: &Vm, slot: usize) -> Values<'_> {
-    let values = vm.slots_from(slot).collect();
-    vm.truncate(slot);
-    values
-}
-
 /// Pushes a value, and gives its type.
 #[inline(always)]
 pub(crate) fn push_typed(vm: &Vm, value: Value<'_>) -> Type {

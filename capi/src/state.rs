@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 use std::ptr::{self, NonNull};
 
-use moontide_vm::{Result, Root, Thread, Throw, Value, Vm};
+use moontide_vm::{Parked, Result, Root, Thread, Throw, Value, Vm};
 
 use crate::abi::{CFunction, Status};
 use crate::allocator::SharedAllocator;
 use crate::api::warnings::Listener;
 use crate::hook_requests::{HookRequest, HookRequests};
+use crate::indices::{Index, height};
 use crate::jump::{self, Landing};
 use crate::libraries::Libraries;
 use crate::names::Names;
@@ -148,6 +149,42 @@ impl State {
     #[inline(always)]
     pub(crate) fn is_running(&self) -> bool {
         self.vm().running_thread() == self.thread
+    }
+
+    /// This state's stack, unless it is the running one. For the simplest uses it saves a [visit](State::visit).
+    #[inline(always)]
+    pub(crate) fn parked(&self) -> Option<Parked<'_>> {
+        // SAFETY: it is not running, and a C function has released its arguments.
+        (!self.is_running()).then(|| unsafe { self.vm().parked(self.thread) })
+    }
+
+    #[inline(always)]
+    pub(crate) fn height(&self) -> usize {
+        self.parked().map_or_else(|| height(self.vm()), Parked::height)
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&self, value: Value<'_>) {
+        match self.parked() {
+            None => _ = self.vm().push(value),
+            Some(stack) => stack.push(value),
+        }
+    }
+
+    /// The value at `index`, unless that is beyond the top or the upvalues.
+    #[inline(always)]
+    pub(crate) fn find(&self, index: Index) -> Option<Value<'_>> {
+        if self.is_running() { index.find(self.vm()) } else { self.find_parked(index) }
+    }
+
+    #[inline(never)]
+    fn find_parked(&self, index: Index) -> Option<Value<'_>> {
+        if index.is_pseudo() {
+            // SAFETY: the registry or the coroutine's function has it.
+            return self.look(|vm| index.find(vm).map(|value| unsafe { value.assume_rooted() }));
+        }
+        let stack = self.parked()?;
+        stack.get(if index.0 > 0 { usize::MAX } else { stack.height() }.wrapping_add_signed(index.0 as isize))
     }
 
     /// Runs `body` on this state's stack. If it fails, the calling C function is left.

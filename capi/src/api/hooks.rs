@@ -6,6 +6,7 @@ use std::ptr::NonNull;
 use moontide_vm::{Call, Hook, HookMask, Result, Return, Thread, Vm};
 
 use super::debug::Record;
+use crate::abi::{light_userdata, pointer_of};
 use crate::state::State;
 
 /// The events by their numbers. Bit `n` of a mask asks for event `n`.
@@ -26,13 +27,17 @@ extern "C" fn lua_sethook(state: &State, function: Option<NonNull<c_void>>, mask
     state.global().hook_requests.submit(state, hook);
 }
 
-/// The VM's hook is a hidden function that has the C function as its context, and the other two as upvalues.
+/// The VM's hook is a hidden function that has the three arguments as its upvalues.
 pub(crate) fn install(vm: &Vm, thread: Thread<'_>, hook: CHook) {
     let [calls, returns, lines, counts] = [0, 1, 2, 3].map(|event| hook.mask >> event & 1 != 0);
     let mask = HookMask { calls, returns, lines, count: if counts { hook.count.max(0) as u32 } else { 0 } };
-    let upvalues = [hook.mask, hook.count].map(|number| i64::from(number).into());
-    let function =
-        hook.function.map(|function| vm.new_function_in(run_hook, function.cast(), &upvalues).hidden());
+    let function = hook.function.map(|function| {
+        vm.new_function_with(
+            run_hook,
+            &[light_userdata(function.as_ptr()), i64::from(hook.mask).into(), i64::from(hook.count).into()],
+        )
+        .hidden()
+    });
     vm.set_hook(thread, function.map(|function| Hook { function: function.into(), mask }));
 }
 
@@ -80,11 +85,13 @@ fn current(state: &State) -> CHook {
     state.hook_request.pending().unwrap_or_else(|| {
         let vm = state.vm();
         let Some(Hook { function, mask }) = vm.hook(state.thread()) else { return CHook::default() };
-        if let Some((_, code)) =
-            function.as_host().filter(|host| host.is_hidden()).and_then(|host| host.context())
-        {
-            let [mask, count] = [0, 1].map(|index| vm.upvalue_of(function, index).bits() as c_int);
-            return CHook { function: Some(code.cast()), mask, count };
+        if function.as_host().is_some_and(|host| host.is_hidden() && host.upvalue_count() == 3) {
+            let [code, mask, count] = [0, 1, 2].map(|index| vm.upvalue_of(function, index));
+            return CHook {
+                function: NonNull::new(pointer_of(code)),
+                mask: mask.bits() as c_int,
+                count: count.bits() as c_int,
+            };
         }
         let events = [mask.calls, mask.returns, mask.lines, mask.count != 0];
         CHook {

@@ -8,12 +8,12 @@ use moontide_vm::{Result, Str, Value, Vm};
 
 use crate::abi::{Text, counted_bytes, light_userdata};
 use crate::functions::new_c_closure;
-use crate::indices::{last_slots, pop_from};
+use crate::indices::{keep_last, last_slots};
 use crate::state::State;
 
 #[inline(always)]
 fn push<'a>(state: &State, value: impl Into<Value<'a>>) {
-    state.look(move |vm| vm.push(value));
+    state.push(value.into());
 }
 
 #[unsafe(no_mangle)]
@@ -85,7 +85,9 @@ extern "C" fn lua_pushcclosure(state: &State, function: NonNull<c_void>, upvalue
     }
     state.allocating(|vm| {
         check_upvalue_count(vm, upvalues)?;
-        Ok(vm.push(new_c_closure(vm, function, &pop_from(vm, last_slots(vm, upvalues)))))
+        let first = last_slots(vm, upvalues);
+        vm.push(new_c_closure(vm, function, first));
+        Ok(keep_last(vm, first))
     });
 }
 

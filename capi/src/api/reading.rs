@@ -15,12 +15,12 @@ use crate::state::State;
 /// What `read` makes of the value at `index`, or of nil if there is none.
 #[inline(always)]
 fn read<T>(state: &State, index: Index, read: impl FnOnce(Value<'_>) -> T) -> T {
-    state.look(move |vm| read(index.get(vm)))
+    read(state.find(index).unwrap_or_default())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_type(state: &State, index: Index) -> Type {
-    state.look(move |vm| index.type_of(vm))
+    state.find(index).map_or(Type::NONE, Type::of)
 }
 
 #[unsafe(no_mangle)]
@@ -74,7 +74,10 @@ extern "C" fn lua_tointegerx(state: &State, index: Index, is_integer: Out<'_, c_
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_tolstring(state: &State, index: Index, length: Out<'_, usize>) -> Option<Text> {
-    state.with(move |vm| Ok(report_text(string_at(vm, index)?, length)))
+    match state.find(index).unwrap_or_default() {
+        value if value.as_number().is_none() => report_text(value.as_str(), length),
+        _ => state.with(move |vm| Ok(report_text(string_at(vm, index)?, length))),
+    }
 }
 
 /// The string at `index`. A number there is replaced by its text.

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use moontide_vm::{Result, Value, Vm};
 
-use crate::indices::{Index, adjust, height};
+use crate::indices::{Index, adjust};
 use crate::state::State;
 
 #[unsafe(no_mangle)]
@@ -14,26 +14,30 @@ extern "C" fn lua_absindex(state: &State, index: Index) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_gettop(state: &State) -> c_int {
-    state.look(|vm| height(vm) as c_int)
+    state.height() as c_int
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_settop(state: &State, index: c_int) {
-    state.with(move |vm| {
-        let top = match usize::try_from(index) {
-            Ok(count) => vm.floor() + count,
-            Err(_) => vm.top().saturating_add_signed(index as isize + 1),
-        };
-        if vm.has_slots_to_close() {
-            close_from(vm, top)?;
+    let height =
+        usize::try_from(index).unwrap_or_else(|_| state.height().saturating_add_signed(index as isize + 1));
+    match state.parked() {
+        None if height <= state.height() && !state.vm().has_slots_to_close() => {
+            state.vm().truncate(state.vm().floor() + height)
         }
-        adjust(vm, top);
-        Ok(())
-    });
+        _ => set_height(state, height),
+    }
+}
+
+#[inline(never)]
+fn set_height(state: &State, height: usize) {
+    match state.parked() {
+        Some(stack) if height <= stack.height() && !stack.may_have_slots_to_close() => stack.truncate(height),
+        _ => state.with(|vm| close_from(vm, vm.floor() + height).map(|()| adjust(vm, vm.floor() + height))),
+    }
 }
 
 /// Closes the marked slots from `lowest` on.
-#[cold]
 fn close_from(vm: &mut Vm, lowest: usize) -> Result<()> {
     while let Some(slot) = vm.push_next_closing(lowest) {
         vm.call(slot)?;

@@ -9,7 +9,7 @@ use std::ptr::NonNull;
 use moontide_vm::{self as vm, Result, Value, Vm};
 
 use crate::abi::{Out, Status};
-use crate::indices::{Index, Values, height, last_slots};
+use crate::indices::{Index, last_slots};
 use crate::state::{Continuation, Exit, State};
 
 #[unsafe(no_mangle)]
@@ -19,23 +19,22 @@ extern "C" fn lua_newthread(state: &State) -> &State {
         let thread = vm.new_thread(Value::NIL);
         vm.push(thread);
         let new = State::of(vm, thread);
-        new.visit(vm, |vm| Ok(take_last(vm, 1))).map(|_| new)
+        new.parked().inspect(|stack| stack.truncate(0));
+        Ok(new)
     })
-}
-
-/// Pops the last `count` values. Nothing may be collected until they are pushed again.
-fn take_last(vm: &Vm, count: c_int) -> Values<'static> {
-    let first = last_slots(vm, count);
-    // SAFETY: see above.
-    let values = vm.slots_from(first).map(|value| unsafe { value.assume_rooted() }).collect();
-    vm.truncate(first);
-    values
 }
 
 #[unsafe(no_mangle)]
 pub(crate) extern "C" fn lua_xmove(from: &State, to: &State, count: c_int) {
-    let values = from.look(|vm| take_last(vm, count));
-    to.look(|vm| vm.push_all(&values));
+    if from.address() != to.address() {
+        let kept = from.height().saturating_sub(count.max(0) as usize);
+        (kept..from.height())
+            .for_each(|offset| to.push(from.find(Index(offset as c_int + 1)).unwrap_or_default()));
+        match from.parked() {
+            Some(stack) => stack.truncate(kept),
+            None => from.vm().truncate(from.vm().floor() + kept),
+        }
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -76,21 +75,14 @@ extern "C" fn lua_yieldk(
     ))
 }
 
-/// Runs `body` while some other coroutine than that of `state` is the running one. Fails if `state` is in a call.
-fn from_outside(
-    state: &State,
-    refusal: &str,
-    body: impl FnOnce(&mut Vm) -> Result<Status>,
-) -> Option<Status> {
+/// Runs `body` while some other coroutine than that of `state` is the running one, unless `state` is in a call.
+#[inline(always)]
+fn from_outside(state: &State, body: impl FnOnce(&mut Vm) -> Result<Status>) -> Option<Status> {
     let vm = state.vm();
     state.global().hook_requests.answer(vm);
     let outcome = if state.is_running() && !state.global().is_in_c_function() {
-        let driver = state.global().driver.get_or_init(|| vm.root(vm.new_thread(Value::NIL)));
-        let driver = State::of(vm, driver.get(vm)?.as_thread()?);
-        // SAFETY: outside any C function the running coroutine is the main one, and nothing waits for it.
-        unsafe { vm.with_resumable_main(|vm| driver.visit(vm, body)) }
+        from_driver(state, vm, body)
     } else if state.is_running() || state.thread().status() == vm::Status::Active {
-        state.look(|vm| vm.push(vm.intern(refusal)));
         return None;
     } else {
         body(vm)
@@ -98,11 +90,30 @@ fn from_outside(
     Some(outcome.unwrap_or_else(|throw| state.leave(Exit::Throw(throw))))
 }
 
+#[cold]
+#[inline(never)]
+fn from_driver(main: &State, vm: &mut Vm, body: impl FnOnce(&mut Vm) -> Result<Status>) -> Result<Status> {
+    let driver = main.global().driver.get_or_init(|| vm.root(vm.new_thread(Value::NIL)));
+    let driver = State::of(vm, driver.get(vm).and_then(Value::as_thread).expect("it is this VM's"));
+    // SAFETY: outside any C function the running coroutine is the main one, and nothing waits for it.
+    unsafe { vm.with_resumable_main(|vm| driver.visit(vm, body)) }
+}
+
+fn refuse(state: &State, arguments: c_int, reason: &str) -> Status {
+    state.look(|vm| {
+        vm.truncate(last_slots(vm, arguments));
+        vm.push(vm.intern(reason));
+        Status::RuntimeError
+    })
+}
+
 /// Moves the running coroutine's values from `slot` on to `state`, and drops the one below them.
-fn hand_over(vm: &mut Vm, slot: usize, state: &State) -> Result<c_int> {
-    let values = take_last(vm, (vm.top() - slot) as c_int);
+#[inline]
+fn hand_over(vm: &Vm, slot: usize, state: &State) -> usize {
+    let count = vm.top() - slot;
+    state.parked().inspect(|stack| vm.slots_from(slot).for_each(|value| stack.push(value)));
     vm.truncate(slot - 1);
-    state.visit(vm, |vm| Ok(vm.push_all(&values))).map(|_| values.len() as c_int)
+    count
 }
 
 #[unsafe(no_mangle)]
@@ -112,33 +123,36 @@ extern "C" fn lua_resume(
     arguments: c_int,
     results: Out<'_, c_int>,
 ) -> Status {
-    let arguments = state.look(|vm| take_last(vm, arguments));
-    let status = from_outside(state, "cannot resume non-suspended coroutine", move |vm| {
+    let status = from_outside(state, move |vm| {
         // The first copy keeps the coroutine alive until it has its results.
-        let slot = vm.push_all(&[state.thread().into(); 2]) + 1;
-        vm.push_all(&arguments);
+        vm.push(state.thread());
+        let slot = vm.push(state.thread());
+        if arguments != 0 {
+            lua_xmove(state, State::running(vm), arguments);
+        }
         if vm.protected_resume(slot)?.is_ok() {
-            results.set(hand_over(vm, slot, state)?);
+            results.set(hand_over(vm, slot, state) as c_int);
             return Ok(lua_status(state));
         }
         // A coroutine that has failed keeps its own copy of the error, for `lua_closethread`.
         let status = Status::of_error(vm, Index::TOP.get(vm));
-        hand_over(vm, slot, state)?;
-        results.set(state.visit(vm, |vm| Ok(height(vm) as c_int))?);
+        hand_over(vm, slot, state);
+        results.set(state.height() as c_int);
         Ok(status)
     });
-    status.unwrap_or(Status::RuntimeError)
+    status.unwrap_or_else(|| refuse(state, arguments, "cannot resume non-suspended coroutine"))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_closethread(state: &State, _from: *const State) -> Status {
-    let status = from_outside(state, "cannot close a running coroutine", |vm| {
+    let status = from_outside(state, |vm| {
         let slot = vm.push(state.thread());
         let status =
             vm.close_thread(slot).map_or_else(|_| Status::of_error(vm, Index::TOP.get(vm)), |()| Status::Ok);
-        hand_over(vm, slot + 1, state).map(|_| status)
+        hand_over(vm, slot + 1, state);
+        Ok(status)
     });
-    status.unwrap_or(Status::RuntimeError)
+    status.unwrap_or_else(|| refuse(state, 0, "cannot close a running coroutine"))
 }
 
 #[unsafe(no_mangle)]

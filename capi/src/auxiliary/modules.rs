@@ -12,7 +12,7 @@ use crate::api::lifetime::new_state;
 use crate::api::pushing::check_upvalue_count;
 use crate::api::tables::{get, set_field};
 use crate::functions::new_c_closure;
-use crate::indices::{Index, Values, keep_last, last_slots, pop};
+use crate::indices::{Index, keep_last, last_slots, pop};
 use crate::state::State;
 
 #[unsafe(no_mangle)]
@@ -93,9 +93,7 @@ unsafe extern "C" fn luaL_setfuncs(state: &State, exports: *const Export, upvalu
             vm.push(match function {
                 None => Value::from(false),
                 Some(function) if upvalues == 0 => state.global().light_function(vm, function),
-                Some(function) => {
-                    new_c_closure(vm, function, &vm.slots_from(first).collect::<Values>()).into()
-                }
+                Some(function) => new_c_closure(vm, function, first).into(),
             });
             set_named(vm, first.wrapping_sub(1), name.bytes())?;
         }

@@ -338,6 +338,7 @@ impl<'a> Call<'a> {
     /// resumed, the function goes on as after [`Call::call_then`].
     pub fn yield_then(&self, slot: usize, continuation: HostFn) -> Result<Return> {
         assert!(slot <= self.top());
+        self.callee().raw.has_yielded.set(true);
         let kind = self.continuing(slot, continuation);
         self.raw().stack.frame().kind = kind;
         self.yield_arguments()

@@ -8,6 +8,7 @@ use moontide_heap::object::{HostCode, Role};
 use super::value::raw_values;
 use super::{Call, HostFn, HostFunction, Return, Value, Vm};
 use crate::error::Result;
+use crate::machine::Machine;
 
 impl Vm {
     /// A host function.
@@ -23,15 +24,12 @@ impl Vm {
     }
 
     /// [`Vm::new_function_with`] for a body that serves many functions, which `context` tells apart.
+    /// Its upvalues are the values from the slot `first` on.
     #[inline]
-    pub fn new_function_in(
-        &self,
-        function: HostFn,
-        context: NonNull<()>,
-        upvalues: &[Value<'_>],
-    ) -> HostFunction<'_> {
+    pub fn new_function_in(&self, function: HostFn, context: NonNull<()>, first: usize) -> HostFunction<'_> {
         let code = HostCode { entry: function as *const (), context: context.as_ptr(), free: None };
-        HostFunction::assume_alive(self.raw().heap.new_host_function(code, raw_values(upvalues)))
+        let Machine { heap, stack, .. } = self.raw();
+        HostFunction::assume_alive(heap.new_host_function(code, &stack.values[first..stack.top]))
     }
 
     /// A host function that owns Rust data.

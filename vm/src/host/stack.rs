@@ -69,7 +69,16 @@ impl Vm {
     pub fn rotate(&self, slot: usize, count: usize) {
         self.assert_operands_from(slot);
         let stack = &mut self.raw().stack;
-        stack.values[slot..stack.top].rotate_right(count);
+        let values = &mut stack.values[slot..stack.top];
+        // Inserting or removing one of a few values is most common, and a block move would stall on
+        // those that were just stored in parts.
+        let (first, last) = (values[0], values[values.len() - 1]);
+        let carry = |carried, place: &mut _| std::mem::replace(place, carried);
+        match count {
+            1 => _ = values.iter_mut().fold(last, carry),
+            _ if count + 1 == values.len() => _ = values.iter_mut().rfold(first, carry),
+            _ => values.rotate_right(count),
+        }
     }
 
     /// The values from `slot` to the top.

@@ -78,11 +78,7 @@ impl Machine {
 
     pub(crate) fn end_visit(&mut self, status: Status) {
         self.count_stack(self.thread);
-        self.leave_thread(match status {
-            Status::Fresh | Status::Finished if self.stack.top == 0 => Status::Finished,
-            Status::Finished => Status::Fresh,
-            status => status,
-        });
+        self.leave_thread(status.with_values(self.stack.top));
     }
 
     /// Returns `status`, if any, and the `values` of another stack from the newest frame, a host one.

@@ -125,20 +125,21 @@ impl Machine {
         self.run_unyieldable(
             slot,
             #[inline(always)]
-            move |vm| {
-                // Compiled code that returns needs no trampoline.
-                let step = match vm.stack.values[slot].as_closure() {
-                    Some(closure) if vm.can_call_compiled(closure) => vm.call_compiled(closure, slot, false),
-                    _ => Ok(Step::Call(slot as u32)),
-                };
-                match step {
-                    Ok(Step::Deliver(first)) if vm.stack.frames.len() == floor => Ok(first as usize),
-                    step => {
-                        step.or_else(|throw| vm.recover(throw, floor)).and_then(|step| vm.run(step, floor))
-                    }
-                }
-            },
+            move |vm| vm.run_call(slot, floor),
         )
+    }
+
+    /// [`Machine::run`] from the call in `slot`. Compiled code that returns needs no trampoline.
+    #[inline(always)]
+    fn run_call(&mut self, slot: usize, floor: usize) -> Result<usize> {
+        let step = match self.stack.values[slot].as_closure() {
+            Some(closure) if self.can_call_compiled(closure) => self.call_compiled(closure, slot, false),
+            _ => Ok(Step::Call(slot as u32)),
+        };
+        match step {
+            Ok(Step::Deliver(first)) if self.stack.frames.len() == floor => Ok(first as usize),
+            step => step.or_else(|throw| self.recover(throw, floor)).and_then(|step| self.run(step, floor)),
+        }
     }
 
     /// [`Machine::call`] for the newest frame's host function, and the call may yield. If it does,

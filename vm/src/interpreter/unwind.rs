@@ -183,7 +183,20 @@ impl Machine {
         let callee = slot + 1 + usize::from(handler.is_some());
         let floor = self.stack.frames.len();
         self.stack.frames.push(Frame { role, ..Frame::new(kind, slot) });
-        let outcome = match self.run_unyieldable(slot, |vm| vm.run(Step::Call(callee as u32), floor)) {
+        // Only an error is delivered to that frame, and comes back with a status.
+        let mut has_failed = false;
+        let run = |vm: &mut Machine| match vm.run_call(callee, floor + 1) {
+            Ok(first) => {
+                vm.stack.frames.pop();
+                Ok(first)
+            }
+            Err(throw) => {
+                has_failed = true;
+                vm.run_from(Err(throw), floor, vm.resumers.len())
+            }
+        };
+        let outcome = match self.run_unyieldable(slot, run) {
+            Ok(()) if !has_failed => return Ok(()),
             Ok(()) => return self.take_status(slot),
             // The call could not even start.
             Err(throw) => Err(self.take_error(throw)),

@@ -28,12 +28,12 @@ impl Lifter<'_> {
     /// The results of calling `host`, if that can be done without a call.
     pub(super) fn intrinsic(&mut self, host: HostFunction, args: &List, to: Return) -> Flow<Option<List>> {
         use Intrinsic::*;
+        if host.intrinsic() == Some(Yield) || host.has_yielded.get() {
+            self.yields += self.state.frequency;
+            return Ok(None);
+        }
         let intrinsic = or_call!(host.intrinsic());
         match intrinsic {
-            Yield => {
-                self.yields += self.state.frequency;
-                return Ok(None);
-            }
             Assert => return self.assert(args),
             Pcall => return self.pcall(host, args, to),
             Select => return self.select_arguments(args, self.want(to)),

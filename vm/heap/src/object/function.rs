@@ -81,6 +81,8 @@ pub struct HostObject {
     header: Header,
     pub intrinsic: Cell<Option<Intrinsic>>,
     pub is_getter: Cell<bool>,
+    /// Whether it has ever yielded, which compiled code does slowly.
+    pub has_yielded: Cell<bool>,
     /// That of its frames.
     pub role: Cell<Role>,
     upvalue_count: u8,
@@ -156,6 +158,14 @@ impl Heap {
 impl HostObject {
     fn new(code: HostCode, upvalue_count: u8) -> HostObject {
         let (intrinsic, is_getter, role) = (Cell::new(None), Cell::new(false), Cell::new(Role::Call));
-        HostObject { header: Header::default(), intrinsic, is_getter, role, upvalue_count, code }
+        HostObject {
+            header: Header::default(),
+            intrinsic,
+            is_getter,
+            has_yielded: false.into(),
+            role,
+            upvalue_count,
+            code,
+        }
     }
 }

@@ -20,6 +20,19 @@ pub enum Status {
     Failed,
 }
 
+impl Status {
+    /// This status, once the host has left so many values on the stack. A coroutine without calls
+    /// can be started if it has any.
+    #[inline]
+    pub fn with_values(self, count: usize) -> Status {
+        match self {
+            Status::Fresh | Status::Finished if count == 0 => Status::Finished,
+            Status::Finished => Status::Fresh,
+            status => status,
+        }
+    }
+}
+
 /// The events that a hook asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct HookMask {
