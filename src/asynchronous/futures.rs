@@ -117,7 +117,7 @@ impl Thread {
     pub fn into_async<R: FromLuaMulti>(self, args: impl IntoLuaMulti) -> Result<AsyncThread<R>> {
         let args = args.into_lua_multi(&self.0.lua)?;
         match self.status() {
-            ThreadStatus::Resumable => Ok(AsyncThread(Task::new(self, args, false), PhantomData)),
+            ThreadStatus::Resumable => Ok(AsyncThread(Task::new(self, args), PhantomData)),
             ThreadStatus::Running => Err(Error::runtime("cannot resume non-suspended coroutine")),
             ThreadStatus::Finished | ThreadStatus::Error => {
                 Err(Error::runtime("cannot resume dead coroutine"))
@@ -133,11 +133,7 @@ impl Function {
     }
 
     fn start<R>(&self, args: impl IntoLuaMulti) -> Result<AsyncThread<R>> {
-        let (thread, args) = self.0.lua.operate(args, |vm, slot| {
-            vm.insert(slot, vm.new_thread(self.0.raw(vm)));
-            Ok(slot)
-        })?;
-        Ok(AsyncThread(Task::new(thread, args, true), PhantomData))
+        Ok(AsyncThread(Task::for_call(self, args)?, PhantomData))
     }
 }
 

@@ -8,9 +8,9 @@ use moontide_platform::timer::WakeUp;
 use moontide_vm::{Raised, Status, Suspension};
 
 use super::{Awaited, Polling, Scheduling};
-use crate::convert::{FromLuaMulti, IfAny, MultiValue};
+use crate::convert::{FromLuaMulti, IfAny, IntoLuaMulti, MultiValue};
 use crate::error::{ErrorKind, Result};
-use crate::handles::{Thread, ThreadStatus};
+use crate::handles::{Function, Root, Thread, ThreadStatus};
 use crate::lua::Lua;
 use crate::threading::DropsLocked;
 
@@ -63,12 +63,26 @@ impl Drop for CurrentPoll<'_> {
 }
 
 impl Task {
-    pub(super) fn new(thread: Thread, arguments: MultiValue, is_private: bool) -> Task {
+    /// A call of `function` in a coroutine of its own.
+    #[inline]
+    pub(super) fn for_call(function: &Function, arguments: impl IntoLuaMulti) -> Result<Task> {
+        let (lua, mut task) = (&function.0.lua, None);
+        lua.operate::<()>((function, arguments), |vm, slot| {
+            let (thread, suspension) = vm.new_task(slot);
+            let task = task.insert(Task::new(Thread(Root::new(lua, vm, thread)), MultiValue::new()));
+            (*task.suspension, task.is_private) = (Some(suspension), true);
+            Ok(slot)
+        })?;
+        Ok(task.expect("the operation has run"))
+    }
+
+    #[inline]
+    pub(super) fn new(thread: Thread, arguments: MultiValue) -> Task {
         Task {
             suspension: DropsLocked::new(&thread.0.lua, None),
             thread,
             arguments,
-            is_private,
+            is_private: false,
             has_started: false,
             has_ended: false,
             awaited: None,

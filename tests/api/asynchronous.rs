@@ -59,8 +59,10 @@ fn vms() -> Vec<Lua> {
     let builders = [builder];
     #[cfg(feature = "jit")]
     let builders = {
-        use moontide::jit::{Config, Mode};
-        [Mode::Off, Mode::Eager].map(|mode| builder.clone().jit(Config { mode, ..Config::default() }))
+        use moontide::jit::{Config, Mode, Stress};
+        let (calm, disturbed) = (Stress::default(), Stress { deopt: true, gc: true, ..Stress::default() });
+        [(Mode::Off, calm), (Mode::Eager, disturbed), (Mode::Eager, calm)]
+            .map(|(mode, stress)| builder.clone().jit(Config { mode, stress, ..Config::default() }))
     };
     builders.iter().map(|builder| with_functions(builder.build().unwrap())).collect()
 }
@@ -293,6 +295,37 @@ fn a_spinning_script_yields_after_its_time_slice() {
             lua.load("stop = true").exec().unwrap();
             finish(future).0.unwrap();
         }
+    }
+}
+
+#[cfg(feature = "jit")]
+#[test]
+fn preemption_does_not_cost_a_loop_its_compiled_code() {
+    let lua = vms().pop().unwrap();
+    lua.set_time_slice(Some(Duration::from_micros(200)));
+    let mut future = lua.load("local n = 0 while true do n = n + 1 end").exec_async();
+    let mut stats_after = |polls| {
+        (0..polls).for_each(|_| assert!(poll(&mut future).is_pending()));
+        let stats = lua.jit_stats();
+        (stats.compilations, stats.invalidations)
+    };
+    while stats_after(1).0 == 0 {}
+    assert_eq!(stats_after(50), stats_after(100));
+}
+
+#[test]
+fn a_task_does_not_see_what_the_last_one_left() {
+    let lua = with_functions(Lua::new());
+    let code = "local a, b, c = ... collectgarbage() return select('#', ...), c, coroutine.running()";
+    let function = lua.load(code).into_function().unwrap();
+    let mut threads = Vec::new();
+    for count in [3, 0, 1000, 2, 3] {
+        let call = function.call_async((0..count).map(|n| [n]).collect::<moontide::Variadic<_>>());
+        lua.gc_collect().unwrap();
+        let (seen, third, thread): (i64, Option<[i64; 1]>, Thread) = finish(call).0.unwrap();
+        assert_eq!((seen, third), (count, (count > 2).then_some([2])));
+        assert!(!threads.contains(&thread) && thread.status() == ThreadStatus::Finished);
+        threads.push(thread);
     }
 }
 

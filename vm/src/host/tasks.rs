@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use moontide_heap::Status;
+use smallvec::{SmallVec, smallvec};
 
 use super::{Root, Thread, Vm};
 use crate::error::Result;
@@ -12,7 +13,7 @@ use crate::interpreter::Step;
 /// coroutines stay active until they are collected.
 pub struct Suspension {
     /// Innermost first.
-    threads: Vec<Root>,
+    threads: SmallVec<[Root; 1]>,
 }
 
 impl Vm {
@@ -25,6 +26,14 @@ impl Vm {
     #[inline]
     pub fn can_suspend(&self) -> bool {
         self.raw().can_suspend()
+    }
+
+    /// A task that is suspended before its start. It will call the function in `slot` with the values above it.
+    #[inline]
+    pub fn new_task(&self, slot: usize) -> (Thread<'_>, Suspension) {
+        self.assert_operands_from(slot);
+        let thread = Thread::assume_alive(self.raw().new_task(slot));
+        (thread, Suspension { threads: smallvec![self.root(thread)] })
     }
 
     /// [`Vm::resume`] as a task, which is suspended when a host function asks for it, or after
@@ -41,8 +50,9 @@ impl Vm {
         slice: Option<Duration>,
     ) -> Result<()> {
         self.assert_operands_from(slot);
+        let thread = self.slot(slot).as_thread().expect("the slot holds a coroutine").raw;
         if let Some(Suspension { threads }) = suspension {
-            assert!(threads.last().map(|root| self.thread_of(root)) == self.slot(slot).as_thread());
+            assert!(threads.last().is_some_and(|root| self.thread_of(root).raw == thread));
         }
         self.try_running_code(|machine| {
             machine.run_task(slot, slice, |machine| match suspension.take() {
@@ -54,7 +64,10 @@ impl Vm {
                 }
             })
         })?;
-        if !self.raw().tasks.suspended.is_empty() {
+        // Nothing has been collected since the task stopped.
+        if thread.status() == Status::Finished {
+            self.raw().recycle_stack(thread);
+        } else if !self.raw().tasks.suspended.is_empty() {
             let mut suspended = std::mem::take(&mut self.raw().tasks.suspended);
             let threads = suspended.drain(..).map(|thread| self.root(Thread::assume_alive(thread))).collect();
             self.raw().tasks.suspended = suspended;

@@ -10,7 +10,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use moontide_heap::object::{FrameKind, Status, Thread};
+use moontide_heap::object::{FrameKind, Stack, Status, Thread};
 use moontide_heap::signals::{Signal, Signals};
 use moontide_platform::timer::Alarm;
 use moontide_platform::{Listener, Notice};
@@ -23,6 +23,9 @@ use crate::machine::Machine;
 /// signal raised instead would slow down every loop and call until then.
 const RETRY_INTERVAL: Duration = Duration::from_micros(200);
 
+/// The largest stack that is kept for the next task. It counts against no memory limit.
+const MAX_SPARE_SLOTS: usize = 256;
+
 #[derive(Default)]
 pub(crate) struct Tasks {
     /// The place among the resumers of the one that is waiting for the innermost task.
@@ -33,6 +36,8 @@ pub(crate) struct Tasks {
     pub suspended: Vec<Thread>,
     /// Ends the slice of the outermost task that has one. Tasks inside it share that.
     slice: Option<Alarm>,
+    /// The emptied stack of a finished task. Allocating one is much of the cost of a short task.
+    spare_stack: Stack,
 }
 
 struct SliceListener(Arc<Signals>);
@@ -77,9 +82,28 @@ impl Machine {
     /// Enters the coroutines of a suspended task, outermost first, and goes on in the last.
     pub(crate) fn reenter(&mut self, threads: impl Iterator<Item = Thread>) -> Step {
         threads.for_each(|thread| _ = self.enter_thread(thread));
-        match self.stack.frame().kind {
-            FrameKind::Preempted { height } => self.end_preemption(height),
-            _ => Step::Deliver(self.stack.top as u32),
+        match self.stack.frames.last().map(|frame| frame.kind) {
+            None => Step::Call(0),
+            Some(FrameKind::Preempted { height }) => self.end_preemption(height),
+            Some(_) => Step::Deliver(self.stack.top as u32),
+        }
+    }
+
+    /// A task that is suspended just before it calls the function in `slot` with the values above it.
+    pub(crate) fn new_task(&mut self, slot: usize) -> Thread {
+        let mut stack = std::mem::take(&mut self.tasks.spare_stack);
+        stack.values.extend_from_slice(&self.stack.values[slot..self.stack.top]);
+        stack.top = stack.values.len();
+        self.heap.new_thread_on(stack, Status::Active)
+    }
+
+    /// Takes the stack of a task that has finished.
+    pub(crate) fn recycle_stack(&mut self, thread: Thread) {
+        let mut stack = std::mem::take(thread.parked_stack());
+        self.count_stack(thread);
+        if stack.values.capacity().max(stack.frames.capacity()) <= MAX_SPARE_SLOTS {
+            stack.values.clear();
+            self.tasks.spare_stack = stack;
         }
     }
 

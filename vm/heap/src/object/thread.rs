@@ -101,9 +101,16 @@ impl Heap {
     /// A coroutine that will run `function`.
     pub fn new_thread(&mut self, function: Value) -> Thread {
         const FIRST_SLOTS: usize = 16;
-        let thread = Thread::new(&mut self.memory, Status::Fresh);
-        thread.parked_stack().values.reserve_exact(FIRST_SLOTS);
-        thread.parked_stack().push(function);
+        let mut stack = Stack { values: Vec::with_capacity(FIRST_SLOTS), ..Stack::default() };
+        stack.push(function);
+        self.new_thread_on(stack, Status::Fresh)
+    }
+
+    /// A coroutine that owns `stack`.
+    #[inline]
+    pub fn new_thread_on(&mut self, stack: Stack, status: Status) -> Thread {
+        let thread = Thread::new(&mut self.memory, status);
+        *thread.parked_stack() = stack;
         self.gc.threads.push(thread);
         self.count_stack(thread, thread.parked_stack());
         thread
