@@ -32,6 +32,12 @@ impl Proto {
 
     pub(crate) fn retain_shapes(self, is_live: impl Fn(ShapeId) -> bool) {
         self.field_sites.iter().for_each(|site| site.retain_shapes(&is_live));
+        for site in
+            self.table_sites.iter().filter(|site| site.shape.get().is_some_and(|shape| !is_live(shape)))
+        {
+            site.shape.set(None);
+            site.plan.set(None);
+        }
         self.receivers.borrow_mut().iter_mut().for_each(|(_, shapes)| shapes.retain(&is_live));
     }
 

@@ -3,6 +3,10 @@
 //! Only keys that a program spells out make shapes, and a shape lasts as long as its keys and its
 //! metatable do, whether or not any table has it when the collector runs. The exception is an
 //! *obsolete* shape, which no new table can get: it goes with the last table that has it.
+//!
+//! Records with many optional fields could need a shape for every subset of them. So the more often a
+//! shape's history has *forked*, by adding another key than the first table to get that far did, the
+//! sooner it is refused. After a refusal, a full collection may also free the shapes that no table has.
 
 use std::ops::Index;
 
@@ -18,6 +22,10 @@ use crate::{Field, Heap};
 pub(super) const MAX_SLOTS: usize = 48;
 /// Past this many shapes, tables that would need a new one become dictionaries.
 const MAX_SHAPES: usize = 1 << 16;
+/// A shape with this many forks may be one of [`MAX_SHAPES`]. Each further fork halves that.
+const FREE_FORKS: u8 = 2;
+/// No shape is refused while there are fewer than this.
+const MIN_SHAPES: usize = MAX_SHAPES / 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(transparent)]
@@ -86,6 +94,11 @@ pub struct Shape {
     pub(super) delegation_failed: bool,
     /// It, or a shape that it extends, stood for a [`Meta::Delegate`] that has since been changed.
     is_obsolete: bool,
+    forks: u8,
+    /// Whether a shape has been made by adding a key to this one.
+    is_extended: bool,
+    /// The newest result of [`Heap::shape_with_key`].
+    last_key: Option<(Str, ShapeId)>,
     /// The newest result of [`Shapes::with_meta`] and of [`Shapes::sealed`].
     last_meta: (Meta, ShapeId),
     sealed: ShapeId,
@@ -151,6 +164,10 @@ pub(crate) struct Shapes {
     delegating: HashMap<Table, HashSet<ShapeId>>,
     /// How many more tables may be made singletons. It refills as the program runs.
     pub(super) singleton_allowance: u32,
+    /// Whether a shape has been refused since the unused ones were last freed.
+    has_refused: bool,
+    /// How many full collections have found that so, and found most shapes unused.
+    crowded_collections: u64,
 }
 
 impl Index<ShapeId> for Shapes {
@@ -171,6 +188,8 @@ impl Shapes {
             transitions: HashMap::new(),
             delegating: HashMap::new(),
             singleton_allowance: super::singleton::MAX_ALLOWANCE,
+            has_refused: false,
+            crowded_collections: 0,
         };
         for fields in [
             Fields::Dictionary,
@@ -197,6 +216,9 @@ impl Shapes {
             meta,
             delegation_failed: false,
             is_obsolete: false,
+            forks: 0,
+            is_extended: false,
+            last_key: None,
             last_meta: (Meta::None, ShapeId::NONE),
             sealed: ShapeId::NONE,
         };
@@ -237,6 +259,11 @@ impl Shapes {
         }
         let to = self.add(fields, meta);
         self.get_mut(to).is_obsolete = self[from].is_obsolete;
+        self.get_mut(to).forks = self[from].forks;
+        if matches!(step, Step::Add(_) | Step::AddInline(_)) {
+            let is_fork = std::mem::replace(&mut self.get_mut(from).is_extended, true);
+            self.get_mut(to).forks += u8::from(is_fork);
+        }
         self.transitions.insert((from, step), to);
         to
     }
@@ -256,8 +283,28 @@ impl Shapes {
         bare
     }
 
-    fn can_follow(&self, from: ShapeId, step: Step) -> bool {
-        self.shapes.len() - self.free.len() < MAX_SHAPES || self.transitions.contains_key(&(from, step))
+    fn count(&self) -> usize {
+        self.shapes.len() - self.free.len()
+    }
+
+    /// Whether a key may be added to `from` by this step.
+    fn can_follow(&mut self, from: ShapeId, step: Step) -> bool {
+        let forks = self[from].forks + u8::from(self[from].is_extended);
+        let limit = MAX_SHAPES.unbounded_shr(forks.saturating_sub(FREE_FORKS).into()).max(MIN_SHAPES);
+        let is_allowed = self.count() < limit || self.transitions.contains_key(&(from, step));
+        self.has_refused |= !is_allowed;
+        is_allowed
+    }
+
+    /// Whether this full collection should free all unused shapes. Compiled code that mentions one is
+    /// lost, so a program that keeps running out has to wait twice as long each time.
+    fn should_free_unused(&mut self, in_use: &[bool]) -> bool {
+        if !self.has_refused || in_use.iter().filter(|&&is_used| is_used).count() > self.count() / 2 {
+            return false;
+        }
+        self.crowded_collections += 1;
+        self.has_refused = !self.crowded_collections.is_power_of_two();
+        !self.has_refused
     }
 
     /// The shape like `id`, which is neither a singleton's nor sealed, but for its metatable.
@@ -300,9 +347,12 @@ impl Shapes {
 
     /// Frees the shapes that no table can have again. `in_use` says which ones some table has now.
     pub(crate) fn free_dead(&mut self, is_live: impl Fn(Value) -> bool, in_use: &[bool]) {
+        let frees_unused = self.should_free_unused(in_use);
         for (index, (shape, is_free)) in self.shapes.iter_mut().zip(&mut self.is_free).enumerate() {
-            shape.last_meta = (Meta::None, ShapeId::NONE);
-            if !*is_free && (shape.is_obsolete && !in_use[index] || !shape.referents().all(&is_live)) {
+            (shape.last_key, shape.last_meta, shape.sealed) =
+                (None, (Meta::None, ShapeId::NONE), ShapeId::NONE);
+            let is_dispensable = shape.is_obsolete || frees_unused && index > ShapeId::DICTIONARY.0 as usize;
+            if !*is_free && (is_dispensable && !in_use[index] || !shape.referents().all(&is_live)) {
                 (shape.fields, shape.meta, *is_free) = (Fields::Dictionary, Meta::None, true);
                 self.free.push(ShapeId(index as u32));
             }
@@ -331,7 +381,17 @@ impl Heap {
 
     /// The shape that a table takes when the absent `key` is added, and the key's slot. `None` if
     /// the table is, or has to become, a dictionary.
+    #[inline]
     pub fn shape_with_key(&mut self, from: ShapeId, key: Str) -> Option<(ShapeId, Slot)> {
+        let shape = &self.shapes[from];
+        let slot = shape.slot(shape.keys().len());
+        match shape.last_key {
+            Some((last, to)) if last == key => Some((to, slot)),
+            _ => Some((self.extend_shape(from, key)?, slot)),
+        }
+    }
+
+    fn extend_shape(&mut self, from: ShapeId, key: Str) -> Option<ShapeId> {
         let shape = &self.shapes[from];
         let count = shape.keys().len();
         let has_room = matches!(shape.fields, Fields::Slots { sealed: false, .. }) && count < MAX_SLOTS;
@@ -339,7 +399,8 @@ impl Heap {
             self.memory.promote(key.into());
             self.note_key(key.into());
             let to = self.shapes.follow(from, Step::Add(key));
-            (to, self.shapes[to].slot(count))
+            self.shapes.get_mut(from).last_key = Some((key, to));
+            to
         })
     }
 
@@ -375,7 +436,32 @@ mod tests {
             fate(&mut heap, object, metatable);
         }
         heap.collect_keeping(true, &[]);
-        heap.shapes.shapes.len() - heap.shapes.free.len()
+        heap.shapes.count()
+    }
+
+    /// A table with the fields whose bits are set in `subset`.
+    fn record(heap: &mut Heap, subset: u32) -> Table {
+        let table = heap.new_table();
+        for field in (0..32).filter(|field| subset >> field & 1 != 0) {
+            let key = heap.names.byte(b'A' + field);
+            heap.set_field(table, key, i64::from(field)).unwrap();
+        }
+        table
+    }
+
+    #[test]
+    fn optional_fields_leave_shapes_for_others_and_give_theirs_back() {
+        let mut heap = Heap::for_test();
+        let kept = record(&mut heap, 0b1011);
+        (0..1 << 17).for_each(|subset| _ = record(&mut heap, subset));
+        assert!(heap.shapes.count() < MAX_SHAPES / 4 * 3, "{}", heap.shapes.count());
+        assert!(record(&mut heap, 0xff << 20).dict().is_none());
+        assert!(record(&mut heap, 0x1_5555).dict().is_some());
+
+        heap.collect_keeping(true, &[kept.into()]);
+        assert!(heap.shapes.count() < 20, "{}", heap.shapes.count());
+        assert!(record(&mut heap, 0x1_5555).dict().is_none());
+        assert_eq!(heap.raw_get_str(kept, heap.names.byte(b'D')).as_int(), Some(3));
     }
 
     #[test]
