@@ -5,7 +5,7 @@ use moontide_heap::{Event, Tag, TagSet};
 use moontide_ir::NodeId;
 
 use super::arrays::PAST_END;
-use super::emit::layout::{CAPACITY, END, KINDS};
+use super::emit::layout::{CAPACITY, END, KINDS, METATABLE};
 use super::emit::{BARE, Proofs, Val, Vm, helpers};
 use super::paths::{LIKELY, RARE};
 use super::{Flow, Lifter};
@@ -32,6 +32,9 @@ impl Lifter<'_> {
                     .either_tag((own, TagSet::NIL), 0.5, absent, |lifter, _| general(lifter))
                     .map(drop);
             }
+            Some((table, Some(index))) if uses.has(IndexUse::SPARSE) => {
+                return self.store_in_array_or(table, index, val, general);
+            }
             Some((table, _)) if self.refined(key).is(Tag::Str) => {
                 return self.overwrite(table, self.refined(key), val, general);
             }
@@ -51,6 +54,27 @@ impl Lifter<'_> {
             self.require_no_new_index(table)
         }?;
         self.store_element(table, index, val, kind, uses.has(PAST_END))
+    }
+
+    /// For a site whose keys go to the dictionary at times: stores those that fit the array without a call.
+    fn store_in_array_or(
+        &mut self,
+        table: Val,
+        index: NodeId,
+        val: Val,
+        general: impl Fn(&mut Self) -> Flow<Val>,
+    ) -> Flow {
+        let insert = |lifter: &mut Self, val: Val| {
+            let (fits, metatable) = (lifter.fits_array(table, index), lifter.emit.load(table, METATABLE));
+            let is_plain = lifter.emit.eq(metatable, 0);
+            let is_simple = lifter.emit.bool_and(fits, is_plain);
+            let store = |lifter: &mut Self| {
+                lifter.store_fitting(table, index, val, None);
+                Ok(lifter.emit.nil())
+            };
+            lifter.choose(is_simple, 0.5, store, &general)
+        };
+        self.either_tag((val, TagSet::NIL), 0.3, |lifter, _| general(lifter), insert).map(drop)
     }
 
     fn require_no_new_index(&mut self, table: Val) -> Flow {
@@ -94,19 +118,11 @@ impl Lifter<'_> {
     ) -> Flow {
         let (end, kinds, bit) =
             (self.emit.load(table, END), self.emit.load(table, KINDS), self.emit.shl(1, val.tag));
-        let new_kinds = self.emit.or(kinds, bit);
         if kind.is_some() {
+            let new_kinds = self.emit.or(kinds, bit);
             let stays_uniform = self.emit.eq(new_kinds, bit);
             self.guard(stays_uniform, Reason::ArrayKind)?;
         }
-        let store = |lifter: &mut Self, sets_kinds: bool| {
-            let place = lifter.element_place(table, index, kind, !val.tags.is_within(BARE), Proofs::new());
-            lifter.emit.store_value(&place, val);
-            if sets_kinds {
-                lifter.emit.store(table, KINDS, if kind.is_some() { bit } else { new_kinds });
-            }
-            lifter.barrier(table, val);
-        };
         if !may_grow {
             let is_inside = self.emit.lt_u(index, end);
             self.guard(is_inside, Reason::Bounds)?;
@@ -118,20 +134,45 @@ impl Lifter<'_> {
                 let has_kind = self.emit.has_bits(kinds, bit);
                 self.guard(has_kind, Reason::ArrayKind)?;
             }
-            store(self, !is_known_kind);
+            self.write_element(table, index, val, kind, !is_known_kind);
             return Ok(());
         }
-        let capacity = self.emit.load(table, CAPACITY);
-        let (is_adjacent, has_room) = (self.emit.le_u(index, end), self.emit.lt_u(index, capacity));
-        let fits = self.emit.bool_and(is_adjacent, has_room);
+        let fits = self.fits_array(table, index);
         let append = |lifter: &mut Self| {
-            let (is_new, next) = (lifter.emit.eq(index, end), lifter.emit.add(index, 1));
-            let new_end = lifter.emit.select(is_new, next, end);
-            lifter.emit.store(table, END, new_end);
-            store(lifter, true);
+            lifter.store_fitting(table, index, val, kind);
             Ok(())
         };
         self.branch(fits, LIKELY, append, |lifter| lifter.store_by_helper(table, index, val))
+    }
+
+    /// Whether `index` is below the array's capacity, and no further than its end.
+    fn fits_array(&mut self, table: Val, index: NodeId) -> NodeId {
+        let (end, capacity) = (self.emit.load(table, END), self.emit.load(table, CAPACITY));
+        let (is_adjacent, has_room) = (self.emit.le_u(index, end), self.emit.lt_u(index, capacity));
+        self.emit.bool_and(is_adjacent, has_room)
+    }
+
+    /// Overwrites or appends at an index for which [`Self::fits_array`] holds.
+    fn store_fitting(&mut self, table: Val, index: NodeId, val: Val, kind: Option<Tag>) {
+        let end = self.emit.load(table, END);
+        let (is_new, next) = (self.emit.eq(index, end), self.emit.add(index, 1));
+        let new_end = self.emit.select(is_new, next, end);
+        self.emit.store(table, END, new_end);
+        self.write_element(table, index, val, kind, true);
+    }
+
+    fn write_element(&mut self, table: Val, index: NodeId, val: Val, kind: Option<Tag>, sets_kinds: bool) {
+        let place = self.element_place(table, index, kind, !val.tags.is_within(BARE), Proofs::new());
+        self.emit.store_value(&place, val);
+        if sets_kinds {
+            let mut kinds = self.emit.shl(1, val.tag);
+            if kind.is_none() {
+                let old = self.emit.load(table, KINDS);
+                kinds = self.emit.or(old, kinds);
+            }
+            self.emit.store(table, KINDS, kinds);
+        }
+        self.barrier(table, val);
     }
 
     fn store_by_helper(&mut self, table: Val, index: NodeId, val: Val) -> Flow {

@@ -1,7 +1,8 @@
 //! The array part: the values of the integer keys from zero up to its capacity.
 //!
 //! It grows only while at least a quarter of it would be used, so sparse keys end up in the
-//! dictionary, and move back once enough of their neighbours have arrived.
+//! dictionary, and move back once enough of their neighbours have arrived. Small keys always go in the
+//! array, except for a *lone* one: the only key of its table, for which an array would be mostly empty.
 
 use std::ops::Range;
 
@@ -12,8 +13,11 @@ use crate::value::{Tag, TagSet, Value};
 
 const ELEMENT_SIZE: usize = size_of::<u64>() + size_of::<Tag>();
 const MAX_CAPACITY: usize = 1 << 31;
-/// Keys below this always go in the array.
-const ALWAYS_DENSE: usize = 32;
+/// Keys below this go in the array, unless they are lone.
+const SMALL_KEYS: usize = 32;
+/// No key below this is lone. A constructor without items allocates no more than this ahead, so what
+/// it has learned does not decide where a key goes.
+pub(super) const MIN_LONE_KEY: usize = 10;
 /// Arrays of up to this capacity are not worth shrinking. It is also more than any constructor
 /// learns to allocate ahead, so larger ones grow at the same keys in every tier.
 const SMALL_CAPACITY: usize = 64;
@@ -76,6 +80,35 @@ impl Table {
         }
         // SAFETY: the tags below `end` are initialised.
         unsafe { std::slice::from_raw_parts(self.tags(), self.array_end()) }
+    }
+
+    /// The first key from `start` on that has a value in the array, or else the array's end.
+    #[inline]
+    pub(super) fn next_item(self, start: usize) -> usize {
+        const BLOCK: usize = 64;
+        let tags = self.used_tags();
+        let is_item = |&tag: &Tag| tag != Tag::Nil;
+        if tags.get(start).is_none_or(is_item) {
+            return start;
+        }
+        // Without an early exit, the test of a whole block takes a few vector instructions.
+        let is_empty =
+            |block: &&[Tag; BLOCK]| block.iter().fold(0, |any, &tag| any | tag as u8) == Tag::Nil as u8;
+        let near = start + BLOCK.min(tags.len() - start) / 4;
+        if let Some(offset) = tags[start..near].iter().position(is_item) {
+            return start + offset;
+        }
+        let far = near + BLOCK * tags[near..].as_chunks().0.iter().take_while(is_empty).count();
+        tags[far..].iter().position(is_item).map_or(tags.len(), |offset| far + offset)
+    }
+
+    /// Spares traversals an array whose items have all been removed, as a queue leaves it behind.
+    pub(super) fn end_array_if_emptied(self) {
+        let end = self.array_end();
+        if end > SMALL_CAPACITY && self.used_tags()[end - 1] == Tag::Nil && self.next_item(1) == end {
+            self.end.set(1);
+            self.kinds.set(TagSet::EMPTY);
+        }
     }
 
     /// Stores in the array if `key` is below its capacity. The caller runs the barrier.
@@ -160,7 +193,7 @@ impl Table {
             !self.kinds().contains(Tag::Nil)
                 || self.used_tags().iter().filter(|&&tag| tag != Tag::Nil).count() >= end / 4
         };
-        key < ALWAYS_DENSE || key == end && key < MAX_CAPACITY && is_dense()
+        key < SMALL_KEYS || key == end && key < MAX_CAPACITY && is_dense()
     }
 
     /// The greatest capacity whose new part the dictionary's keys, with `key`, would fill to a quarter.
@@ -194,22 +227,44 @@ impl Heap {
 
     fn set_past_capacity(&mut self, table: Table, key: i64, value: Value) -> Result<(), OutOfMemory> {
         let is_new = || table.dict().is_none_or(|dict| dict.find(key.into()).is_none());
-        let is_near = key as usize <= table.array_end().max(ALWAYS_DENSE);
-        if !value.is_nil() && is_near && is_new() && table.should_grow_for(key) {
+        let is_near = key as usize <= table.array_end().max(SMALL_KEYS);
+        if !value.is_nil() && self.would_be_lone(table, key) {
+            // Any room that the constructor left goes, so that the next key moves this one to an array.
+            table.elements.set(std::ptr::null_mut());
+            table.capacity.set(0);
+            table.end.set(0);
+            table.kinds.set(TagSet::EMPTY);
+        } else if !value.is_nil() && is_near && is_new() && table.should_grow_for(key) {
             if key as usize > SMALL_CAPACITY {
                 table.header.clear(Header::LISTED);
             }
-            self.reserve_array(table, ((key as usize).next_power_of_two().max(4) + 1).min(MAX_CAPACITY))?;
+            let lone_key = table.dict().and_then(|dict| dict.entries().first()?.key().as_int());
+            let lone_key = lone_key.map(|key| key as usize).filter(|&key| key < SMALL_KEYS);
+            let highest = lone_key.unwrap_or(0).max(key as usize);
+            self.reserve_array(table, (highest.next_power_of_two().max(4) + 1).min(MAX_CAPACITY))?;
+            if let (Some(_), Some(dict)) = (lone_key, table.dict()) {
+                self.drop_dict_if_empty(table, dict);
+            }
             return self.set_int(table, key, value);
         }
         self.set_in_dict(table, key.into(), value)
+    }
+
+    /// Whether `key`, which is past the capacity, is small and would be alone in the table.
+    fn would_be_lone(&self, table: Table, key: i64) -> bool {
+        (MIN_LONE_KEY..SMALL_KEYS).contains(&(key as usize))
+            && table.capacity.get() as usize <= MIN_LONE_KEY
+            && matches!(table.used_tags(), [] | [Tag::Nil])
+            && !table.header.has(Header::LISTED)
+            && table.dict().is_none()
+            && self.shapes[table.shape()].keys().is_empty()
     }
 
     /// [`Heap::set_int`], if that changes nothing but the array part. Returns whether it stored.
     pub fn try_set_in_array(&mut self, table: Table, key: i64, value: Value) -> bool {
         let stays_in_array = (key as u64) < table.capacity.get().into()
             || table.dict().is_none_or(|dict| !dict.has_int_keys())
-                && (value.is_nil() || table.should_grow_for(key));
+                && (value.is_nil() || table.should_grow_for(key) && !self.would_be_lone(table, key));
         stays_in_array && self.set_int(table, key, value).is_ok()
     }
 

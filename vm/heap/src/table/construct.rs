@@ -142,6 +142,7 @@ impl Heap {
             TablePlan::new(shape, self.shapes[shape].inline_count(), site.extra_fields.get().into(), items);
         if template.items == 0 {
             plan.flags &= !Header::LISTED;
+            plan.capacity = plan.capacity.min(array::MIN_LONE_KEY);
         }
         if site.extra_items.get() == 0 {
             // `next` takes any key below the capacity, and must refuse 3 for `{10, 20}`.
@@ -176,7 +177,10 @@ impl Heap {
                 |room: &Cell<u8>, used: usize| room.set((used as u8).max(room.get().saturating_sub(1)));
             let shape = &self.shapes[last.shape()];
             adapt(&site.extra_fields, (shape.keys().len() - shape.inline_count()).min(shape::MAX_SLOTS));
-            adapt(&site.extra_items, last.array_end().saturating_sub(items + 1).min(MAX_EXTRA_ITEMS));
+            let added = last.array_end().saturating_sub(items + 1);
+            // A table that jumped past the room has had no use for it.
+            let has_jumped = added > MAX_EXTRA_ITEMS && last.header.has(Header::SKIPPED);
+            adapt(&site.extra_items, if has_jumped { 0 } else { added.min(MAX_EXTRA_ITEMS) });
         }
         let plan = self.table_plan(proto, template);
         site.plan.set((items <= MAX_INLINE_ITEMS).then_some(plan));

@@ -6,6 +6,8 @@
 //!
 //! Buckets and chains hold an entry's distance from the header in words, or zero. An entry whose
 //! value becomes nil stays until the dictionary is full, and is dropped when it is rebuilt.
+//! Queues and caches remove their oldest keys, so the header counts the removed entries at the front,
+//! and a traversal starts after them.
 
 use std::cell::Cell;
 
@@ -30,6 +32,8 @@ pub struct Entry {
     tag: Cell<Tag>,
     /// Always mutable unless the table is a singleton.
     pub(super) stability: Cell<Stability>,
+    /// Compiled code has its address, and may give it a value without telling the dictionary.
+    is_written_directly: Cell<bool>,
     next: u32,
 }
 
@@ -77,9 +81,17 @@ struct DictHeader {
     mask: u32,
     seed: u32,
     has_int_keys: Cell<bool>,
-    is_singleton: Cell<bool>,
-    /// It is full, and may not grow for the sake of an absent name.
-    refuses_absent_names: Cell<bool>,
+    usage: Cell<Usage>,
+    /// At least so many of the first entries are nil, in units of [`Dict::prefix_unit`].
+    removed_prefix: Cell<u16>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Usage {
+    Plain,
+    Singleton,
+    /// A singleton that is full, and may not grow for the sake of an absent name.
+    SaturatedSingleton,
 }
 
 /// A table's dictionary, valid until the next key is added to that table.
@@ -129,11 +141,11 @@ impl Dict {
 
     #[inline(always)]
     pub fn is_singleton(self) -> bool {
-        self.header().is_singleton.get()
+        self.header().usage.get() != Usage::Plain
     }
 
     pub(super) fn make_singleton(self) {
-        self.header().is_singleton.set(true);
+        self.header().usage.set(Usage::Singleton);
         self.entries().iter().for_each(|entry| entry.stability.set(Stability::initial(entry.value())));
     }
 
@@ -226,7 +238,46 @@ impl Dict {
     pub(super) fn index_of(self, key: Value) -> Option<usize> {
         let was_key = |entry: &Entry| entry.key_tag.get() == Tag::DeadKey && entry.key_bits == key.bits;
         let entry = self.find(key).or_else(|| self.search(self.hash(key), was_key))?;
-        Some((&raw const *entry as usize - self.entries().as_ptr() as usize) / size_of::<Entry>())
+        Some(self.index_of_entry(entry))
+    }
+
+    fn index_of_entry(self, entry: &Entry) -> usize {
+        (&raw const *entry as usize - self.entries().as_ptr() as usize) / size_of::<Entry>()
+    }
+
+    /// The power of two by which a number of entries is divided to fit in the header.
+    #[inline(always)]
+    fn prefix_unit(self) -> u32 {
+        self.capacity().ilog2().saturating_sub(u16::BITS - 1)
+    }
+
+    /// How many entries at the front are known to be nil.
+    #[inline(always)]
+    pub(super) fn removed_prefix(self) -> usize {
+        usize::from(self.header().removed_prefix.get()) << self.prefix_unit()
+    }
+
+    /// Where a traversal starts: no entry before this one has a value.
+    #[inline]
+    pub(super) fn skip_removed_prefix(self) -> usize {
+        let (entries, known) = (self.entries(), self.removed_prefix());
+        let stays_nil = |entry: &&Entry| entry.value().is_nil() && !entry.is_written_directly.get();
+        let first = known + entries[known..].iter().take_while(stays_nil).count();
+        self.header().removed_prefix.set((first >> self.prefix_unit()) as u16);
+        first
+    }
+
+    /// Has traversals look at `entry` again, since it may get a value.
+    #[inline]
+    fn revive(self, entry: &Entry) {
+        let prefix = &self.header().removed_prefix;
+        prefix.set(prefix.get().min((self.index_of_entry(entry) >> self.prefix_unit()) as u16));
+    }
+
+    /// Prepares for compiled code to store in `entry` by its address.
+    pub(super) fn allow_direct_writes(self, entry: &Entry) {
+        entry.is_written_directly.set(true);
+        self.revive(entry);
     }
 
     #[inline(always)]
@@ -260,6 +311,7 @@ impl Dict {
                 key_tag,
                 tag: value.tag.into(),
                 stability,
+                is_written_directly: false.into(),
                 next,
             });
             &*entry
@@ -292,8 +344,8 @@ impl Heap {
             mask: capacity as u32 - 1,
             seed: self.seed as u32,
             has_int_keys: false.into(),
-            is_singleton: false.into(),
-            refuses_absent_names: false.into(),
+            usage: Usage::Plain.into(),
+            removed_prefix: 0.into(),
         };
         // SAFETY: the buffer was allocated for this capacity.
         unsafe {
@@ -345,7 +397,7 @@ impl Heap {
         }
         self.attach(table, dict);
         if old.is_singleton() {
-            dict.header().is_singleton.set(true);
+            dict.header().usage.set(Usage::Singleton);
             self.fire(Watch::Entries(table));
         }
         // SAFETY: the table no longer refers to it, and caches that did have just expired.
@@ -361,7 +413,8 @@ impl Heap {
             None if value.is_nil() && !(key.tag == Tag::Str && self.shapes[table.shape()].is_sealed()) => {
                 return Ok(());
             }
-            None => self.convert_slots(table, 4)?,
+            // Other integer keys may well go in the array.
+            None => self.convert_slots(table, if key.tag == Tag::Int { 2 } else { 4 })?,
         };
         match dict.find(key) {
             Some(entry) => self.set_entry(table, entry, value),
@@ -390,6 +443,11 @@ impl Heap {
             self.note_key(key.into());
             self.note_change(&entry.stability, Watch::Field(table, key));
         }
+        if entry.value().is_nil()
+            && let Some(dict) = table.dict()
+        {
+            dict.revive(entry);
+        }
         entry.set_value(value);
         self.memory.barrier(table, value);
     }
@@ -416,6 +474,7 @@ impl Heap {
         if dict.is_singleton() && dict.has_too_many_absent_names() {
             self.stop_watching_absent_names(table, dict);
         }
+        table.end_array_if_emptied();
         self.rebuild(table, dict, Entry::is_needed)?;
         self.set_in_dict(table, key, value)
     }
@@ -429,7 +488,7 @@ impl Heap {
     }
 
     /// An array that was filled out of order ends up like any other.
-    fn drop_dict_if_empty(&mut self, table: Table, dict: Dict) {
+    pub(super) fn drop_dict_if_empty(&mut self, table: Table, dict: Dict) {
         let shape = &self.shapes[table.shape()];
         if matches!(shape.fields, Fields::Dictionary) && !dict.entries().iter().any(Entry::is_needed) {
             table.shape.set(self.shapes.with_meta(ShapeId::EMPTY, shape.meta));
@@ -448,9 +507,10 @@ impl Heap {
         if dict.is_full() {
             // A dead key has lost its hash, so it could not be found again.
             let has_dead_keys = || dict.entries().iter().any(|entry| entry.key_tag.get() == Tag::DeadKey);
-            let refuses = &dict.header().refuses_absent_names;
-            refuses.set(refuses.get() || has_dead_keys() || dict.has_too_many_absent_names());
-            if refuses.get() {
+            let usage = &dict.header().usage;
+            if usage.get() == Usage::SaturatedSingleton || has_dead_keys() || dict.has_too_many_absent_names()
+            {
+                usage.set(Usage::SaturatedSingleton);
                 return None;
             }
             dict = self.rebuild(table, dict, |_| true).ok()?;

@@ -70,6 +70,7 @@ impl Heap {
     /// The entry of a singleton table's field, which compiled code may then write without telling anyone.
     pub fn mutable_field<'a>(&mut self, table: Table, key: Str) -> Option<&'a Entry> {
         let entry = self.singleton_entry(table, key)?;
+        table.dict()?.allow_direct_writes(entry);
         self.note_key(key.into());
         self.make_mutable(&entry.stability, Watch::Field(table, key));
         Some(entry)

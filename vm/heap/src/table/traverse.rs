@@ -17,7 +17,7 @@ impl Heap {
             if !value.is_nil() {
                 return Some(((position as i64).into(), value, position + 1));
             }
-            position += 1;
+            position = table.next_item(position as usize + 1) as u64;
         }
         self.field_at(table, position)
     }
@@ -35,7 +35,8 @@ impl Heap {
             (!value.is_nil()).then_some((key, value, FIRST_FIELD_POSITION + index as u64 + 1))
         };
         if let Some(dict) = table.dict() {
-            let entries = dict.entries();
+            let (entries, first) =
+                (dict.entries(), if first == 0 { dict.skip_removed_prefix() } else { first });
             return (first..entries.len())
                 .find_map(|index| found(index, entries[index].key(), entries[index].value()));
         }

@@ -21,6 +21,8 @@ impl Heap {
         };
         assert!(agrees, "a table is not in the form that its shape says");
         let Some(dict) = table.dict() else { return };
+        let removed = &dict.entries()[..dict.removed_prefix()];
+        assert!(removed.iter().all(|entry| entry.value().is_nil()), "a traversal would skip an entry");
         for entry in dict.entries().iter().filter(|entry| !entry.value().is_nil()) {
             let key = entry.key();
             assert!(key.tag != Tag::DeadKey && normalize(key).is_identical(key), "a key is not normalized");
