@@ -11,11 +11,13 @@ use moontide_vm::{Result, Str, Vm};
 
 use super::{Caret, Pattern};
 
-/// How many patterns can be found by address.
-const RECENT: usize = 256;
-/// What an entry weighs besides the length of its text.
-const ENTRY_WEIGHT: usize = 16;
-const MAX_WEIGHT: usize = 16 << 10;
+/// The least number of places for finding patterns by address. There are two for each entry.
+const MIN_RECENT: usize = 256;
+/// The bytes that all entries may take. That is room for a few thousand ordinary patterns.
+const MAX_MEMORY: usize = 4 << 20;
+/// A full cache drops one in so many entries, chosen at random, to make room. A program that cycles
+/// through more patterns than fit then still finds a share of them.
+const TURNOVER: u64 = 8;
 /// A pattern that takes no more bytes than this is not counted against the memory limit.
 const MAX_UNCOUNTED_MEMORY: usize = 16 << 10;
 /// A pattern that takes more bytes is freed after each use.
@@ -35,14 +37,16 @@ struct PatternCache {
     recent: Vec<Option<(Identity, Rc<Pattern>)>>,
     entries: HashTable<(Box<[u8]>, Caret, Rc<Pattern>)>,
     hasher: foldhash::fast::RandomState,
-    /// A measure of the entries' memory.
-    weight: usize,
+    /// The bytes that the entries take.
+    memory: usize,
+    /// How often entries have been dropped. It varies the choice.
+    evictions: u64,
 }
 
 impl Identity {
-    /// Its place in [`PatternCache::recent`]. The low four bits of all addresses are alike.
-    fn index(self) -> usize {
-        (self.address >> 4 ^ self.address >> 11) % RECENT
+    /// Its place among a power of two of them. The low four bits of all addresses are alike.
+    fn index(self, places: usize) -> usize {
+        (self.address >> 4 ^ self.address >> 11) & places.wrapping_sub(1)
     }
 }
 
@@ -52,7 +56,7 @@ pub(in crate::string) fn compiled(vm: &Vm, text: Str<'_>, caret: Caret) -> Resul
     let identity =
         Identity { address: text.as_bytes().as_ptr() as usize, collections: vm.collections(), caret };
     let cache = &mut *vm.state::<RefCell<PatternCache>>().borrow_mut();
-    match cache.recent.get(identity.index()) {
+    match cache.recent.get(identity.index(cache.recent.len())) {
         Some(Some((known, pattern))) if *known == identity => Ok(Rc::clone(pattern)),
         _ => cache.find_by_text(vm, text.as_bytes(), identity),
     }
@@ -78,23 +82,33 @@ impl PatternCache {
                 pattern
             }
         };
-        self.recent.resize(RECENT, None);
-        self.recent[identity.index()] = Some((identity, Rc::clone(&pattern)));
+        let places = (2 * self.entries.len()).next_power_of_two().max(MIN_RECENT).max(self.recent.len());
+        self.recent.resize(places, None);
+        self.recent[identity.index(places)] = Some((identity, Rc::clone(&pattern)));
         Ok(pattern)
     }
 
-    fn insert(&mut self, hash: u64, text: &[u8], caret: Caret, pattern: Rc<Pattern>) {
-        // Only a program that makes up patterns as it goes fills the cache, and it would gain
-        // nothing from a finer policy.
-        if self.weight > MAX_WEIGHT {
-            self.recent.clear();
-            self.entries.clear();
-            self.weight = 0;
+    fn evict(&mut self) {
+        self.recent.clear();
+        self.evictions += 1;
+        let is_chosen = |text: &[u8]| self.hasher.hash_one((self.evictions, text)).is_multiple_of(TURNOVER);
+        for (text, _, pattern) in self.entries.extract_if(|entry| is_chosen(&entry.0)) {
+            self.memory -= entry_memory(&text, &pattern);
         }
-        self.weight += ENTRY_WEIGHT + text.len();
+    }
+
+    fn insert(&mut self, hash: u64, text: &[u8], caret: Caret, pattern: Rc<Pattern>) {
+        while self.memory > MAX_MEMORY {
+            self.evict();
+        }
+        self.memory += entry_memory(text, &pattern);
         self.entries
             .insert_unique(hash, (text.into(), caret, pattern), |entry| self.hasher.hash_one(&*entry.0));
     }
+}
+
+fn entry_memory(text: &[u8], pattern: &Pattern) -> usize {
+    size_of::<Pattern>() + pattern.memory(text)
 }
 
 #[cfg(test)]
@@ -115,13 +129,22 @@ mod tests {
         assert!(!compiled(&vm, successor, Caret::Anchors).unwrap().is_anchored());
     }
 
-    #[test]
-    fn the_cache_is_bounded() {
+    /// How many of `count` patterns are still cached when they are used for the third time.
+    fn hits(count: usize) -> usize {
         let vm = crate::tests::new_vm();
-        for number in 0..10_000 {
-            let text = vm.intern(number.to_string());
-            compiled(&vm, text, Caret::Anchors).unwrap();
-        }
-        assert!(vm.state::<RefCell<PatternCache>>().borrow().entries.len() <= MAX_WEIGHT / ENTRY_WEIGHT);
+        let texts: Vec<_> = (0..count).map(|number| vm.intern(format!("^/v{number}/(%w+)/(%d+)$"))).collect();
+        let round =
+            || texts.iter().map(|&text| compiled(&vm, text, Caret::Anchors).unwrap()).collect::<Vec<_>>();
+        let [_, second, third] = [round(), round(), round()];
+        let cache = vm.state::<RefCell<PatternCache>>().borrow();
+        assert_eq!(cache.memory, cache.entries.iter().map(|entry| entry_memory(&entry.0, &entry.2)).sum());
+        assert!(cache.memory <= MAX_MEMORY + MAX_CACHED_MEMORY);
+        second.iter().zip(&third).filter(|(a, b)| Rc::ptr_eq(a, b)).count()
+    }
+
+    #[test]
+    fn the_cache_is_bounded_and_degrades_gradually() {
+        assert_eq!(hits(2000), 2000);
+        assert!((500..4000).contains(&hits(4000)), "{}", hits(4000));
     }
 }
