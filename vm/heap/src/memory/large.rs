@@ -1,6 +1,14 @@
 //! Strings and buffers too big for a size class. Each is one allocation from the system.
+//!
+//! A collection finds several dead at once. The C library would return their pages to the kernel, and the
+//! next objects would fault them in again, so the allocations are kept as *spares* until the next collection.
 
 use std::alloc::{self, Layout};
+
+const MAX_SPARES: usize = 256;
+const MAX_SPARE_BYTES: usize = 32 << 20;
+/// Sizes are rounded up to one of so many between two powers of two, so that similar objects can share a spare.
+const SIZES_PER_DOUBLING: usize = 16;
 
 /// Precedes the object.
 #[repr(C, align(16))]
@@ -17,7 +25,24 @@ fn prefix<'a>(address: usize) -> &'a mut Prefix {
 }
 
 fn layout(size: usize) -> Option<Layout> {
-    Layout::from_size_align(size.checked_add(size_of::<Prefix>())?, align_of::<Prefix>()).ok()
+    let mut size = size.checked_add(size_of::<Prefix>())?;
+    if size <= MAX_SPARE_BYTES {
+        size = size.next_multiple_of(((1 << size.ilog2()) / SIZES_PER_DOUBLING).max(1));
+    }
+    Layout::from_size_align(size, align_of::<Prefix>()).ok()
+}
+
+/// Memory from the system that holds no object. Dropping it gives it back.
+struct Allocation {
+    start: usize,
+    layout: Layout,
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        // SAFETY: it was allocated with this layout, and this is its only owner.
+        unsafe { alloc::dealloc(self.start as *mut u8, self.layout) };
+    }
 }
 
 /// Marks the object at `address`, and returns whether it was unmarked.
@@ -35,15 +60,29 @@ pub(super) struct LargeSpace {
     objects: Vec<usize>,
     old: usize,
     pub bytes: usize,
+    spares: Vec<Allocation>,
 }
 
 impl LargeSpace {
     pub(super) fn allocate(&mut self, size: usize) -> Option<*mut u8> {
+        let layout = layout(size)?;
         // SAFETY: the layout is not empty.
-        let start = unsafe { alloc::alloc(layout(size)?) };
+        let start = self.take_spare(layout).unwrap_or_else(|| unsafe { alloc::alloc(layout) });
         let index = u32::try_from(self.objects.len()).ok()?;
         self.objects.push(0);
         self.adopt(start, Prefix { size, index, marked: false })
+    }
+
+    /// If no spare fits, frees as much as is about to be allocated, so that spares do not add to the peak.
+    fn take_spare(&mut self, layout: Layout) -> Option<*mut u8> {
+        if let Some(index) = self.spares.iter().rposition(|spare| spare.layout == layout) {
+            return Some(std::mem::ManuallyDrop::new(self.spares.remove(index)).start as *mut u8);
+        }
+        let mut freed = 0;
+        while freed < layout.size() {
+            freed += self.spares.pop()?.layout.size();
+        }
+        None
     }
 
     /// Resizes an object, keeping its contents. On failure it is unchanged.
@@ -78,12 +117,19 @@ impl LargeSpace {
     ///
     /// `address` is that of a live object of this space, which is not used again.
     pub(super) unsafe fn free(&mut self, address: usize) {
+        // SAFETY: the caller's contract.
+        drop(unsafe { self.remove(address) });
+    }
+
+    /// # Safety
+    ///
+    /// As for [`LargeSpace::free`].
+    unsafe fn remove(&mut self, address: usize) -> Allocation {
         let prefix = prefix(address);
         self.objects[prefix.index as usize] = 0;
         self.bytes -= prefix.size;
         let layout = layout(prefix.size).expect("it was allocated with this layout");
-        // SAFETY: the allocation starts at the prefix.
-        unsafe { alloc::dealloc((&raw mut *prefix).cast(), layout) };
+        Allocation { start: address - size_of::<Prefix>(), layout }
     }
 
     pub(super) fn unmark_all(&mut self) {
@@ -94,7 +140,10 @@ impl LargeSpace {
         self.old = 0;
     }
 
-    pub(super) fn release_unmarked(&mut self) {
+    /// Keeps at most `spare_bytes` of what it frees for reuse.
+    pub(super) fn release_unmarked(&mut self, spare_bytes: usize) {
+        self.spares.clear();
+        let mut room = spare_bytes.min(MAX_SPARE_BYTES);
         for index in self.old..self.objects.len() {
             match self.objects[index] {
                 0 => {}
@@ -103,8 +152,14 @@ impl LargeSpace {
                     self.objects[self.old] = address;
                     self.old += 1;
                 }
-                // SAFETY: nothing reaches an object that a finished collection left unmarked.
-                address => unsafe { self.free(address) },
+                address => {
+                    // SAFETY: nothing reaches an object that a finished collection left unmarked.
+                    let allocation = unsafe { self.remove(address) };
+                    if allocation.layout.size() <= room && self.spares.len() < MAX_SPARES {
+                        room -= allocation.layout.size();
+                        self.spares.push(allocation);
+                    }
+                }
             }
         }
         self.objects.truncate(self.old);
@@ -114,6 +169,39 @@ impl LargeSpace {
 impl Drop for LargeSpace {
     fn drop(&mut self) {
         self.unmark_all();
-        self.release_unmarked();
+        self.release_unmarked(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spare_bytes(space: &LargeSpace) -> usize {
+        space.spares.iter().map(|spare| spare.layout.size()).sum()
+    }
+
+    #[test]
+    fn a_dead_object_makes_room_for_one_of_about_its_size() {
+        let mut space = LargeSpace::default();
+        let first = space.allocate(1_000_000);
+        space.release_unmarked(usize::MAX);
+        assert_eq!((space.bytes, space.spares.len()), (0, 1));
+        assert_eq!(space.allocate(1_000_100), first);
+        assert_eq!((space.bytes, space.spares.len()), (1_000_100, 0));
+    }
+
+    #[test]
+    fn spares_are_bounded_and_are_given_back() {
+        let mut space = LargeSpace::default();
+        (0..100).for_each(|_| _ = space.allocate(1_000_000));
+        space.release_unmarked(usize::MAX);
+        let kept = spare_bytes(&space);
+        assert!((MAX_SPARE_BYTES / 2..=MAX_SPARE_BYTES).contains(&kept));
+        space.allocate(5_000_000);
+        assert!(spare_bytes(&space) <= kept - 5_000_000);
+        space.release_unmarked(usize::MAX);
+        space.release_unmarked(usize::MAX);
+        assert!(space.spares.is_empty());
     }
 }

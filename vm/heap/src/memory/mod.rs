@@ -178,7 +178,8 @@ impl Memory {
         self.recorded.forget_store_counts();
         self.budget.small_bytes = self.small.release_unmarked();
         self.budget.stranded_bytes = self.small.pool.taken_bytes() - self.budget.small_bytes;
-        self.large.release_unmarked();
+        let may_keep_spares = !poison && !sanitizer::IS_ON;
+        self.large.release_unmarked(if may_keep_spares { self.budget.limit() / 16 } else { 0 });
     }
 
     /// Gives the system back all empty blocks but `kept_bytes` of them.
