@@ -139,11 +139,19 @@ fn extreme<'a>(
 ) -> Result<Return> {
     let mut best = call.any(1)?;
     for index in 2..=call.arg_count() {
-        // Strings may take long to compare.
-        call.check_interrupt()?;
-        let (low, high) = operands(best, call.arg(index));
-        if less_than(call, low, high)? {
-            best = call.arg(index);
+        let other = call.arg(index);
+        let (low, high) = operands(best, other);
+        let is_less = if let (Some(low), Some(high)) = (low.as_int(), high.as_int()) {
+            low < high
+        } else if let (Some(low), Some(high)) = (low.as_float(), high.as_float()) {
+            low < high
+        } else {
+            // Strings may take long to compare.
+            call.check_interrupt()?;
+            less_than(call, low, high)?
+        };
+        if is_less {
+            best = other;
         }
     }
     call.ret(best)

@@ -5,6 +5,7 @@
 use std::io::Write;
 
 use moontide_bytecode::number::{leading_digits, scaled, write_exponent, write_int};
+use smallvec::SmallVec;
 
 use super::spec::Spec;
 
@@ -47,6 +48,10 @@ impl Spec {
             let digits = buffer.format(scaled).as_bytes();
             out.resize(out.len() + (precision + 1).saturating_sub(digits.len()), b'0');
             out.extend_from_slice(digits);
+            self.place_point(out.len() - precision, out);
+        } else if float >= (1u64 << f64::MANTISSA_DIGITS) as f64 {
+            write_whole(float, out);
+            out.resize(out.len() + precision, b'0');
             self.place_point(out.len() - precision, out);
         } else {
             let point = if self.alternate && precision == 0 { "." } else { "" };
@@ -100,6 +105,36 @@ impl Spec {
     }
 }
 
+/// Appends all digits of a float of at least 2^53, which is its mantissa doubled so many times.
+fn write_whole(float: f64, out: &mut Vec<u8>) {
+    const LIMB_DIGITS: usize = 9;
+    const BASE: u64 = 10u64.pow(LIMB_DIGITS as u32);
+    let mut doublings = (float.to_bits() >> 52) - 1075;
+    let mantissa = float.to_bits() & ((1 << 52) - 1) | 1 << 52;
+    // Digits in `BASE`, the least significant first.
+    let mut limbs = SmallVec::<[u64; 36]>::from_slice(&[mantissa % BASE, mantissa / BASE]);
+    while doublings != 0 {
+        // The carry out of a limb then fits in one.
+        let (shift, mut carry) = (doublings.min(BASE.ilog2().into()), 0);
+        for limb in &mut limbs {
+            let sum = (*limb << shift) + carry;
+            (*limb, carry) = (sum % BASE, sum / BASE);
+        }
+        if carry != 0 {
+            limbs.push(carry);
+        }
+        doublings -= shift;
+    }
+    let mut buffer = itoa::Buffer::new();
+    for (index, &limb) in limbs.iter().rev().enumerate() {
+        let digits = buffer.format(limb).as_bytes();
+        if index != 0 {
+            out.resize(out.len() + LIMB_DIGITS - digits.len(), b'0');
+        }
+        out.extend_from_slice(digits);
+    }
+}
+
 /// Appends `count` significant digits, and returns the power of ten of the first.
 fn write_digits(float: f64, count: usize, out: &mut Vec<u8>) -> i32 {
     if let Some((digits, exponent)) = leading_digits(float, count as u32) {
@@ -125,6 +160,17 @@ mod tests {
         let mut out = Vec::new();
         Spec::parse(modifiers.as_bytes(), b".-0+ #").unwrap().write_float(float, conversion, &mut out);
         String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn huge_floats_have_all_their_digits() {
+        let mut generator = Generator::new(6, 0);
+        let random = (1076..2047).map(|exponent| f64::from_bits(exponent << 52 | generator.bits() >> 12));
+        for float in random.chain([2f64.powi(53), 1e18, 1e22, 2f64.powi(1023), f64::MAX]) {
+            assert_eq!(text(".0", b'f', float), format!("{float:.0}"));
+            assert_eq!(text("#.0", b'f', -float), format!("-{float:.0}."));
+            assert_eq!(text("", b'f', float), format!("{float:.6}"));
+        }
     }
 
     #[test]
