@@ -19,7 +19,8 @@ impl Liveness {
     /// Analyzes a valid function.
     pub fn new(function: &Function) -> Self {
         let scopes = function.locals.iter().map(|local| (local.reg, local.start, local.end));
-        let mut live_in = registers_in_scope(function.code.len(), scopes);
+        let mut live_in = Vec::new();
+        registers_in_scope(function.code.len(), scopes, &mut live_in);
         let mut is_loop_head = vec![false; live_in.len()];
         // The compiler keeps only locals across a back edge, so for its code one pass is enough.
         let (mut is_stale, mut passes) = (true, 0..MAX_PASSES);
@@ -55,15 +56,17 @@ impl Liveness {
     }
 }
 
-/// For each of `length` instructions, the registers whose `(reg, start, end)` covers it. The
-/// ranges of one register do not overlap.
+/// Puts in `sets`, for each of `length` instructions, the registers whose `(reg, start, end)` covers it.
+/// The ranges of one register do not overlap.
 pub(super) fn registers_in_scope(
     length: usize,
     scopes: impl Iterator<Item = (Reg, u32, u32)>,
-) -> Vec<RegSet> {
+    sets: &mut Vec<RegSet>,
+) {
     // First mark where each register enters or leaves scope, then accumulate the changes.
     let toggle = |set: RegSet, changes: RegSet| (set | changes) - (set & changes);
-    let mut sets = vec![RegSet::EMPTY; length + 1];
+    sets.clear();
+    sets.resize(length + 1, RegSet::EMPTY);
     for (reg, start, end) in scopes {
         for pc in [start as usize, end as usize] {
             sets[pc] = toggle(sets[pc], RegSet::single(reg));
@@ -73,7 +76,6 @@ pub(super) fn registers_in_scope(
     for pc in 1..length {
         sets[pc] = toggle(sets[pc - 1], sets[pc]);
     }
-    sets
 }
 
 #[cfg(test)]

@@ -8,23 +8,31 @@ use super::Reg;
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct RegSet([u64; 4]);
 
+/// For each register, and for the end, the set of all before it. Looking sets up is quicker than
+/// making them: the processor stalls when it reads four words at once that were written one by one.
+static BELOW: [RegSet; 257] = {
+    let mut sets = [RegSet::EMPTY; 257];
+    let mut reg = 0;
+    while reg < 256 {
+        sets[reg + 1] = sets[reg];
+        sets[reg + 1].0[reg / 64] |= 1 << (reg % 64);
+        reg += 1;
+    }
+    sets
+};
+
 impl RegSet {
     pub const EMPTY: Self = Self([0; 4]);
 
     #[inline]
     pub fn single(reg: Reg) -> Self {
-        let mut set = Self::EMPTY;
-        set.insert(reg);
-        set
+        BELOW[usize::from(reg) + 1] - BELOW[usize::from(reg)]
     }
 
     /// The registers in `range`. One that reaches beyond the last register includes the last.
     #[inline]
     pub fn range(range: Range<usize>) -> Self {
-        let below = |end: usize| {
-            Self(std::array::from_fn(|word| !u64::MAX.unbounded_shl(end.saturating_sub(64 * word) as u32)))
-        };
-        if range.is_empty() { Self::EMPTY } else { below(range.end) - below(range.start.min(255)) }
+        if range.is_empty() { Self::EMPTY } else { BELOW[range.end.min(256)] - BELOW[range.start.min(255)] }
     }
 
     #[inline]
@@ -48,11 +56,19 @@ impl RegSet {
     }
 
     /// The members in ascending order.
-    pub fn iter(mut self) -> impl Iterator<Item = Reg> {
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = Reg> {
+        // The words move down as they are used up, so that all four can stay in registers.
+        let (mut words, mut first) = (self.0, 0);
         std::iter::from_fn(move || {
-            let word = self.0.iter().position(|&bits| bits != 0)?;
-            let reg = (64 * word as u32 + self.0[word].trailing_zeros()) as Reg;
-            self.remove(reg);
+            while words[0] == 0 {
+                if words[1] | words[2] | words[3] == 0 {
+                    return None;
+                }
+                (words, first) = ([words[1], words[2], words[3], 0], first + 64);
+            }
+            let reg = (first + words[0].trailing_zeros()) as Reg;
+            words[0] &= words[0] - 1;
             Some(reg)
         })
     }

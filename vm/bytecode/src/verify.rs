@@ -11,6 +11,8 @@
 
 use std::collections::BTreeSet;
 
+use smallvec::SmallVec;
+
 use super::liveness::registers_in_scope;
 use super::{Capture, Chunk, CompareOp, Constant, Function, Instr, MAX_SHORT_STRING, OPEN, Reg, RegSet};
 use crate::allowance::{Allowance, UNLIMITED};
@@ -39,11 +41,11 @@ pub fn verify_within(chunk: &Chunk, allowance: Allowance<'_>) -> Result<(), Veri
     if chunk.functions.is_empty() {
         return Err(VerifyError { function: 0, problem: "no function" });
     }
-    let mut is_nested = vec![false; chunk.functions.len()];
+    let (mut is_nested, mut buffers) = (vec![false; chunk.functions.len()], Buffers::default());
     for (index, function) in chunk.functions.iter().enumerate() {
         let verifier = Verifier { chunk, function, allowance };
         let adopt = |&nested: &u32| !std::mem::replace(&mut is_nested[nested as usize], true);
-        (verifier.all(index))
+        (verifier.all(index, &mut buffers))
             .and_then(|()| require(function.functions.iter().all(adopt), "function is nested twice"))
             .map_err(|problem| VerifyError { function: index, problem })?;
     }
@@ -91,14 +93,30 @@ struct Verifier<'a> {
     allowance: Allowance<'a>,
 }
 
+/// Working memory, which one function leaves to the next.
+#[derive(Default)]
+struct Buffers {
+    /// The registers of the locals, and of the to-be-closed variables, in scope at each instruction.
+    locals: Vec<RegSet>,
+    closables: Vec<RegSet>,
+    /// The jump targets, in ascending order.
+    targets: Vec<usize>,
+    state: Vec<Content>,
+}
+
+/// The allowance is asked at one instruction in so many.
+const CHECK_INTERVAL: usize = 16;
+
 impl Verifier<'_> {
-    fn all(&self, index: usize) -> Checked {
+    fn all(&self, index: usize, buffers: &mut Buffers) -> Checked {
         self.tables(index)?;
         for pc in 0..self.function.code.len() {
-            self.check_allowance(0)?;
+            if pc.is_multiple_of(CHECK_INTERVAL) {
+                self.check_allowance(0)?;
+            }
             self.instruction(pc)?;
         }
-        self.registers()
+        self.registers(buffers)
     }
 
     /// Asks for the memory that [`Self::registers`] needs once it has reached so many jump targets.
@@ -145,11 +163,11 @@ impl Verifier<'_> {
     }
 
     fn scopes(&self, mut scopes: impl Iterator<Item = (Reg, u32, u32)>) -> Checked {
-        let mut taken_until = [0; 256];
+        let mut taken_until = SmallVec::<[u32; 16]>::from_elem(0, self.function.registers.into());
         let is_valid = |(reg, start, end): (Reg, u32, u32)| {
-            let previous_end = std::mem::replace(&mut taken_until[usize::from(reg)], end);
-            reg < self.function.registers
-                && (previous_end..=end).contains(&start)
+            let previous_end =
+                taken_until.get_mut(usize::from(reg)).map(|until| std::mem::replace(until, end));
+            previous_end.is_some_and(|previous_end| (previous_end..=end).contains(&start))
                 && end as usize <= self.function.code.len()
         };
         require(scopes.all(is_valid), "bad scope")
@@ -206,40 +224,49 @@ impl Verifier<'_> {
     }
 
     /// Follows the contents of the registers along every path.
-    fn registers(&self) -> Checked {
+    fn registers(&self, Buffers { locals, closables, targets, state }: &mut Buffers) -> Checked {
         let function = self.function;
         let code = &function.code;
-        let locals = registers_in_scope(code.len(), self.local_scopes());
-        let closables = registers_in_scope(code.len(), self.closable_scopes());
-        let targets: BTreeSet<_> =
-            code.iter().enumerate().filter_map(|(pc, instr)| instr.jump_target(pc)).collect();
+        registers_in_scope(code.len(), self.local_scopes(), locals);
+        registers_in_scope(code.len(), self.closable_scopes(), closables);
+        targets.clear();
+        targets.extend(code.iter().enumerate().filter_map(|(pc, instr)| instr.jump_target(pc)));
+        targets.sort_unstable();
 
-        let mut state = vec![Content::Unknown; function.registers.into()];
+        state.clear();
+        state.resize(function.registers.into(), Content::Unknown);
         state[..function.params.into()].fill(Content::Value);
-        let mut flow = Flow::default();
-        flow.arrive(0, &state);
-        while let Some(start) = flow.stale.pop_first() {
-            state.clone_from(&flow.states[&start]);
-            let end = targets.range(start + 1..).next().map_or(code.len(), |&target| target);
+        let (mut flow, mut start, mut steps) = (Flow::default(), 0, 0usize);
+        if targets.first() == Some(&0) {
+            flow.states.insert(0, state.clone());
+        }
+        loop {
+            let end = targets.get(targets.partition_point(|&target| target <= start));
+            let end = end.map_or(code.len(), |&target| target);
             let mut open = None;
             for pc in start..end {
-                self.check_allowance(flow.states.len())?;
+                steps += 1;
+                if steps.is_multiple_of(CHECK_INTERVAL) {
+                    self.check_allowance(flow.states.len())?;
+                }
                 let holds = |reg: Reg| state[usize::from(reg)];
                 require(locals[pc].iter().all(|reg| holds(reg) != Content::Unknown), "local has no value")?;
                 let is_variable = |reg| holds(reg).can_be_closing() || holds(reg) == Content::Cell;
                 require(closables[pc].iter().all(is_variable), "to-be-closed variable has no value")?;
                 open = self.pass_open_values(pc, open)?;
-                self.step(pc, &locals, &mut state, &mut flow)?;
+                self.step(pc, locals, state, &mut flow)?;
                 if !code[pc].falls_through() {
                     break;
                 }
                 if pc + 1 == end {
                     require(open.is_none(), "jump into a list of open values")?;
-                    flow.arrive(end, &state);
+                    flow.arrive(end, state);
                 }
             }
+            let Some(next) = flow.stale.pop_first() else { return Ok(()) };
+            state.clone_from(&flow.states[&next]);
+            start = next;
         }
-        Ok(())
     }
 
     /// Given where open values begin before the instruction at `pc`, says where they do after it.
@@ -307,7 +334,7 @@ impl Verifier<'_> {
         let clobbered = access.clobbers & RegSet::range(0..state.len());
         clobbered.iter().for_each(|reg| state[usize::from(reg)] = Content::Unknown);
         if let Some(target) = instr.jump_target(pc) {
-            let mut taken = state.to_vec();
+            let mut taken = SmallVec::<[Content; 32]>::from_slice(state);
             write(&mut taken, access.writes_on_jump);
             if target <= pc {
                 let kept = match target.checked_sub(1).map(|before| self.function.code[before]) {
@@ -336,13 +363,16 @@ struct Flow {
 
 impl Flow {
     fn arrive(&mut self, pc: usize, state: &[Content]) {
-        let known = self.states.get(&pc);
-        let met = known.map_or_else(
-            || state.to_vec(),
-            |known| known.iter().zip(state).map(|(a, &b)| a.meet(b)).collect(),
-        );
-        if known != Some(&met) {
-            self.states.insert(pc, met);
+        let mut is_changed = false;
+        let known = self.states.entry(pc).or_insert_with(|| {
+            is_changed = true;
+            state.to_vec()
+        });
+        for (known, &other) in known.iter_mut().zip(state) {
+            let met = known.meet(other);
+            is_changed |= std::mem::replace(known, met) != met;
+        }
+        if is_changed {
             self.stale.insert(pc);
         }
     }

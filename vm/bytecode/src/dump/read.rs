@@ -31,13 +31,24 @@ impl<'a> Reader<'a> {
     }
 
     /// Signed LEB128, which must fit in `T`.
+    #[inline(always)]
     fn int<T: TryFrom<i64>>(&mut self) -> Option<T> {
+        match *self.rest {
+            [byte @ ..0x40, ref rest @ ..] => {
+                self.rest = rest;
+                i64::from(byte).try_into().ok()
+            }
+            _ => self.long_int()?.try_into().ok(),
+        }
+    }
+
+    fn long_int(&mut self) -> Option<i64> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
             let byte = *self.rest.split_off_first()?;
             if byte < 0x80 {
                 let sign_extended = i64::from((byte << 1) as i8 >> 1);
-                return (value | sign_extended << shift).try_into().ok();
+                return Some(value | sign_extended << shift);
             }
             value |= i64::from(byte & 0x7f) << shift;
         }
@@ -49,10 +60,11 @@ impl<'a> Reader<'a> {
         self.rest.split_off(..length)
     }
 
-    /// Reserves nothing in advance: each item takes a byte at least, so a false length soon fails.
+    /// Reserves little in advance: each item takes a byte at least, so a false length soon fails.
     fn list<T>(&mut self, mut read: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
-        let mut items = Vec::new();
-        for _ in 0..self.int::<u32>()? {
+        let length = self.int::<u32>()? as usize;
+        let mut items = Vec::with_capacity(length.min(BYTES_PER_CHECK / size_of::<T>()));
+        for _ in 0..length {
             items.push(read(self)?);
             self.held += size_of::<T>();
             if self.held >= self.next_check {
