@@ -60,6 +60,12 @@ impl Signals {
         self.pending.load(Relaxed) != 0
     }
 
+    /// Whether a safepoint has anything to do. [`Signal::Hook`] only keeps code in the interpreter.
+    #[inline(always)]
+    pub fn any_but_hook(&self) -> bool {
+        self.pending.load(Relaxed) & !(Signal::Hook as u32) != 0
+    }
+
     #[inline]
     pub fn is_raised(&self, signal: Signal) -> bool {
         self.pending.load(Relaxed) & signal as u32 != 0

@@ -120,7 +120,7 @@ impl Machine {
         } else if let Some(step) = self.try_compiled_call(closure) {
             return step;
         }
-        Ok(if self.signals.any() { Step::Poll } else { Step::Execute })
+        Ok(if self.signals.any_but_hook() { Step::Poll } else { Step::Execute })
     }
 
     /// Runs a host function. Its frame stays only if it ends in a call or an error.
@@ -143,7 +143,9 @@ impl Machine {
 
     #[cold]
     fn poll_before_return(&mut self, first: usize) -> Result<()> {
-        self.poll()?;
+        if self.signals.any_but_hook() {
+            self.poll()?;
+        }
         if self.hooks_are_live() && self.stack.frame().role == Role::Call {
             self.hook_transfer(HookEvent::Return, first)?;
         }

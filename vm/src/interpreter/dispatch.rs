@@ -71,7 +71,7 @@ impl Machine {
                 }
                 previous = at.op;
             }
-            if HOOKED {
+            if HOOKED && !self.count_quietly() {
                 if !self.hooks_are_live() {
                     *lua_frame(self).0 = at.op;
                     return Ok(Step::Execute);
@@ -186,10 +186,11 @@ impl Machine {
             macro_rules! back_edge {
                 ($offset:ident) => {{
                     at.jump($offset);
-                    if op.feedback.back_edge().count() {
+                    if !HOOKED && op.feedback.back_edge().count() {
                         leave!(self.loop_is_hot(at.closure, at.proto.pc_of(op)));
                     }
-                    if self.signals.any() {
+                    let is_signalled = if HOOKED { self.signals.any_but_hook() } else { self.signals.any() };
+                    if is_signalled {
                         leave!(Ok(Step::Poll));
                     }
                 }};
@@ -229,7 +230,7 @@ impl Machine {
                     if ended.is_call {
                         return Ok(Step::Call(ended.first));
                     }
-                    if HOOKED || self.hooks_are_live() {
+                    if HOOKED && !self.hooks_ignore_lines() || !HOOKED && self.hooks_are_live() {
                         cold_path();
                         return Ok(Step::Deliver(ended.first));
                     }

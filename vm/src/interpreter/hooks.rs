@@ -26,7 +26,10 @@ pub(crate) struct HookState {
     pub running: Option<usize>,
     /// The instruction that the newest Lua frame last ran.
     pub last_pc: usize,
+    /// How many instructions have started since the last count hook.
     instructions: u32,
+    /// While `instructions` stays below this, no hook is due before an instruction. Zero if one may always be.
+    quiet_until: u32,
     /// The hook that is running has asked for its coroutine to yield when it returns.
     wants_preemption: bool,
     /// The next instruction has had its hooks already, before its coroutine was preempted.
@@ -41,6 +44,24 @@ impl Machine {
         self.hooks.is_live
     }
 
+    /// Counts the instruction that is about to run, if that is all that [`Machine::hook_instruction`]
+    /// would do. Returns whether it has.
+    #[inline(always)]
+    pub(super) fn count_quietly(&mut self) -> bool {
+        let count = self.hooks.instructions.wrapping_add(1);
+        let is_quiet = count < self.hooks.quiet_until;
+        if is_quiet {
+            self.hooks.instructions = count;
+        }
+        is_quiet
+    }
+
+    /// Whether hooks are live, and have no interest in lines.
+    #[inline(always)]
+    pub(super) fn hooks_ignore_lines(&self) -> bool {
+        self.hooks.quiet_until != 0
+    }
+
     pub(crate) fn set_hook(&mut self, thread: Thread, hook: Option<Hook>) {
         thread.hook.set(hook);
         self.heap.memory.remember(thread.into());
@@ -51,6 +72,12 @@ impl Machine {
 
     pub(super) fn update_hook_signal(&mut self) {
         self.hooks.is_live = self.thread.hook.get().is_some() && self.hooks.running.is_none();
+        self.hooks.quiet_until = match self.thread.hook.get().map(|hook| hook.mask) {
+            Some(mask) if self.hooks.is_live && !mask.lines && !self.hooks.is_repeating => {
+                if mask.count == 0 { u32::MAX } else { mask.count }
+            }
+            _ => 0,
+        };
         if self.hooks.is_live {
             self.signals.raise(Signal::Hook);
         } else if self.signals.take(Signal::Hook) {
@@ -121,6 +148,7 @@ impl Machine {
     pub(super) fn hook_instruction(&mut self, proto: Proto, pc: usize) -> Result<()> {
         if std::mem::take(&mut self.hooks.is_repeating) {
             self.hooks.last_pc = pc;
+            self.update_hook_signal();
             return Ok(());
         }
         self.hooks.wants_preemption = false;
@@ -153,6 +181,7 @@ impl Machine {
     /// Goes on after a hook's preemption.
     pub(super) fn resume_preempted(&mut self, height: u32) -> Step {
         self.hooks.is_repeating = self.hooks_are_live();
+        self.update_hook_signal();
         self.end_preemption(height)
     }
 
