@@ -1,5 +1,6 @@
 //! Reading compiled frames back as interpreter frames.
 
+use moontide_bytecode::Reg;
 use moontide_heap::{Tag, Value};
 use moontide_ir::Width;
 use moontide_vm::tier::{CompiledCall, Machine, Packed, Resume, SavedFrames, TAIL_CALLED};
@@ -42,6 +43,11 @@ impl Record {
         self.word(CALLER_WORD) as usize & TAIL_CALLED != 0
     }
 
+    /// Tells its code and its site from all others.
+    pub(crate) fn site_word(self) -> u64 {
+        self.word(SITE_WORD)
+    }
+
     /// The index of its code in the JIT's table.
     pub(crate) fn owner(self) -> usize {
         split_site_word(self.word(SITE_WORD)).0 as usize
@@ -59,6 +65,7 @@ pub(crate) struct Stopped<'a> {
 }
 
 impl<'a> Stopped<'a> {
+    #[inline]
     pub(crate) fn new(unit: &'a Unit, record: Record) -> Stopped<'a> {
         let sites = unit.sites().expect("the code is running");
         let index = split_site_word(record.word(SITE_WORD)).1;
@@ -110,27 +117,58 @@ impl<'a> Stopped<'a> {
         }
     }
 
-    /// Its calls, oldest first. It is stopped in a call or at a safepoint.
-    pub(crate) fn calls(&self) -> impl Iterator<Item = CompiledCall> {
-        self.layout.frames().enumerate().map(|(depth, frame)| {
-            match self.unit.tables.states[frame.site as usize] {
-                StateLayout::Lua { proto, closure, pc, is_tail_call, .. } => {
-                    let mut words = frame.values.iter();
-                    let is_removed = !matches!(closure, Encoding::Constant(_))
-                        && matches!(frame.values[0], Location::Object { .. });
-                    let mut next = || self.read(*words.next().expect("a state starts with its closure"));
-                    CompiledCall {
-                        function: (!is_removed).then(|| decode(closure, &mut next)),
-                        position: Some((proto, pc)),
-                        is_tail_call: is_tail_call || depth == 0 && self.record.is_tail_call(),
-                    }
-                }
-                StateLayout::Pcall(pcall) => {
-                    CompiledCall { function: Some(pcall), position: None, is_tail_call: false }
-                }
-                StateLayout::Results | StateLayout::Arguments => unreachable!("only exits have these states"),
+    /// How many calls it is running. It is stopped in a call or at a safepoint.
+    pub(crate) fn call_count(&self) -> usize {
+        self.layout.frames().len()
+    }
+
+    /// The state of the call that has `depth` newer ones, and where its values are.
+    #[inline]
+    fn state_at(&self, depth: usize) -> (&'a StateLayout, &'a [Location]) {
+        let frame = self.layout.frame(self.call_count() - 1 - depth);
+        (&self.unit.tables.states[frame.site as usize], frame.values)
+    }
+
+    /// The value that `locations` start with, unless it is an object that has been removed.
+    #[inline]
+    fn existing_value(&self, encoding: Encoding, locations: &[Location]) -> Option<Value> {
+        let locations = &locations[..word_count(encoding)];
+        let mut words = locations.iter().map(|&location| self.read(location));
+        let is_removed = locations.iter().any(|location| matches!(location, Location::Object { .. }));
+        (!is_removed).then(|| decode(encoding, &mut || words.next().expect("they were counted")))
+    }
+
+    /// The call that has `depth` newer ones.
+    #[inline]
+    pub(crate) fn call(&self, depth: usize) -> CompiledCall {
+        match self.state_at(depth) {
+            (&StateLayout::Lua { proto, closure, pc, is_tail_call, .. }, locations) => CompiledCall {
+                function: self.existing_value(closure, locations),
+                position: Some((proto, pc)),
+                is_tail_call: is_tail_call || depth + 1 == self.call_count() && self.record.is_tail_call(),
+            },
+            (&StateLayout::Pcall(pcall), _) => {
+                CompiledCall { function: Some(pcall), position: None, is_tail_call: false }
             }
-        })
+            (StateLayout::Results | StateLayout::Arguments, _) => {
+                unreachable!("only exits have these states")
+            }
+        }
+    }
+
+    /// A register of that call, unless it holds an object that has been removed.
+    pub(crate) fn register(&self, depth: usize, reg: Reg) -> Option<Value> {
+        let (StateLayout::Lua { closure, varargs, registers, .. }, locations) = self.state_at(depth) else {
+            unreachable!("only a Lua call has registers");
+        };
+        let mut start = word_count(*closure) + varargs.values.iter().copied().map(word_count).sum::<usize>();
+        for &(live, encoding) in registers {
+            if live == reg {
+                return self.existing_value(encoding, &locations[start..]);
+            }
+            start += word_count(encoding);
+        }
+        Some(Value::NIL)
     }
 
     /// Adds its calls to `copy`, and changes nothing else. It is stopped in a call or at a safepoint.
@@ -205,6 +243,17 @@ impl<'a> Stopped<'a> {
     }
 }
 
+/// How many words [`decode`] takes.
+fn word_count(encoding: Encoding) -> usize {
+    match encoding {
+        Encoding::Constant(_) => 0,
+        Encoding::Typed(_) => 1,
+        Encoding::Tagged => 2,
+        Encoding::Number => 3,
+    }
+}
+
+#[inline]
 fn decode(encoding: Encoding, next: &mut impl FnMut() -> u64) -> Value {
     let (tag, bits) = match encoding {
         Encoding::Constant(value) => return value,

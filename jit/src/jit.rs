@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
+use moontide_bytecode::Reg;
 use moontide_heap::{Closure, Proto, Value};
 use moontide_ir::Random;
 use moontide_vm::Vm;
-use moontide_vm::tier::{CompiledCall, Machine, SavedFrames, Tier};
-use smallvec::SmallVec;
+use moontide_vm::tier::{CallAddress, CompiledCall, Machine, SavedFrames, Tier};
 
 use crate::config::{Config, Detail, Mode};
 use crate::deopt::{Record, Stopped};
@@ -131,6 +131,7 @@ impl Jit {
         self.config().stress.panic && self.random.borrow_mut().chance(percent)
     }
 
+    #[inline]
     fn stopped_at<T>(&self, record: usize, read: impl FnOnce(Stopped<'_>) -> T) -> T {
         let (units, record) = (self.units.borrow(), record_of(record));
         let unit = units[record.owner()].as_ref().expect("code is kept while it runs");
@@ -175,8 +176,29 @@ impl Tier for Jit {
         record_of(record).caller().map_or(0, Record::address)
     }
 
-    fn calls_in(&self, record: usize) -> SmallVec<[CompiledCall; 4]> {
-        self.stopped_at(record, |stopped| stopped.calls().collect())
+    fn locate_call(&self, record: usize, depth: usize) -> Result<CallAddress, usize> {
+        let (mut next, mut passed) = (Some(record_of(record)), 0);
+        // In a recursion, frame after frame is stopped at the same site.
+        let mut known = None;
+        while let Some(record) = next {
+            let calls = match known {
+                Some((site, calls)) if site == record.site_word() => calls,
+                _ => self.stopped_at(record.address(), |stopped| stopped.call_count()),
+            };
+            if depth - passed < calls {
+                return Ok(CallAddress { record: record.address(), depth: depth - passed });
+            }
+            (known, next, passed) = (Some((record.site_word(), calls)), record.caller(), passed + calls);
+        }
+        Err(passed)
+    }
+
+    fn describe_call(&self, call: CallAddress) -> CompiledCall {
+        self.stopped_at(call.record, |stopped| stopped.call(call.depth))
+    }
+
+    fn read_register(&self, call: CallAddress, reg: Reg) -> Option<Value> {
+        self.stopped_at(call.record, |stopped| stopped.register(call.depth, reg))
     }
 
     fn copy_frame(&self, record: usize, copy: &mut SavedFrames) {

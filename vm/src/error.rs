@@ -61,6 +61,13 @@ fn name_of(proto: Proto, pc: usize, culprit: Culprit) -> Option<VariableName> {
     }
 }
 
+/// Appends "file:line: ".
+pub(crate) fn write_position(proto: Proto, line: u32, message: &mut Vec<u8>) {
+    for part in [&proto.short_source(), &b":"[..], itoa::Buffer::new().format(line).as_bytes(), b": "] {
+        message.extend_from_slice(part);
+    }
+}
+
 impl Machine {
     /// Raises `value` as an error.
     #[cold]
@@ -82,12 +89,19 @@ impl Machine {
     /// Raises `message`, after the position of the running function if that is written in Lua.
     #[cold]
     pub(crate) fn runtime_error(&mut self, message: impl AsRef<[u8]>) -> Throw {
-        match self.running_instruction() {
-            Some((proto, pc)) if proto.line(pc).is_none() => {
-                self.error_at(0, [b"?:-1: ", message.as_ref()].concat())
-            }
-            _ => self.error_at(0, message),
+        self.error_in(self.running_instruction(), &[message.as_ref()])
+    }
+
+    /// Raises the `parts` of a message, after the position of `instruction` if there is one.
+    fn error_in(&mut self, instruction: Option<(Proto, usize)>, parts: &[&[u8]]) -> Throw {
+        let mut message = Vec::with_capacity(128);
+        match instruction.map(|(proto, pc)| (proto, proto.line(pc))) {
+            Some((proto, Some(line))) => write_position(proto, line, &mut message),
+            Some((_, None)) => message.extend_from_slice(b"?:-1: "),
+            None => {}
         }
+        parts.iter().for_each(|part| message.extend_from_slice(part));
+        self.heap.new_string(&message).map_or(Throw::OutOfMemory, |message| self.throw(message))
     }
 
     /// The type's name for messages: the metatable's `__name`, if it has one.
@@ -100,15 +114,13 @@ impl Machine {
     /// Raises `before`, the culprit's name in brackets if it has one, and `after`.
     #[cold]
     pub(crate) fn error_about(&mut self, culprit: Culprit, before: impl AsRef<[u8]>, after: &str) -> Throw {
-        let mut message = Vec::with_capacity(128);
-        message.extend_from_slice(before.as_ref());
-        if let Some(name) = self.running_instruction().and_then(|(proto, pc)| name_of(proto, pc, culprit)) {
-            [b" (", name.kind.as_bytes(), b" '", &name.name, b"')"]
-                .into_iter()
-                .for_each(|part| message.extend_from_slice(part));
+        let (instruction, before, after) = (self.running_instruction(), before.as_ref(), after.as_bytes());
+        match instruction.and_then(|(proto, pc)| name_of(proto, pc, culprit)) {
+            Some(VariableName { kind, name }) => {
+                self.error_in(instruction, &[before, b" (", kind.as_bytes(), b" '", &name, b"')", after])
+            }
+            None => self.error_in(instruction, &[before, after]),
         }
-        message.extend(after.bytes());
-        self.runtime_error(message)
     }
 
     #[cold]

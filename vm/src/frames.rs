@@ -5,12 +5,13 @@
 
 use std::ops::ControlFlow;
 
+use moontide_bytecode::Reg;
 use moontide_heap::object::{Role, Stack};
 use moontide_heap::table::ShapeId;
 use moontide_heap::{Proto, Thread, Value};
 
 use crate::machine::Machine;
-use crate::tier::SavedFrames;
+use crate::tier::{CallAddress, SavedFrames};
 
 /// One active call.
 #[derive(Clone, Copy)]
@@ -54,6 +55,7 @@ pub(crate) struct CompiledRoots {
     pub calls: usize,
 }
 
+#[inline(always)]
 fn interpreted(stack: &Stack, index: usize, place: Place) -> FrameView {
     let frame = &stack.frames[index];
     FrameView {
@@ -72,44 +74,90 @@ impl Machine {
     pub(crate) fn walk_frames<B>(
         &self,
         thread: Thread,
+        visit: impl FnMut(FrameView) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        self.walk_frames_after(thread, 0, visit)
+    }
+
+    /// [`Machine::walk_frames`] that starts after the newest `skipped` frames with [`Role::Call`].
+    /// Passing a frame costs far less than visiting it.
+    #[inline(always)]
+    pub(crate) fn walk_frames_after<B>(
+        &self,
+        thread: Thread,
+        mut skipped: usize,
         mut visit: impl FnMut(FrameView) -> ControlFlow<B>,
     ) -> ControlFlow<B> {
         let stack = self.stack_of(thread);
-        for (frame, segment) in stack.frames.iter().map(|frame| frame.segment()).enumerate().rev() {
+        let passes = |skipped: &mut usize, role: Role| {
+            let passes = *skipped != 0;
+            *skipped -= usize::from(passes && role == Role::Call);
+            passes
+        };
+        for (frame, entry) in stack.frames.iter().enumerate().rev() {
             let place = |depth| Place { thread, frame, depth };
-            match segment.map(|segment| (segment, self.saved_frames(segment))) {
-                None => visit(interpreted(stack, frame, place(0)))?,
-                Some((_, Some(saved))) => (0..saved.frames.len())
-                    .rev()
-                    .enumerate()
-                    .try_for_each(|(depth, index)| visit(interpreted(saved, index, place(depth))))?,
-                Some((segment, None)) => {
-                    let calls = self.native_frames(segment).flat_map(|record| {
-                        self.tier().calls_in(record).into_iter().rev().map(move |call| (record, call))
-                    });
-                    for (depth, (record, call)) in calls.enumerate() {
-                        visit(FrameView {
-                            place: place(depth),
-                            role: Role::Call,
-                            function: call.function,
-                            position: call.position.map(|(proto, next)| (proto, next.saturating_sub(1))),
-                            is_tail_call: call.is_tail_call,
-                            // The only host function that is inlined around a call is `pcall`.
-                            catches_errors: call.position.is_none(),
-                            record: Some(record),
-                        })?;
+            let Some(segment) = entry.segment() else {
+                if !passes(&mut skipped, entry.role) {
+                    visit(interpreted(stack, frame, place(0)))?;
+                }
+                continue;
+            };
+            if let Some(saved) = self.saved_frames(segment) {
+                for (depth, index) in (0..saved.frames.len()).rev().enumerate() {
+                    if !passes(&mut skipped, saved.frames[index].role) {
+                        visit(interpreted(saved, index, place(depth)))?;
                     }
                 }
+                continue;
+            }
+            let (mut depth, mut found) = (skipped, self.locate_call(segment, skipped));
+            skipped -= found.err().unwrap_or(skipped);
+            while let Ok(call) = found {
+                visit(self.compiled(call, place(depth)))?;
+                (depth, found) = (depth + 1, self.tier().locate_call(call.record, call.depth + 1));
             }
         }
         ControlFlow::Continue(())
+    }
+
+    #[inline(always)]
+    fn compiled(&self, address: CallAddress, place: Place) -> FrameView {
+        let call = self.tier().describe_call(address);
+        FrameView {
+            place,
+            role: Role::Call,
+            function: call.function,
+            position: call.position.map(|(proto, next)| (proto, next.saturating_sub(1))),
+            is_tail_call: call.is_tail_call,
+            // The only host function that is inlined around a call is `pcall`.
+            catches_errors: call.position.is_none(),
+            record: Some(address.record),
+        }
+    }
+
+    /// A register of a Lua call, unless it holds an object that compiled code has not allocated.
+    pub(crate) fn read_register(&self, place: Place, reg: Reg) -> Option<Value> {
+        match self.native_call(place) {
+            Some(call) => self.tier().read_register(call, reg),
+            None => self.read_frame(place, |stack, index, _| {
+                Some(stack.values[stack.frames[index].base as usize + usize::from(reg)])
+            }),
+        }
+    }
+
+    /// Where a call is on the native stack, unless it has an interpreter frame.
+    #[inline]
+    fn native_call(&self, Place { thread, frame, depth }: Place) -> Option<CallAddress> {
+        let segment = self.stack_of(thread).frames[frame].segment()?;
+        let is_native = self.saved_frames(segment).is_none();
+        is_native.then(|| self.locate_call(segment, depth).expect("the call is in this segment"))
     }
 
     /// Shows `read` the slots of a call: a stack, and the index of the call's frame in it. For a
     /// compiled call that is a copy, and the last argument says which of its values are only images.
     pub(crate) fn read_frame<T>(
         &self,
-        Place { thread, frame, mut depth }: Place,
+        Place { thread, frame, depth }: Place,
         read: impl FnOnce(&Stack, usize, &dyn Fn(Value) -> bool) -> T,
     ) -> T {
         let stack = self.stack_of(thread);
@@ -117,14 +165,8 @@ impl Machine {
         if let Some(saved) = self.saved_frames(segment) {
             return read(saved, saved.frames.len() - 1 - depth, &|_| false);
         }
-        let mut records = self.native_frames(segment);
-        let record = loop {
-            let record = records.next().expect("the call is in this segment");
-            match depth.checked_sub(self.tier().calls_in(record).len()) {
-                Some(rest) => depth = rest,
-                None => break record,
-            }
-        };
+        let CallAddress { record, depth } =
+            self.locate_call(segment, depth).expect("the call is in this segment");
         let mut copy = SavedFrames::default();
         self.tier().copy_frame(record, &mut copy);
         copy.overlap_caller();

@@ -151,7 +151,7 @@ extern "C" fn lua_getlocal(state: &State, record: Option<&Record>, n: c_int) -> 
         let activation = record.activation(vm)?;
         let (name, value) = vm.local(&activation, n.into())?;
         vm.push(value);
-        lasting_name(state, activation.definition(), &name)
+        lasting_name(state, activation.definition(), name)
     })
 }
 

@@ -122,10 +122,15 @@ impl SiteTable {
 impl Layout {
     /// The chain of frame states, outermost first.
     pub(crate) fn frames(&self) -> impl DoubleEndedIterator<Item = Frame<'_>> + ExactSizeIterator {
-        self.frames.iter().enumerate().map(|(depth, &(site, end))| {
-            let start = depth.checked_sub(1).map_or(0, |outer| self.frames[outer].1);
-            Frame { site, values: &self.values[start as usize..end as usize] }
-        })
+        (0..self.frames.len()).map(|index| self.frame(index))
+    }
+
+    /// The frame state at this place in the chain.
+    #[inline]
+    pub(crate) fn frame(&self, index: usize) -> Frame<'_> {
+        let (site, end) = self.frames[index];
+        let start = index.checked_sub(1).map_or(0, |outer| self.frames[outer].1);
+        Frame { site, values: &self.values[start as usize..end as usize] }
     }
 
     /// The objects that [`Location::Object`] refers to.

@@ -6,11 +6,11 @@ mod traceback;
 
 use std::ops::ControlFlow;
 
-use moontide_bytecode::{self as bytecode, Instr, VariableName};
+use moontide_bytecode::{self as bytecode, Instr, Reg, VariableName};
 use moontide_heap::object::{Frame, FrameKind, Proto, Role, Stack, Thread};
 use moontide_heap::value::{Tag, Value};
-use smallvec::SmallVec;
 
+use crate::error::write_position;
 use crate::frames::{FrameView, Place};
 use crate::machine::Machine;
 
@@ -57,40 +57,50 @@ impl Activation {
         self.position.and_then(|(proto, pc)| proto.line(pc))
     }
 
+    /// The name and register of local `n`, if the source declares it.
+    fn declared_local<'a>(&self, n: i64) -> Option<(&'a [u8], Reg)> {
+        let (proto, pc) = self.position?;
+        bytecode::local_name(&proto.get_ref().chunk, proto.function(), n.try_into().ok()?, pc)
+    }
+
     /// The name and slot of local `n`, where negative numbers are the varargs. The call has
     /// the frame at `index`.
-    fn find_local(&self, stack: &Stack, index: usize, n: i64) -> Option<(Vec<u8>, usize)> {
+    fn find_local<'a>(&self, stack: &Stack, index: usize, n: i64) -> Option<(&'a [u8], usize)> {
         let frame = stack.frames[index];
         let mut end = stack.frames.get(index + 1).map_or(stack.top, |callee| callee.func as usize);
         let Some((proto, pc)) = self.position else {
             let slot = (frame.base as usize).checked_add(usize::try_from(n).ok()?.checked_sub(1)?)?;
-            return (slot < end).then(|| (b"(C temporary)".to_vec(), slot));
+            return (slot < end).then(|| (&b"(C temporary)"[..], slot));
         };
         if n < 0 {
-            return frame
-                .varargs()
-                .nth(n.unsigned_abs() as usize - 1)
-                .map(|slot| (b"(vararg)".to_vec(), slot));
+            return frame.varargs().nth(n.unsigned_abs() as usize - 1).map(|slot| (&b"(vararg)"[..], slot));
         }
-        if let Some((name, reg)) = bytecode::local_name(&proto.chunk, proto.function(), n as usize, pc) {
-            return Some((name.to_vec(), frame.base as usize + usize::from(reg)));
+        if let Some((name, reg)) = self.declared_local(n) {
+            return Some((name, frame.base as usize + usize::from(reg)));
         }
         if let (Instr::Call { func, .. }, false) = (proto.code[pc].instr, self.is_hooked) {
             end = end.min(frame.base as usize + usize::from(func));
         }
         let slot = (frame.base as usize).checked_add((n as usize).checked_sub(1)?)?;
-        (slot < end).then(|| (b"(temporary)".to_vec(), slot))
+        (slot < end).then(|| (&b"(temporary)"[..], slot))
     }
 }
 
 impl Machine {
-    /// The newest `limit` active calls of `thread`, newest first. Without `with_names` the last
-    /// one's name is unknown, and its caller is left alone.
-    fn activations(&self, thread: Thread, limit: usize, with_names: bool) -> SmallVec<[Activation; 3]> {
-        let mut found = SmallVec::<[Activation; 3]>::new();
-        let (mut needs_caller, mut is_hooked) = (false, false);
-        let _ = self.walk_frames(
+    /// Visits the active calls of `thread` from `level` on, newest first, until `visit` breaks.
+    #[inline(always)]
+    fn walk_activations<B>(
+        &self,
+        thread: Thread,
+        level: usize,
+        mut visit: impl FnMut(Activation) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        // A call gets its name from the frame after it.
+        let (mut callee, mut is_hooked) = (None, false);
+        self.walk_frames_after(
             thread,
+            level,
+            #[inline(always)]
             |FrameView { place, role, function, position, is_tail_call, .. }| {
                 let caller = match (role, position) {
                     (Role::Operation, _) => return ControlFlow::Continue(()),
@@ -99,31 +109,37 @@ impl Machine {
                     (_, Some((proto, pc))) => Caller::Instruction(proto, pc),
                     (_, None) => Caller::Unknown,
                 };
-                if let Some(callee) = found.last_mut().filter(|_| needs_caller) {
-                    callee.caller = caller;
+                if let Some(callee) = callee {
+                    visit(Activation { caller, ..callee })?;
                 }
-                needs_caller = role == Role::Call && found.len() < limit;
-                if needs_caller {
-                    found.push(Activation {
-                        place,
-                        function,
-                        position,
-                        is_tail_call,
-                        is_hooked,
-                        caller: Caller::Unknown,
-                    });
-                }
+                let caller = Caller::Unknown;
+                callee = (role == Role::Call).then_some(Activation {
+                    place,
+                    function,
+                    position,
+                    is_tail_call,
+                    is_hooked,
+                    caller,
+                });
                 is_hooked = role == Role::Hook;
-                let is_done = found.len() >= limit && !(needs_caller && with_names);
-                if is_done { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+                ControlFlow::Continue(())
             },
-        );
-        found
+        )?;
+        callee.map_or(ControlFlow::Continue(()), visit)
     }
 
     /// The call at `level` of a coroutine's stack, where 0 is the newest.
     pub(crate) fn activation(&self, thread: Thread, level: usize) -> Option<Activation> {
-        self.activations(thread, level.saturating_add(1), true).get(level).copied()
+        self.walk_activations(thread, level, ControlFlow::Break).break_value()
+    }
+
+    /// The instruction that the call at `level` is running, unless that is a host function.
+    fn instruction_at(&self, level: usize) -> Option<(Proto, usize)> {
+        let visit = |frame: FrameView| match frame.role {
+            Role::Call => ControlFlow::Break(frame.position),
+            _ => ControlFlow::Continue(()),
+        };
+        self.walk_frames_after(self.thread, level, visit).break_value()?
     }
 
     /// The active call whose [`Place::id`] is `id`.
@@ -141,7 +157,7 @@ impl Machine {
 
     /// The instruction that is running, unless a host function is.
     pub(crate) fn running_instruction(&self) -> Option<(Proto, usize)> {
-        self.activations(self.thread, 1, false).first()?.position
+        self.instruction_at(0)
     }
 
     /// The message handler that an error would go to now, if the innermost protected call has one.
@@ -171,14 +187,13 @@ impl Machine {
 
     /// "file:line: " for the call at `level`, or nothing if it has no line.
     pub(crate) fn position_prefix(&self, level: usize) -> Vec<u8> {
-        let activation = self.activations(self.thread, level.saturating_add(1), false).get(level).copied();
-        match activation.and_then(|activation| activation.position.zip(activation.line())) {
-            Some(((proto, _), line)) => {
-                [&proto.short_source(), &b":"[..], itoa::Buffer::new().format(line).as_bytes(), b": "]
-                    .concat()
-            }
-            None => Vec::new(),
+        let mut prefix = Vec::with_capacity(80);
+        if let Some((proto, pc)) = self.instruction_at(level)
+            && let Some(line) = proto.line(pc)
+        {
+            write_position(proto, line, &mut prefix);
         }
+        prefix
     }
 
     /// The name of the running host function, and whether it was called as a method.
@@ -204,14 +219,21 @@ impl Machine {
         })
     }
 
-    /// The name and value of a call's local `n`, as `debug.getlocal` numbers them.
-    pub(crate) fn local(&mut self, activation: &Activation, n: i64) -> Option<(Vec<u8>, Value)> {
-        let (name, value, is_image) = self.read_frame(activation.place, |stack, index, is_image| {
-            let (name, slot) = activation.find_local(stack, index, n)?;
-            let register = stack.values[slot];
-            let value = register.as_cell().map_or(register, |cell| cell.get());
-            Some((name, value, is_image(value)))
-        })?;
+    /// The name and value of a call's local `n`, as `debug.getlocal` numbers them. The name lives as
+    /// long as the call's function.
+    pub(crate) fn local<'a>(&mut self, activation: &Activation, n: i64) -> Option<(&'a [u8], Value)> {
+        let content = |register: Value| register.as_cell().map_or(register, |cell| cell.get());
+        let (name, value, is_image) = if let Some((name, reg)) = activation.declared_local(n)
+            && let Some(register) = self.read_register(activation.place, reg)
+        {
+            (name, content(register), false)
+        } else {
+            self.read_frame(activation.place, |stack, index, is_image| {
+                let (name, slot) = activation.find_local(stack, index, n)?;
+                let value = content(stack.values[slot]);
+                Some((name, value, is_image(value)))
+            })?
+        };
         if is_image {
             // The script gets to hold this object, so it has to exist.
             self.open_frame(activation.place);
@@ -234,6 +256,6 @@ impl Machine {
         self.heap.memory.remember(activation.place.thread.into());
         // Compiled code may have cached the cell's value, or be about to return this one.
         self.heap.leave_compiled_code();
-        Some(name)
+        Some(name.to_vec())
     }
 }

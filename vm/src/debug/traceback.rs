@@ -1,6 +1,7 @@
 //! Stack tracebacks.
 
 use std::io::Write;
+use std::ops::ControlFlow;
 
 use moontide_heap::object::Thread;
 use moontide_heap::table::Table;
@@ -19,8 +20,11 @@ const MODULES_ALWAYS_SEARCHED: usize = 16;
 impl Machine {
     /// The calls of `thread` from `level` on, under the heading "stack traceback:".
     pub(crate) fn traceback(&self, thread: Thread, level: usize) -> Vec<u8> {
-        let activations = self.activations(thread, usize::MAX, true);
-        let activations = activations.get(level..).unwrap_or_default();
+        let mut activations = Vec::new();
+        let _ = self.walk_activations(thread, level, |activation| {
+            activations.push(activation);
+            ControlFlow::<()>::Continue(())
+        });
         let excess = activations.len().saturating_sub(NEWEST_SHOWN + OLDEST_SHOWN);
         let skipped = if excess > 1 { excess } else { 0 };
         let mut text = b"stack traceback:".to_vec();

@@ -153,7 +153,7 @@ impl Vm {
     }
 
     /// The name and value of a call's local `n`, as `debug.getlocal` numbers them.
-    pub fn local(&self, activation: &Activation<'_>, n: i64) -> Option<(Vec<u8>, Value<'_>)> {
+    pub fn local(&self, activation: &Activation<'_>, n: i64) -> Option<(&[u8], Value<'_>)> {
         self.raw().local(&activation.raw, n).map(|(name, value)| (name, Value::assume_alive(value)))
     }
 

@@ -16,6 +16,7 @@ mod segment;
 
 use std::rc::Rc;
 
+use moontide_bytecode::Reg;
 use moontide_heap::object::{Closure, Frame, FrameKind, Proto};
 use moontide_heap::value::{Tag, Value};
 use moontide_platform::stack;
@@ -51,8 +52,14 @@ pub trait Tier {
     /// The frame record of the native frame that called the one with `record`, or zero.
     fn caller_of(&self, record: usize) -> usize;
 
-    /// The calls that one native frame is running, oldest first.
-    fn calls_in(&self, record: usize) -> SmallVec<[CompiledCall; 4]>;
+    /// The call that is `depth` calls older than the newest one of the native frame with `record`. If the
+    /// segment ends before that, gives how many calls it has from that frame on.
+    fn locate_call(&self, record: usize, depth: usize) -> std::result::Result<CallAddress, usize>;
+
+    fn describe_call(&self, call: CallAddress) -> CompiledCall;
+
+    /// The value in a register of a Lua call, unless it is an object that the code has not allocated.
+    fn read_register(&self, call: CallAddress, reg: Reg) -> Option<Value>;
 
     /// Copies one native frame to `copy`, with [images](SavedFrames::new_image) of the objects that
     /// it has not allocated.
@@ -66,6 +73,14 @@ pub trait Tier {
 
     /// [`Signal::Tier`](crate::Signal::Tier) was raised.
     fn signalled(&self, vm: &mut Machine);
+}
+
+/// Names a call that a native frame is running.
+#[derive(Clone, Copy)]
+pub struct CallAddress {
+    pub record: usize,
+    /// How many calls of that frame are newer.
+    pub depth: usize,
 }
 
 /// A call that a native frame is running. All but the oldest of a frame's calls were inlined.

@@ -7,7 +7,7 @@ use moontide_heap::object::{Closure, Frame, FrameKind, Stack};
 use moontide_heap::value::Value;
 use smallvec::SmallVec;
 
-use super::Tier;
+use super::{CallAddress, Tier};
 use crate::machine::Machine;
 
 /// Interpreter frames that are not on a stack yet, and the objects that only their compiled form needs.
@@ -130,6 +130,15 @@ impl Machine {
 
     pub(crate) fn saved_frames(&self, segment: usize) -> Option<&Stack> {
         self.tiering.segments[segment].saved.as_ref().map(|saved| &saved.stack)
+    }
+
+    /// The native frame that runs a segment's call with `depth` newer ones, or else how many calls it has.
+    #[inline]
+    pub(crate) fn locate_call(&self, segment: usize, depth: usize) -> Result<CallAddress, usize> {
+        match self.tiering.segments[segment].record {
+            0 => Err(0),
+            record => self.tier().locate_call(record, depth),
+        }
     }
 
     /// The frame records of a segment's native frames, newest first.

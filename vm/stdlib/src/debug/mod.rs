@@ -59,7 +59,7 @@ fn get_local(call: &mut Call<'_>) -> Result<Return> {
     }
     let activation = required_activation(call, thread, n)?;
     match call.local(&activation, index) {
-        Some((name, value)) => return_named(call, &name, value),
+        Some((name, value)) => return_named(call, name, value),
         None => call.ret(Value::NIL),
     }
 }
