@@ -104,8 +104,10 @@ fn a_deadline_holds_when_a_callback_forks() {
 
 #[test]
 fn compilations_in_flight_finish_in_both_processes() {
-    // Each VM queues one compilation, and nothing below can start another.
-    let code = format!("local x = 0 for i = 1, 2000 do {} end", "x = (x * 3 + i) % 1000 ".repeat(20));
+    // Each VM queues one compilation, and nothing below can start another. The loop gets hot at any
+    // price, and is much quicker to run than to compile.
+    let body = "x = (x * 3 + i) % 1000 ".repeat(60);
+    let code = format!("local x = 0 for i = 1, 1600000 do if i < 2000 then {body} end end");
     let vms: Vec<Lua> = (0..12).map(|_| Lua::new()).collect();
     let loops: Vec<Function> = vms.iter().map(|lua| lua.load(&code).into_function().unwrap()).collect();
     loops.iter().for_each(|hot_loop| hot_loop.call::<()>(()).unwrap());

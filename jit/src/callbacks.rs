@@ -10,7 +10,7 @@ use crate::deopt::{Record, Stopped};
 use crate::history::History;
 use crate::jit::Jit;
 use crate::reason::Reason;
-use crate::unit::{Exit, Unit};
+use crate::unit::{EntryGuess, Exit, Unit};
 
 /// Compiled code allocates objects up to this size by itself.
 const MAX_INLINE_ALLOCATION: usize = 1024;
@@ -44,7 +44,10 @@ impl Jit {
     fn learn_from_mistake(&self, vm: &mut Machine, unit: &Unit, exit: &Exit) {
         let source = unit.tables.sources[exit.source as usize];
         History::of(source.proto).add_mistake(source.pc, exit.reason, exit.known);
-        unit.mistakes.set(unit.mistakes.get().saturating_add(1));
+        if let Some(EntryGuess::Type(reg, _)) = exit.entry_guess {
+            unit.root.entry_point().varying_registers.borrow_mut().insert(reg);
+        }
+        self.count_mistake(unit, exit);
         self.note_exit(vm, unit, exit);
     }
 

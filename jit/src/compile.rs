@@ -18,6 +18,7 @@ use crate::jit::Jit;
 use crate::lift::{self, Addresses, Environment, Lifted, OsrFrame};
 use crate::limits::{MAX_STEPS, Refusal};
 use crate::log::{Event, FunctionText};
+use crate::pacing;
 use crate::policy::MIN_WORK_PER_YIELD;
 use crate::unit::{Root, Tables, Unit};
 use crate::worker::Job;
@@ -49,7 +50,10 @@ impl Jit {
         entry_point.attempts.set(entry_point.attempts.get().saturating_add(1));
         let Lifted { graph, tables, assumptions, .. } = match self.lift(vm, root, frame) {
             Ok(lifted) => lifted,
-            Err(refusal) => return self.refuse(root, refusal),
+            Err(refusal) => {
+                pacing::charge(thread_time() - started);
+                return self.refuse(root, refusal);
+            }
         };
 
         let detail = self.config().detail;
@@ -63,6 +67,7 @@ impl Jit {
         let (symbol, owner) = (unit.symbol(), self.add_unit(unit));
         entry_point.status.set(Status::Compiling);
         self.queued.set(self.queued.get() + 1);
+        self.pacer.expire_price();
 
         let job = Job {
             owner,

@@ -260,7 +260,14 @@ pub(crate) fn find_culprit(watch: Watch, frames: &[FrameView]) -> Option<Culprit
         (Instr::Call { .. } | Instr::TailCall { .. }, _) => is_in_host_function,
         (Instr::SetUpvalue { .. } | Instr::SetCell { .. }, _) => matches!(watch, Watch::Cell(_)),
         (Instr::Closure { .. }, _) => matches!(watch, Watch::Capture(..)),
-        (_, Watch::Cell(_) | Watch::Capture(..) | Watch::Metatable(_) | Watch::Everything) => false,
+        (
+            _,
+            Watch::Cell(_)
+            | Watch::Capture(..)
+            | Watch::Upvalues(_)
+            | Watch::Metatable(_)
+            | Watch::Everything,
+        ) => false,
         (Instr::SetField { key, .. } | Instr::SetUpField { key, .. }, Watch::Field(_, field)) => {
             proto.constants[key as usize].as_str() == Some(field)
         }
@@ -304,6 +311,7 @@ pub(crate) fn describe_change(watch: Watch, tables: &Tables) -> String {
         Watch::Metatable(_) => "a module or a class got another metatable".into(),
         Watch::Delegate(_) => "a metatable was changed after it had been set".into(),
         Watch::Capture(..) => "a function was created again, with other variables around it".into(),
+        Watch::Upvalues(_) => "`debug.upvaluejoin` gave a function another variable".into(),
         Watch::Unused(event) => format!("`{}` was first used", event.name()),
         Watch::Everything => "the `debug` library changed something that all code relies on".into(),
     }

@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use hashbrown::HashMap;
-use moontide_bytecode::{VariableId, upvalue_variables};
+use moontide_bytecode::{RegSet, VariableId, upvalue_variables};
 use moontide_heap::profile::ValueCount;
 use moontide_heap::{Proto, TagSet, Value};
 use moontide_ir::LoopPolicy;
@@ -46,8 +46,12 @@ pub(crate) struct EntryPoint {
     /// not its iterations.
     pub trips: Cell<u32>,
     pub status: Cell<Status>,
-    /// First-tier code counts this down at each call that it did not inline, and tiers up at zero.
+    /// First-tier code counts this down at each call that it did not inline, and asks to tier up at zero.
     pub calls_left: Cell<i64>,
+    /// How often it has got there.
+    pub countdowns_ended: Cell<u32>,
+    /// For a loop: the registers that it has been entered with another type in than its code expected.
+    pub varying_registers: RefCell<RegSet>,
     pub tier_up: Cell<TierUp>,
     pub unit: RefCell<Option<Rc<Unit>>>,
 }

@@ -40,6 +40,7 @@ impl Jit {
         let unit = self.unit(owner as usize);
         self.stats.borrow_mut().compile_time += duration;
         self.queued.set(self.queued.get() - 1);
+        self.pacer.expire_price();
         if unit.is_intact() {
             unit.root.entry_point().status.set(Status::Idle);
         }

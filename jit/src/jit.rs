@@ -16,6 +16,7 @@ use crate::config::{Config, Detail, Mode};
 use crate::deopt::{Record, Stopped};
 use crate::explain::Surprise;
 use crate::log::{Log, Stats};
+use crate::pacing::Pacer;
 use crate::policy::Thresholds;
 use crate::profiler::{Profile, Profiler};
 use crate::unit::Unit;
@@ -29,6 +30,7 @@ pub struct Jit {
     /// Tells compilations on other threads that nobody waits for them any more.
     pub(crate) is_dropped: Arc<AtomicBool>,
     pub(crate) thresholds: Thresholds,
+    pub(crate) pacer: Pacer,
     /// Indexed by the owner in a frame record.
     pub(crate) units: RefCell<Vec<Option<Rc<Unit>>>>,
     pub(crate) free_owners: RefCell<Vec<u32>>,
@@ -66,6 +68,7 @@ pub fn attach(vm: &mut Vm, config: Config) -> Rc<Jit> {
         vm,
         is_dropped: Arc::default(),
         thresholds: Thresholds::of(config.mode),
+        pacer: Pacer::new(),
         units: RefCell::default(),
         free_owners: RefCell::default(),
         started: Cell::new(0),

@@ -27,6 +27,7 @@ mod jit;
 mod lift;
 mod limits;
 mod log;
+mod pacing;
 mod policy;
 mod profiler;
 mod reason;

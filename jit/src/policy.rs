@@ -4,9 +4,10 @@
 //! the way to its threshold a function's profile is aged, so that start-up does not count. Every
 //! recompilation takes twice the evidence of the one before, and after several the code is made
 //! without any guesses, which ends the series.
+//!
+//! The thresholds here are the least. [Pacing](crate::pacing) multiplies them by the current price of compiling.
 
 use std::cell::Cell;
-use std::time::Duration;
 
 use moontide_heap::{Closure, Proto, Value};
 use moontide_vm::tier::Machine;
@@ -14,10 +15,10 @@ use moontide_vm::tier::Machine;
 use crate::config::Mode;
 use crate::history::{EntryPoint, History, Status, TierUp};
 use crate::jit::Jit;
-use crate::lift::{OsrFrame, Speculation};
+use crate::lift::{self, OsrFrame, Speculation};
 use crate::limits::MAX_LOOP_LEVELS;
-use crate::unit::{Life, Root, Unit};
-use crate::worker::has_spare_core;
+use crate::reason::Reason;
+use crate::unit::{Exit, Life, Root, Unit};
 
 /// After this many compilations of one function or loop, the next makes no guesses.
 const MAX_GUESSING_ATTEMPTS: u32 = 12;
@@ -27,6 +28,10 @@ pub(crate) const MIN_WORK_PER_YIELD: f64 = 80.0;
 const MAX_QUEUED: u32 = 64;
 /// An iteration adds one unit of heat.
 const HEAT_PER_CALL: u32 = 4;
+
+/// The profile counts in 16 bits. Code may wait longer than that for its compilation, so its counts
+/// are halved when they get here, which keeps their ratios.
+const NEARLY_SATURATED: u16 = 60_000;
 
 pub(crate) struct Thresholds {
     /// Calls and iterations between two reports.
@@ -68,6 +73,12 @@ fn add(counter: &Cell<u32>, amount: u32) -> u32 {
     counter.get()
 }
 
+/// About how many instructions compiling a function will lift, with the small callees that it inlines.
+fn likely_size(proto: Proto) -> usize {
+    const INLINED: usize = 50;
+    proto.code.len() + if proto.call_sites.is_empty() { 0 } else { INLINED }
+}
+
 impl EntryPoint {
     fn backed_off(&self, threshold: u32) -> u32 {
         threshold.saturating_mul(1 << self.attempts.get().saturating_sub(1).min(20))
@@ -79,21 +90,10 @@ impl EntryPoint {
 }
 
 impl Jit {
-    /// How many times the usual heat it takes to be compiled now. A large program with a flat
-    /// profile would otherwise keep the compiler busy with code that never repays it, and make the
-    /// hottest wait. Without a core to spare, compiling also takes its time from the script, and
-    /// gets only a share of it.
-    fn congestion(&self) -> u32 {
-        const GRACE: Duration = Duration::from_millis(60);
-        const SHARE: f64 = 0.15;
-        const STEEPNESS: f64 = 6.0;
-        let backlog = 1 + self.queued.get().min(32).pow(2) / 2;
-        if self.config().is_synchronous() || has_spare_core() {
-            return backlog;
-        }
-        let allowance = (GRACE + self.attached.elapsed()).as_secs_f64() * SHARE;
-        let load = self.stats.borrow().compile_time.as_secs_f64() / allowance;
-        backlog * 8 * (STEEPNESS * (load - 0.5)).exp2().clamp(1.0, 64.0) as u32
+    /// How many times the least evidence it takes to compile `size` instructions now. A synchronous
+    /// run must repeat exactly, so it does not look at clocks.
+    fn price(&self, size: usize) -> u32 {
+        if self.config().is_synchronous() { 1 } else { self.pacer.price(size, self.queued.get()) }
     }
 
     /// How boldly the compilation that is starting may guess. This also winds up the count for tiering up.
@@ -101,7 +101,8 @@ impl Jit {
     /// The first tier inlines only small functions, and counts its other calls. Most code never makes
     /// enough of them to repay more; the rest is compiled again, and by then its profile has settled.
     pub(crate) fn start_speculating(&self, entry_point: &EntryPoint) -> Speculation {
-        entry_point.calls_left.set(self.thresholds.uninlined_calls * i64::from(self.congestion()));
+        entry_point.calls_left.set(self.thresholds.uninlined_calls);
+        entry_point.countdowns_ended.set(0);
         Speculation {
             may_guess: entry_point.attempts.get() <= MAX_GUESSING_ATTEMPTS,
             may_inline: self.config().passes.is_enabled("inline"),
@@ -113,20 +114,27 @@ impl Jit {
     /// The code of `unit` has made so many calls that inlining them is worth a compilation.
     pub(crate) fn tier_up(&self, vm: &mut Machine, unit: &Unit) {
         const MAX_BACKLOG: u32 = 1;
+        const GROWTH_BY_INLINING: usize = 4;
         let entry_point = unit.root.entry_point();
         entry_point.calls_left.set(self.thresholds.uninlined_calls);
-        if self.queued.get() <= MAX_BACKLOG && unit.life() == Life::Active && entry_point.can_compile() {
+        let price = self.price(GROWTH_BY_INLINING * unit.tables.sources.len());
+        let has_paid = add(&entry_point.countdowns_ended, 1) >= price / 2;
+        if has_paid
+            && self.queued.get() <= MAX_BACKLOG
+            && unit.life() == Life::Active
+            && entry_point.can_compile()
+        {
             entry_point.tier_up.set(TierUp::Due);
             self.reconsider(vm, unit);
         }
     }
 
-    /// Whether `evidence` is enough against `threshold`, after back-off and congestion.
-    fn suffices(&self, evidence: u32, entry_point: &EntryPoint, threshold: u32) -> bool {
+    /// Whether `evidence` is enough against `threshold`, after back-off and at the price for `size` instructions.
+    fn suffices(&self, evidence: u32, entry_point: &EntryPoint, threshold: u32, size: usize) -> bool {
         let threshold = entry_point.backed_off(threshold);
         evidence >= threshold
             && self.queued.get() < MAX_QUEUED
-            && evidence >= threshold.saturating_mul(self.congestion())
+            && evidence >= threshold.saturating_mul(self.price(size))
     }
 
     /// Adds heat to a function, and returns whether it is time to compile it.
@@ -138,7 +146,9 @@ impl Jit {
             history.params.borrow_mut().clear();
             return false;
         }
-        history.start.can_compile() && !proto.has_code() && self.suffices(heat, &history.start, threshold)
+        history.start.can_compile()
+            && !proto.has_code()
+            && self.suffices(heat, &history.start, threshold, likely_size(proto))
     }
 
     /// A main chunk without loops runs each instruction once, and so never has a profile or gets hot.
@@ -159,7 +169,11 @@ impl Jit {
     pub(crate) fn report_calls(&self, vm: &mut Machine, proto: Proto, params: &[Value], varargs: usize) {
         let history = History::of(proto);
         let calls = if history.calls.get() == 0 { self.thresholds.calls } else { history.countdown.get() };
-        add(&history.calls, calls);
+        if add(&history.calls, calls) % u32::from(NEARLY_SATURATED / 2) < calls
+            && history.calls.get() >= NEARLY_SATURATED.into()
+        {
+            proto.halve_counts();
+        }
         let is_hot = self.warm(proto, calls * HEAT_PER_CALL) || self.samples_straight_code(proto);
         history.see_arguments(params, varargs);
         let interval = if history.start.is(Status::Refused) { 1 << 24 } else { self.thresholds.calls };
@@ -188,6 +202,10 @@ impl Jit {
         }
         feedback.back_edge().set_countdown(self.thresholds.iterations);
 
+        if feedback.back_edge().iterations() > NEARLY_SATURATED {
+            proto.halve_counts();
+        }
+
         let has_code = entry_point.code().is_some();
         // A function that spends its time in loops is compiled at its next call, however few it gets.
         if self.warm(proto, if has_code { iterations / 4 } else { iterations }) {
@@ -213,9 +231,11 @@ impl Jit {
         }
         let patience = if is_covered && self.mode() == Mode::On { 16 } else { 1 };
         let heat = add(&entry_point.heat, iterations);
+        let size = structure.loops[root.loop_index?].instructions().len();
         let is_hot = !has_code
             && entry_point.can_compile()
-            && self.suffices(heat, entry_point, self.thresholds.loop_heat * patience);
+            && heat >= entry_point.backed_off(self.thresholds.loop_heat * patience)
+            && self.suffices(heat, entry_point, self.thresholds.loop_heat * patience.min(2), size);
         let is_stale = entry_point.unit.borrow().as_ref().is_some_and(|unit| self.is_stale(unit));
         if (is_stale || is_hot) && entry_point.can_compile() {
             let calls = if history.calls.get() == 0 {
@@ -228,6 +248,25 @@ impl Jit {
         entry_point.code().inspect(|_| feedback.back_edge().set_countdown(1))
     }
 
+    /// Counts a wrong guess by the code of `unit`.
+    pub(crate) fn count_mistake(&self, unit: &Unit, exit: &Exit) {
+        /// The iterations between two reports cost about as much as this many exits.
+        const EXITS_PER_REPORT: u32 = 8;
+        let mistakes = add(&unit.mistakes, 1);
+        // Code that refuses a loop's values will refuse them in the next iteration too. Once that is a
+        // habit, the interpreter goes on for a while before it tries again.
+        let is_habit = mistakes > self.thresholds.mistakes || unit.root.entry_point().is(Status::Compiling);
+        if let Some(index) = unit.root.loop_index
+            && (exit.entry_guess.is_some() || exit.reason == Reason::Entry)
+            && is_habit
+        {
+            let back_edge =
+                unit.root.proto.code[lift::back_edge(unit.root.proto, index)].feedback.back_edge();
+            back_edge.set_countdown(self.thresholds.iterations);
+            add(&unit.mistakes, EXITS_PER_REPORT);
+        }
+    }
+
     /// Whether `unit` should be replaced: it is due to tier up, or has guessed wrong too often.
     fn is_stale(&self, unit: &Unit) -> bool {
         if !unit.is_intact() {
@@ -235,7 +274,12 @@ impl Jit {
         }
         let entry_point = unit.root.entry_point();
         entry_point.tier_up.get() == TierUp::Due && self.queued.get() < MAX_QUEUED
-            || self.suffices(unit.mistakes.get(), entry_point, self.thresholds.mistakes)
+            || self.suffices(
+                unit.mistakes.get(),
+                entry_point,
+                self.thresholds.mistakes,
+                unit.tables.sources.len(),
+            )
     }
 
     /// Compiles the function of `unit` again if its code is stale. The old code stays in

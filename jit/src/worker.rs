@@ -16,6 +16,7 @@ use crate::config::{Config, Detail};
 use crate::failure::{contain_failure, stage_failure};
 use crate::limits::Refusal;
 use crate::log::{Forms, FunctionText};
+use crate::pacing;
 
 /// What a VM shares with the threads that compile for it.
 pub(crate) struct Shared {
@@ -90,7 +91,9 @@ impl Shared {
     fn finish(&self, job: Job) -> Finished {
         let (started, owner, duration) = (thread_time(), job.owner, job.duration);
         let outcome = contain_failure(|| self.compile(job));
-        Finished { owner, duration: duration + (thread_time() - started), outcome }
+        let duration = duration + (thread_time() - started);
+        pacing::charge(duration);
+        Finished { owner, duration, outcome }
     }
 
     fn compile(
@@ -146,11 +149,6 @@ impl Shared {
     pub(crate) fn submit(self: &Arc<Self>, job: Job) -> Option<Job> {
         pool::submit(Submitted { shared: Arc::clone(self), job }).err().map(|refused| refused.job)
     }
-}
-
-/// Whether compiling can go on without slowing a script down.
-pub(crate) fn has_spare_core() -> bool {
-    pool::cores() > 1
 }
 
 struct Submitted {

@@ -106,9 +106,15 @@ impl Machine {
 
     /// The type's name for messages: the metatable's `__name`, if it has one.
     pub(crate) fn shown_type(&self, value: Value) -> &[u8] {
-        let name =
-            matches!(value.tag, Tag::Table | Tag::Userdata).then(|| self.heap.metamethod(value, Event::Name));
-        name.and_then(Value::as_str).map_or(value.type_name().as_bytes(), |name| name.as_bytes())
+        self.custom_type_name(value).map_or(value.type_name().as_bytes(), |name| name.as_bytes())
+    }
+
+    /// The `__name` of a table or a userdata.
+    #[inline]
+    pub(crate) fn custom_type_name(&self, value: Value) -> Option<moontide_heap::Str> {
+        matches!(value.tag, Tag::Table | Tag::Userdata)
+            .then(|| self.heap.metamethod(value, Event::Name))?
+            .as_str()
     }
 
     /// Raises `before`, the culprit's name in brackets if it has one, and `after`.

@@ -100,3 +100,58 @@ fn looking_at_compiled_frames_leaves_them_compiled() {
     let stats = folder.json("stats");
     assert!(stats["compilations"].as_u64() > Some(0) && stats["deopts"].as_u64().unwrap() < 100, "{stats}");
 }
+
+#[test]
+fn short_lists_of_varying_length() {
+    // Without inlining, the lists also cross the calling convention.
+    let script = "
+        local function some(i) if i % 3 == 0 then return elseif i % 3 == 1 then return i end return i, 1, 2 end
+        local function rest(first, ...) if first == nil then return nil end return ... end
+        local function count(...) return select('#', ...) + table.pack(...).n end
+        local function run(n) local sum = 0 for i = 1, n do sum = sum + count(rest(some(i))) end return sum end
+        for _ = 1, 30 do run(30) end
+        collectgarbage('stop')
+        local before = collectgarbage('count')
+        print(run(30000), collectgarbage('count') - before < 4)";
+    let folder = Folder::with(&[("lists.lua", script)]);
+    assert_eq!(folder.run(&["--jit=off", "lists.lua"]).success(), "60000\tfalse\n");
+    assert_eq!(folder.run(&["--jit=eager", "lists.lua"]).success(), "60000\ttrue\n");
+    assert_eq!(folder.run(&["--jit=eager", "--jit-disable=inline", "lists.lua"]).success(), "60000\ttrue\n");
+}
+
+/// One of the JIT's counters after running `script` in eager mode.
+fn counter_after(script: &str, counter: &str) -> u64 {
+    let folder = Folder::with(&[("script.lua", script)]);
+    folder.run(&["--jit=eager", "--jit-stats=stats.json", "script.lua"]).success();
+    folder.json("stats.json")[counter].as_u64().unwrap()
+}
+
+#[test]
+fn a_metatable_that_is_never_asked_costs_one_recompilation() {
+    let script = |metatable: &str| {
+        format!(
+            "local plain, object = {{}}, setmetatable({{ key = 1 }}, {metatable})
+            local function get(t, k) return t[k] end
+            local function both(k) get(plain, k) get(object, k) end
+            for _ = 1, 10 do get(plain, 'key') get(plain, 'key') end
+            string.gsub(('key '):rep(2000), '%a+', both)"
+        )
+    };
+    let compilations = |metatable| counter_after(&script(metatable), "compilations");
+    assert!(
+        compilations("{}") <= compilations("nil") + 2,
+        "{} and {}",
+        compilations("{}"),
+        compilations("nil")
+    );
+}
+
+#[test]
+fn joining_upvalues_again_leaves_other_code_alone() {
+    let script = "
+        local function other(n) local sum = 0 for i = 1, n do sum = sum + i end return sum end
+        local function join(env) debug.upvaluejoin(load('return x'), 1, function() return env end, 1) end
+        join({})
+        for _ = 1, 500 do other(20) join({}) end";
+    assert_eq!(counter_after(script, "invalidations"), 0);
+}

@@ -48,7 +48,8 @@ impl Lifter<'_> {
             self.barrier(table, val);
             return Ok(());
         }
-        if uses.has(IndexUse::METATABLE) {
+        // The profile does not note the metatable of an array whose element is only overwritten.
+        if uses.has(IndexUse::METATABLE) || !self.guess().may_assume(Reason::Metatable) {
             self.require_no_metamethod(table, Event::NewIndex)
         } else {
             self.require_no_new_index(table)

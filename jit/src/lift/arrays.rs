@@ -177,7 +177,9 @@ impl Lifter<'_> {
             Some(index) => self.load_element(table, index, uses, seen.is_within(BARE) && !seen.is_empty())?,
             None => self.raw_get(table, key)?,
         };
-        if uses.has(ASKS_METATABLE) {
+        // The profile notes a metatable only where the key was absent, but the guard below refuses any.
+        let has_met_metatable = seen.contains(Tag::Nil) && !self.guess().may_assume(Reason::Metatable);
+        if uses.has(ASKS_METATABLE) || has_met_metatable {
             let inherit = |lifter: &mut Self, _| match uses.has(IndexUse::METAMETHOD) {
                 true => lifter.index_metamethod(Event::Index, &[table, key], general),
                 false => lifter.inherit_without_call(table, key),

@@ -15,7 +15,7 @@ use crate::reason::Reason;
 use crate::unit::StateLayout;
 
 /// More results than this for an open count are kept in a pack.
-pub(super) const MAX_FIXED_RESULTS: u8 = 16;
+const MAX_FIXED_RESULTS: u8 = 16;
 
 /// The results that a caller wants, and what it has seen of them.
 #[derive(Clone, Copy)]
@@ -213,7 +213,7 @@ impl Lifter<'_> {
     /// Calls a closure whose prototype is at `code`.
     fn call_code(&mut self, code: NodeId, closure: Val, args: List, to: Return) -> Flow<List> {
         self.makes_calls = true;
-        if args.pack.is_some() {
+        if args.pack.is_some() && self.emit.bound(&args).is_none() {
             if matches!(to, Return::ToCaller) {
                 return self.tail_call_with_pack(closure, &args);
             }
@@ -222,7 +222,8 @@ impl Lifter<'_> {
         }
         let waiting = self.waiting(to, true);
         let target = self.emit.load_at(Address { field: ENTRY, base: code, index: None }, &[]);
-        let (tags, [a, b, c]) = self.emit.pass::<{ Packed::ARGUMENT_REGISTERS }>(&args.values);
+        let (tags, [a, b, c]) =
+            self.emit.pass_list::<{ Packed::ARGUMENT_REGISTERS }>(&args).expect("it has no pack, or a bound");
         self.transfer_control(target, [closure.word(), tags, a, b, c], waiting)
     }
 
@@ -322,6 +323,11 @@ impl Lifter<'_> {
             incoming.expect_tag(0, tag);
         }
         let state = self.frame_state(StateLayout::Results, results, waiting.state);
+        if let Want::Open { counts, .. } = waiting.want
+            && let Some(bound) = self.guess().bound(counts)
+        {
+            return self.receive_bounded(&incoming, (0, bound), Reason::Count, state);
+        }
         if incoming.has_expectations() {
             self.check_incoming(
                 &mut incoming,

@@ -35,6 +35,7 @@ impl Lifter<'_> {
     pub(super) fn upvalue(&mut self, index: u8) -> Variable {
         let (proto, closure, position) =
             (self.scope.proto, self.refined(self.scope.closure), usize::from(index));
+        self.heap.rely_on_upvalues(proto);
         let cell = if let Some((_, cells)) = self.closures.get(&closure.word()) {
             cells[position]
         } else if let Some(closure) = self.as_constant(closure).and_then(|closure| closure.as_closure()) {
@@ -98,6 +99,7 @@ impl Lifter<'_> {
     }
 
     pub(super) fn new_closure(&mut self, proto: Proto) -> Flow<Val> {
+        self.heap.rely_on_upvalues(proto);
         let mut cells = Vec::new();
         for (index, upvalue) in proto.function().upvalues.iter().enumerate() {
             let variable = match upvalue.capture {

@@ -1,11 +1,10 @@
-//! Table constructors, and lists of values whose number is not known.
+//! Table constructors.
 
-use moontide_heap::table::{ShapeId, TablePlan};
+use moontide_heap::table::TablePlan;
 use moontide_heap::{Tag, TagSet};
-use moontide_ir::NodeId;
 
 use super::emit::layout::{CAPACITY, ELEMENTS, END, EXTRA, KINDS, METATABLE, OVERFLOW, SHAPE};
-use super::emit::{BARE, List, Proofs, Val, Vals, Vm, helpers};
+use super::emit::{BARE, List, Proofs, Val, Vm, helpers};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
 
@@ -26,7 +25,7 @@ impl Lifter<'_> {
 
     /// The stores of [`moontide_heap::Table`]'s own construction, which the optimizer can then see through.
     /// `tests/twins.rs` holds the two to the same result.
-    fn build_table(&mut self, plan: TablePlan) -> Val {
+    pub(super) fn build_table(&mut self, plan: TablePlan) -> Val {
         let (table, shape) = (self.allocate(Tag::Table, plan.size(), plan.flags), self.shape_id(plan.shape));
         let inside = |lifter: &mut Self, count, offset: usize| {
             if count == 0 { lifter.emit.word(0) } else { lifter.emit.add(table.word(), offset) }
@@ -88,7 +87,7 @@ impl Lifter<'_> {
     }
 
     /// Stores the first items of a table that this code has made, with room for them.
-    fn fill_array(&mut self, table: Val, items: &[Val]) {
+    pub(super) fn fill_array(&mut self, table: Val, items: &[Val]) {
         if items.is_empty() {
             return;
         }
@@ -107,50 +106,5 @@ impl Lifter<'_> {
         let end = self.emit.select(is_longer, end, items.len() + 1);
         self.emit.store(table, KINDS, kinds);
         self.emit.store(table, END, end);
-    }
-
-    /// One pack of all the values. It needs no guard if they are few.
-    pub(super) fn pack(&mut self, list: &List) -> Flow<Val> {
-        let plan = TablePlan::new(ShapeId::EMPTY, 0, 0, list.values.len().max(1));
-        match list.pack {
-            Some(pack) if list.values.is_empty() => Ok(pack),
-            None if plan.capacity != 0 => {
-                let pack = self.build_table(plan);
-                self.fill_array(pack, &list.values);
-                Ok(pack)
-            }
-            _ => {
-                let pack = self.emit.call_leaf(helpers::PACK_LIST, (Vm, list));
-                self.made_object(pack, Reason::Error)
-            }
-        }
-    }
-
-    /// How many values a list has.
-    pub(super) fn list_length(&mut self, list: &List) -> NodeId {
-        let Some(pack) = list.pack else { return self.emit.word(list.values.len()) };
-        let end = self.emit.load(pack, END);
-        self.emit.add(end, list.values.len() as i64 - 1)
-    }
-
-    /// A pack's value at `index`, counting from 1. Past its end, slot zero supplies the nil.
-    pub(super) fn pack_value(&mut self, pack: Val, index: NodeId) -> Val {
-        let end = self.emit.load(pack, END);
-        let is_inside = self.emit.lt_u(index, end);
-        let index = self.emit.select(is_inside, index, 0);
-        self.load_any_element(pack, index, pack.proof)
-    }
-
-    /// The first `count` values, with nil for those that are missing.
-    pub(super) fn adjust(&mut self, list: &List, count: usize) -> Vals {
-        let value = |index: usize| match (list.values.get(index), list.pack) {
-            (Some(&val), _) => val,
-            (None, Some(pack)) => {
-                let index = self.emit.word(index - list.values.len() + 1);
-                self.pack_value(pack, index)
-            }
-            (None, None) => self.emit.nil(),
-        };
-        (0..count).map(value).collect()
     }
 }

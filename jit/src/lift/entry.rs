@@ -55,6 +55,11 @@ impl Lifter<'_> {
         if let Some(count) = varargs.filter(|&count| count == 0 || params + count < Packed::MANY) {
             self.scope.varargs.values =
                 (params..params + count).map(|index| self.emit.incoming_value(&incoming, index)).collect();
+        } else if let Some(bound) =
+            self.guess().bound(history.varargs.get()).filter(|bound| params + bound < Packed::MANY)
+        {
+            self.scope.varargs =
+                self.receive_bounded(&incoming, (params, bound), Reason::Arguments, on_entry)?;
         } else {
             let pack = self.emit.call_leaf(helpers::PACK_ARGUMENTS, (Vm, tags, a, b, c, params));
             self.scope.varargs.pack = Some(self.made_pack(pack, on_entry)?);
@@ -105,12 +110,14 @@ impl Lifter<'_> {
         let state = self.state_at(found.header, true);
         self.set_checkpoint(state);
         let may_specialize = frame.is_only_call && self.guess().may_assume(Reason::Entry);
+        let varying = *self.root.entry_point().varying_registers.borrow();
         for reg in live {
             let (val, value) = (self.get(reg), frame.registers[usize::from(reg)]);
             // Once that has been wrong, only the registers that the loop leaves alone keep their type.
             let reason = if self.guess().may_assume(Reason::Entry) { Reason::Entry } else { Reason::Type };
-            let keeps_type =
-                self.guess().may_assume(reason) && (reason == Reason::Entry || !found.assigned.contains(reg));
+            let keeps_type = self.guess().may_assume(reason)
+                && !varying.contains(reg)
+                && (reason == Reason::Entry || !found.assigned.contains(reg));
             let first_exit = self.tables.exits.len();
             let val = match self.guess().expected_tags(TagSet::of(value.tag())) {
                 Some(tags) if keeps_type => self.expect(val, tags, reason)?,

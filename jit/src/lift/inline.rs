@@ -14,7 +14,7 @@ impl Lifter<'_> {
     /// Whether to inline a call. First-tier code counts the calls that it might have inlined.
     pub(super) fn chooses_to_inline(&mut self, proto: Proto, args: &List) -> Flow<bool> {
         // The varargs would start somewhere inside the pack.
-        if args.pack.is_some() && proto.is_vararg && args.values.len() < proto.params.into() {
+        if proto.is_vararg && !self.can_skip(args, proto.params.into()) {
             return Ok(false);
         }
         let call = CallContext {
@@ -50,8 +50,7 @@ impl Lifter<'_> {
             foldhash::fast::FixedState::default().hash_one((self.scope.id, self.scope.pc, proto.address()));
         let mut scope = Scope::new(id, proto, closure, waiting.want);
         if proto.is_vararg {
-            scope.varargs =
-                List { values: args.values.iter().skip(params).copied().collect(), pack: args.pack };
+            scope.varargs = self.skip(&args, params);
         }
         (scope.parent, scope.is_tail_call, scope.caller) =
             (waiting.state, waiting.is_tail_call, Some(self.origin));

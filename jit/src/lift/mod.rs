@@ -41,6 +41,7 @@ mod instructions;
 mod intrinsics;
 mod jumps;
 mod length;
+mod lists;
 mod loops;
 mod metamethods;
 mod numeric_for;
@@ -196,7 +197,7 @@ pub(crate) fn back_edge(proto: Proto, loop_index: usize) -> usize {
 /// The instructions that code for `root` covers, unless they are beyond what the lifter takes on.
 fn extent(root: Root, structure: &Structure) -> Result<Range<usize>, Refusal> {
     let (range, levels) = match root.loop_index.map(|index| &structure.loops[index]) {
-        Some(found) => (found.header..found.last + 1, found.levels),
+        Some(found) => (found.instructions(), found.levels),
         None => (0..root.proto.code.len(), structure.loops.iter().map(|it| it.levels).max().unwrap_or(0)),
     };
     if !structure.is_regular {

@@ -23,6 +23,10 @@ pub(crate) struct Loop {
 }
 
 impl Loop {
+    pub(crate) fn instructions(&self) -> std::ops::Range<usize> {
+        self.header..self.last + 1
+    }
+
     pub(crate) fn contains(&self, pc: usize) -> bool {
         (self.header..=self.last).contains(&pc)
     }

@@ -212,6 +212,12 @@ pub(crate) extern "C" fn concat_text(vm: &mut Machine, operands: Operands) -> Op
     vm.concat_text(operands.get(vm))?.ok()
 }
 
+/// What `tostring` gives, unless that takes a call.
+pub(crate) extern "C" fn display(vm: &mut Machine, value: RawValue) -> Option<Str> {
+    let value = value.get();
+    vm.heap.metamethod(value, Event::ToString).is_nil().then(|| vm.display_plainly(value).ok())?
+}
+
 /// `length` bytes from the zero-based `start`, which are within the string.
 pub(crate) extern "C" fn substring(
     vm: &mut Machine,

@@ -27,6 +27,8 @@ pub enum Watch {
     Delegate(Table),
     /// All closures of a prototype share the cell of one upvalue.
     Capture(Proto, u8),
+    /// Each closure of a prototype keeps the cells that it has.
+    Upvalues(Proto),
     /// No table has the key that names this event.
     Unused(Event),
     /// Nothing happens that is too rare to deserve a watchpoint of its own, such as a new
@@ -43,7 +45,7 @@ impl Watch {
             | Watch::Entries(table)
             | Watch::Metatable(table)
             | Watch::Delegate(table) => table.into(),
-            Watch::Capture(proto, _) => proto.into(),
+            Watch::Capture(proto, _) | Watch::Upvalues(proto) => proto.into(),
             Watch::Unused(_) | Watch::Everything => Value::NIL,
         }
     }
@@ -193,7 +195,7 @@ impl Heap {
     /// Declares that `watch` no longer holds.
     #[cold]
     pub fn fire(&mut self, watch: Watch) {
-        if !matches!(watch, Watch::Cell(_) | Watch::Capture(..)) {
+        if !matches!(watch, Watch::Cell(_) | Watch::Capture(..) | Watch::Upvalues(_)) {
             self.lookups.expire();
         }
         for assumptions in self.watchers.0.remove(&watch).iter().flatten().filter_map(Weak::upgrade) {

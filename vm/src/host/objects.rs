@@ -99,6 +99,13 @@ impl Vm {
         self.raw().set_list(array.raw, 1, slots).map(|()| array)
     }
 
+    /// [`Vm::new_array_of`], with the number of values in its field `n`.
+    pub fn new_counted_array_of(&self, slots: Range<usize>) -> Result<Table<'_>> {
+        assert!(slots.end <= self.top());
+        let array = Table::assume_alive(self.raw().heap.new_counted_array(slots.len())?);
+        self.raw().set_list(array.raw, 1, slots).map(|()| array)
+    }
+
     /// An empty table that hashes its keys, with room for so many.
     pub fn new_dictionary(&self, keys: usize) -> Result<Table<'_>> {
         let table = self.new_table();

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::Emitter;
 use super::layout::{Field, Group};
 use super::memory::{Address, Place, Proofs};
-use super::value::{Payload, Val};
+use super::value::{List, Payload, Val};
 
 /// Arguments or results as they arrive. What is expected of them is checked by one comparison.
 pub(crate) struct Incoming {
@@ -74,8 +74,21 @@ impl Emitter {
         }
     }
 
-    /// Passes values, and returns their packed tags and the first `N` payloads.
-    pub(crate) fn pass<const N: usize>(&mut self, values: &[Val]) -> (NodeId, [NodeId; N]) {
+    /// Passes a list, and returns its packed tags and the first `N` payloads. A list that ends in a pack
+    /// and has no bound is left to the VM.
+    pub(crate) fn pass_list<const N: usize>(&mut self, list: &List) -> Option<(NodeId, [NodeId; N])> {
+        if list.pack.is_none() {
+            return Some(self.pass(&list.values));
+        }
+        let bounded = self.bounded(list)?;
+        let (tags, payloads) = self.pass(&bounded.padded);
+        // The padding has the tags that the convention wants past the end, so only the count is wrong.
+        let padding = self.sub(bounded.padded.len(), bounded.count);
+        let excess = self.shl(padding, u64::from(Packed::COUNT_SHIFT));
+        Some((self.sub(tags, excess), payloads))
+    }
+
+    fn pass<const N: usize>(&mut self, values: &[Val]) -> (NodeId, [NodeId; N]) {
         let mut known = (values.len().min(Packed::MANY) as u64) << Packed::COUNT_SHIFT;
         let mut unknown = self.word(0);
         for (index, &val) in values.iter().enumerate() {
@@ -103,9 +116,13 @@ impl Emitter {
         )
     }
 
+    /// The count, if that is below [`Packed::MANY`]. Otherwise it is at least that.
+    pub(crate) fn small_incoming_count(&mut self, incoming: &Incoming) -> NodeId {
+        self.shr_u(incoming.tags, u64::from(Packed::COUNT_SHIFT))
+    }
+
     pub(crate) fn incoming_count(&mut self, incoming: &Incoming) -> NodeId {
-        let (count, stored) =
-            (self.shr_u(incoming.tags, u64::from(Packed::COUNT_SHIFT)), self.transfer_count());
+        let (count, stored) = (self.small_incoming_count(incoming), self.transfer_count());
         let (is_exact, stored) = (self.lt(count, Packed::MANY), self.load_at(stored, &[]));
         self.select(is_exact, count, stored)
     }

@@ -59,6 +59,7 @@ helpers! {
     INDEX_WITHOUT_CALL = index_without_call(&Machine, Table, RawValue) -> MaybeValue, Leaf.reads(TABLES);
     RAW_LENGTH = raw_length(Table) -> i64, Leaf.reads(TABLES);
     HAS_METAMETHOD = has_metamethod(&Machine, RawValue, Event) -> Flag, Leaf.reads(TABLES);
+    DISPLAY = display(&mut Machine, RawValue) -> Option<Str>, Leaf.reads(TABLES);
     NEXT_ENTRY = next_entry(&mut Machine, Table, u64) -> u64, Leaf.reads(TABLES).writes(TRANSFER);
     POSITION_AFTER = position_after(&Machine, Table, RawValue) -> u64, Leaf.reads(TABLES);
     SET_IN_ARRAY = set_in_array(&mut Machine, Table, i64, RawValue) -> Flag,

@@ -3,6 +3,7 @@
 //! It knows how values and objects are laid out and how helpers are called. It looks at neither the
 //! heap nor the profile, and makes no guard: what it emits depends only on its arguments.
 
+mod bounded;
 mod convention;
 pub(super) mod helpers;
 pub(super) mod layout;
@@ -17,6 +18,7 @@ use hashbrown::HashMap;
 use moontide_heap::Tag;
 use moontide_ir::{Budget, Builder, Graph, NodeId};
 
+pub(super) use self::bounded::Bounded;
 pub(super) use self::convention::Incoming;
 pub(super) use self::memory::{Address, Place, Proofs};
 pub(super) use self::phis::Form;
@@ -43,6 +45,8 @@ pub(crate) struct Emitter {
     pub addresses: Addresses,
     /// Dense ids for alias classes.
     alias_ids: HashMap<u64, u32>,
+    /// What the packs of bounded lists hold.
+    pack_contents: HashMap<NodeId, Bounded>,
 }
 
 impl Deref for Emitter {
@@ -93,7 +97,12 @@ macro_rules! binary_operations {
 
 impl Emitter {
     pub(super) fn new(addresses: Addresses, budget: Budget) -> Emitter {
-        Emitter { b: Builder::with_budget(budget), addresses, alias_ids: HashMap::new() }
+        Emitter {
+            b: Builder::with_budget(budget),
+            addresses,
+            alias_ids: HashMap::new(),
+            pack_contents: HashMap::new(),
+        }
     }
 
     pub(super) fn finish(self) -> Graph {

@@ -143,7 +143,10 @@ arguments! {
         emit.pass_operands(operands);
         [emit.word(operands.len())]
     };
-    [] ValueList = |emit, list: &List| {
+    [] ValueList = |emit, list: &List| if let Some(bounded) = emit.bounded(list) {
+        emit.pass_operands(&bounded.padded);
+        [bounded.count, emit.word(0)]
+    } else {
         emit.pass_operands(&list.values);
         [emit.word(list.values.len()), list.pack.map_or_else(|| emit.word(0), |pack| address_of(pack, Tag::Table))]
     };

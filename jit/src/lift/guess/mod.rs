@@ -7,7 +7,7 @@
 mod inlining;
 mod loops;
 
-use moontide_heap::profile::{Feedback, IndexUse};
+use moontide_heap::profile::{Feedback, IndexUse, ValueCount};
 use moontide_heap::{Proto, Tag, TagSet};
 
 pub(super) use self::inlining::{CallContext, Inlining};
@@ -74,6 +74,19 @@ impl<'a> Guesses<'a> {
             _ if seen.is_empty() || !self.trusts_profile() => None,
             _ if seen.is_within(TagSet::BOOLEAN) => Some(TagSet::BOOLEAN),
             _ => seen.single().map(TagSet::of),
+        }
+    }
+
+    /// The most values to expect of a list whose length has varied, if it has stayed short.
+    pub(super) fn bound(&self, counts: ValueCount) -> Option<usize> {
+        const MAX_BOUND: u8 = 8;
+        /// Room for a value or two more costs less than a wrong guess.
+        const MIN_BOUND: u8 = 3;
+        match counts {
+            ValueCount::AtMost(count @ ..=MAX_BOUND) if self.trusts_profile() => {
+                Some(count.max(MIN_BOUND).into())
+            }
+            _ => None,
         }
     }
 

@@ -78,6 +78,13 @@ impl<'a> HeapBroker<'a> {
         self.heap.has_joined_upvalues
     }
 
+    /// Lets the code take the cells of a closure of `proto` to be fixed. The first join in a VM breaks all code anyway.
+    pub(super) fn rely_on_upvalues(&mut self, proto: Proto) {
+        if self.heap.has_joined_upvalues {
+            self.heap.assume(&self.assumptions, Watch::Upvalues(proto));
+        }
+    }
+
     /// The cell that all closures of `proto` have for an upvalue, if that can be relied on.
     pub(super) fn shared_cell(&mut self, proto: Proto, index: u8) -> Option<VarCell> {
         let SharedCell::Same(cell) = proto.shared_cells[usize::from(index)].get() else { return None };

@@ -31,6 +31,11 @@ impl HeapBroker<'_> {
         self.heap.table_plan(proto, template)
     }
 
+    /// How `table.pack` lays out its tables.
+    pub(crate) fn counted_array_plan(&mut self, items: usize) -> TablePlan {
+        self.heap.counted_array_plan(items)
+    }
+
     /// Gives `table` a shape of its own if it may have one, so that its fields can be watched.
     pub(crate) fn make_singleton(&mut self, table: Table) {
         self.heap.make_singleton(table);

@@ -32,10 +32,10 @@ impl Lifter<'_> {
             Want::Open { counts: ValueCount::Always(count @ 1..), .. } => {
                 Want::Open { counts: ValueCount::Always(count - 1), seen }
             }
-            Want::Open { .. } | Want::Forward => Want::Open { counts: ValueCount::Varies, seen },
+            Want::Open { .. } | Want::Forward => Want::Open { counts: ValueCount::Many, seen },
         };
         // The results could not be packed without a guard after the call.
-        if matches!(want, Want::Open { counts: ValueCount::Varies, .. })
+        if matches!(want, Want::Open { counts: ValueCount::Many, .. })
             && !matches!(self.want(to), Want::Forward)
         {
             return Ok(None);
@@ -67,12 +67,9 @@ impl Lifter<'_> {
         let index = or_call!(self.assume_tag(selector, Tag::Int)?).word();
         if let Some(skipped) =
             self.emit.as_int(index).and_then(|index| usize::try_from(index.checked_sub(1)?).ok())
-            && (rest.pack.is_none() || skipped <= rest.values.len())
+            && self.can_skip(&rest, skipped)
         {
-            return Ok(Some(List {
-                values: rest.values.iter().skip(skipped).copied().collect(),
-                pack: rest.pack,
-            }));
+            return Ok(Some(self.skip(&rest, skipped)));
         }
         let (Want::Fixed { count, .. }, true) = (want, self.guess().may_assume(Reason::Range)) else {
             return Ok(None);
@@ -117,8 +114,7 @@ impl Lifter<'_> {
         let value = |index| {
             let place = self.emit.transfer_place(index);
             let found = self.emit.load_value(&place, TagSet::ANY);
-            let tag = self.emit.select(is_found, found.tag, Tag::Nil);
-            self.emit.tagged(TagSet::ANY, tag, found.word())
+            self.or_nil(is_found, found)
         };
         Ok(Some(List { values: (0..2).map(value).collect(), pack: None }))
     }
@@ -139,7 +135,11 @@ impl Lifter<'_> {
         let is_text = val.is(Tag::Str) || val.is_number();
         let tag = if val.is_number() { Tag::Int } else { Tag::Str };
         if !is_text || !self.heap.type_lacks_metamethod(tag, Event::ToString) {
-            return Ok(None);
+            if !self.guess().may_assume(Reason::Metatable) {
+                return Ok(None);
+            }
+            let text = self.emit.call_leaf(helpers::DISPLAY, (Vm, val));
+            return self.made_object(text, Reason::Metatable).map(Some);
         }
         if val.is(Tag::Str) { Ok(Some(val)) } else { self.join_text(&[val], Reason::Error).map(Some) }
     }

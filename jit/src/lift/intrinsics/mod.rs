@@ -37,6 +37,7 @@ impl Lifter<'_> {
             Assert => return self.assert(args),
             Pcall => return self.pcall(host, args, to),
             Select => return self.select_arguments(args, self.want(to)),
+            Pack => return Ok(self.table_pack(args).map(|table| List::of(&[table]))),
             _ if args.pack.is_some() => return Ok(None),
             Pairs | Ipairs => return self.start_traversal(host, &args.values),
             Next => return self.next(&args.values),

@@ -47,7 +47,7 @@ pub enum Intrinsic {
     Resume, ResumeWrapped, Yield,
     Abs, Ceil, Cos, Exp, Floor, Fmod, Log, MathType, Max, Min, Pow, Sin, Sqrt, Tan, ToInteger,
     Byte, Char, StrLen, Sub,
-    Insert, Remove, Unpack,
+    Insert, Pack, Remove, Unpack,
 }
 
 impl Intrinsic {
@@ -127,8 +127,9 @@ impl Heap {
     /// Makes upvalue `index` of `closure` refer to `cell`.
     pub fn join_upvalue(&mut self, closure: Closure, index: usize, cell: VarCell) {
         self.note_capture(closure.proto, index, None);
-        self.has_joined_upvalues = true;
-        self.fire(Watch::Everything);
+        // Until the first join, all code takes it that different variables have different cells.
+        let is_first = !std::mem::replace(&mut self.has_joined_upvalues, true);
+        self.fire(if is_first { Watch::Everything } else { Watch::Upvalues(closure.proto) });
         closure.cells()[index].set(cell);
         self.memory.barrier(closure, cell.into());
     }

@@ -81,6 +81,11 @@ fn increment(count: &Cell<u16>) {
     count.set(count.get().saturating_add(1));
 }
 
+/// What has happened once still has.
+fn halve(count: &Cell<u16>) {
+    count.set(count.get().div_ceil(2));
+}
+
 #[inline(always)]
 fn include(set: &Cell<u16>, members: u16) {
     set.set(set.get() | members);
@@ -96,6 +101,11 @@ impl Branch<'_> {
     #[inline(always)]
     pub fn count(self, is_taken: bool) {
         increment(if is_taken { self.taken } else { self.not_taken });
+    }
+
+    pub(super) fn halve(self) {
+        halve(self.taken);
+        halve(self.not_taken);
     }
 
     /// How often the jump was taken, and how often not. Both saturate.
@@ -117,6 +127,10 @@ impl BackEdge<'_> {
         increment(self.iterations);
         self.countdown.set(self.countdown.get().wrapping_sub(1));
         self.countdown.get() == 0
+    }
+
+    pub(super) fn halve(self) {
+        halve(self.iterations);
     }
 
     /// How often it was taken. This saturates.

@@ -6,6 +6,8 @@ mod sites;
 pub use feedback::{BackEdge, Branch, Feedback, IndexUse, Indexing, Operands};
 pub use sites::{CallSite, Few, FieldSite, Target, ValueCount};
 
+use moontide_bytecode::Instr;
+
 use crate::object::Proto;
 use crate::table::{Lookup, ShapeId};
 use crate::value::Value;
@@ -39,6 +41,19 @@ impl Proto {
             site.plan.set(None);
         }
         self.receivers.borrow_mut().iter_mut().for_each(|(_, shapes)| shapes.retain(&is_live));
+    }
+
+    /// Halves the counts of all branches and loops, so that they can go on without saturating.
+    pub fn halve_counts(self) {
+        for (pc, op) in self.code.iter().enumerate() {
+            match op.instr {
+                Instr::Loop { .. } | Instr::ForLoop { .. } => op.feedback.back_edge().halve(),
+                instr if instr.falls_through() && instr.jump_target(pc).is_some() => {
+                    op.feedback.branch().halve()
+                }
+                _ => {}
+            }
+        }
     }
 
     /// Lets what happens from now on replace what was seen so far. Programs often start with

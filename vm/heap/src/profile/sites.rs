@@ -133,7 +133,10 @@ pub enum ValueCount {
     #[default]
     Unknown,
     Always(u8),
-    Varies,
+    /// It has varied, up to this.
+    AtMost(u8),
+    /// It has been too large to say.
+    Many,
 }
 
 impl ValueCount {
@@ -142,7 +145,10 @@ impl ValueCount {
         match (self, u8::try_from(count)) {
             (ValueCount::Unknown, Ok(count)) => ValueCount::Always(count),
             (ValueCount::Always(known), Ok(count)) if known == count => self,
-            _ => ValueCount::Varies,
+            (ValueCount::Always(known) | ValueCount::AtMost(known), Ok(count)) => {
+                ValueCount::AtMost(known.max(count))
+            }
+            _ => ValueCount::Many,
         }
     }
 }

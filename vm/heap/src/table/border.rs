@@ -32,6 +32,12 @@ impl Table {
 
     fn border_among_holes(self, last: usize) -> i64 {
         let span = self.span(last) as i64;
+        if span == last as i64
+            && self.dict().is_none()
+            && self.element(span).is_some_and(|item| !item.is_nil())
+        {
+            return span;
+        }
         if self.has_item(span) {
             self.border_from(span)
         } else if self.has_item(span - 1) {

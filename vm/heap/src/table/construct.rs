@@ -104,6 +104,21 @@ impl Heap {
         self.build_with_items(TablePlan::new(ShapeId::EMPTY, 0, 0, items), items)
     }
 
+    /// The layout of a table with room for the keys from 1 to `items`, and for a field `n`. That is
+    /// its one inline slot, unless shapes have run out.
+    pub fn counted_array_plan(&mut self, items: usize) -> TablePlan {
+        let shape = self.shape_of_literal([self.names.byte(b'n')].into_iter());
+        TablePlan::new(shape, self.shapes[shape].inline_count(), 0, items)
+    }
+
+    /// [`Heap::new_array`], with `items` in its field `n`.
+    pub fn new_counted_array(&mut self, items: usize) -> Result<Table, OutOfMemory> {
+        let plan = self.counted_array_plan(items);
+        let table = self.build_with_items(plan, items)?;
+        self.set_field(table, self.names.byte(b'n'), items as i64)?;
+        Ok(table)
+    }
+
     #[inline(always)]
     fn build_with_items(&mut self, plan: TablePlan, items: usize) -> Result<Table, OutOfMemory> {
         let table = Table::build(&mut self.memory, plan);

@@ -17,7 +17,7 @@ pub(super) fn open(vm: &Vm) -> Result<Table<'_>> {
             ("concat", concat, None),
             ("insert", insert, Some(Intrinsic::Insert)),
             ("move", move_elements, None),
-            ("pack", pack, None),
+            ("pack", pack, Some(Intrinsic::Pack)),
             ("remove", remove, Some(Intrinsic::Remove)),
             ("sort", sort::sort, None),
             ("unpack", unpack, Some(Intrinsic::Unpack)),
@@ -109,8 +109,7 @@ fn concat(call: &mut Call<'_>) -> Result<Return> {
 
 fn pack(call: &mut Call<'_>) -> Result<Return> {
     let (first, count) = (call.arg_slot(1), call.arg_count());
-    let table = call.new_array_of(first..first + count)?;
-    call.set_named(table, "n", count as i64)?;
+    let table = call.new_counted_array_of(first..first + count)?;
     call.ret(table)
 }
 
