@@ -1,9 +1,12 @@
 //! Times the boundary between Rust and Lua. Every engine runs this same source.
 //!
 //! Prints a line for each case whose name contains the argument: the name, a tab, and the
-//! nanoseconds of this thread's CPU time that one operation took in the best round.
+//! nanoseconds of this thread's CPU time that one operation took in the best round. The case
+//! about memory gives bytes instead.
 
 use std::hint::black_box;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 
 use cpu_time::ThreadTime;
 use engine::{Function, Lua, Result, StdLib, UserData, UserDataFields, UserDataMethods};
@@ -14,6 +17,7 @@ use moontide as engine;
 
 const ROUNDS: usize = 25;
 const OPERATIONS: i64 = 500_000;
+const AWAITS: i64 = 20_000;
 const VMS: i64 = 300;
 
 /// Has only a method, so an engine may find that in a plain table.
@@ -54,8 +58,12 @@ const LOOPS: [(&str, &str); 6] = [
     ("userdata field write", "body.x = i if i == n then sum = body.x end"),
 ];
 
+fn is_chosen(name: &str) -> bool {
+    name.contains(&std::env::args().nth(1).unwrap_or_default())
+}
+
 fn measure(name: &str, count: i64, mut round: impl FnMut() -> Result<i64>) -> Result<()> {
-    if !name.contains(&std::env::args().nth(1).unwrap_or_default()) {
+    if !is_chosen(name) {
         return Ok(());
     }
     let mut best = f64::INFINITY;
@@ -65,6 +73,52 @@ fn measure(name: &str, count: i64, mut round: impl FnMut() -> Result<i64>) -> Re
         best = best.min(start.elapsed().as_secs_f64());
     }
     println!("{name}\t{:.1}", best * 1e9 / count as f64);
+    Ok(())
+}
+
+/// Polls without a pause, so that no executor's time is counted.
+fn finish<T>(future: impl Future<Output = T>) -> T {
+    let mut future = pin!(future);
+    loop {
+        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            return output;
+        }
+    }
+}
+
+fn measure_awaits(lua: &Lua) -> Result<()> {
+    let add: Function = lua.load("return function(a, b) return a + b end").eval()?;
+    measure("host awaits Lua", AWAITS, || {
+        (0..AWAITS).try_fold(0, |sum, _| finish(add.call_async((sum, 1))))
+    })?;
+
+    let run = lua
+        .load("local n, add = ... local sum = 0 for i = 1, n do sum = add(sum, 1) end return sum")
+        .into_function()?;
+    for (name, waits) in [("Lua awaits host, ready", false), ("Lua awaits host, pending once", true)] {
+        let add = lua.create_async_function(move |_, (a, b): (i64, i64)| {
+            let mut waits = waits;
+            std::future::poll_fn(move |_| {
+                if std::mem::take(&mut waits) { Poll::Pending } else { Poll::Ready(Ok(a + b)) }
+            })
+        })?;
+        measure(name, AWAITS, || finish(run.call_async((AWAITS, &add))))?;
+    }
+    Ok(())
+}
+
+/// This comes first, before the process has freed memory that the VMs could reuse. It needs Linux.
+fn measure_memory() -> Result<()> {
+    const NAME: &str = "resident bytes for each of 1,000 VMs";
+    let resident_bytes = || -> Option<usize> {
+        let status = std::fs::read_to_string("/proc/self/status").ok()?;
+        let kilobytes = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?;
+        Some(kilobytes.trim().strip_suffix(" kB")?.parse::<usize>().ok()? << 10)
+    };
+    let Some(before) = resident_bytes().filter(|_| is_chosen(NAME)) else { return Ok(()) };
+    let vms: Vec<Lua> = (0..1000).map(|_| Lua::new()).collect();
+    vms.iter().try_for_each(|lua| lua.load("function on_event(n) return n + 1 end on_event(1)").exec())?;
+    println!("{NAME}\t{}", (resident_bytes().expect("it has been read before") - before) / vms.len());
     Ok(())
 }
 
@@ -80,6 +134,7 @@ fn small_vm() -> Result<Lua> {
 }
 
 fn main() -> Result<()> {
+    measure_memory()?;
     let lua = Lua::new();
     let add: Function = lua.load("return function(a, b) return a + b end").eval()?;
     measure("host calls Lua, integers", OPERATIONS, || {
@@ -100,6 +155,8 @@ fn main() -> Result<()> {
         let run = lua.load(&code).into_function()?;
         measure(name, OPERATIONS, || run.call((OPERATIONS, &add, &initial, Counter(0), Body(1))))?;
     }
+
+    measure_awaits(&lua)?;
 
     let use_once = |lua: Lua| lua.load("return 1").call::<i64>(());
     measure("new default VM, one chunk, drop", VMS, || (0..VMS).map(|_| use_once(Lua::new())).sum())?;
