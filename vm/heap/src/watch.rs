@@ -145,10 +145,15 @@ impl Heap {
         })
     }
 
-    /// Whether no table has ever had the key for `event`, which `assumptions` then rely on.
+    /// Whether no table has ever had the key for `event`.
+    #[inline(always)]
+    pub(crate) fn is_unused(&self, event: Event) -> bool {
+        Value::from(self.names[event]).header().is_some_and(|name| name.has(Header::UNUSED_EVENT))
+    }
+
+    /// [`Heap::is_unused`], which `assumptions` then rely on.
     pub fn assume_unused(&mut self, assumptions: &Rc<Assumptions>, event: Event) -> bool {
-        let is_unused =
-            Value::from(self.names[event]).header().is_some_and(|name| name.has(Header::UNUSED_EVENT));
+        let is_unused = self.is_unused(event);
         if is_unused {
             self.assume(assumptions, Watch::Unused(event));
         }

@@ -75,6 +75,12 @@ impl Str {
         self.hash.get()
     }
 
+    /// The hash of a short string, as a `HashTable` needs it.
+    #[inline(always)]
+    pub(crate) fn table_hash(self) -> u64 {
+        spread(self.short_hash())
+    }
+
     #[inline]
     pub(crate) fn key_hash(self) -> u32 {
         if !self.is_hashed.replace(true) {
@@ -180,7 +186,7 @@ impl Interner {
 }
 
 fn table_hash(string: &Str) -> u64 {
-    spread(string.short_hash())
+    string.table_hash()
 }
 
 impl Heap {

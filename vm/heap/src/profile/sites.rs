@@ -7,16 +7,18 @@ use crate::object::{HostFunction, Proto, Str};
 use crate::table::{Lookup, ShapeId};
 use crate::value::{Tag, TagSet, Value};
 
+const FEW: usize = 4;
+
 /// Up to four distinct things, or the knowledge that there were more.
 #[derive(Clone, Copy)]
 pub struct Few<T> {
-    items: [Option<T>; 4],
+    items: [Option<T>; FEW],
     overflowed: bool,
 }
 
 impl<T> Default for Few<T> {
     fn default() -> Self {
-        Few { items: [const { None }; 4], overflowed: false }
+        Few { items: [const { None }; FEW], overflowed: false }
     }
 }
 
@@ -44,7 +46,10 @@ impl<T: Copy + PartialEq> Few<T> {
 pub struct FieldSite {
     pub cache: Cell<Lookup>,
     pub key: Str,
-    shapes: Cell<Few<ShapeId>>,
+    /// The shapes of the receivers, oldest first and then [`ShapeId::NONE`]. This is a [`Few`] in half
+    /// the space, since large programs have tens of thousands of sites.
+    shapes: [Cell<ShapeId>; FEW],
+    has_many_shapes: Cell<bool>,
     /// The tags of receivers that were not tables.
     others: Cell<TagSet>,
     /// Whether the shapes are from before the profile was aged.
@@ -56,22 +61,38 @@ pub struct FieldSite {
 impl FieldSite {
     pub fn new(key: Str) -> FieldSite {
         FieldSite {
-            cache: Lookup::EMPTY.into(),
+            cache: Lookup::empty().into(),
             key,
-            shapes: Cell::default(),
+            shapes: [const { Cell::new(ShapeId::NONE) }; FEW],
+            has_many_shapes: Cell::new(false),
             others: Cell::default(),
             is_stale: Cell::new(false),
             inherited: Cell::new(false),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn see_shape(&self, shape: ShapeId) {
-        let mut shapes = if self.is_stale.replace(false) { Few::default() } else { self.shapes.get() };
-        if !shapes.overflowed {
-            shapes.insert(shape);
-            self.shapes.set(shapes);
+        // Without an early exit, the search takes one branch.
+        let is_known = self.shapes.iter().fold(false, |is_known, known| is_known | (known.get() == shape));
+        if self.is_stale.get() | !(is_known | self.has_many_shapes.get()) {
+            self.see_new_shape(shape);
         }
+    }
+
+    #[cold]
+    fn see_new_shape(&self, shape: ShapeId) {
+        let mut shapes = if self.is_stale.replace(false) { Few::default() } else { self.shapes() };
+        shapes.insert(shape);
+        self.set_shapes(shapes);
+    }
+
+    fn set_shapes(&self, shapes: Few<ShapeId>) {
+        self.shapes
+            .iter()
+            .zip(shapes.items)
+            .for_each(|(cell, shape)| cell.set(shape.unwrap_or(ShapeId::NONE)));
+        self.has_many_shapes.set(shapes.overflowed);
     }
 
     pub fn see_other(&self, tag: Tag) {
@@ -79,7 +100,8 @@ impl FieldSite {
     }
 
     pub fn shapes(&self) -> Few<ShapeId> {
-        self.shapes.get()
+        let items = self.shapes.each_ref().map(|shape| Some(shape.get()).filter(|&it| it != ShapeId::NONE));
+        Few { items, overflowed: self.has_many_shapes.get() }
     }
 
     pub fn other_receivers(&self) -> TagSet {
@@ -91,10 +113,10 @@ impl FieldSite {
     }
 
     pub(super) fn retain_shapes(&self, is_live: impl Fn(ShapeId) -> bool) {
-        let mut shapes = self.shapes.get();
+        let mut shapes = self.shapes();
         shapes.retain(is_live);
-        self.shapes.set(shapes);
-        self.cache.set(Lookup::EMPTY);
+        self.set_shapes(shapes);
+        self.cache.set(Lookup::empty());
     }
 }
 
@@ -176,8 +198,8 @@ impl CallSite {
 
     #[inline(never)]
     fn see_new(&self, memory: &mut Memory, caller: Proto, target: Target) {
-        let mut targets = self.targets.get();
-        if !targets.overflowed {
+        if !self.targets.get().overflowed && !self.targets.get().items.contains(&Some(target)) {
+            let mut targets = self.targets.get();
             memory.promote_for(caller, target.object());
             targets.insert(target);
             self.targets.set(targets);

@@ -31,6 +31,13 @@ impl Table {
     }
 
     fn border_among_holes(self, last: usize) -> i64 {
+        // An array that was filled out of order has had holes, and may have none now.
+        if last <= MAX_COUNTED
+            && self.dict().is_none()
+            && self.used_tags().iter().skip(1).all(|&tag| tag != Tag::Nil)
+        {
+            return last as i64;
+        }
         let span = self.span(last) as i64;
         if span == last as i64
             && self.dict().is_none()

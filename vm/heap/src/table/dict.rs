@@ -11,7 +11,7 @@
 
 use std::cell::Cell;
 
-use super::{Fields, ShapeId, Table, TableObject};
+use super::{Fields, Place, ShapeId, Table, TableObject};
 use crate::memory::OutOfMemory;
 use crate::object::Str;
 use crate::value::{Tag, Value};
@@ -53,6 +53,10 @@ impl Entry {
     #[inline(always)]
     pub fn value(&self) -> Value {
         Value { bits: self.bits.get(), tag: self.tag.get() }
+    }
+
+    pub(super) fn place(&self) -> Place {
+        Place { tag: self.tag.as_ptr(), bits: self.bits.as_ptr() }
     }
 
     /// The caller runs the barrier and deals with watchers.

@@ -110,9 +110,13 @@ impl Heap {
     }
 
     /// The value's handler for `event`, or nil.
-    #[inline]
+    #[inline(always)]
     pub fn metamethod(&self, value: impl Into<Value>, event: Event) -> Value {
-        self.metafield(value.into(), self.names[event])
+        let value = value.into();
+        if self.is_unused(event) || value.as_table().is_some_and(|table| !table.has_metatable()) {
+            return Value::NIL;
+        }
+        self.metafield(value, self.names[event])
     }
 
     /// Sets the metatable of any value, ignoring `__metatable`.
@@ -135,6 +139,29 @@ impl Heap {
         if !self.metamethod(value, Event::Gc).is_nil() {
             self.register_finalizer(value);
         }
+    }
+
+    /// Gives a table its first metatable, if that only changes shapes: no table changes its form, no
+    /// watchpoint fires, and the collector need not know. Returns whether it did.
+    #[inline]
+    pub fn try_set_metatable(&mut self, table: Table, metatable: Table) -> bool {
+        let is_classified = match self.delegation_target(metatable) {
+            Some(index) => index.is_singleton() && !self.shapes[index.shape()].delegation_failed,
+            None => {
+                let lacks =
+                    |event| self.is_unused(event) || self.raw_get_str(metatable, self.names[event]).is_nil();
+                metatable.is_singleton() && lacks(Event::Gc) && lacks(Event::Mode)
+            }
+        };
+        let is_plain = is_classified
+            && table != metatable
+            && !table.has_metatable()
+            && !table.is_singleton()
+            && !self.shapes[table.shape()].is_sealed();
+        if is_plain {
+            self.set_table_metatable(table, Some(metatable));
+        }
+        is_plain
     }
 
     fn set_table_metatable(&mut self, table: Table, metatable: Option<Table>) {

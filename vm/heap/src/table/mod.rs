@@ -196,7 +196,10 @@ impl Heap {
     #[inline(always)]
     pub fn raw_get(&self, table: Table, key: impl Into<Value>) -> Value {
         let key = key.into();
-        key.as_str().map_or_else(|| table.get_non_string(key), |key| self.raw_get_str(table, key))
+        match key.as_str() {
+            Some(key) => self.raw_get_str(table, key),
+            None => table.get_non_string(key),
+        }
     }
 
     #[inline(always)]
@@ -267,7 +270,7 @@ impl Heap {
     /// Makes room for one more field in a table in slot form whose overflow buffer is full.
     pub fn grow_overflow(&mut self, table: Table) {
         let old = usize::from(table.overflow.get());
-        let new = (2 * old + 1).max(3);
+        let new = (2 * old + 1).clamp(3, shape::MAX_SLOTS);
         let buffer = self.memory.allocate_small(Slot::size_for(new));
         if old != 0 {
             // SAFETY: both buffers hold at least `old` slots, at the same offsets.

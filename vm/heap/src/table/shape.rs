@@ -8,9 +8,10 @@
 //! shape's history has *forked*, by adding another key than the first table to get that far did, the
 //! sooner it is refused. After a refusal, a full collection may also free the shapes that no table has.
 
+use std::cell::{Cell, OnceCell};
 use std::ops::Index;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::{HashMap, HashSet, HashTable};
 
 use super::{Meta, Table, TableObject};
 use crate::object::Str;
@@ -19,7 +20,12 @@ use crate::value::Value;
 use crate::{Field, Heap};
 
 /// A table with more string keys than this is a dictionary.
-pub(super) const MAX_SLOTS: usize = 48;
+pub(super) const MAX_SLOTS: usize = 127;
+/// A constructor's fields past this many are not inline.
+const MAX_INLINE_SLOTS: usize = 48;
+/// A shape with more keys than this gets a [`KeyIndex`], once it has been searched so often.
+const MAX_SCANNED_KEYS: usize = 8;
+const SEARCHES_BEFORE_INDEXING: u8 = 16;
 /// Past this many shapes, tables that would need a new one become dictionaries.
 const MAX_SHAPES: usize = 1 << 16;
 /// A shape with this many forks may be one of [`MAX_SHAPES`]. Each further fork halves that.
@@ -102,7 +108,13 @@ pub struct Shape {
     /// The newest result of [`Shapes::with_meta`] and of [`Shapes::sealed`].
     last_meta: (Meta, ShapeId),
     sealed: ShapeId,
+    /// Most shapes are only passed through while a table is filled, and never get an index.
+    searches: Cell<u8>,
+    index: OnceCell<Box<KeyIndex>>,
 }
+
+/// The positions of a shape's keys, by their hashes.
+type KeyIndex = HashTable<u8>;
 
 impl Shape {
     #[inline(always)]
@@ -133,7 +145,33 @@ impl Shape {
 
     #[inline(always)]
     pub fn find(&self, key: Str) -> Option<Slot> {
-        self.keys().iter().position(|&known| known == key).map(|index| self.slot(index))
+        self.position(key).map(|index| self.slot(index))
+    }
+
+    /// The place of `key` among [the keys](Shape::keys).
+    #[inline(always)]
+    pub(super) fn position(&self, key: Str) -> Option<usize> {
+        if self.keys().len() > MAX_SCANNED_KEYS { self.search(key) } else { self.scan(key) }
+    }
+
+    #[inline(always)]
+    fn scan(&self, key: Str) -> Option<usize> {
+        self.keys().iter().position(|&known| known == key)
+    }
+
+    fn search(&self, key: Str) -> Option<usize> {
+        let keys = self.keys();
+        if self.searches.get() < SEARCHES_BEFORE_INDEXING {
+            self.searches.set(self.searches.get() + 1);
+            return self.scan(key);
+        }
+        let index = self.index.get_or_init(|| {
+            let (mut index, hash) =
+                (KeyIndex::with_capacity(keys.len()), |&at: &u8| keys[usize::from(at)].table_hash());
+            (0..keys.len() as u8).for_each(|at| _ = index.insert_unique(hash(&at), at, hash));
+            Box::new(index)
+        });
+        index.find(key.table_hash(), |&at| keys[usize::from(at)] == key).map(|&at| at.into())
     }
 
     /// The objects without which no table can have this shape.
@@ -221,6 +259,8 @@ impl Shapes {
             last_key: None,
             last_meta: (Meta::None, ShapeId::NONE),
             sealed: ShapeId::NONE,
+            searches: Cell::new(0),
+            index: OnceCell::new(),
         };
         let id = if let Some(id) = self.free.pop() {
             self.is_free[id.0 as usize] = false;
@@ -354,6 +394,7 @@ impl Shapes {
             let is_dispensable = shape.is_obsolete || frees_unused && index > ShapeId::DICTIONARY.0 as usize;
             if !*is_free && (is_dispensable && !in_use[index] || !shape.referents().all(&is_live)) {
                 (shape.fields, shape.meta, *is_free) = (Fields::Dictionary, Meta::None, true);
+                shape.index.take();
                 self.free.push(ShapeId(index as u32));
             }
         }
@@ -407,7 +448,7 @@ impl Heap {
     /// The shape with as many of `keys` inline as may be.
     pub(super) fn shape_of_literal(&mut self, keys: impl Iterator<Item = Str>) -> ShapeId {
         let mut shape = ShapeId::EMPTY;
-        for key in keys.take(MAX_SLOTS) {
+        for key in keys.take(MAX_INLINE_SLOTS) {
             if !self.shapes.can_follow(shape, Step::AddInline(key)) {
                 break;
             }

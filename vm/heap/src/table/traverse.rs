@@ -63,9 +63,7 @@ impl Heap {
             (Unpacked::Int(1..), _) if table.header.has(Header::SHRUNK) => {
                 return Some(table.capacity.get().into());
             }
-            (Unpacked::Str(key), None) => {
-                self.shapes[table.shape()].keys().iter().position(|&known| known == key)?
-            }
+            (Unpacked::Str(key), None) => self.shapes[table.shape()].position(key)?,
             _ => return None,
         };
         Some(FIRST_FIELD_POSITION + index as u64 + 1)
