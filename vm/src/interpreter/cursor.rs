@@ -1,6 +1,6 @@
 //! The dispatch loop's view of the running frame.
 
-use moontide_bytecode::{OPEN, Reg};
+use moontide_bytecode::{Instr, OPEN, Reg};
 use moontide_heap::object::{Closure, Frame, FrameKind, Op, Proto, VarCell};
 use moontide_heap::profile::{CallSite, Feedback, FieldSite};
 use moontide_heap::value::{Tag, Value};
@@ -35,6 +35,18 @@ impl Cursor {
             closure,
             proto: closure.proto,
         }
+    }
+
+    /// The newest frame, if it is a Lua one that has called the function in `slot` for all its results.
+    #[cfg_attr(not(unoptimized), inline(always))]
+    pub(super) fn of_open_call(vm: &mut Machine, slot: u32) -> Option<Cursor> {
+        let frame = vm.stack.frames.last().filter(|frame| frame.is_lua())?;
+        let register = slot.checked_sub(frame.base)?;
+        let at = Cursor::load(vm);
+        // What a safepoint calls may come before the first instruction.
+        let is_call = at.pc() != at.proto.code.as_ptr()
+            && matches!(at.current().instr, Instr::Call { func, results: OPEN, .. } if u32::from(func) == register);
+        is_call.then_some(at)
     }
 
     #[cfg_attr(not(unoptimized), inline(always))]
@@ -78,6 +90,13 @@ impl Cursor {
     #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn at(self, reg: Reg, offset: usize) -> *mut Value {
         self.registers.wrapping_add(usize::from(reg) + offset)
+    }
+
+    /// The frame as if its registers started at `first`. The optimizer must not see through this, or
+    /// it computes each fixed offset from the real start before every instruction, just in case.
+    #[cfg_attr(not(unoptimized), inline(always))]
+    pub(super) fn rebased(self, first: Reg) -> Cursor {
+        Cursor { registers: std::hint::black_box(self.at(first, 0)), ..self }
     }
 
     #[cfg_attr(not(unoptimized), inline(always))]
@@ -150,7 +169,21 @@ impl Cursor {
         if count == OPEN { vm.stack.top - self.slot(vm, first) - skip } else { count.into() }
     }
 
-    /// Copies `count` values to the `wanted` slots from `to` on, which is not above them. Returns the first one's tag.
+    /// Moves the parameters of a function that has varargs to its registers, which start after those.
+    #[cfg_attr(not(unoptimized), inline(always))]
+    pub(super) fn move_parameters(from: *mut Value, count: usize, registers: *mut Value) {
+        Cursor::adjust(from, count, registers, count);
+        Cursor::clear(from, count);
+    }
+
+    /// Sets so many registers to nil.
+    #[cfg_attr(not(unoptimized), inline(always))]
+    pub(super) fn clear(first: *mut Value, count: usize) {
+        // SAFETY: the callers name registers. A volatile store keeps this short loop from being unrolled.
+        (0..count).for_each(|index| unsafe { (&raw mut (*first.add(index)).tag).write_volatile(Tag::Nil) });
+    }
+
+    /// Copies `count` values to the `wanted` slots from `to` on, which is not among the later ones. Returns the first one's tag.
     #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn adjust(from: *const Value, count: usize, to: *mut Value, wanted: usize) -> Tag {
         // SAFETY: the callers name registers, or slots below the stack's top. Reading the halves
@@ -165,7 +198,11 @@ impl Cursor {
             let first = value(0);
             if wanted > 0 {
                 *to = first;
-                (1..wanted).for_each(|index| *to.add(index) = value(index));
+                for index in 1..wanted {
+                    *to.add(index) = value(index);
+                    // There are seldom more than two, so unrolling would only add branches.
+                    std::hint::black_box(());
+                }
             }
             first.tag
         }

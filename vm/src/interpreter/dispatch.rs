@@ -262,7 +262,9 @@ impl Machine {
                             return self.begin_call(slot, false);
                         }
                         let fits = slot + 1 + usize::from(proto.registers) <= self.stack.values.len();
-                        if fits && args == usize::from(proto.params) {
+                        let params = usize::from(proto.params);
+                        if fits && (args <= params || !proto.is_vararg) {
+                            Cursor::clear(at.at(func, 1 + args), params.saturating_sub(args));
                             at = Cursor::start(closure, at.at(func, 1));
                             let frame = Frame::new(FrameKind::Lua { pc: at.pc(), varargs: 0 }, slot);
                             self.stack.frames.push(Frame { wanted: $results, ..frame });
@@ -283,7 +285,7 @@ impl Machine {
 
             match op.instr {
                 Instr::Move { dst, src } => at.set(dst, at.get(src)),
-                Instr::LoadNil { dst, count } => at.window(dst, count.into()).fill(Value::NIL),
+                Instr::LoadNil { dst, count } => Cursor::clear(at.at(dst, 0), count.into()),
                 Instr::LoadBool { dst, value } => at.set(dst, value),
                 Instr::LoadInt { dst, value } => at.set(dst, i64::from(value)),
                 Instr::LoadConst { dst, k } => at.set(dst, at.constant(k)),
@@ -455,27 +457,28 @@ impl Machine {
                     }
                 }
                 Instr::ForInCall { base, results } => {
+                    let (iterator, operands) = (at.get(base), at.rebased(base));
                     if !HOOKED
-                        && let Some(host) = at.get(base).as_host()
+                        && let Some(host) = iterator.as_host()
                         && let Some(iterator) = host.intrinsic()
-                        && let Ok(state) = at.window(base + 1, 3).try_into()
+                        && let Ok(state) = operands.window(1, 3).try_into()
                         && let Some((key, value)) = self.iterate(iterator, state, &op.feedback)
                     {
                         at.call_site(op).see(&mut self.heap.memory, at.proto, Target::Host(host));
-                        at.set_at(base, 4, key);
-                        at.set_at(base, 5, value);
-                        (2..usize::from(results)).for_each(|extra| at.set_at(base, 4 + extra, Value::NIL));
+                        operands.set(4, key);
+                        operands.set(5, value);
+                        Cursor::clear(operands.at(6, 0), usize::from(results).saturating_sub(2));
                         at.advance();
                         continue;
                     }
-                    if at.get(base).tag != Tag::Closure {
-                        if at.get(base).tag != Tag::Host || at.get_at(base, 3).tag == Tag::Cursor {
-                            at.call_site(op).see(&mut self.heap.memory, at.proto, Target::of(at.get(base)));
+                    if iterator.tag != Tag::Closure {
+                        if iterator.tag != Tag::Host || operands.get(3).tag == Tag::Cursor {
+                            at.call_site(op).see(&mut self.heap.memory, at.proto, Target::of(iterator));
                             break;
                         }
-                        at.proto.call_sites[op.feedback.site()].is_called.set(true);
+                        at.call_site(op).is_called.set(true);
                     }
-                    (0..3).for_each(|index| at.set_at(base, 4 + index, at.get_at(base, index)));
+                    (0..3).for_each(|index| operands.set(4 + index, operands.get(index)));
                     call!(base + 4, 2, results);
                 }
                 Instr::ForInTest { base, offset } => {
@@ -499,16 +502,21 @@ impl Machine {
                     let closure = or_slow!(callee.as_closure());
                     let proto = closure.proto;
                     let (slot, params) = (newest_frame(self).func as usize, usize::from(proto.params));
-                    let fits = slot + 1 + usize::from(proto.registers) <= self.stack.values.len();
-                    if HOOKED || !fits || proto.is_vararg && args > params {
+                    let varargs = if proto.is_vararg { args.saturating_sub(params) } else { 0 };
+                    let fits = slot + 1 + args + usize::from(proto.registers) <= self.stack.values.len();
+                    if HOOKED || !fits {
                         break;
                     }
                     let target = self.stack.values.as_mut_ptr().wrapping_add(slot);
-                    Cursor::adjust(at.at(func, 0), 1 + args, target, 1 + params);
+                    Cursor::adjust(at.at(func, 0), 1 + args, target, 1 + params + varargs);
+                    let base = if varargs == 0 { 1 } else { 1 + args };
+                    if varargs != 0 {
+                        Cursor::move_parameters(target.wrapping_add(1), params, target.wrapping_add(base));
+                    }
                     let frame = newest_frame(self);
-                    frame.kind = FrameKind::Lua { pc: proto.code.as_ptr(), varargs: 0 };
-                    (frame.base, frame.is_tail_call) = (frame.func + 1, true);
-                    at = Cursor::start(closure, target.wrapping_add(1));
+                    frame.kind = FrameKind::Lua { pc: proto.code.as_ptr(), varargs: varargs as u32 };
+                    (frame.base, frame.is_tail_call) = (frame.func + base as u32, true);
+                    at = Cursor::start(closure, target.wrapping_add(base));
                     enter!();
                 }
                 Instr::Return { first, count } => {
@@ -520,13 +528,19 @@ impl Machine {
                     let target = self.stack.values.as_mut_ptr().wrapping_add(func as usize);
                     self.stack.frames.pop();
                     if wanted == Frame::DELIVER {
-                        Cursor::adjust(at.at(first, 0), count, target, count);
+                        let tag = Cursor::adjust(at.at(first, 0), count, target, count);
                         self.stack.top = func as usize + count;
-                        return Ok(Step::Deliver(func));
+                        let Some(caller) = Cursor::of_open_call(self, func) else {
+                            return Ok(Step::Deliver(func));
+                        };
+                        at = caller;
+                        at.call_site(at.current()).see_results(count);
+                        at.current().feedback.see(tag);
+                    } else {
+                        let tag = Cursor::adjust(at.at(first, 0), count, target, wanted.into());
+                        at = Cursor::load(self);
+                        at.current().feedback.see(tag);
                     }
-                    let tag = Cursor::adjust(at.at(first, 0), count, target, wanted.into());
-                    at = Cursor::load(self);
-                    at.current().feedback.see(tag);
                 }
                 Instr::Vararg { dst, count } => {
                     let available = lua_frame(self).1 as usize;

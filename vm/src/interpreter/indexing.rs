@@ -180,8 +180,10 @@ impl Machine {
                 return false;
             }
         }
-        let is_valid = !key.is_nil() && !key.as_float().is_some_and(f64::is_nan);
-        let is_stored = is_valid && self.raw_set(table, key, value).is_ok();
+        let is_stored = match key.as_int() {
+            Some(index) => self.heap.set_int(table, index, value).is_ok(),
+            None => self.heap.store(table, key, value).is_ok(),
+        };
         if key.as_int().is_some_and(|key| table.element(key).is_none() && !value.is_nil()) {
             feedback.indexing().see_use(IndexUse::SPARSE);
         }

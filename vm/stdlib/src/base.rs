@@ -132,6 +132,10 @@ fn ipairs(call: &mut Call<'_>) -> Result<Return> {
 
 fn ipairs_step(call: &mut Call<'_>) -> Result<Return> {
     let (object, index) = (call.arg(1), call.int(2)?.wrapping_add(1));
+    let own = object.as_table().map(|table| call.get_int(table, index)).filter(|value| !value.is_nil());
+    if let Some(value) = own {
+        return call.ret_all(&[index.into(), value]);
+    }
     let slot = call.index(object, index)?.push(call)?;
     let value = call.slot(slot);
     if value.is_nil() { call.ret(value) } else { call.ret_all(&[index.into(), value]) }

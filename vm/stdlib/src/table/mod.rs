@@ -93,13 +93,18 @@ fn concat(call: &mut Call<'_>) -> Result<Return> {
     let mut buffer = Buffer::take(call);
     for index in first..=last {
         call.check_interrupt()?;
-        let slot = list.push(call, index)?;
-        let value = call.take_slot(slot);
+        let value = match list.own(call, index) {
+            Some(value) => value,
+            None => {
+                let slot = list.push(call, index)?;
+                call.take_slot(slot)
+            }
+        };
         if !buffer.add_value(call, value)? {
             let found = value.type_name();
             return Err(call.error(format!("invalid value ({found}) at index {index} in table for 'concat'")));
         }
-        if index != last {
+        if !separator.is_empty() && index != last {
             buffer.add(call, separator)?;
         }
     }
