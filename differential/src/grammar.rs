@@ -22,11 +22,12 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-const FILES: [&str; 4] = [
+const FILES: &[&str] = &[
     include_str!("../grammar/program.txt"),
     include_str!("../grammar/statements.txt"),
     include_str!("../grammar/expressions.txt"),
     include_str!("../grammar/joins.txt"),
+    include_str!("../grammar/dynamic.txt"),
 ];
 
 pub(crate) struct Alternative {

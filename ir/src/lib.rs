@@ -34,7 +34,10 @@ pub use fold::fold;
 pub use graph::{Graph, NodeId, NodeMap, Nodes, Use};
 pub use memory::{Access, Address, Alias, Groups, Width};
 pub use op::{CallInfo, CallKind, Edge, Effects, HOISTED, LoopInfo, LoopPolicy, Op, Probability, Type};
-pub use passes::{Observer, Options, Pass, Remark, Report, Stage, UnknownName, optimize, passes, run_passes};
+pub use passes::{
+    Observer, Options, Pass, Remark, Report, Stage, UnknownName, optimize, optimize_quickly, passes,
+    run_passes,
+};
 pub use schedule::Schedule;
 pub use state::{FrameView, ObjectView, StateView};
 pub use text::{Line, Naming, ParseError, listing, parse};

@@ -15,7 +15,7 @@ use crate::failure::contain_failure;
 use crate::feedback::list_function;
 use crate::history::{History, Status, TierUp};
 use crate::jit::Jit;
-use crate::lift::{self, Addresses, Environment, Lifted, OsrFrame};
+use crate::lift::{self, Addresses, Environment, Lifted, OsrFrame, Speculation, Stage};
 use crate::limits::{MAX_STEPS, Refusal};
 use crate::log::{Event, FunctionText};
 use crate::pacing;
@@ -48,7 +48,8 @@ impl Jit {
             entry_point.tier_up.set(TierUp::Done);
         }
         entry_point.attempts.set(entry_point.attempts.get().saturating_add(1));
-        let Lifted { graph, tables, assumptions, .. } = match self.lift(vm, root, frame) {
+        let speculation = self.start_speculating(root);
+        let Lifted { graph, tables, assumptions, .. } = match self.lift(vm, root, frame, speculation) {
             Ok(lifted) => lifted,
             Err(refusal) => {
                 pacing::charge(thread_time() - started);
@@ -73,6 +74,7 @@ impl Jit {
             owner,
             symbol,
             graph,
+            is_quick: speculation.stage == Stage::Quick,
             duration: thread_time() - started,
             bytecode,
             is_doomed: self.stages_panic(25),
@@ -100,8 +102,14 @@ impl Jit {
     }
 
     /// The graph, or the reason why the code stays interpreted.
-    fn lift(&self, vm: &mut Machine, root: Root, frame: Option<OsrFrame<'_>>) -> Result<Lifted, Refusal> {
-        let (environment, budget) = (self.environment(vm, root), self.new_budget(vm));
+    fn lift(
+        &self,
+        vm: &mut Machine,
+        root: Root,
+        frame: Option<OsrFrame<'_>>,
+        speculation: Speculation,
+    ) -> Result<Lifted, Refusal> {
+        let (environment, budget) = (self.environment(vm, speculation), self.new_budget(vm));
         let lifted = contain_failure(|| lift::lift(&mut vm.heap, environment, root, frame, budget))?;
         if lifted.work_per_yield < MIN_WORK_PER_YIELD && self.mode() == Mode::On {
             History::of(root.proto).yields_soon.set(true);
@@ -110,7 +118,7 @@ impl Jit {
         Ok(lifted)
     }
 
-    fn environment(&self, vm: &Machine, root: Root) -> Environment<'_> {
+    fn environment(&self, vm: &Machine, speculation: Speculation) -> Environment<'_> {
         let addresses = Addresses {
             vm: self.vm as usize,
             transfer: vm.transfer_address(),
@@ -119,7 +127,6 @@ impl Jit {
             stress_countdown: self.stress_countdown.as_ptr() as usize,
             allocation_countdown: self.allocation_countdown.as_ptr() as usize,
         };
-        let speculation = self.start_speculating(root.entry_point());
         Environment { addresses, speculation, stress: self.config().stress, random: &self.random }
     }
 

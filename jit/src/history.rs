@@ -23,13 +23,12 @@ pub(crate) enum Status {
     Refused,
 }
 
-/// An entry point's progress from its first code, which inlines only small functions, to code that
-/// inlines all that is worthwhile.
+/// An entry point's progress from its first code to its [final](crate::lift::Stage::Final) code.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum TierUp {
     #[default]
     NotYet,
-    /// The first code has made enough calls, and the next compilation should start as soon as it can.
+    /// The first code has run long enough, and the next compilation should start as soon as it can.
     Due,
     Done,
 }
@@ -46,10 +45,10 @@ pub(crate) struct EntryPoint {
     /// not its iterations.
     pub trips: Cell<u32>,
     pub status: Cell<Status>,
-    /// First-tier code counts this down at each call that it did not inline, and asks to tier up at zero.
-    pub calls_left: Cell<i64>,
-    /// How often it has got there.
-    pub countdowns_ended: Cell<u32>,
+    /// Code that is not final counts this down as it runs, and asks to tier up at zero.
+    pub work_left: Cell<i64>,
+    /// How much it will then have counted in all.
+    pub work_counted: Cell<i64>,
     /// For a loop: the registers that it has been entered with another type in than its code expected.
     pub varying_registers: RefCell<RegSet>,
     pub tier_up: Cell<TierUp>,

@@ -29,14 +29,16 @@ const SHARE: f64 = 0.15;
 const HEAD_START_SHARE: f64 = 0.45;
 const HEAD_START: Duration = Duration::from_millis(30);
 /// What a compilation that has not finished is taken to cost.
-const TYPICAL_COST: Duration = Duration::from_millis(2);
+const TYPICAL_COST: Duration = Duration::from_millis(1);
 
 /// The price while the allowance lasts. Past it, the price grows with this power of the excess.
-const LOWEST_PRICE: u32 = 16;
+pub(crate) const LOWEST_PRICE: u32 = 8;
 const STEEPNESS: i32 = 3;
 /// The ceiling grows with the number of instructions, as the cost of compiling does, within these bounds.
 const CEILING_PER_INSTRUCTION: usize = 4;
 const CEILINGS: RangeInclusive<usize> = 48..=1024;
+/// The first compilation of a process also pages in the compiler, and starts its thread.
+const FIRST_SURCHARGE: u32 = 200;
 
 /// Reading the clocks takes a system call, so one price serves for this many questions.
 const QUOTES_PER_READING: u32 = 32;
@@ -136,7 +138,8 @@ impl Pacer {
             self.quotes_left.set(QUOTES_PER_READING);
         }
         self.quotes_left.set(self.quotes_left.get() - 1);
-        self.price.get().min(ceiling(size))
+        let is_first = queued == 0 && self.last_reading.get().compiling.is_zero();
+        self.price.get().min(ceiling(size) + if is_first { FIRST_SURCHARGE } else { 0 })
     }
 
     /// A compilation has started or finished, so the price is out of date.

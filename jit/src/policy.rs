@@ -15,8 +15,9 @@ use moontide_vm::tier::Machine;
 use crate::config::Mode;
 use crate::history::{EntryPoint, History, Status, TierUp};
 use crate::jit::Jit;
-use crate::lift::{self, OsrFrame, Speculation};
+use crate::lift::{self, OsrFrame, Speculation, Stage};
 use crate::limits::MAX_LOOP_LEVELS;
+use crate::pacing::LOWEST_PRICE;
 use crate::reason::Reason;
 use crate::unit::{Exit, Life, Root, Unit};
 
@@ -41,8 +42,8 @@ pub(crate) struct Thresholds {
     loop_heat: u32,
     /// Wrong guesses before a recompilation.
     mistakes: u32,
-    /// Calls that first-tier code makes before it is compiled with full inlining.
-    uninlined_calls: i64,
+    /// The [work](Stage) that first code counts before it tiers up.
+    first_tier_work: i64,
 }
 
 impl Thresholds {
@@ -54,7 +55,7 @@ impl Thresholds {
                 function_heat: 3 * HEAT_PER_CALL,
                 loop_heat: 4,
                 mistakes: 1,
-                uninlined_calls: 0,
+                first_tier_work: 0,
             },
             _ => Thresholds {
                 calls: 23,
@@ -62,7 +63,7 @@ impl Thresholds {
                 function_heat: 2000,
                 loop_heat: 1500,
                 mistakes: 12,
-                uninlined_calls: 40_000,
+                first_tier_work: 200_000,
             },
         }
     }
@@ -97,28 +98,33 @@ impl Jit {
     }
 
     /// How boldly the compilation that is starting may guess. This also winds up the count for tiering up.
-    ///
-    /// The first tier inlines only small functions, and counts its other calls. Most code never makes
-    /// enough of them to repay more; the rest is compiled again, and by then its profile has settled.
-    pub(crate) fn start_speculating(&self, entry_point: &EntryPoint) -> Speculation {
-        entry_point.calls_left.set(self.thresholds.uninlined_calls);
-        entry_point.countdowns_ended.set(0);
+    pub(crate) fn start_speculating(&self, root: Root) -> Speculation {
+        let entry_point = root.entry_point();
+        let work = self.thresholds.first_tier_work * i64::from(self.price(0).min(LOWEST_PRICE));
+        entry_point.work_left.set(work);
+        entry_point.work_counted.set(work);
+        // A loop is entered anew when its function's code is left to tier up.
+        let is_proven =
+            [entry_point, &History::of(root.proto).start].iter().any(|it| it.tier_up.get() != TierUp::NotYet);
         Speculation {
             may_guess: entry_point.attempts.get() <= MAX_GUESSING_ATTEMPTS,
             may_inline: self.config().passes.is_enabled("inline"),
-            is_first_tier: self.mode() == Mode::On && entry_point.tier_up.get() == TierUp::NotYet,
+            stage: if is_proven || self.mode() != Mode::On { Stage::Final } else { Stage::first(root) },
             trusts_trip_counts: self.mode() != Mode::Eager,
         }
     }
 
-    /// The code of `unit` has made so many calls that inlining them is worth a compilation.
+    /// The code of `unit` has counted down its work. Compiles it again if that is enough at today's price.
     pub(crate) fn tier_up(&self, vm: &mut Machine, unit: &Unit) {
         const MAX_BACKLOG: u32 = 1;
         const GROWTH_BY_INLINING: usize = 4;
         let entry_point = unit.root.entry_point();
-        entry_point.calls_left.set(self.thresholds.uninlined_calls);
         let price = self.price(GROWTH_BY_INLINING * unit.tables.sources.len());
-        let has_paid = add(&entry_point.countdowns_ended, 1) >= price / 2;
+        let counted = entry_point.work_counted.get();
+        let has_paid = counted >= self.thresholds.first_tier_work * i64::from(price);
+        // Each question costs an exit, so they get rarer.
+        entry_point.work_left.set(counted / 2);
+        entry_point.work_counted.set(counted.saturating_add(counted / 2));
         if has_paid
             && self.queued.get() <= MAX_BACKLOG
             && unit.life() == Life::Active
@@ -166,6 +172,16 @@ impl Jit {
         is_sampled
     }
 
+    /// The calls until a function reports again. Once its arguments have been sampled well, the reports
+    /// thin out, so that waiting at a high price costs little.
+    fn report_interval(&self, history: &History) -> u32 {
+        const REPORTS_PER_DOUBLING: u32 = 32;
+        const MAX_INTERVAL: u32 = 1000;
+        // An odd interval does not fall into step with callers that alternate.
+        let thinned = (history.start.heat.get() / HEAT_PER_CALL / REPORTS_PER_DOUBLING).min(MAX_INTERVAL) | 1;
+        if self.mode() == Mode::On { thinned.max(self.thresholds.calls) } else { self.thresholds.calls }
+    }
+
     pub(crate) fn report_calls(&self, vm: &mut Machine, proto: Proto, params: &[Value], varargs: usize) {
         let history = History::of(proto);
         let calls = if history.calls.get() == 0 { self.thresholds.calls } else { history.countdown.get() };
@@ -176,7 +192,8 @@ impl Jit {
         }
         let is_hot = self.warm(proto, calls * HEAT_PER_CALL) || self.samples_straight_code(proto);
         history.see_arguments(params, varargs);
-        let interval = if history.start.is(Status::Refused) { 1 << 24 } else { self.thresholds.calls };
+        let interval =
+            if history.start.is(Status::Refused) { 1 << 24 } else { self.report_interval(history) };
         history.countdown.set(interval);
         proto.countdown.set(interval);
         if is_hot {

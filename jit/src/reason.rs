@@ -38,7 +38,7 @@ reasons! {
     Arguments true "a function got other arguments than before",
     Entry true "a loop started with other values than before",
     Hoisted true "a check that was moved out of a loop failed",
-    Hot false "the code ran so often that it is compiled again, with more inlining",
+    Hot false "the code ran so often that it is compiled again, with more inlining and passes",
     Error false "an error was raised",
     LoopLeft false "a loop ended, or was entered by a goto",
     Stack false "the native stack ran low",

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use moontide_heap::{Signal, Signals};
-use moontide_ir::{Budget, Graph, Observer, Report, Schedule, Stage, optimize};
+use moontide_ir::{Budget, Graph, Observer, Report, Schedule, Stage, optimize, optimize_quickly};
 use moontide_platform::Listener;
 use moontide_platform::clock::thread_time;
 use moontide_platform::pool::{self, Task};
@@ -34,6 +34,8 @@ pub(crate) struct Job {
     pub owner: u32,
     pub symbol: String,
     pub graph: Graph,
+    /// Whether the graph gets only the quick pipeline.
+    pub is_quick: bool,
     /// Processor time spent on it so far.
     pub duration: Duration,
     pub bytecode: Vec<FunctionText>,
@@ -98,15 +100,16 @@ impl Shared {
 
     fn compile(
         &self,
-        Job { owner, symbol, mut graph, bytecode, is_doomed, .. }: Job,
+        Job { owner, symbol, mut graph, is_quick, bytecode, is_doomed, .. }: Job,
     ) -> Result<Product, Refusal> {
         thread_local!(static HOST: RefCell<Option<Backend>> = const { RefCell::new(None) });
         let lifted = (self.config.detail == Detail::Forms).then(|| graph.clone());
         let mut stages = Vec::new();
         let mut keep =
             |stage: Stage, graph: &Graph| stages.extend(stage.changed.then(|| (stage, graph.clone())));
+        let pipeline = if is_quick { optimize_quickly } else { optimize };
         let report =
-            optimize(&mut graph, &self.config.passes, lifted.is_some().then_some(&mut keep as Observer<'_>));
+            pipeline(&mut graph, &self.config.passes, lifted.is_some().then_some(&mut keep as Observer<'_>));
         graph.budget.check()?;
         let (schedule, stubs) = (Schedule::new(&graph), self.stubs()?);
         // It is taken out while in use, so that a failure does not leave a half-built function in it.

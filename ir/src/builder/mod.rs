@@ -145,6 +145,13 @@ impl Builder {
         }
     }
 
+    /// Declares that the branch before `arm` never goes that way after all.
+    pub fn rule_out(&mut self, arm: NodeId) {
+        let (branch, never) = (self.graph.input(arm, 0), self.graph.op(arm) == Op::IfFalse);
+        let condition = self.graph.bool(never);
+        self.graph.set_input(branch, 1, condition);
+    }
+
     /// Ends the current block by leaving the code.
     pub fn deopt(&mut self, reason: u32, state: NodeId) {
         self.append(Op::Deopt { reason }, &[state]);
@@ -164,7 +171,18 @@ impl Builder {
     }
 
     /// Returns the graph, simplified and with its loops in canonical form, unless [`Graph::must_stop`].
-    pub fn finish(mut self) -> Graph {
+    pub fn finish(self) -> Graph {
+        let mut graph = self.close_back_edges();
+        close_loops(&mut graph);
+        graph
+    }
+
+    /// [`Builder::finish`] for [`crate::optimize_quickly`], which needs no exit markers and simplifies for itself.
+    pub fn finish_unmarked(self) -> Graph {
+        self.close_back_edges()
+    }
+
+    fn close_back_edges(mut self) -> Graph {
         for label in (0..self.blocks.len() as u32).map(Label) {
             let block = self.pending(label);
             assert!(
@@ -181,7 +199,6 @@ impl Builder {
                 }
             }
         }
-        close_loops(&mut self.graph);
         self.graph
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{PIPELINE, SWITCHES, passes};
+use super::{PIPELINE, QUICK_PIPELINE, SWITCHES, passes};
 use crate::{Budget, Graph, close_loops, simplify, verify};
 
 /// A transformation of the graph.
@@ -179,6 +179,11 @@ impl Context<'_, '_> {
 /// Runs the whole pipeline. Afterwards the graph is ready for [`crate::Schedule`], unless [`Graph::must_stop`].
 pub fn optimize(graph: &mut Graph, options: &Options, observer: Option<Observer>) -> Report {
     run(graph, PIPELINE.iter().filter(|pass| options.is_enabled(pass.name)), options, observer)
+}
+
+/// [`optimize`] with only the few passes that pay even in code that runs briefly.
+pub fn optimize_quickly(graph: &mut Graph, options: &Options, observer: Option<Observer>) -> Report {
+    run(graph, QUICK_PIPELINE.iter().filter(|pass| options.is_enabled(pass.name)), options, observer)
 }
 
 /// Runs the named passes in the order given.

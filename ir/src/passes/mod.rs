@@ -24,7 +24,9 @@ mod vectors;
 mod version;
 
 use driver::Context;
-pub use driver::{Observer, Options, Pass, Remark, Report, Stage, UnknownName, optimize, run_passes};
+pub use driver::{
+    Observer, Options, Pass, Remark, Report, Stage, UnknownName, optimize, optimize_quickly, run_passes,
+};
 
 /// Each pass's file defines its `PASS`. A pass may come more than once.
 const PIPELINE: &[Pass] = &[
@@ -70,6 +72,11 @@ const PIPELINE: &[Pass] = &[
     selects::lower::PASS,
     sink_copies::PASS,
 ];
+
+/// What a front end can afford for code that may not run long. These passes shrink the graph, and so
+/// win back in the back end much of the time that they take.
+const QUICK_PIPELINE: &[Pass] =
+    &[eliminate_exits::PASS, eliminate_loads::PASS, eliminate_conditions::PASS, escape::PASS];
 
 /// What can be disabled besides passes. The front end reads `inline`.
 const SWITCHES: &[&str] = &["inline", "split-progress-rule"];

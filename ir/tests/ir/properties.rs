@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use moontide_ir::{Graph, Options, Report, Stage, World, check_equivalent, optimize, passes, run_passes};
+use moontide_ir::{
+    Graph, Options, Report, Stage, World, check_equivalent, optimize, optimize_quickly, passes, run_passes,
+};
 
 use crate::random_graphs;
 
@@ -107,6 +109,15 @@ fn the_pipeline_keeps_the_meaning_at_every_stage() {
         case.check(&mut coverage, |graph, observer| optimize(graph, &options(), Some(observer)));
     }
     assert!(coverage.early_deopts > 20 && coverage.early_deopts < coverage.runs / 4, "{coverage:?}");
+}
+
+#[test]
+fn so_does_the_quick_pipeline() {
+    for case in seeds().map(Case::new) {
+        case.check(&mut Coverage::default(), |graph, observer| {
+            optimize_quickly(graph, &options(), Some(observer))
+        });
+    }
 }
 
 #[test]

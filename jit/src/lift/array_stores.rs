@@ -92,6 +92,9 @@ impl Lifter<'_> {
         kind: Option<Tag>,
         may_grow: bool,
     ) -> Flow {
+        if may_grow && self.is_cold() {
+            return self.store_by_helper(table, index, val);
+        }
         let remove = |lifter: &mut Self, _| {
             lifter.remove_element(table, index, may_grow)?;
             Ok(lifter.emit.nil())

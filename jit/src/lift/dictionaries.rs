@@ -134,9 +134,4 @@ impl Lifter<'_> {
         )
         .map(drop)
     }
-
-    /// Whether the current path runs too seldom to be worth much code.
-    fn is_cold(&self) -> bool {
-        self.state.frequency < 0.2
-    }
 }

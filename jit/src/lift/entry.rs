@@ -19,7 +19,7 @@ use crate::unit::{EntryGuess, StateLayout};
 const MAX_FIXED_VARARGS: u8 = 8;
 
 impl Lifter<'_> {
-    pub(super) fn enter_function_code(&mut self, makes_calls: bool) -> Flow {
+    pub(super) fn enter_function_code(&mut self) -> Flow {
         self.move_to(0);
         let words: [NodeId; 5] = std::array::from_fn(|index| self.emit.param(index as u8 + 1));
         let [closure, tags, a, b, c] = words;
@@ -64,7 +64,8 @@ impl Lifter<'_> {
             let pack = self.emit.call_leaf(helpers::PACK_ARGUMENTS, (Vm, tags, a, b, c, params));
             self.scope.varargs.pack = Some(self.made_pack(pack, on_entry)?);
         }
-        if makes_calls { self.check_stack() } else { Ok(()) }
+        self.check_stack()?;
+        self.count_run()
     }
 
     /// One comparison finds both a full native stack and a pending signal.
@@ -77,6 +78,7 @@ impl Lifter<'_> {
         let limit = self.emit.load_at(limit, &[]);
         let must_stop = self.emit.lt_u(frame, limit);
         self.when(must_stop, RARE, |lifter| {
+            lifter.stack_check = Some(lifter.emit.arm());
             let end = lifter.emit.load_at(end, &[]);
             let has_room = lifter.emit.le_u(end, frame);
             lifter.guard(has_room, Reason::Stack)?;
@@ -85,7 +87,14 @@ impl Lifter<'_> {
         })
     }
 
-    pub(super) fn enter_by_osr(&mut self, frame: OsrFrame<'_>, makes_calls: bool) -> Flow {
+    /// Only at the end is it known whether any call is left after inlining.
+    pub(super) fn drop_needless_stack_check(&mut self) {
+        if let Some(arm) = self.stack_check.filter(|_| !self.makes_calls) {
+            self.emit.rule_out(arm);
+        }
+    }
+
+    pub(super) fn enter_by_osr(&mut self, frame: OsrFrame<'_>) -> Flow {
         let structure = self.scope.structure;
         let found = &structure.loops[self.root.loop_index.expect("a loop is being compiled")];
         // Wrong guesses about the entry count against the back edge that it is taken from.
@@ -134,7 +143,7 @@ impl Lifter<'_> {
                 self.expect_constant(self.scope.closure, frame.closure.into(), Reason::Entry)?;
         }
         self.move_to(found.header);
-        if makes_calls { self.check_stack() } else { Ok(()) }
+        self.check_stack()
     }
 
     /// Notes, for the log, what the exits from `first` on check, unless they have a note already.

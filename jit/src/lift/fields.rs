@@ -27,7 +27,7 @@ impl Shaped {
 }
 
 impl<'a> Lifter<'a> {
-    fn site(&self) -> &'a FieldSite {
+    pub(super) fn site(&self) -> &'a FieldSite {
         self.scope.proto.get_ref().field_site(self.scope.pc)
     }
 
@@ -185,7 +185,12 @@ impl<'a> Lifter<'a> {
             let string = self.expect_tag(object, Tag::Str)?;
             return self.inherited_field(string, Meta::Table(metatable), site.key);
         }
-        let Some((table, shapes)) = self.receiver(object)? else { return self.get_field_generally(object) };
+        let Some((table, shapes)) = self.receiver(object)? else { return self.get_field_of_any(object) };
+        if shapes.len() > 1
+            && let Some(val) = self.get_field_by_slot(table, &shapes, site.key)?
+        {
+            return Ok(val);
+        }
         let arms = self.by_shape(
             table,
             &shapes,
@@ -211,7 +216,7 @@ impl<'a> Lifter<'a> {
                 };
                 Ok(Vals::from_slice(&[val]))
             },
-            Some(&mut |lifter| Ok(Vals::from_slice(&[lifter.get_field_generally(table)?]))),
+            Some(&mut |lifter| Ok(Vals::from_slice(&[lifter.get_field_of_any(table)?]))),
         );
         Ok(self.join(arms)?[0])
     }
@@ -236,6 +241,17 @@ impl<'a> Lifter<'a> {
         }
     }
 
+    /// A field of an object whose shape is not known.
+    fn get_field_of_any(&mut self, object: Val) -> Flow<Val> {
+        let is_table =
+            object.is(Tag::Table) || object.may_be(Tag::Table) && self.site().other_receivers().is_empty();
+        if !is_table || !self.may_skip_metatables() {
+            return self.get_field_generally(object);
+        }
+        let table = self.expect_tag(object, Tag::Table)?;
+        self.get_field_from_cache(table, self.site().key)
+    }
+
     fn get_field_generally(&mut self, object: Val) -> Flow<Val> {
         self.operate(helpers::GET_FIELD, (Vm, [object], self.site()), self.feedback().seen())
     }
@@ -245,6 +261,9 @@ impl<'a> Lifter<'a> {
         let Some((table, shapes)) = self.receiver(object)? else {
             return self.set_field_generally(object, val);
         };
+        if shapes.len() > 1 && self.set_field_by_slot((table, self.site().key), &shapes, val)? {
+            return Ok(());
+        }
         let arms = self.by_shape(
             table,
             &shapes,
@@ -254,7 +273,7 @@ impl<'a> Lifter<'a> {
         self.join(arms).map(drop)
     }
 
-    fn set_field_generally(&mut self, object: Val, val: Val) -> Flow {
+    pub(super) fn set_field_generally(&mut self, object: Val, val: Val) -> Flow {
         self.operate(helpers::SET_FIELD, (Vm, [object, val], self.site()), TagSet::EMPTY).map(drop)
     }
 

@@ -6,7 +6,7 @@ use moontide_ir::{NodeId, Nodes};
 
 use super::emit::{Incoming, List, Payload, Val};
 use super::facts::Fact;
-use super::{Ended, Flow, Lifter};
+use super::{Ended, Flow, Lifter, Stage};
 use crate::failure::stage_failure;
 use crate::reason::Reason;
 use crate::unit::{Encoding, Exit, ListLayout, StateLayout};
@@ -212,6 +212,18 @@ impl Lifter<'_> {
     fn encode_list(&mut self, list: &List, values: &mut Nodes) -> ListLayout {
         let encodings = list.values.iter().chain(&list.pack).map(|&val| self.encode(val, values)).collect();
         ListLayout { values: encodings, ends_in_pack: list.pack.is_some() }
+    }
+
+    /// Counts work towards tiering up, and leaves the code when it is time to ask.
+    pub(super) fn count_work(&mut self, work: i64) -> Flow {
+        let left = self.emit.count_down(self.root.entry_point().work_left.as_ptr() as usize, work);
+        let may_stay = self.emit.lt(0, left);
+        self.guard(may_stay, Reason::Hot).map(drop)
+    }
+
+    /// Counts an entry or an iteration, if the code has not had all passes.
+    pub(super) fn count_run(&mut self) -> Flow {
+        if self.speculation.stage == Stage::Quick { self.count_work(Stage::WORK_PER_RUN) } else { Ok(()) }
     }
 
     /// Under [`Stress`](crate::Stress), makes some instructions count down to an exit, or panics.

@@ -6,9 +6,8 @@ use moontide_heap::Proto;
 
 use super::calls::Waiting;
 use super::emit::{List, Val};
-use super::guess::{CallContext, Inlining};
+use super::guess::{CallContext, Inlining, Stage};
 use super::{Flow, Lifter, Scope};
-use crate::reason::Reason;
 
 impl Lifter<'_> {
     /// Whether to inline a call. First-tier code counts the calls that it might have inlined.
@@ -33,11 +32,7 @@ impl Lifter<'_> {
         match self.speculation.inlining(proto, &call) {
             Inlining::Now => Ok(true),
             Inlining::Never => Ok(false),
-            Inlining::AfterTierUp => {
-                let left = self.emit.count_down(self.root.entry_point().calls_left.as_ptr() as usize, 1);
-                let may_stay = self.emit.lt(0, left);
-                self.guard(may_stay, Reason::Hot).map(|_| false)
-            }
+            Inlining::AfterTierUp => self.count_work(Stage::WORK_PER_CALL).map(|()| false),
         }
     }
 

@@ -111,7 +111,7 @@ impl Lifter<'_> {
             allocations_before: self.allocations,
         });
         self.move_to(found.header);
-        Ok(())
+        self.count_run()
     }
 
     fn jump_to_header(&mut self, header: Label, phis: &[(Reg, Form)]) {

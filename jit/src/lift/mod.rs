@@ -47,6 +47,7 @@ mod metamethods;
 mod numeric_for;
 mod objects;
 mod paths;
+mod polymorphic_fields;
 mod private_metatables;
 mod returns;
 mod structure;
@@ -68,7 +69,7 @@ pub(crate) use self::emit::Addresses;
 use self::emit::{Emitter, List, Val};
 use self::facts::FactList;
 use self::guess::Guesses;
-pub(crate) use self::guess::Speculation;
+pub(crate) use self::guess::{Speculation, Stage};
 use self::heap::HeapBroker;
 use self::loops::OpenLoop;
 use self::paths::{Path, State};
@@ -177,6 +178,8 @@ struct Lifter<'a> {
     allocations: usize,
     /// Whether the code calls anything that may come back to it, so that it must check the native stack.
     makes_calls: bool,
+    /// The arm in which that check has failed.
+    stack_check: Option<NodeId>,
     has_uniform_elements: bool,
     /// The prototype and cells of the closures that the code makes.
     closures: HashMap<NodeId, (Proto, Rc<[Val]>)>,
@@ -222,26 +225,23 @@ pub(crate) fn lift(
 ) -> Result<Lifted, Refusal> {
     let structure = History::of(root.proto).structure(root.proto);
     let range = extent(root, structure)?;
-    let mut findings = Findings::default();
-    let mut makes_calls = structure.has_calls;
-    let mut has_settled_calls = false;
+    // The quick pipeline would gain too little from alias classes by kind to pay for a round.
+    let is_quick = environment.speculation.stage == Stage::Quick;
+    let mut findings = Findings { has_mixed_elements: is_quick, ..Findings::default() };
     loop {
         let mut lifter = Lifter::new(heap, environment, root, &mut findings, budget);
         let entered = match frame {
-            Some(frame) => lifter.enter_by_osr(frame, makes_calls),
-            None => lifter.enter_function_code(makes_calls),
+            Some(frame) => lifter.enter_by_osr(frame),
+            None => lifter.enter_function_code(),
         };
         lifter.run(range.clone(), entered);
         lifter.emit.graph().budget.check()?;
         lifter.check_elisions();
-        // Inlining may have removed every call. Once the check has been needed, it stays.
-        let is_check_wrong = lifter.makes_calls != makes_calls && (lifter.makes_calls || !has_settled_calls);
-        if is_check_wrong {
-            (makes_calls, has_settled_calls) = (lifter.makes_calls, true);
-        }
         // Lifting a store can break what an earlier load assumed.
-        if !lifter.needs_another_round && !is_check_wrong && lifter.heap.assumptions_hold() {
-            let graph = lifter.emit.finish();
+        if !lifter.needs_another_round && lifter.heap.assumptions_hold() {
+            lifter.drop_needless_stack_check();
+            let builder = lifter.emit.into_builder();
+            let graph = if is_quick { builder.finish_unmarked() } else { builder.finish() };
             graph.budget.check()?;
             let assumptions = lifter.heap.finish(&mut lifter.tables);
             return Ok(Lifted {
@@ -308,6 +308,7 @@ impl<'a> Lifter<'a> {
             yields: 0.0,
             allocations: 0,
             makes_calls: false,
+            stack_check: None,
             has_uniform_elements: false,
             closures: HashMap::new(),
             tables_made: HashMap::new(),

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::emit::{Form, List, Val, Vals};
 use super::facts::Facts;
-use super::{Ended, Flow, Lifter};
+use super::{Ended, Flow, Lifter, Stage};
 use crate::reason::Reason;
 
 /// The probability of a case that is expected, and of one that is not.
@@ -60,6 +60,11 @@ impl Lifter<'_> {
 
     pub(super) fn set(&mut self, reg: Reg, val: Val) {
         self.state.registers[usize::from(reg)] = val;
+    }
+
+    /// Whether the current path runs too seldom to be worth much code.
+    pub(super) fn is_cold(&self) -> bool {
+        self.state.frequency < if self.speculation.stage == Stage::Quick { 0.5 } else { 0.2 }
     }
 
     pub(super) fn suspend(&mut self) -> Path {

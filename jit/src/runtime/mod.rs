@@ -21,6 +21,11 @@ pub(crate) extern "C" fn get_field(vm: &mut Machine, caller: Caller<1>, site: &F
     if let Some(value) = object.as_table().and_then(|table| vm.heap.load_known(table, site.key)) {
         return Packed::one(value);
     }
+    get_unknown_field(vm, caller, site, object)
+}
+
+#[inline(never)]
+fn get_unknown_field(vm: &mut Machine, caller: Caller<1>, site: &FieldSite, object: Value) -> Packed {
     caller.operate(vm, |vm| {
         let known = vm.try_member(object, site.key.into());
         match known.or_else(|| vm.load_field(site, object).map(Outcome::Done)) {
@@ -31,6 +36,15 @@ pub(crate) extern "C" fn get_field(vm: &mut Machine, caller: Caller<1>, site: &F
 }
 
 pub(crate) extern "C" fn set_field(vm: &mut Machine, caller: Caller<2>, site: &FieldSite) -> Packed {
+    let [object, value] = caller.operands(vm);
+    if object.as_table().is_some_and(|table| vm.heap.store_known(table, site.key, value)) {
+        return Packed::one(Value::NIL);
+    }
+    set_unknown_field(vm, caller, site)
+}
+
+#[inline(never)]
+fn set_unknown_field(vm: &mut Machine, caller: Caller<2>, site: &FieldSite) -> Packed {
     let [object, value] = caller.operands(vm);
     caller.operate(vm, |vm| match vm.try_set_member(object, site.key.into(), value) {
         Some(outcome) => Ok(outcome),
@@ -175,6 +189,20 @@ pub(crate) extern "C" fn index_without_call(vm: &Machine, table: Table, key: Raw
     vm.index_without_call(table, key.get()).into()
 }
 
+/// [`index_without_call`] for a key that the program spells out.
+pub(crate) extern "C" fn load_field(vm: &mut Machine, table: Table, key: Str) -> MaybeValue {
+    #[cold]
+    #[inline(never)]
+    fn look_up(vm: &mut Machine, table: Table, key: Str) -> MaybeValue {
+        vm.heap.cache_own_field(table, key);
+        vm.index_without_call(table, key.into()).into()
+    }
+    match vm.heap.load_known(table, key) {
+        Some(value) => Some(value).into(),
+        None => look_up(vm, table, key),
+    }
+}
+
 pub(crate) extern "C" fn raw_get_string(vm: &Machine, table: Table, key: Str) -> RawValue {
     vm.heap.raw_get_str(table, key).into()
 }
@@ -189,6 +217,10 @@ pub(crate) extern "C" fn set_in_array(vm: &mut Machine, table: Table, key: i64, 
 
 pub(crate) extern "C" fn grow_overflow(vm: &mut Machine, table: Table) {
     vm.heap.grow_overflow(table);
+}
+
+pub(crate) extern "C" fn set_metatable(vm: &mut Machine, table: Table, metatable: Table) -> Flag {
+    vm.heap.try_set_metatable(table, metatable).into()
 }
 
 pub(crate) extern "C" fn raw_length(table: Table) -> i64 {

@@ -40,6 +40,8 @@ struct Lowering<'a, 'f> {
     parameters: &'a [Value],
     spill_slots: &'a SpillSlots,
     record: clif::StackSlot,
+    /// The record's address, for loads and stores only. Cranelift folds it into them, so it takes no register.
+    record_base: Value,
     /// How many words of the record are in use so far.
     record_words: u32,
     /// By block: the first of the Cranelift blocks that it becomes.
@@ -67,6 +69,7 @@ pub(super) fn function(
     let entry = builder.current_block();
     let heads = entry.into_iter().chain(cfg.blocks().skip(1).map(|_| builder.create_block())).collect();
     let record = builder.create_sized_stack_slot(StackSlotData::new(StackSlotKind::ExplicitSlot, 0, 3));
+    let record_base = builder.ins().stack_addr(I64, record, 0);
     let mut lowering = Lowering {
         builder,
         graph,
@@ -78,6 +81,7 @@ pub(super) fn function(
         parameters,
         spill_slots: &spill_slots,
         record,
+        record_base,
         record_words: 0,
         heads,
         out_of_line: heat::out_of_line(graph, cfg),

@@ -224,11 +224,9 @@ impl Lowering<'_, '_> {
     fn reload(&mut self, node: NodeId, slot: SpillSlot) -> Value {
         let (cfg, here) = (self.cfg, self.values.point);
         let ty = if node == HEADER { I64 } else { machine_type(self.graph.ty(node)) };
-        let (record, offset) = (self.record, 8 * slot.word as i32);
-        let load = |mut cursor: FuncCursor<'_>| {
-            let address = cursor.ins().stack_addr(I64, record, 0);
-            cursor.ins().load(ty, MemFlagsData::trusted(), address, offset)
-        };
+        let (record, offset) = (self.record_base, 8 * slot.word as i32);
+        let load =
+            |mut cursor: FuncCursor<'_>| cursor.ins().load(ty, MemFlagsData::trusted(), record, offset);
         if here.is_aside {
             return load(self.builder.cursor());
         }
@@ -280,13 +278,14 @@ impl Lowering<'_, '_> {
 
     /// Both targets are little-endian, and store a 32-bit constant more cheaply than a 64-bit one.
     fn store_half_of_site_word(&mut self, offset: i32, half: u32) {
-        let (value, record) = (self.ins().iconst(I32, i64::from(half)), self.record_address());
+        self.record_words = self.record_words.max(SITE_WORD + 1);
+        let (value, record) = (self.ins().iconst(I32, i64::from(half)), self.record_base);
         self.ins().store(MemFlagsData::trusted(), value, record, 8 * SITE_WORD as i32 + offset);
     }
 
     pub(super) fn store_word(&mut self, word: u32, value: Value) {
         self.record_words = self.record_words.max(word + 1);
-        let record = self.record_address();
+        let record = self.record_base;
         self.ins().store(MemFlagsData::trusted(), value, record, 8 * word as i32);
     }
 

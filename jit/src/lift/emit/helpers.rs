@@ -57,13 +57,15 @@ helpers! {
     RAW_GET_STRING = raw_get_string(&Machine, Table, Str) -> RawValue, Leaf.reads(TABLES);
     RAW_GET_INT = raw_get_int(Table, i64) -> RawValue, Leaf.reads(TABLES);
     INDEX_WITHOUT_CALL = index_without_call(&Machine, Table, RawValue) -> MaybeValue, Leaf.reads(TABLES);
+    LOAD_FIELD = load_field(&mut Machine, Table, Str) -> MaybeValue, Leaf.reads(TABLES);
     RAW_LENGTH = raw_length(Table) -> i64, Leaf.reads(TABLES);
     HAS_METAMETHOD = has_metamethod(&Machine, RawValue, Event) -> Flag, Leaf.reads(TABLES);
     DISPLAY = display(&mut Machine, RawValue) -> Option<Str>, Leaf.reads(TABLES);
     NEXT_ENTRY = next_entry(&mut Machine, Table, u64) -> u64, Leaf.reads(TABLES).writes(TRANSFER);
     POSITION_AFTER = position_after(&Machine, Table, RawValue) -> u64, Leaf.reads(TABLES);
     SET_IN_ARRAY = set_in_array(&mut Machine, Table, i64, RawValue) -> Flag,
-        Leaf.reads(TABLES).writes(ARRAYS).cold();
+        Leaf.reads(TABLES).writes(ARRAYS);
+    SET_METATABLE = set_metatable(&mut Machine, Table, Table) -> Flag, Leaf.reads(FIELDS).writes(FIELDS);
     GROW_OVERFLOW = grow_overflow(&mut Machine, Table), Leaf.reads(FIELDS).writes(FIELDS).cold();
 
     // Strings, which are immutable, so that reading them is no effect.

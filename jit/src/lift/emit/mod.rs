@@ -16,7 +16,7 @@ use std::ops::{Deref, DerefMut};
 
 use hashbrown::HashMap;
 use moontide_heap::Tag;
-use moontide_ir::{Budget, Builder, Graph, NodeId};
+use moontide_ir::{Budget, Builder, NodeId};
 
 pub(super) use self::bounded::Bounded;
 pub(super) use self::convention::Incoming;
@@ -105,8 +105,8 @@ impl Emitter {
         }
     }
 
-    pub(super) fn finish(self) -> Graph {
-        self.b.finish()
+    pub(super) fn into_builder(self) -> Builder {
+        self.b
     }
 
     pub(super) fn word(&mut self, word: impl Word) -> NodeId {

@@ -2,11 +2,11 @@
 
 use moontide_heap::Proto;
 
-use super::Speculation;
+use super::{Speculation, Stage};
 use crate::history::History;
 
 /// Functions up to this many instructions cost no more inlined than called.
-const TRIVIAL_SIZE: usize = 12;
+pub(super) const TRIVIAL_SIZE: usize = 12;
 /// The size of a callee that a call may have inlined if it runs once for each entry of the code.
 /// Rarer calls get less, in proportion.
 const HOT_SIZE: f64 = 160.0;
@@ -45,7 +45,7 @@ impl Speculation {
             size <= TRIVIAL_SIZE || size <= 2 * TRIVIAL_SIZE && call.lifted_instructions < BUDGET / 6;
         if !self.may_guess || !self.may_inline || !is_worth_inlining(callee, call) {
             Inlining::Never
-        } else if self.is_first_tier && !is_cheap {
+        } else if self.stage != Stage::Final && !is_cheap {
             Inlining::AfterTierUp
         } else {
             Inlining::Now

@@ -6,11 +6,13 @@
 
 mod inlining;
 mod loops;
+mod stage;
 
 use moontide_heap::profile::{Feedback, IndexUse, ValueCount};
 use moontide_heap::{Proto, Tag, TagSet};
 
 pub(super) use self::inlining::{CallContext, Inlining};
+pub(crate) use self::stage::Stage;
 use crate::history::{History, Mistakes};
 use crate::reason::Reason;
 
@@ -23,8 +25,7 @@ pub(crate) struct Speculation {
     /// False once recompilation has gone on too long: every instruction then takes its general form.
     pub may_guess: bool,
     pub may_inline: bool,
-    /// Whether only what surely pays is inlined, until the code has proved itself hot and tiers up.
-    pub is_first_tier: bool,
+    pub stage: Stage,
     /// False in eager mode, which has seen so few iterations that every loop would seem too short to optimize.
     pub trusts_trip_counts: bool,
 }
@@ -65,7 +66,7 @@ impl<'a> Guesses<'a> {
     /// Whether a site that has been wrong for `reason`, and now knows so many cases, had better expect more.
     pub(super) fn keeps_finding_cases(&self, reason: Reason, cases: usize) -> bool {
         self.mistakes().has(reason) && (cases > 2 || self.mistakes().strikes > 1)
-            || self.speculation.is_first_tier && cases > 2
+            || self.speculation.stage != Stage::Final && cases > 2
     }
 
     /// The tags to expect of a result for which the profile has `seen`, if that narrows it usefully.

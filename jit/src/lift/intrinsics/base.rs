@@ -1,12 +1,12 @@
 //! The basic functions.
 
-use moontide_bytecode::Instr;
-use moontide_heap::profile::ValueCount;
+use moontide_heap::profile::{IndexUse, ValueCount};
 use moontide_heap::{Event, HostFunction, Intrinsic, Tag, TagSet, Value};
+use moontide_ir::NodeId;
 
 use super::or_call;
 use crate::lift::calls::{Return, Want};
-use crate::lift::emit::{List, Val, Vm, helpers};
+use crate::lift::emit::{Bounded, List, Val, Vm, helpers};
 use crate::lift::{Flow, Lifter};
 use crate::reason::Reason;
 use crate::unit::StateLayout;
@@ -97,11 +97,32 @@ impl Lifter<'_> {
         Ok(Some(List::of(&[self.constant(iterator), table, self.emit.nil()])))
     }
 
-    /// `next` gives one value at the end and two before, so this serves only callers that do not count them.
-    pub(super) fn next(&mut self, args: &[Val]) -> Flow<Option<List>> {
-        if !matches!(self.instr(), Instr::Call { results: 0..=2, .. }) {
+    /// What an iterator returns: the entry if one `is_found`, and else one nil.
+    fn entry_or_end(&mut self, is_found: NodeId, entry: [Val; 2], want: Want) -> List {
+        let padded = entry.into_iter().map(|val| self.or_nil(is_found, val)).collect();
+        if let Want::Fixed { .. } = want {
+            return List { values: padded, pack: None };
+        }
+        let count = self.emit.select(is_found, 2, 1);
+        self.list_of(Bounded { padded, count })
+    }
+
+    /// A call of the iterator of `ipairs`, as libraries that combine iterators make it.
+    pub(super) fn ipairs_step(&mut self, args: &[Val], want: Want) -> Flow<Option<List>> {
+        let &[table, previous, ..] = args else { return Ok(None) };
+        if !self.guess().may_assume(Reason::Metatable) {
             return Ok(None);
         }
+        let table = or_call!(self.assume_tag(table, Tag::Table)?);
+        let previous = or_call!(self.assume_tag(previous, Tag::Int)?);
+        self.require_no_metatable(table)?;
+        let index = self.emit.add(previous.word(), 1);
+        let value = self.load_element(table, index, IndexUse::SPARSE, false)?;
+        let (is_found, key) = (self.emit.has_tag_in(value, TagSet::NOT_NIL), self.emit.int_val(index));
+        Ok(Some(self.entry_or_end(is_found, [key, value], want)))
+    }
+
+    pub(super) fn next(&mut self, args: &[Val], want: Want) -> Flow<Option<List>> {
         let table = or_call!(self.assume_tag(*or_call!(args.first()), Tag::Table)?);
         let mut position = self.emit.word(1);
         if let Some(&key) = args.get(1).filter(|key| !key.is(Tag::Nil)) {
@@ -111,12 +132,11 @@ impl Lifter<'_> {
         }
         let next = self.emit.call_leaf(helpers::NEXT_ENTRY, (Vm, table, position));
         let is_found = self.emit.ne(next, 0);
-        let value = |index| {
+        let entry = [0, 1].map(|index| {
             let place = self.emit.transfer_place(index);
-            let found = self.emit.load_value(&place, TagSet::ANY);
-            self.or_nil(is_found, found)
-        };
-        Ok(Some(List { values: (0..2).map(value).collect(), pack: None }))
+            self.emit.load_value(&place, TagSet::ANY)
+        });
+        Ok(Some(self.entry_or_end(is_found, entry, want)))
     }
 
     pub(super) fn type_of(&mut self, val: Val) -> Val {

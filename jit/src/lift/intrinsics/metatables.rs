@@ -5,7 +5,8 @@ use moontide_heap::{Event, Tag, TagSet, Value};
 
 use super::or_call;
 use crate::lift::emit::layout::METATABLE;
-use crate::lift::emit::{Val, Vals};
+use crate::lift::emit::{Val, Vals, Vm, helpers};
+use crate::lift::facts::Fact;
 use crate::lift::fields::Shaped;
 use crate::lift::{Flow, Lifter};
 use crate::reason::Reason;
@@ -32,6 +33,29 @@ impl Lifter<'_> {
     }
 
     pub(super) fn set_metatable(&mut self, table: Val, metatable: Val) -> Flow<Option<Val>> {
+        match self.set_expected_metatable(table, metatable)? {
+            None => self.set_any_metatable(table, metatable),
+            done => Ok(done),
+        }
+    }
+
+    /// For a constructor that many classes share.
+    fn set_any_metatable(&mut self, table: Val, metatable: Val) -> Flow<Option<Val>> {
+        if !self.guess().may_assume(Reason::Metatable) {
+            return Ok(None);
+        }
+        let table = or_call!(self.assume_tag(table, Tag::Table)?);
+        let metatable = or_call!(self.assume_tag(metatable, Tag::Table)?);
+        // The helper changes nothing if it fails, so the state from before it still holds then.
+        let state = self.checkpoint();
+        let is_set = self.emit.call_leaf(helpers::SET_METATABLE, (Vm, table, metatable));
+        self.guard_with(is_set, Reason::Metatable, state)?;
+        self.note_effect();
+        self.learn(Fact::ShapesUnknown);
+        Ok(Some(table))
+    }
+
+    fn set_expected_metatable(&mut self, table: Val, metatable: Val) -> Flow<Option<Val>> {
         // The interpreter has noted the shapes of the tables, and of those metatables that are singletons.
         let seen = self
             .scope

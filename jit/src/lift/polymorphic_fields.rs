@@ -1,0 +1,148 @@
+//! Field accesses at sites that see several shapes.
+//!
+//! Related shapes mostly have a field in the same slot, so one access serves a whole group of them. A
+//! site with too many groups asks the VM's cache of lookups, by a call that needs no frame state.
+
+use moontide_heap::table::{Fields, Inherited, Meta, ShapeId, Slot};
+use moontide_heap::{Event, Str, Tag, TagSet, Value};
+use moontide_ir::NodeId;
+
+use super::emit::layout::SHAPE;
+use super::emit::{Place, Val, Vals, Vm, helpers};
+use super::fields::Shaped;
+use super::paths::OtherCase;
+use super::{Flow, Lifter, Stage};
+use crate::reason::Reason;
+
+/// Shapes that have a key in the same slot, or that all lack it.
+struct Group {
+    slot: Option<Slot>,
+    shapes: Vec<ShapeId>,
+}
+
+impl Lifter<'_> {
+    /// The groups of `shapes`, unless one of them has no slots.
+    fn group_by_slot(&self, shapes: &[ShapeId], key: Str) -> Option<Vec<Group>> {
+        let mut groups = Vec::<Group>::new();
+        for &id in shapes {
+            let shape = self.heap.shape(id);
+            let Fields::Slots { sealed: false, .. } = shape.fields else { return None };
+            let slot = shape.find(key);
+            match groups.iter_mut().find(|group| group.slot == slot) {
+                Some(group) => group.shapes.push(id),
+                None => groups.push(Group { slot, shapes: vec![id] }),
+            }
+        }
+        Some(groups)
+    }
+
+    /// Lifts `access` for each group, with the place of the key if it has one.
+    fn by_group(
+        &mut self,
+        (table, key): (Val, Str),
+        groups: &[Group],
+        mut access: impl FnMut(&mut Self, Option<Place>) -> Flow<Vals>,
+        other: OtherCase<'_, Self, Vals>,
+    ) -> Flow<Vals> {
+        let test = |lifter: &mut Self, group: &Group| {
+            let (actual, never) = (lifter.emit.load(table, SHAPE), lifter.emit.bool(false));
+            group.shapes.iter().fold(never, |is_earlier: NodeId, &shape| {
+                let expected = lifter.shape_id(shape);
+                let is_this = lifter.emit.eq(actual, expected);
+                lifter.emit.bool_or(is_earlier, is_this)
+            })
+        };
+        let case = |lifter: &mut Self, group: &Group, proof| {
+            let shaped = Shaped { table, shape: group.shapes[0], proof };
+            let place = group.slot.map(|slot| lifter.slot_place(shaped, slot, key));
+            access(lifter, place)
+        };
+        let shapes = groups.iter().map(|group| group.shapes.len()).sum();
+        let other = self.guess().keeps_finding_cases(Reason::Shape, shapes).then_some(other);
+        let arms = self.dispatch(&groups.iter().collect::<Vec<_>>(), Reason::Shape, test, case, other);
+        self.join(arms)
+    }
+
+    /// Whether so many groups are worth their code.
+    fn affords(&self, groups: &[Group]) -> bool {
+        groups.len() <= 2 || self.speculation.stage != Stage::Quick
+    }
+
+    /// A field of a table that has one of several `shapes`, unless the metatables may have a say.
+    pub(super) fn get_field_by_slot(
+        &mut self,
+        table: Val,
+        shapes: &[ShapeId],
+        key: Str,
+    ) -> Flow<Option<Val>> {
+        let Some(groups) = self.group_by_slot(shapes, key).filter(|_| self.may_skip_metatables()) else {
+            return Ok(None);
+        };
+        if !self.affords(&groups) {
+            return self.get_field_from_cache(table, key).map(Some);
+        }
+        let is_never_nil = !self.feedback().seen().contains(Tag::Nil);
+        let inherits_nothing = |lifter: &mut Self, shape| {
+            let meta = lifter.heap.meta_of(shape);
+            meta == Meta::None || !is_never_nil && matches!(lifter.heap.inherited(meta, key), Inherited::Nil)
+        };
+        let is_final = shapes.iter().all(|&shape| inherits_nothing(self, shape));
+        if !is_final && !is_never_nil {
+            return Ok(None);
+        }
+        let load = |lifter: &mut Self, place: Option<Place>| {
+            let own = match place {
+                Some(place) => lifter.emit.load_value(&place, TagSet::ANY),
+                None => lifter.emit.nil(),
+            };
+            Ok(Vals::from_slice(&[own]))
+        };
+        let mut other = |lifter: &mut Self| Ok(Vals::from_slice(&[lifter.ask_cache(table, key)?]));
+        let own = self.by_group((table, key), &groups, load, &mut other)?[0];
+        let own = self.as_profiled(own)?;
+        if is_final { Ok(Some(own)) } else { self.expect(own, TagSet::NOT_NIL, Reason::Type).map(Some) }
+    }
+
+    /// Whether the site has only ever found the table's own value, or nil.
+    pub(super) fn may_skip_metatables(&self) -> bool {
+        !self.site().has_inherited() && self.guess().may_assume(Reason::Metatable)
+    }
+
+    /// A field of a table of any shape, behind a guard that finding it takes no call.
+    pub(super) fn get_field_from_cache(&mut self, table: Val, key: Str) -> Flow<Val> {
+        let val = self.ask_cache(table, key)?;
+        self.as_profiled(val)
+    }
+
+    fn ask_cache(&mut self, table: Val, key: Str) -> Flow<Val> {
+        let key = self.constant(key);
+        let found = self.emit.call_leaf(helpers::LOAD_FIELD, (Vm, table, key));
+        self.guard(found.exists, Reason::Metatable).map(|_| found.val)
+    }
+
+    /// Stores in a table that has one of several `shapes`, if they all have the key and no `__newindex`.
+    /// Returns whether they do.
+    pub(super) fn set_field_by_slot(
+        &mut self,
+        (table, key): (Val, Str),
+        shapes: &[ShapeId],
+        val: Val,
+    ) -> Flow<bool> {
+        let Some(groups) = self.group_by_slot(shapes, key) else { return Ok(false) };
+        if !self.affords(&groups) {
+            return self.set_field_generally(table, val).map(|()| true);
+        }
+        let mut is_plain =
+            |&shape: &ShapeId| self.heap.handler_of(shape, Event::NewIndex).is_some_and(Value::is_nil);
+        if groups.iter().any(|group| group.slot.is_none()) || !shapes.iter().all(&mut is_plain) {
+            return Ok(false);
+        }
+        let store = |lifter: &mut Self, place: Option<Place>| {
+            lifter.emit.store_value(&place.expect("every group has the key"), val);
+            lifter.barrier(table, val);
+            Ok(Vals::new())
+        };
+        let mut other = |lifter: &mut Self| lifter.set_field_generally(table, val).map(|()| Vals::new());
+        self.by_group((table, key), &groups, store, &mut other).map(|_| true)
+    }
+}
