@@ -43,7 +43,10 @@ impl Jit {
     /// Remembers a wrong guess for the next compilation.
     fn learn_from_mistake(&self, vm: &mut Machine, unit: &Unit, exit: &Exit) {
         let source = unit.tables.sources[exit.source as usize];
-        History::of(source.proto).add_mistake(source.pc, exit.reason, exit.known);
+        let is_new_object = matches!(exit.entry_guess, Some(EntryGuess::Identity(_)));
+        if !(is_new_object && unit.root.entry_point().repays_specializing_again()) {
+            History::of(source.proto).add_mistake(source.pc, exit.reason, exit.known);
+        }
         if let Some(EntryGuess::Type(reg, _)) = exit.entry_guess {
             unit.root.entry_point().varying_registers.borrow_mut().insert(reg);
         }

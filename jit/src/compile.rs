@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use moontide_heap::{Signal, Signals};
 use moontide_ir::Budget;
 use moontide_platform::clock::thread_time;
+use moontide_platform::pool;
 use moontide_platform::stack::NativeStack;
 use moontide_vm::tier::Machine;
 
@@ -90,7 +91,12 @@ impl Jit {
         // Cranelift cannot be stopped, so the script's thread only waits for a long job, and can stop waiting.
         let is_synchronous = self.config().is_synchronous();
         let is_short = job.graph.budget.spent() < SHORT_JOB_STEPS;
-        let left_to_do = if is_synchronous && is_short { Some(job) } else { self.shared.submit(job) };
+        // With one core, the script would only take turns with the compiler, and interpret what it waits for.
+        let left_to_do = if (is_synchronous || pool::cores() == 1) && is_short {
+            Some(job)
+        } else {
+            self.shared.submit(job)
+        };
         if let Some(job) = left_to_do {
             return self.install(vm, self.shared.run(job));
         }

@@ -10,6 +10,7 @@ use moontide_heap::{Proto, TagSet, Value};
 use moontide_ir::LoopPolicy;
 
 use crate::lift::Structure;
+use crate::payoff::Payoff;
 use crate::reason::Reason;
 use crate::unit::Unit;
 
@@ -39,6 +40,9 @@ pub(crate) enum TierUp {
 pub(crate) struct EntryPoint {
     /// A measure of the time spent interpreting from here.
     pub heat: Cell<u32>,
+    /// What compiling would cost and gain, and the heat at which that is next estimated.
+    pub payoff: Cell<Payoff>,
+    pub estimate_due: Cell<u32>,
     /// How many compilations have been started.
     pub attempts: Cell<u32>,
     /// For a loop: the highest estimate of its trips. Once it has code, the interpreter counts its entries but

@@ -28,6 +28,7 @@ mod lift;
 mod limits;
 mod log;
 mod pacing;
+mod payoff;
 mod policy;
 mod profiler;
 mod reason;

@@ -8,7 +8,8 @@
 //! The allowance is not a hard limit. It sets a *price*, which multiplies the thresholds of the
 //! [policy](crate::policy). As the allowance runs out the price rises, so the hottest code comes
 //! first. The price has a ceiling, at which interpreting some code has already cost about as much as
-//! compiling it will: a hot loop is compiled even in a new VM.
+//! compiling it will: a hot loop is compiled even in a new VM. A program in which only a few functions
+//! are warm cannot ask for much compiling, so its ceiling is lower still.
 //!
 //! All times are processor times of the whole process. A second core shortens the wait for code, but
 //! may be wanted by others, and a thousand VMs together get no greater share than one.
@@ -37,8 +38,8 @@ const STEEPNESS: i32 = 3;
 /// The ceiling grows with the number of instructions, as the cost of compiling does, within these bounds.
 const CEILING_PER_INSTRUCTION: usize = 4;
 const CEILINGS: RangeInclusive<usize> = 48..=1024;
-/// The first compilation of a process also pages in the compiler, and starts its thread.
-const FIRST_SURCHARGE: u32 = 200;
+/// The ceiling is at most the lowest price, plus the square of the number of warm functions over this.
+const CROWDING: u32 = 10;
 
 /// Reading the clocks takes a system call, so one price serves for this many questions.
 const QUOTES_PER_READING: u32 = 32;
@@ -49,6 +50,11 @@ static COMPILE_TIME: AtomicU64 = AtomicU64::new(0);
 /// Counts time that was spent compiling against the allowance of every VM.
 pub(crate) fn charge(duration: Duration) {
     COMPILE_TIME.fetch_add(duration.as_nanos() as u64, Ordering::Relaxed);
+}
+
+/// Whether any VM of the process has finished a compilation.
+pub(crate) fn has_compiled() -> bool {
+    COMPILE_TIME.load(Ordering::Relaxed) != 0
 }
 
 /// The clocks at one moment.
@@ -115,6 +121,7 @@ pub(crate) struct Pacer {
     usage: Cell<Usage>,
     price: Cell<u32>,
     quotes_left: Cell<u32>,
+    warm_functions: Cell<u32>,
 }
 
 impl Pacer {
@@ -124,6 +131,7 @@ impl Pacer {
             usage: Cell::default(),
             price: Cell::new(0),
             quotes_left: Cell::new(0),
+            warm_functions: Cell::new(0),
         }
     }
 
@@ -138,8 +146,13 @@ impl Pacer {
             self.quotes_left.set(QUOTES_PER_READING);
         }
         self.quotes_left.set(self.quotes_left.get() - 1);
-        let is_first = queued == 0 && self.last_reading.get().compiling.is_zero();
-        self.price.get().min(ceiling(size) + if is_first { FIRST_SURCHARGE } else { 0 })
+        let crowded = LOWEST_PRICE + self.warm_functions.get().saturating_pow(2) / CROWDING;
+        self.price.get().min(ceiling(size)).min(crowded)
+    }
+
+    /// One more function has run often enough that it may come to be compiled.
+    pub(crate) fn count_warm_function(&self) {
+        self.warm_functions.set(self.warm_functions.get().saturating_add(1));
     }
 
     /// A compilation has started or finished, so the price is out of date.

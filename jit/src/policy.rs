@@ -17,7 +17,8 @@ use crate::history::{EntryPoint, History, Status, TierUp};
 use crate::jit::Jit;
 use crate::lift::{self, OsrFrame, Speculation, Stage};
 use crate::limits::MAX_LOOP_LEVELS;
-use crate::pacing::LOWEST_PRICE;
+use crate::pacing::{LOWEST_PRICE, has_compiled};
+use crate::payoff;
 use crate::reason::Reason;
 use crate::unit::{Exit, Life, Root, Unit};
 
@@ -63,7 +64,7 @@ impl Thresholds {
                 function_heat: 2000,
                 loop_heat: 1500,
                 mistakes: 12,
-                first_tier_work: 200_000,
+                first_tier_work: 300_000,
             },
         }
     }
@@ -74,15 +75,16 @@ fn add(counter: &Cell<u32>, amount: u32) -> u32 {
     counter.get()
 }
 
-/// About how many instructions compiling a function will lift, with the small callees that it inlines.
-fn likely_size(proto: Proto) -> usize {
-    const INLINED: usize = 50;
-    proto.code.len() + if proto.call_sites.is_empty() { 0 } else { INLINED }
-}
-
 impl EntryPoint {
     fn backed_off(&self, threshold: u32) -> u32 {
         threshold.saturating_mul(1 << self.attempts.get().saturating_sub(1).min(20))
+    }
+
+    /// Whether a loop runs so long that it is worth compiling for the very objects of its next entry too.
+    pub(crate) fn repays_specializing_again(&self) -> bool {
+        const MIN_TRIPS: u32 = 10_000;
+        const MAX_ATTEMPTS: u32 = 4;
+        self.trips.get() >= MIN_TRIPS && self.attempts.get() <= MAX_ATTEMPTS
     }
 
     fn can_compile(&self) -> bool {
@@ -143,18 +145,38 @@ impl Jit {
             && evidence >= threshold.saturating_mul(self.price(size))
     }
 
+    /// Whether `root` is hot enough for its first code, against `threshold`.
+    fn is_hot(&self, root: Root, threshold: u32) -> bool {
+        let entry_point = root.entry_point();
+        let (heat, threshold) = (entry_point.heat.get(), entry_point.backed_off(threshold));
+        if heat < threshold || self.queued.get() >= MAX_QUEUED {
+            return false;
+        }
+        if self.config().is_synchronous() {
+            return true;
+        }
+        // The estimate walks the code, so it is made ever more rarely.
+        if heat >= entry_point.estimate_due.get() {
+            entry_point.payoff.set(payoff::estimate(root.proto, root.instructions()));
+            entry_point.estimate_due.set(heat.saturating_mul(4));
+        }
+        let payback = entry_point.payoff.get().relative_payback(self.queued.get() == 0 && !has_compiled());
+        f64::from(heat) >= f64::from(threshold) * f64::from(self.price(0)) * payback
+    }
+
     /// Adds heat to a function, and returns whether it is time to compile it.
     fn warm(&self, proto: Proto, heat: u32) -> bool {
         let history = History::of(proto);
         let (heat, threshold) = (add(&history.start.heat, heat), self.thresholds.function_heat);
         if heat >= threshold / 5 && self.mode() == Mode::On && !history.is_aged.replace(true) {
             proto.age_profile();
+            self.pacer.count_warm_function();
             history.params.borrow_mut().clear();
             return false;
         }
         history.start.can_compile()
             && !proto.has_code()
-            && self.suffices(heat, &history.start, threshold, likely_size(proto))
+            && self.is_hot(Root { proto, loop_index: None }, threshold)
     }
 
     /// A main chunk without loops runs each instruction once, and so never has a profile or gets hot.
@@ -230,7 +252,8 @@ impl Jit {
             proto.countdown.set(1);
         }
         // The loop around this one gets as hot, and is compiled when its own head is next reached.
-        let mut is_covered = proto.has_code() || history.start.is(Status::Compiling);
+        let mut is_awaited = history.start.is(Status::Compiling);
+        let mut is_covered = proto.has_code();
         for outer in structure.enclosing_loops(root.loop_index?).take(MAX_LOOP_LEVELS) {
             let (outer_entry_point, outer_feedback) =
                 (history.entry_point(proto, Some(outer)), &proto.code[structure.loops[outer].end].feedback);
@@ -238,6 +261,7 @@ impl Jit {
             if outer_entry_point.is(Status::Refused) {
                 break;
             }
+            is_awaited |= outer_entry_point.is(Status::Compiling);
             let heat = add(&outer_entry_point.heat, iterations / 2);
             if heat >= outer_entry_point.backed_off(self.thresholds.loop_heat) / 2
                 && outer_feedback.back_edge().iterations() >= 2
@@ -248,11 +272,11 @@ impl Jit {
         }
         let patience = if is_covered && self.mode() == Mode::On { 16 } else { 1 };
         let heat = add(&entry_point.heat, iterations);
-        let size = structure.loops[root.loop_index?].instructions().len();
         let is_hot = !has_code
+            && !is_awaited
             && entry_point.can_compile()
             && heat >= entry_point.backed_off(self.thresholds.loop_heat * patience)
-            && self.suffices(heat, entry_point, self.thresholds.loop_heat * patience.min(2), size);
+            && self.is_hot(root, self.thresholds.loop_heat * patience.min(2));
         let is_stale = entry_point.unit.borrow().as_ref().is_some_and(|unit| self.is_stale(unit));
         if (is_stale || is_hot) && entry_point.can_compile() {
             let calls = if history.calls.get() == 0 {

@@ -1,6 +1,7 @@
 //! One compilation, and all that is needed to leave its code again.
 
 use std::cell::{Cell, OnceCell};
+use std::ops::Range;
 use std::rc::Rc;
 
 use moontide_bytecode::Reg;
@@ -25,6 +26,12 @@ pub(crate) struct Root {
 impl Root {
     pub(crate) fn entry_point<'a>(self) -> &'a EntryPoint {
         History::of(self.proto).entry_point(self.proto, self.loop_index)
+    }
+
+    /// The instructions that its code covers.
+    pub(crate) fn instructions(self) -> Range<usize> {
+        let loops = || &History::of(self.proto).structure(self.proto).loops;
+        self.loop_index.map_or(0..self.proto.code.len(), |index| loops()[index].instructions())
     }
 
     pub(crate) fn subject(self) -> Subject {

@@ -39,7 +39,7 @@ impl Stage {
     pub(crate) fn first(root: Root) -> Stage {
         let (proto, history) = (root.proto, History::of(root.proto));
         let loops = &history.structure(proto).loops;
-        let range = root.loop_index.map_or(0..proto.code.len(), |index| loops[index].instructions());
+        let range = root.instructions();
         if range.len() > MAX_KERNEL_SIZE {
             return Stage::Quick;
         }
