@@ -54,7 +54,9 @@ impl Surprise {
     pub(crate) fn outline(&self) -> String {
         let named = match self.reason {
             Reason::Type => self.value().map(|value| format!("{value} had another type than before")),
-            Reason::Shape => self.object().map(|table| format!("{table} had other fields than before")),
+            Reason::Shape | Reason::Slot => {
+                self.object().map(|table| format!("{table} had other fields than before"))
+            }
             Reason::Metatable => {
                 self.object().map(|table| format!("the metatable of {table} had to be asked"))
             }

@@ -27,6 +27,7 @@ reasons! {
     Unreached true "code that had never run was reached",
     Type true "a value had another type than before",
     Shape true "a table had other fields or another metatable than before",
+    Slot true "a table had a field in another place than before",
     Metatable true "a table had a metatable that had to be asked",
     Bounds true "an index was outside its array",
     ArrayKind true "an array held values of another type than before",

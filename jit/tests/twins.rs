@@ -72,10 +72,15 @@ fn compiled_searches_find_what_a_dictionary_holds() {
     let source = r#"
         local function get(t, key) return t[key] end
         local function set(t, key, value) t[key] = value end
-        local function name(i) return i % 7 == 0 and ("long"):rep(20) .. i or "key" .. i end
+        local objects = {}
+        for i = 1, 600 do objects[i] = {i} end
+        local function name(i)
+          return KEYS_ARE_TABLES and objects[i] or i % 7 == 0 and ("long"):rep(20) .. i or "key" .. i
+        end
         local function check(t, size)
           local held = {}
           for key, value in next, t do
+            if type(key) == "table" then held[key[1]] = value end
             if type(key) == "string" then held[tonumber(key:match("%d+"))] = value end
           end
           for i = 1, 2 * size do assert(get(t, name(i)) == held[i], name(i)) end
@@ -96,6 +101,8 @@ fn compiled_searches_find_what_a_dictionary_holds() {
         return {}
     "#;
     for mode in [Mode::Off, Mode::Eager] {
-        run(source, mode, drop);
+        for are_tables in ["false", "true"] {
+            run(&source.replace("KEYS_ARE_TABLES", are_tables), mode, drop);
+        }
     }
 }

@@ -26,7 +26,9 @@ fn remedy(reason: Reason) -> Option<&'static str> {
     Some(match reason {
         Type | Arguments => "Keep it to one type: start a float as 0.0, and pass the same arguments.",
         ArrayKind => "Give all the elements of the array one type.",
-        Shape => "Give these tables the same fields in the same order, with false for one that is unset.",
+        Shape | Slot => {
+            "Give these tables the same fields in the same order, with false for one that is unset."
+        }
         Bounds => "Fill the array in order from 1 with values of one type, and read only what is there.",
         Target => "Let this call always reach the same function.",
         Count => "Let the function always return the same number of values.",

@@ -35,7 +35,7 @@ impl Lifter<'_> {
             Some((table, Some(index))) if uses.has(IndexUse::SPARSE) => {
                 return self.store_in_array_or(table, index, val, general);
             }
-            Some((table, _)) if self.refined(key).is(Tag::Str) => {
+            Some((table, _)) if matches!(self.refined(key).tags.single(), Some(Tag::Str | Tag::Table)) => {
                 return self.overwrite(table, self.refined(key), val, general);
             }
             _ => return general(self).map(drop),

@@ -15,7 +15,7 @@ use super::emit::{Address, BARE, Place, Proofs, Val, Vm, helpers};
 use super::{Flow, Lifter};
 use crate::reason::Reason;
 
-const NOT_ARRAY: IndexUse = IndexUse::STRING_KEY.and(IndexUse::OTHER_KEY);
+const NOT_ARRAY: IndexUse = IndexUse::STRING_KEY.and(IndexUse::TABLE_KEY).and(IndexUse::OTHER_KEY);
 pub(super) const PAST_END: IndexUse = IndexUse::OUTSIDE.and(IndexUse::SPARSE);
 const ASKS_METATABLE: IndexUse = IndexUse::METATABLE.and(IndexUse::METAMETHOD);
 /// How often in each run of the code an access must happen to be worth a second form.
@@ -106,11 +106,12 @@ impl Lifter<'_> {
                 && !uses.has(NOT_ARRAY)
                 && (tags == TagSet::NUMBER || !uses.has(IndexUse::FLOAT_KEY));
         if !is_integer {
-            if uses.has(IndexUse::STRING_KEY)
-                && !uses.has(IndexUse::OTHER_KEY.and(PAST_END))
-                && self.feedback().indexing().array_kinds().is_empty()
-            {
-                self.assume_tag(key, Tag::Str)?;
+            if self.feedback().indexing().array_kinds().is_empty() {
+                for (only, tag) in [(IndexUse::STRING_KEY, Tag::Str), (IndexUse::TABLE_KEY, Tag::Table)] {
+                    if uses.has(only) && !uses.has(NOT_ARRAY.and(PAST_END).without(only)) {
+                        self.assume_tag(key, tag)?;
+                    }
+                }
             }
             return Ok(Some((table, None)));
         }
@@ -212,7 +213,7 @@ impl Lifter<'_> {
 
     pub(super) fn raw_get(&mut self, table: Val, key: Val) -> Flow<Val> {
         let key = self.refined(key);
-        if key.is(Tag::Str) {
+        if key.is(Tag::Str) || key.is(Tag::Table) {
             return self.look_up(table, key);
         }
 

@@ -179,7 +179,7 @@ impl Lifter<'_> {
     }
 
     fn call_lua(&mut self, proto: Proto, callee: Val, args: List, to: Return) -> Flow<List> {
-        if self.chooses_to_inline(proto, &args)? {
+        if self.chooses_to_inline(proto, callee, &args)? {
             let waiting = self.waiting(to, true);
             return self.inline(proto, callee, args, waiting);
         }

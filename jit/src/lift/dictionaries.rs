@@ -1,10 +1,10 @@
-//! String keys in tables that are dictionaries, looked up without a call.
+//! Strings and tables as keys of dictionaries, looked up without a call.
 //!
 //! All entries are one alias class, since the key may be any. The search is a twin of the heap's own, and
 //! `tests/twins.rs` holds the two to the same answers.
 
 use moontide_bytecode::MAX_SHORT_STRING;
-use moontide_heap::table::TableObject;
+use moontide_heap::table::{Dict, TableObject};
 use moontide_heap::watch::Stability;
 use moontide_heap::{Tag, TagSet};
 use moontide_ir::{LoopInfo, LoopPolicy, NodeId, Type};
@@ -20,7 +20,7 @@ impl Lifter<'_> {
         self.emit.load_at(Address { field, base, index: None }, &[proof])
     }
 
-    /// Searches a table for a string key. `found` gets the entry and its proof. `other` is told
+    /// Searches a table for a key that is a string or a table. `found` gets the entry and its proof. `other` is told
     /// whether the table is a dictionary; a long key may be there even if it is.
     fn search(
         &mut self,
@@ -34,7 +34,12 @@ impl Lifter<'_> {
             let (proof, dict) = (lifter.emit.control(), lifter.emit.load(table, EXTRA));
             let hash = match lifter.as_constant(key).and_then(|key| key.as_str()) {
                 Some(key) => lifter.emit.word(key.short_hash() as usize),
-                None => lifter.emit.load(key, HASH),
+                None if key.is(Tag::Str) => lifter.emit.load(key, HASH),
+                None => {
+                    let multiplier = lifter.emit.word(Dict::ADDRESS_MULTIPLIER);
+                    let product = lifter.emit.mul(key.word(), multiplier);
+                    lifter.emit.shr_u(product, u64::from(u32::BITS))
+                }
             };
             let mask = lifter.load_from(dict, MASK, proof);
             let bucket = Some(lifter.emit.and(hash, mask));
@@ -56,8 +61,8 @@ impl Lifter<'_> {
                 let entry = lifter.emit.add(dict, offset);
                 let (bits, tag) =
                     (lifter.load_from(entry, KEY, proof), lifter.load_from(entry, KEY_TAG, proof));
-                let (is_same, is_string) = (lifter.emit.eq(bits, key.word()), lifter.emit.eq(tag, Tag::Str));
-                let is_match = lifter.emit.bool_and(is_same, is_string);
+                let (is_same, is_alike) = (lifter.emit.eq(bits, key.word()), lifter.emit.eq(tag, key.tag));
+                let is_match = lifter.emit.bool_and(is_same, is_alike);
                 lifter.choose(
                     is_match,
                     0.8,
@@ -74,11 +79,16 @@ impl Lifter<'_> {
         self.choose(is_dictionary, 0.8, in_dictionary, |lifter| other(lifter, false))
     }
 
-    /// A table's own value for a string key.
+    /// A table's own value for a key that is a string or a table.
     pub(super) fn look_up(&mut self, table: Val, key: Val) -> Flow<Val> {
-        let ask = |lifter: &mut Self| Ok(lifter.emit.call_leaf(helpers::RAW_GET_STRING, (Vm, table, key)));
+        let ask = |lifter: &mut Self| match key.is(Tag::Str) {
+            true => Ok(lifter.emit.call_leaf(helpers::RAW_GET_STRING, (Vm, table, key))),
+            false => Ok(lifter.emit.call_leaf(helpers::RAW_GET, (Vm, table, key))),
+        };
         // A literal that serves as a map would have its keys compared one by one.
-        if let Some(map) = self.as_constant(table).and_then(|table| table.as_table()) {
+        if let Some(map) =
+            self.as_constant(table).and_then(|table| table.as_table()).filter(|_| key.is(Tag::Str))
+        {
             self.heap.make_singleton(map);
         }
         if self.is_cold() {
@@ -89,6 +99,9 @@ impl Lifter<'_> {
             Ok(lifter.emit.load_value(&place, TagSet::ANY))
         };
         self.search((table, key), load, |lifter, is_dictionary| {
+            if !key.is(Tag::Str) {
+                return Ok(lifter.emit.nil());
+            }
             if !is_dictionary {
                 return ask(lifter);
             }
@@ -98,7 +111,7 @@ impl Lifter<'_> {
         })
     }
 
-    /// Overwrites a dictionary's value for a string key, or else leaves the store to `general`.
+    /// Overwrites a dictionary's value for a string or a table, or else leaves the store to `general`.
     pub(super) fn overwrite(
         &mut self,
         table: Val,

@@ -249,7 +249,7 @@ impl<'a> Lifter<'a> {
             return self.get_field_generally(object);
         }
         let table = self.expect_tag(object, Tag::Table)?;
-        self.get_field_from_cache(table, self.site().key)
+        self.get_field_of_any_shape(table, self.site().key)
     }
 
     fn get_field_generally(&mut self, object: Val) -> Flow<Val> {
@@ -258,9 +258,7 @@ impl<'a> Lifter<'a> {
 
     pub(super) fn set_field(&mut self, object: Val, val: Val) -> Flow {
         self.note_index_store(object, self.site().key, val);
-        let Some((table, shapes)) = self.receiver(object)? else {
-            return self.set_field_generally(object, val);
-        };
+        let Some((table, shapes)) = self.receiver(object)? else { return self.set_field_of_any(object, val) };
         if shapes.len() > 1 && self.set_field_by_slot((table, self.site().key), &shapes, val)? {
             return Ok(());
         }

@@ -11,7 +11,7 @@ use super::{Flow, Lifter, Scope};
 
 impl Lifter<'_> {
     /// Whether to inline a call. First-tier code counts the calls that it might have inlined.
-    pub(super) fn chooses_to_inline(&mut self, proto: Proto, args: &List) -> Flow<bool> {
+    pub(super) fn chooses_to_inline(&mut self, proto: Proto, closure: Val, args: &List) -> Flow<bool> {
         // The varargs would start somewhere inside the pack.
         if proto.is_vararg && !self.can_skip(args, proto.params.into()) {
             return Ok(false);
@@ -25,7 +25,7 @@ impl Lifter<'_> {
                 .callers
                 .iter()
                 .chain([&self.scope])
-                .filter(|scope| scope.proto == proto)
+                .filter(|scope| scope.proto == proto && !self.are_other_closures(scope.closure, closure))
                 .count(),
             lifted_instructions: self.lifted_instructions,
         };
@@ -34,6 +34,11 @@ impl Lifter<'_> {
             Inlining::Never => Ok(false),
             Inlining::AfterTierUp => self.count_work(Stage::WORK_PER_CALL).map(|()| false),
         }
+    }
+
+    /// In a tree of closures, one calls another of the same function. That is no recursion, if both are known.
+    fn are_other_closures(&self, a: Val, b: Val) -> bool {
+        self.as_constant(a).zip(self.as_constant(b)).is_some_and(|(a, b)| !a.is_identical(b))
     }
 
     pub(super) fn inline(&mut self, proto: Proto, closure: Val, args: List, waiting: Waiting) -> Flow<List> {

@@ -216,6 +216,7 @@ fn see_key(feedback: &Feedback, table: Table, key: Value) {
         }
         Some(_) if table.dict().is_some_and(|dict| dict.has_int_keys()) => IndexUse::SPARSE,
         Some(_) => IndexUse::OUTSIDE,
+        None if key.tag == Tag::Table => IndexUse::TABLE_KEY,
         None => IndexUse::OTHER_KEY,
     });
 }

@@ -5,7 +5,7 @@
 use moontide_heap as heap;
 use moontide_heap::memory::Header;
 use moontide_heap::object::{CellObject, ClosureObject, ProtoObject, StrObject};
-use moontide_heap::table::{Dict, Entry, TableObject};
+use moontide_heap::table::{Dict, Entry, KeyList, TableObject};
 use moontide_ir::{Alias, Groups, Width};
 
 /// The alias groups.
@@ -97,6 +97,12 @@ pub(crate) const CAPACITY: Field = Field::new(Group::Array, TableObject::CAPACIT
 pub(crate) const PROTO: Field = Field::new(Group::Immutable, ClosureObject::PROTO);
 pub(crate) const STRING_LENGTH: Field = Field::new(Group::Immutable, StrObject::LEN);
 pub(crate) const STRING_BYTES: Field = Field::new(Group::Immutable, StrObject::FIRST_BYTE);
+
+/// A shape's keys stay the same for as long as any table has it.
+pub(crate) const SHAPE_KEYS: Field = Field::new(Group::Immutable, KeyList::KEYS);
+pub(crate) const INLINE_KEYS: Field = Field::new(Group::Immutable, KeyList::INLINE);
+pub(crate) const OVERFLOW_KEYS: Field = Field::new(Group::Immutable, KeyList::OVERFLOW);
+pub(crate) const SHAPE_KEY: Field = Field::first::<heap::Str>(Group::Immutable.class(u32::MAX - 1));
 
 /// Where compiled code finds a function's code.
 pub(crate) const ENTRY: Field = Field::new(Group::Machine, ProtoObject::ENTRY);

@@ -11,6 +11,11 @@ impl HeapBroker<'_> {
         self.heap.shape(id)
     }
 
+    /// The address of the [`Directory`](moontide_heap::table::Directory) of shapes.
+    pub(crate) fn shape_directory(&self) -> usize {
+        self.heap.shape_directory().address()
+    }
+
     /// The shape after adding `key`, and its slot there, unless the table would become a dictionary.
     pub(crate) fn shape_with_key(&mut self, from: ShapeId, key: Str) -> Option<(ShapeId, Slot)> {
         self.heap.shape_with_key(from, key)

@@ -208,9 +208,14 @@ impl IndexUse {
     pub const METATABLE: IndexUse = IndexUse(64);
     /// A metamethod was used, or the object was not a table.
     pub const METAMETHOD: IndexUse = IndexUse(128);
+    pub const TABLE_KEY: IndexUse = IndexUse(256);
 
     pub const fn and(self, other: IndexUse) -> IndexUse {
         IndexUse(self.0 | other.0)
+    }
+
+    pub const fn without(self, other: IndexUse) -> IndexUse {
+        IndexUse(self.0 & !other.0)
     }
 
     pub const fn has(self, other: IndexUse) -> bool {

@@ -62,6 +62,7 @@ impl Proto {
         self.code.iter().for_each(|op| op.feedback.age());
         for site in &self.field_sites {
             site.is_stale.set(true);
+            site.has_moved.set(false);
             site.cache.set(Lookup::empty());
         }
     }

@@ -50,6 +50,8 @@ pub struct FieldSite {
     /// the space, since large programs have tens of thousands of sites.
     shapes: [Cell<ShapeId>; FEW],
     has_many_shapes: Cell<bool>,
+    /// Whether the key has been in different places, or has been added.
+    pub(crate) has_moved: Cell<bool>,
     /// The tags of receivers that were not tables.
     others: Cell<TagSet>,
     /// Whether the shapes are from before the profile was aged.
@@ -65,6 +67,7 @@ impl FieldSite {
             key,
             shapes: [const { Cell::new(ShapeId::NONE) }; FEW],
             has_many_shapes: Cell::new(false),
+            has_moved: Cell::new(false),
             others: Cell::default(),
             is_stale: Cell::new(false),
             inherited: Cell::new(false),
@@ -102,6 +105,11 @@ impl FieldSite {
     pub fn shapes(&self) -> Few<ShapeId> {
         let items = self.shapes.each_ref().map(|shape| Some(shape.get()).filter(|&it| it != ShapeId::NONE));
         Few { items, overflowed: self.has_many_shapes.get() }
+    }
+
+    /// A shape that it has seen, if all the others have had the key in the same place.
+    pub fn typical_shape(&self) -> Option<ShapeId> {
+        self.shapes().items[0].filter(|_| !self.has_moved.get())
     }
 
     pub fn other_receivers(&self) -> TagSet {

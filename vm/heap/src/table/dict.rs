@@ -106,6 +106,8 @@ impl Dict {
     pub const MASK: Field<u32> = field!(DictHeader, mask);
     pub const HAS_INT_KEYS: Field<bool> = field!(DictHeader, has_int_keys);
     pub const BUCKETS: Field<u32> = Field::at(size_of::<DictHeader>());
+    /// The hash of an object is the upper half of its address times this: Fibonacci hashing.
+    pub const ADDRESS_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 
     #[inline(always)]
     pub(super) fn at(buffer: *mut u8) -> Dict {
@@ -167,12 +169,15 @@ impl Dict {
         if let Some(string) = key.as_str() {
             return string.key_hash();
         }
+        // No script chooses an address, so its hash needs no seed.
+        if key.is_reference() {
+            return (key.bits.wrapping_mul(Dict::ADDRESS_MULTIPLIER) >> u32::BITS) as u32;
+        }
         // Keys that differ only in the bits of the mask keep their distance, and so never collide,
         // and a big table that is visited in order seldom misses the cache. The other bits choose
         // a seeded rotation.
         let bits = match key.as_float() {
             Some(float) => (float - float as i64 as f64).to_bits().wrapping_add(float as i64 as u64),
-            None if key.is_reference() => key.bits >> 4,
             None if key.tag.has_payload() => key.bits,
             None => 0,
         };

@@ -200,7 +200,10 @@ impl FieldSite {
 
     #[inline(always)]
     fn adopt(&self, lookup: &Lookup) {
-        self.cache.set(*lookup);
+        let old = self.cache.replace(*lookup);
+        let is_elsewhere = (old.offset != lookup.offset) | (old.from_table != lookup.from_table);
+        let has_moved = (old.shape != ShapeId::NONE) & is_elsewhere | (lookup.next_shape != lookup.shape);
+        self.has_moved.set(self.has_moved.get() | has_moved);
         self.see_shape(lookup.shape);
         if lookup.holder == Holder::InheritedEntry {
             self.inherited.set(true);

@@ -14,6 +14,7 @@ mod array;
 mod border;
 mod construct;
 mod dict;
+mod directory;
 mod lookup;
 mod meta;
 mod shape;
@@ -27,6 +28,7 @@ use moontide_bytecode::number::float_to_int;
 
 pub use construct::TablePlan;
 pub use dict::{Dict, Entry};
+pub use directory::{Directory, KeyList};
 pub use lookup::Lookup;
 pub(crate) use lookup::Lookups;
 pub use meta::{Inherited, Meta};

@@ -13,7 +13,7 @@ use std::ops::Index;
 
 use hashbrown::{HashMap, HashSet, HashTable};
 
-use super::{Meta, Table, TableObject};
+use super::{Directory, Meta, Table, TableObject};
 use crate::object::Str;
 use crate::value::Tag;
 use crate::value::Value;
@@ -197,6 +197,8 @@ pub(crate) struct Shapes {
     is_free: Vec<bool>,
     free: Vec<ShapeId>,
     transitions: HashMap<(ShapeId, Step), ShapeId>,
+    /// Made when compiled code first needs it.
+    directory: OnceCell<Directory>,
     /// The shapes that have been given [`Meta::Delegate`], by its table. That of a singleton may have
     /// been given another since.
     delegating: HashMap<Table, HashSet<ShapeId>>,
@@ -224,6 +226,7 @@ impl Shapes {
             is_free: Vec::new(),
             free: Vec::new(),
             transitions: HashMap::new(),
+            directory: OnceCell::new(),
             delegating: HashMap::new(),
             singleton_allowance: super::singleton::MAX_ALLOWANCE,
             has_refused: false,
@@ -272,6 +275,9 @@ impl Shapes {
             ShapeId(self.shapes.len() as u32 - 1)
         };
         self.replace_meta(id, meta);
+        if let Some(directory) = self.directory.get() {
+            directory.enter(id, &self[id]);
+        }
         id
     }
 
@@ -418,6 +424,10 @@ impl Heap {
     /// Whether `id` has survived every collection so far.
     pub fn is_shape_live(&self, id: ShapeId) -> bool {
         self.shapes.is_live(id)
+    }
+
+    pub fn shape_directory(&self) -> &Directory {
+        self.shapes.directory.get_or_init(|| Directory::new(&self.shapes.shapes))
     }
 
     /// The shape that a table takes when the absent `key` is added, and the key's slot. `None` if
