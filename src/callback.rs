@@ -13,11 +13,15 @@ use crate::panics::{Contained, contain};
 use crate::stack::{Stack, Values};
 use crate::threading::MaybeSend;
 
-/// Converts the arguments in the slots from `first` up to `end`.
+/// Has `read` convert the arguments in the slots from `first` up to `end`.
 #[inline(always)]
-pub(crate) fn arguments<A: FromLuaMulti>(lua: &Lua, first: usize, end: usize) -> Result<A> {
+pub(crate) fn arguments<'a, A>(
+    lua: &'a Lua,
+    (first, end): (usize, usize),
+    read: impl FnOnce(&mut Values<'a>) -> Result<A>,
+) -> Result<A> {
     let mut values = Values { lua, next: first, end };
-    values.convert().map_err(|mut error| {
+    read(&mut values).map_err(|mut error| {
         // The last value that was read is the one that did not convert.
         error.0.argument = Some((values.next - first).max(1));
         error
@@ -31,8 +35,19 @@ pub(crate) fn invoke<A: FromLuaMulti, R: IntoLuaMulti>(
     call: &mut Call<'_>,
     function: &impl Fn(&Lua, A) -> Result<R>,
 ) -> vm::Result<Return> {
+    invoke_with(lua, call, Values::convert, |args| function(lua, args))
+}
+
+/// [`invoke`] for a function whose arguments `read` converts.
+#[inline(always)]
+pub(crate) fn invoke_with<'a, A, R: IntoLuaMulti>(
+    lua: &'a Lua,
+    call: &mut Call<'_>,
+    read: impl FnOnce(&mut Values<'a>) -> Result<A>,
+    function: impl FnOnce(A) -> Result<R>,
+) -> vm::Result<Return> {
     let (first, end) = (call.arg_slot(1), call.top());
-    let body = || Stack(lua).push_all(function(lua, arguments(lua, first, end)?)?);
+    let body = || Stack(lua).push_all(function(arguments(lua, (first, end), read)?)?);
     match lua.state().lend(call, || contain(body)) {
         Ok(()) => call.ret_from(end),
         Err(error) => Err(raise(call, error)),
@@ -53,7 +68,15 @@ impl Lua {
         R: IntoLuaMulti,
     {
         let (lua, function) = (self.view(), Contained::from(function));
-        self.make(|vm| Ok(vm.new_boxed_function(move |call| invoke(&lua, call, &*function)).into()))
+        self.create_host_function(move |call| invoke(&lua, call, &*function))
+    }
+
+    /// A Lua function that runs `body`, which must not unwind.
+    pub(crate) fn create_host_function(
+        &self,
+        body: impl Fn(&mut Call<'_>) -> vm::Result<Return> + 'static,
+    ) -> Result<Function> {
+        self.make(|vm| Ok(vm.new_boxed_function(body).into()))
     }
 
     /// [`Lua::create_function`] for a closure that changes what it captures. If it comes to call

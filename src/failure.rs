@@ -156,7 +156,7 @@ fn wrap(vm: &Vm, error: Error) -> vm::Result<vm::Value<'_>> {
             metatable
         }
     };
-    Ok(vm.new_userdata(Wrapped(error.into()), Some(metatable), None).into())
+    Ok(vm.new_userdata(Wrapped(error.into()), Some(metatable)).into())
 }
 
 fn unwrap(value: vm::Value<'_>) -> Option<Error> {

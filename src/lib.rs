@@ -103,7 +103,8 @@ pub use registry::RegistryKey;
 pub use scope::Scope;
 pub use threading::{MaybeSend, MaybeSync};
 pub use userdata::{
-    AnyUserData, MetaMethod, UserData, UserDataFields, UserDataMethods, UserDataRef, UserDataRefMut,
+    AnyUserData, MetaMethod, PlainField, PlainNumber, UserData, UserDataFields, UserDataMetatable,
+    UserDataMethods, UserDataRef, UserDataRefMut, UserDataRegistry,
 };
 pub use value::Value::Nil;
 pub use value::{Integer, LightUserData, Number, Value};

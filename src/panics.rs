@@ -63,9 +63,15 @@ impl<T> DerefMut for Contained<T> {
 
 impl<T> Drop for Contained<T> {
     fn drop(&mut self) {
-        let _ = contain(|| {
-            drop(self.0.take());
-            Ok(())
-        });
+        drop_contained(self.0.take());
     }
+}
+
+/// Drops a value of the host. The panic hook is all that reports a panic in its destructor.
+#[inline]
+pub(crate) fn drop_contained<T>(value: T) {
+    let _ = contain(|| {
+        drop(value);
+        Ok(())
+    });
 }

@@ -35,6 +35,8 @@ pub fn fold(op: Op, a: u64, b: u64) -> Option<u64> {
         Op::FCeil => x.ceil().to_bits(),
         Op::IntToFloat => (i as f64).to_bits(),
         Op::FloatToInt => x as i64 as u64,
+        Op::FloatToSingle => (x as f32).to_bits().into(),
+        Op::SingleToFloat => f64::from(f32::from_bits(a as u32)).to_bits(),
         Op::FloatToBits | Op::BitsToFloat | Op::BoolToInt => a,
         Op::Eq => (a == b).into(),
         Op::Ne => (a != b).into(),

@@ -51,7 +51,10 @@ impl Lua {
             }
             let (first, end) = (call.arg_slot(1), call.top());
             let start = || -> Result<Awaited> {
-                let (future, lua) = (function(lua.clone(), arguments(&lua, first, end)?), lua.view());
+                let (future, lua) = (
+                    function(lua.clone(), arguments(&lua, (first, end), crate::stack::Values::convert)?),
+                    lua.view(),
+                );
                 Ok(Contained::new(Box::pin(async move {
                     let results = future.await?;
                     Stack(&lua).push_all(results)

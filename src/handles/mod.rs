@@ -56,6 +56,13 @@ impl Root {
         self.lua.operate(key, |vm, slot| vm.index(self.raw(vm), vm.slot(slot))?.push(vm))
     }
 
+    /// `object[key] = value`.
+    pub(crate) fn set(&self, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
+        self.lua.operate((key, value), |vm, slot| {
+            vm.set_index(self.raw(vm), vm.slot(slot), vm.slot(slot + 1))?.run(vm).map(|()| slot)
+        })
+    }
+
     /// `object:name(args)`.
     pub(crate) fn call_method<R: FromLuaMulti>(&self, name: &str, args: impl IntoLuaMulti) -> Result<R> {
         let method: Value = self.get(name)?;
@@ -63,6 +70,15 @@ impl Root {
             return Err(Error::runtime(format_args!("attempt to call a nil value (method '{name}')")));
         }
         self.lua.call(method, (self, args))
+    }
+}
+
+/// What the `wrap` functions give: an object that is made once there is a VM to make it in.
+pub(crate) struct Deferred<F>(pub F);
+
+impl<F: FnOnce(&Lua) -> Result<Value>> IntoLua for Deferred<F> {
+    fn into_lua(self, lua: &Lua) -> Result<Value> {
+        self.0(lua)
     }
 }
 

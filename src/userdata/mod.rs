@@ -1,24 +1,33 @@
 //! Rust values that scripts can hold.
 
+#[allow(unsafe_code)]
 mod borrow;
+#[allow(unsafe_code)]
+mod cell;
 mod class;
 mod members;
+mod metatable;
+#[allow(unsafe_code)]
+mod plain;
+#[allow(unsafe_code)]
+mod registry;
 mod user_values;
 
-use std::any::type_name;
-use std::rc::Rc;
+use std::any::{TypeId, type_name};
 
-pub(crate) use borrow::Loan;
-use borrow::{Cell, Receiver};
 pub use borrow::{UserDataRef, UserDataRefMut};
+pub(crate) use cell::{ClassOf, NewCell};
+use cell::{DataCell, SharedCell, Typed};
 pub(crate) use class::new_hidden_metatable;
 pub use members::{MetaMethod, UserDataFields, UserDataMethods};
+pub use metatable::UserDataMetatable;
+pub use plain::{PlainField, PlainNumber};
+pub use registry::UserDataRegistry;
 
 use crate::convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti};
-use crate::error::Result;
-use crate::handles::Root;
+use crate::error::{Error, Result};
+use crate::handles::{Deferred, LuaString, Root};
 use crate::lua::Lua;
-use crate::panics::Contained;
 use crate::threading::{MaybeSend, MaybeSync};
 use crate::value::Value;
 
@@ -53,6 +62,12 @@ pub trait UserData: Sized + MaybeSend + MaybeSync + 'static {
 
     /// Declares methods and metamethods. Called once for each VM.
     fn add_methods<M: UserDataMethods<Self>>(_methods: &mut M) {}
+
+    /// Declares all members in one place, instead of the two functions above.
+    fn register(registry: &mut UserDataRegistry<Self>) {
+        Self::add_fields(registry);
+        Self::add_methods(registry);
+    }
 }
 
 /// A type's name without its path or parameters, for messages.
@@ -81,27 +96,46 @@ impl AnyUserData {
         self.0.lua.read(|vm| self.0.raw(vm))
     }
 
-    /// What it holds, if that is an `S`. The caller has locked the VM.
-    pub(crate) fn cell<S: 'static>(&self) -> Option<Rc<Cell<S>>> {
-        self.0.peek(|value| value.as_userdata()?.shared_data()).ok()?
+    /// A value that becomes a userdata when it is converted, as by [`Lua::create_any_userdata`].
+    pub fn wrap<T: MaybeSend + MaybeSync + 'static>(data: T) -> impl IntoLua {
+        Deferred(move |lua: &Lua| lua.create_any_userdata(data).map(Value::UserData))
+    }
+
+    /// What `read` finds in its cell, if it holds a value of the host.
+    fn read_cell<R>(&self, read: impl FnOnce(&DataCell) -> Option<R>) -> Option<R> {
+        self.0.peek(|value| read(DataCell::of(value.as_userdata()?)?)).ok()?
+    }
+
+    /// The type that it was made from, or from a reference to.
+    pub fn type_id(&self) -> Option<TypeId> {
+        self.read_cell(|cell| cell.type_id().filter(|_| !cell.is_proxy()))
+    }
+
+    /// What messages call its type: the metatable's `__name`, or else `userdata`.
+    pub fn type_name(&self) -> Result<LuaString> {
+        self.0.lua.make(|vm| Ok(vm.new_string(vm.shown_type(self.0.raw(vm)))?.into()))
     }
 
     /// Whether it was made from a `T`, or from a reference to one.
     pub fn is<T: 'static>(&self) -> bool {
-        let _locked = self.0.lua.state();
-        self.cell::<T>().is_some() || self.cell::<Loan<T>>().is_some()
+        self.type_id() == Some(TypeId::of::<T>())
+    }
+
+    /// Whether [`Lua::create_proxy`] has made it for `T`.
+    pub fn is_proxy<T: 'static>(&self) -> bool {
+        self.read_cell(|cell| cell.type_id().filter(|_| cell.is_proxy())) == Some(TypeId::of::<T>())
     }
 
     /// Shows `read` the value, which may also be one that a [scope](crate::Scope) has lent.
     pub fn borrow_scoped<T: 'static, R>(&self, read: impl FnOnce(&T) -> R) -> Result<R> {
         let _locked = self.0.lua.state();
-        self.convert::<Receiver<T>>()?.with(|value| Ok(read(value)))
+        Ok(read(&*self.convert::<Typed<SharedCell, T>>()?.borrow::<false>()?))
     }
 
     /// Lets `change` change the value, which may also be one that a [scope](crate::Scope) has lent.
     pub fn borrow_mut_scoped<T: 'static, R>(&self, change: impl FnOnce(&mut T) -> R) -> Result<R> {
         let _locked = self.0.lua.state();
-        self.convert::<Receiver<T>>()?.with_mut(|value| Ok(change(value)))
+        Ok(change(&mut *self.convert::<Typed<SharedCell, T>>()?.borrow::<true>()?))
     }
 
     /// Borrows the value, if it is a `T` that is not mutably borrowed.
@@ -116,7 +150,16 @@ impl AnyUserData {
 
     /// Moves the value out. From then on, every borrow fails.
     pub fn take<T: 'static>(&self) -> Result<T> {
-        self.borrow_mut().map(UserDataRefMut::take)
+        let _locked = self.0.lua.state();
+        self.convert::<Typed<SharedCell, T>>()?.take()
+    }
+
+    /// Drops the value now, whatever its type. From then on, every borrow fails.
+    pub fn destroy(&self) -> Result<()> {
+        let _locked = self.0.lua.state();
+        let cell = self.0.lua.with_vm(|vm| SharedCell::of(self.0.raw(vm).as_userdata()?))?;
+        cell.ok_or_else(|| Error::runtime("only a userdata that the host has made can be destroyed"))?
+            .destroy()
     }
 
     /// `userdata[key]`.
@@ -126,9 +169,7 @@ impl AnyUserData {
 
     /// `userdata[key] = value`.
     pub fn set(&self, key: impl IntoLua, value: impl IntoLua) -> Result<()> {
-        self.0.lua.operate((key, value), |vm, slot| {
-            vm.set_index(self.0.raw(vm), vm.slot(slot), vm.slot(slot + 1))?.run(vm).map(|()| slot)
-        })
+        self.0.set(key, value)
     }
 
     /// `userdata:name(args)`.
@@ -140,14 +181,38 @@ impl AnyUserData {
 impl Lua {
     /// Moves `data` into a new userdata.
     pub fn create_userdata<T: UserData>(&self, data: T) -> Result<AnyUserData> {
-        self.wrap_as::<T, T>(data)
+        self.instantiate(NewCell::owning(data))
     }
 
-    /// A userdata with the members of `T`, which holds a `T` or a [`Loan`] of one.
-    pub(crate) fn wrap_as<T: UserData, S: 'static>(&self, data: S) -> Result<AnyUserData> {
+    /// [`Lua::create_userdata`] for a type that need not implement [`UserData`]. It has the members that
+    /// the type has in this VM, which are none unless [`Lua::register_userdata_type`] has come first.
+    pub fn create_any_userdata<T: MaybeSend + MaybeSync + 'static>(&self, data: T) -> Result<AnyUserData> {
         let _locked = self.state();
-        let (class, data) = (class::Class::of::<T>(self)?, Contained::from(data));
-        self.make(|vm| Ok(vm.new_instance(data, class.metatable.raw(vm), class.members(vm)).into()))
+        self.new_instance(&*ClassOf::get_or_bare(self)?, NewCell::owning(data))
+    }
+
+    /// Declares the members of `T` for the userdata that are made from now on.
+    pub fn register_userdata_type<T: 'static>(
+        &self,
+        register: impl FnOnce(&mut UserDataRegistry<T>),
+    ) -> Result<()> {
+        let _locked = self.state();
+        ClassOf::register(self, register).map(drop)
+    }
+
+    /// A userdata that has the functions and constants of `T` but no value, so that scripts can reach
+    /// a constructor, as in `Vector.new(1, 2)`.
+    pub fn create_proxy<T: UserData>(&self) -> Result<AnyUserData> {
+        self.instantiate(NewCell::<T>::proxy())
+    }
+
+    fn instantiate<T: UserData>(&self, cell: NewCell<T>) -> Result<AnyUserData> {
+        let _locked = self.state();
+        self.new_instance(&*ClassOf::get(self)?, cell)
+    }
+
+    pub(crate) fn new_instance<T>(&self, class: &ClassOf<T>, cell: NewCell<T>) -> Result<AnyUserData> {
+        self.make(|vm| Ok(cell.into_userdata(vm, class).into()))
     }
 }
 

@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 
 use futures_core::Stream;
 use moontide::{
-    Error, ErrorKind, Function, Lua, MetaMethod, MultiValue, Result, StdLib, Thread, ThreadStatus, UserData,
+    Error, ErrorKind, Function, Lua, MetaMethod, MultiValue, Result, Thread, ThreadStatus, UserData,
     UserDataMethods,
 };
 
-use crate::{eval, fail, kind};
+use crate::{each_kind_of_vm, eval, fail, kind};
 
 fn poll<F: Future + Unpin>(future: &mut F) -> Poll<F::Output> {
     Pin::new(future).poll(&mut Context::from_waker(Waker::noop()))
@@ -54,17 +54,7 @@ fn with_functions(lua: Lua) -> Lua {
 
 /// A VM for each way of running code.
 fn vms() -> Vec<Lua> {
-    let builder = Lua::builder().libraries(StdLib::SAFE | StdLib::DEBUG);
-    #[cfg(not(feature = "jit"))]
-    let builders = [builder];
-    #[cfg(feature = "jit")]
-    let builders = {
-        use moontide::jit::{Config, Mode, Stress};
-        let (calm, disturbed) = (Stress::default(), Stress { deopt: true, gc: true, ..Stress::default() });
-        [(Mode::Off, calm), (Mode::Eager, disturbed), (Mode::Eager, calm)]
-            .map(|(mode, stress)| builder.clone().jit(Config { mode, stress, ..Config::default() }))
-    };
-    builders.iter().map(|builder| with_functions(builder.build().unwrap())).collect()
+    each_kind_of_vm().into_iter().map(with_functions).collect()
 }
 
 #[test]

@@ -31,6 +31,6 @@ pub use error::{Result, Throw};
 pub use host::*;
 pub use moontide_heap::gc::{GcMode, GcParameters, Ticket};
 pub use moontide_heap::memory::{Lender, Reservation};
-pub use moontide_heap::object::HookMask;
+pub use moontide_heap::object::{Access, ClassId, HookMask, NumberType};
 pub use moontide_heap::{Event, Intrinsic, Signal, Signals, Status, Tag};
 pub use warnings::WarningHandler;

@@ -9,7 +9,7 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
 use cpu_time::ThreadTime;
-use engine::{Function, Lua, Result, StdLib, UserData, UserDataFields, UserDataMethods};
+use engine::{Function, Lua, Result, StdLib, Table, UserData, UserDataFields, UserDataMethods};
 #[cfg(not(feature = "moontide"))]
 use mlua as engine;
 #[cfg(feature = "moontide")]
@@ -48,14 +48,36 @@ impl UserData for Body {
     }
 }
 
+/// Has the fastest kind of field that each engine offers.
+struct Vector {
+    x: f64,
+    y: f64,
+}
+
+impl UserData for Vector {
+    #[cfg(feature = "moontide")]
+    fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
+        fields.add_plain_field("x", engine::plain_field!(Vector, x));
+        fields.add_plain_field("y", engine::plain_field!(Vector, y));
+    }
+
+    #[cfg(not(feature = "moontide"))]
+    fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
+        fields.add_field_method_get("x", |_, this| Ok(this.x));
+        fields.add_field_method_get("y", |_, this| Ok(this.y));
+        fields.add_field_method_set("x", |_, this, x| Ok(_ = std::mem::replace(&mut this.x, x)));
+        fields.add_field_method_set("y", |_, this, y| Ok(_ = std::mem::replace(&mut this.y, y)));
+    }
+}
+
 /// Each is the body of a loop that must leave `sum` at the number of iterations.
 const LOOPS: [(&str, &str); 6] = [
     ("Lua calls host, integers", "sum = add(sum, 1)"),
     ("Lua calls host, a string", "sum = sum + #initial('moontide')"),
     ("userdata method", "sum = counter:add(1)"),
     ("userdata method beside fields", "sum = body:plus(sum)"),
-    ("userdata field read", "sum = sum + body.x"),
-    ("userdata field write", "body.x = i if i == n then sum = body.x end"),
+    ("userdata getter", "sum = sum + body.x"),
+    ("userdata setter", "body.x = i if i == n then sum = body.x end"),
 ];
 
 fn is_chosen(name: &str) -> bool {
@@ -103,6 +125,27 @@ fn measure_awaits(lua: &Lua) -> Result<()> {
             })
         })?;
         measure(name, AWAITS, || finish(run.call_async((AWAITS, &add))))?;
+    }
+    Ok(())
+}
+
+/// Each access is to another object, so that no engine can move it out of its loop.
+fn measure_fields(lua: &Lua) -> Result<()> {
+    const VECTORS: i64 = 10_000;
+    const FRAMES: i64 = 20;
+    let list = || lua.create_sequence_from((0..VECTORS).map(|_| Vector { x: 1.0, y: 1.0 }));
+    let tables = || lua.load("local t = {} for i = 1, ... do t[i] = {x = 1.0, y = 1.0} end return t").call(VECTORS);
+    let step = "local p, v = a[i], b[i] p.x = p.x + v.x * 0.5 p.y = p.y + v.y * 0.5 sum = sum + 1";
+    let cases: [(&str, &str, [Table; 2]); 4] = [
+        ("plain field read", "sum = sum + a[i].x", [list()?, list()?]),
+        ("plain field write", "a[i].x = sum sum = sum + 1", [list()?, list()?]),
+        ("a game's step for one of 10,000 vectors, userdata", step, [list()?, list()?]),
+        ("a game's step for one of 10,000 vectors, tables", step, [tables()?, tables()?]),
+    ];
+    for (name, body, [a, b]) in cases {
+        let code = format!("local a, b = ... local sum = 0.0 for i = 1, #a do {body} end return sum");
+        let frame = lua.load(&code).into_function()?;
+        measure(name, VECTORS * FRAMES, || (0..FRAMES).map(|_| frame.call::<i64>((&a, &b))).sum())?;
     }
     Ok(())
 }
@@ -156,6 +199,7 @@ fn main() -> Result<()> {
         measure(name, OPERATIONS, || run.call((OPERATIONS, &add, &initial, Counter(0), Body(1))))?;
     }
 
+    measure_fields(&lua)?;
     measure_awaits(&lua)?;
 
     let use_once = |lua: Lua| lua.load("return 1").call::<i64>(());

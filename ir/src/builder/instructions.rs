@@ -133,6 +133,7 @@ impl Builder {
         fadd FAdd(a, b); fsub FSub(a, b); fmul FMul(a, b); fdiv FDiv(a, b);
         fneg FNeg(a); fabs FAbs(a); fsqrt FSqrt(a); ffloor FFloor(a); fceil FCeil(a);
         int_to_float IntToFloat(a); float_to_int FloatToInt(a); float_to_bits FloatToBits(a); bits_to_float BitsToFloat(a);
+        float_to_single FloatToSingle(a); single_to_float SingleToFloat(a);
         eq Eq(a, b); ne Ne(a, b); lt Lt(a, b); le Le(a, b); lt_u LtU(a, b); le_u LeU(a, b);
         feq FEq(a, b); flt FLt(a, b); fle FLe(a, b);
         not Not(a); bool_and BoolAnd(a, b); bool_or BoolOr(a, b); bool_to_int BoolToInt(a);

@@ -55,6 +55,8 @@ arithmetic! {
     FloatToInt "float_to_int" (F64) -> I64;
     FloatToBits "float_to_bits" (F64) -> I64;
     BitsToFloat "bits_to_float" (I64) -> F64;
+    FloatToSingle "float_to_single" (F64) -> I64;
+    SingleToFloat "single_to_float" (I64) -> F64;
     Eq "eq" (I64, I64) -> Bool;
     Ne "ne" (I64, I64) -> Bool;
     Lt "lt" (I64, I64) -> Bool;

@@ -126,6 +126,10 @@ pub enum Op {
     FloatToInt,
     FloatToBits,
     BitsToFloat,
+    /// Rounds to single precision, and gives those 32 bits, zero-extended.
+    FloatToSingle,
+    /// The number whose single-precision form is the low 32 bits.
+    SingleToFloat,
     Eq,
     Ne,
     Lt,

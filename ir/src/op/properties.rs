@@ -69,7 +69,13 @@ macro_rules! simple {
 /// All operations on scalars that cannot fault.
 macro_rules! arithmetic {
     () => {
-        simple!() | Op::FDiv | Op::FSqrt | Op::IntToFloat | Op::FloatToInt
+        simple!()
+            | Op::FDiv
+            | Op::FSqrt
+            | Op::IntToFloat
+            | Op::FloatToInt
+            | Op::FloatToSingle
+            | Op::SingleToFloat
     };
 }
 
@@ -241,7 +247,7 @@ impl Op {
             Op::PureCall { .. } => 80,
             Op::FSqrt | division!() => 28,
             Op::FDiv => 16,
-            Op::FloatToInt => 3,
+            Op::FloatToInt | Op::FloatToSingle | Op::SingleToFloat => 3,
             Op::IntToFloat | Op::Store(_) => 2,
             Op::Phi(_) => 0,
             simple!() | leaf!() | vector!() | Op::Select => 1,

@@ -39,16 +39,16 @@ impl Lifter<'_> {
 
             Instr::GetUpField { dst, upvalue, .. } => {
                 let object = self.upvalue_value(upvalue);
-                (dst, self.get_field(object)?)
+                (dst, self.load_field(object)?)
             }
             Instr::SetUpField { upvalue, src, .. } => {
                 let object = self.upvalue_value(upvalue);
-                return self.set_field(object, self.get(src));
+                return self.store_field(object, self.get(src));
             }
-            Instr::GetField { dst, object, .. } => (dst, self.get_field(self.get(object))?),
-            Instr::SetField { object, src, .. } => return self.set_field(self.get(object), self.get(src)),
+            Instr::GetField { dst, object, .. } => (dst, self.load_field(self.get(object))?),
+            Instr::SetField { object, src, .. } => return self.store_field(self.get(object), self.get(src)),
             Instr::GetMethod { dst, object, .. } => {
-                let method = self.get_field(self.get(object))?;
+                let method = self.load_field(self.get(object))?;
                 self.set(dst + 1, self.state.registers[usize::from(object)]);
                 (dst, method)
             }

@@ -47,6 +47,7 @@ mod metamethods;
 mod numeric_for;
 mod objects;
 mod paths;
+mod plain_fields;
 mod polymorphic_fields;
 mod private_metatables;
 mod returns;

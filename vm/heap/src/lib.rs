@@ -21,7 +21,7 @@ pub mod watch;
 pub use field::{Field, Holds};
 pub use heap::Heap;
 pub use names::{Event, Names};
-pub use object::{Closure, HostFunction, Intrinsic, Members, Proto, Status, Str, Thread, Userdata, VarCell};
+pub use object::{Closure, HostFunction, Intrinsic, Proto, Status, Str, Thread, Userdata, VarCell};
 pub use signals::{Signal, Signals};
 pub use table::Table;
 pub use value::{Tag, TagSet, Unpacked, Value};

@@ -77,7 +77,7 @@ impl HostFunction<'_> {
         self.raw.role.get() != Role::Call
     }
 
-    /// Makes this stand for its result when it is among a userdata's [`Members`](super::Members).
+    /// Makes this stand for its result when it is a member of a [`Class`](super::Class).
     pub fn make_getter(self) {
         self.raw.is_getter.set(true);
     }

@@ -54,6 +54,7 @@
 
 mod buffer;
 mod call;
+mod class;
 mod closing;
 mod debug;
 mod errors;
@@ -79,11 +80,11 @@ use moontide_heap::Signals;
 
 pub use buffer::Buffer;
 pub use call::{Call, HostFn, Return};
+pub use class::{Class, Direction};
 pub use debug::{Activation, CallId, Definition, Hook};
 pub use errors::Caught;
 pub(crate) use function::{erased_entry, plain_code};
 pub use loading::{Loaded, Refusal};
-pub use objects::Members;
 pub use operations::{Pending, Raised};
 pub use parked::Parked;
 pub use root::Root;

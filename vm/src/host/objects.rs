@@ -4,26 +4,10 @@ use std::any::Any;
 use std::ops::Range;
 
 use moontide_bytecode::number::Number;
-use moontide_heap::{self as raw, Event, Tag};
+use moontide_heap::{Event, Tag};
 
 use super::{Str, Table, Userdata, Value, Vm};
 use crate::error::Result;
-
-/// What indexing a userdata finds before it tries the metatable. This saves a call of `__index`
-/// for each use of a type that has both methods and computed fields.
-#[derive(Clone, Copy)]
-pub struct Members<'a> {
-    /// Values by key. A [getter](super::HostFunction::make_getter) among them is called with the userdata.
-    pub readable: Table<'a>,
-    /// Functions by key, which are called with the userdata and the value to store.
-    pub writable: Table<'a>,
-}
-
-impl Members<'_> {
-    fn raw(self) -> raw::Members {
-        raw::Members { readable: self.readable.raw, writable: self.writable.raw }
-    }
-}
 
 impl Vm {
     /// The table at the registry's index 2, which a host may replace.
@@ -119,27 +103,8 @@ impl Vm {
     }
 
     /// Wraps `data`, which is dropped when the userdata is collected or the VM is dropped.
-    pub fn new_userdata<T: Any>(
-        &self,
-        data: T,
-        metatable: Option<Table<'_>>,
-        members: Option<Members<'_>>,
-    ) -> Userdata<'_> {
-        let members = members.map(Members::raw);
-        Userdata::assume_alive(self.raw().heap.new_userdata::<T, 0>(
-            data,
-            metatable.map(|table| table.raw),
-            members,
-        ))
-    }
-
-    /// [`Vm::new_userdata`] for a value of a type with members. It has one user value.
-    pub fn new_instance<T: Any>(&self, data: T, metatable: Table<'_>, members: Members<'_>) -> Userdata<'_> {
-        Userdata::assume_alive(self.raw().heap.new_userdata::<T, 1>(
-            data,
-            Some(metatable.raw),
-            Some(members.raw()),
-        ))
+    pub fn new_userdata<T: Any>(&self, data: T, metatable: Option<Table<'_>>) -> Userdata<'_> {
+        Userdata::assume_alive(self.raw().heap.new_userdata(data, metatable.map(|table| table.raw)))
     }
 
     /// A userdata with an uninitialised block of `size` bytes, and so many user values.

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use moontide_bytecode::number::float_to_int;
 use moontide_heap::names::Event;
-use moontide_heap::object::Members;
 use moontide_heap::profile::{Feedback, FieldSite, IndexUse};
 use moontide_heap::table::{StoreError, Table};
 use moontide_heap::value::{Tag, Value};
 
 use super::Outcome;
+use super::members::store_member;
 use crate::error::{Culprit, Result, Throw};
 use crate::machine::Machine;
 
@@ -85,29 +85,6 @@ impl Machine {
         Err(self.runtime_error("'__newindex' chain too long; possible loop"))
     }
 
-    /// The [member](crate::Members) `key` of `object`, if it has one.
-    #[inline(always)]
-    fn member(&self, object: Value, key: Value, table: fn(Members) -> Table) -> Option<Value> {
-        let members = table(object.as_userdata()?.members()?);
-        Some(self.heap.raw_get_str(members, key.as_str()?)).filter(|member| !member.is_nil())
-    }
-
-    /// `object[key]`, if that is a userdata's member.
-    #[inline(always)]
-    pub fn try_member(&mut self, object: Value, key: Value) -> Option<Outcome> {
-        Some(match self.member(object, key, |members| members.readable)? {
-            getter if is_getter(getter) => Outcome::Call(self.push_all(&[getter, object])),
-            member => Outcome::Done(member),
-        })
-    }
-
-    /// `object[key] = value`, if that is a userdata's member.
-    #[inline(always)]
-    pub fn try_set_member(&mut self, object: Value, key: Value, value: Value) -> Option<Outcome> {
-        let setter = self.member(object, key, |members| members.writable)?;
-        Some(Outcome::Call(self.push_all(&[setter, object, value])))
-    }
-
     /// `table[key]`, if a short chain of `__index` tables settles it.
     #[inline]
     pub fn index_without_call(&self, mut table: Table, key: Value) -> Option<Value> {
@@ -128,10 +105,10 @@ impl Machine {
         if let Some(table) = object.as_table() {
             return self.heap.load_and_cache(site, table);
         }
-        site.see_other(object.tag);
-        if let Some(member) = self.member(object, site.key.into(), |members| members.readable) {
-            return (!is_getter(member)).then_some(member);
+        if let Some(userdata) = object.as_userdata().filter(|userdata| userdata.class_id().is_some()) {
+            return self.load_member(site, userdata);
         }
+        site.see_other(object.tag);
         let methods = self.heap.metamethod(object, Event::Index).as_table()?;
         Some(self.heap.raw_get_str(methods, site.key)).filter(|value| !value.is_nil())
     }
@@ -139,13 +116,14 @@ impl Machine {
     /// A field store that missed its inline cache. Returns whether it was done without a call.
     #[inline(never)]
     pub fn store_field(&mut self, site: &FieldSite, object: Value, value: Value) -> bool {
-        match object.as_table() {
-            Some(table) => self.heap.store_and_cache(site, table, value),
-            None => {
-                site.see_other(object.tag);
-                false
-            }
+        if let Some(table) = object.as_table() {
+            return self.heap.store_and_cache(site, table, value);
         }
+        if let Some(userdata) = object.as_userdata() {
+            return store_member(site, userdata, value).is_some();
+        }
+        site.see_other(object.tag);
+        false
     }
 
     /// A load that is not of an element that is there, unless it involves a metatable.
@@ -190,11 +168,6 @@ impl Machine {
         feedback.indexing().see_array(table.kinds());
         is_stored
     }
-}
-
-#[inline(always)]
-fn is_getter(member: Value) -> bool {
-    member.as_host().is_some_and(|host| host.is_getter.get())
 }
 
 fn culprit_at(depth: usize) -> Culprit {

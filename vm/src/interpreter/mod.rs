@@ -17,6 +17,7 @@ mod hooks;
 mod indexing;
 mod limits;
 mod loops;
+mod members;
 mod operations;
 mod operators;
 mod safepoints;

@@ -1,7 +1,7 @@
 //! Lowers arithmetic, conversions, comparisons and selects.
 
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
-use cranelift_codegen::ir::types::{F64, I8, I16, I32, I64};
+use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{self as clif, InstBuilder, MemFlagsData, Value};
 use moontide_ir::{NodeId, Op, Type};
 
@@ -102,6 +102,16 @@ impl Lowering<'_, '_> {
             Op::FloatToInt => ins.fcvt_to_sint_sat(I64, a),
             Op::FloatToBits => ins.bitcast(I64, MemFlagsData::new(), a),
             Op::BitsToFloat => ins.bitcast(F64, MemFlagsData::new(), a),
+            Op::FloatToSingle => {
+                let single = ins.fdemote(F32, a);
+                let bits = self.ins().bitcast(I32, MemFlagsData::new(), single);
+                self.ins().uextend(I64, bits)
+            }
+            Op::SingleToFloat => {
+                let bits = ins.ireduce(I32, a);
+                let single = self.ins().bitcast(F32, MemFlagsData::new(), bits);
+                self.ins().fpromote(F64, single)
+            }
             Op::BoolToInt => ins.uextend(I64, a),
             _ => unreachable!("{op:?} is not unary"),
         }

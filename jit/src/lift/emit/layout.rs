@@ -4,7 +4,9 @@
 
 use moontide_heap as heap;
 use moontide_heap::memory::Header;
-use moontide_heap::object::{CellObject, ClosureObject, ProtoObject, StrObject};
+use moontide_heap::object::{
+    Access, CellObject, ClosureObject, NumberType, PlainField, ProtoObject, StrObject, UserdataObject,
+};
 use moontide_heap::table::{Dict, Entry, KeyList, TableObject};
 use moontide_ir::{Alias, Groups, Width};
 
@@ -29,6 +31,8 @@ pub(crate) enum Group {
     Machine,
     /// The counters that compiled code keeps.
     Counter,
+    /// The host's values in userdata, and their borrows. Only a call that may run any code changes those.
+    HostValue,
 }
 
 impl Group {
@@ -128,4 +132,22 @@ const fn dictionary_field<T>(id: u32, field: heap::Field<T>) -> Field {
 /// A closure's cell for one upvalue.
 pub(crate) const fn cell_field(index: usize) -> Field {
     Field::new(Group::Immutable, ClosureObject::cell(index))
+}
+
+pub(crate) const CLASS: Field = Field::new(Group::Immutable, UserdataObject::CLASS);
+pub(crate) const ACCESS: Field = Field::new(Group::Immutable, UserdataObject::ACCESS);
+pub(crate) const HOST_VALUE: Field = Field::new(Group::Immutable, Access::ADDRESS);
+pub(crate) const BORROWS: Field = Field::in_class(Group::HostValue.class(u32::MAX), Access::BORROWS);
+
+/// A number in a host's value. Two values that overlap are both shared and so never written, which
+/// means that fields at different offsets do not alias. The IR reads a single-precision float as its bits.
+pub(crate) const fn plain_field(PlainField { offset, number_type, .. }: PlainField) -> Field {
+    let width = match number_type {
+        NumberType::I8 | NumberType::U8 => Width::U8,
+        NumberType::I16 | NumberType::U16 => Width::U16,
+        NumberType::I32 | NumberType::U32 | NumberType::F32 => Width::U32,
+        NumberType::I64 => Width::I64,
+        NumberType::F64 => Width::F64,
+    };
+    Field { alias: Group::HostValue.class(width as u32), width, offset: offset as usize }
 }

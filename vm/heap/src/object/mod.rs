@@ -1,6 +1,7 @@
 //! The heap objects other than tables.
 
 mod cell;
+mod class;
 mod frame;
 mod function;
 mod proto;
@@ -10,6 +11,7 @@ mod thread;
 mod userdata;
 
 pub use cell::{CellObject, VarCell};
+pub use class::{Access, Class, ClassId, Members, NumberType, PlainField};
 pub use frame::{Frame, FrameKind, MAX_FRAME_SLOTS, Role};
 pub use function::{Closure, ClosureObject, HostCode, HostFunction, HostObject, Intrinsic};
 pub use proto::{ChunkObject, Op, Proto, ProtoObject, SharedCell, TableSite};
@@ -17,4 +19,4 @@ pub use stack::Stack;
 pub(crate) use string::Interner;
 pub use string::{Str, StrObject};
 pub use thread::{Hook, HookMask, Status, Thread, ThreadObject};
-pub use userdata::{Members, Userdata, UserdataObject};
+pub use userdata::{Instance, Userdata, UserdataObject};

@@ -1,7 +1,7 @@
 //! Userdata: a block of bytes or a Rust value, with a metatable and *user values* that the collector traces.
 //!
 //! ```text
-//! | object | the block, or a `RustData` | user values .. |
+//! | object | the block, a `RustData` or an `Instance` | user values .. |
 //! ```
 
 use std::any::{Any, TypeId};
@@ -9,53 +9,70 @@ use std::cell::{Cell, RefCell};
 use std::ptr::NonNull;
 use std::rc::Rc;
 
-use crate::Heap;
 use crate::memory::{Gc, Header, OutOfMemory};
+use crate::object::{Access, Class, ClassId, PlainField};
 use crate::table::Table;
 use crate::value::Value;
+use crate::{Field, Heap, field};
 
-/// What indexing a userdata finds before it tries the metatable.
-#[derive(Clone, Copy)]
-pub struct Members {
-    pub readable: Table,
-    pub writable: Table,
+/// What follows the object.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Contents {
+    Block,
+    RustData,
+    Instance,
 }
 
 /// It is as aligned as any C type, and so the block after it is too.
 #[repr(C, align(16))]
 pub struct UserdataObject {
     header: Header,
-    holds_rust: bool,
+    contents: Contents,
     user_value_count: u16,
     block_size: usize,
     pub(crate) metatable: Cell<Option<Table>>,
+    /// That of an instance. Every userdata has this word, so that compiled code needs only one test.
+    class: Option<ClassId>,
 }
 
+/// A Rust value that scripts reach only through its metatable.
 struct RustData {
-    members: Option<Members>,
     /// A `RefCell<T>`.
     data: Rc<dyn Any>,
     /// That of `T`, so that checking it takes no virtual call.
     type_id: TypeId,
 }
 
+/// A value of one of the host's [classes](Class).
+pub struct Instance {
+    pub class: Rc<Class>,
+    pub access: NonNull<Access>,
+    /// Keeps `access` in place.
+    pub owner: Rc<dyn Any>,
+}
+
 #[repr(C)]
-struct RustUserdata<const USER_VALUES: usize> {
+struct RustUserdata<T, const USER_VALUES: usize> {
     object: UserdataObject,
-    block: RustData,
+    contents: T,
     user_values: [Cell<Value>; USER_VALUES],
 }
 
 pub type Userdata = Gc<UserdataObject>;
 
 impl UserdataObject {
-    fn new(holds_rust: bool, block_size: usize, user_value_count: u16) -> UserdataObject {
+    pub const CLASS: Field<Option<ClassId>> = field!(UserdataObject, class);
+    /// Only an instance has this.
+    pub const ACCESS: Field<NonNull<Access>> = field!(Instance, access).shifted(size_of::<UserdataObject>());
+
+    fn new(contents: Contents, block_size: usize, user_value_count: u16) -> UserdataObject {
         UserdataObject {
             header: Header::default(),
-            holds_rust,
+            contents,
             user_value_count,
             block_size,
             metatable: None.into(),
+            class: None,
         }
     }
 
@@ -73,20 +90,43 @@ impl UserdataObject {
 impl Userdata {
     #[inline(always)]
     fn rust_data<'a>(self) -> Option<&'a RustData> {
-        // SAFETY: the flag says what follows the object.
-        self.holds_rust.then(|| unsafe { &*self.trailer() })
+        // SAFETY: `contents` says what follows the object.
+        (self.contents == Contents::RustData).then(|| unsafe { &*self.trailer() })
+    }
+
+    /// What it holds, if it is of a class. That is valid for as long as the userdata is.
+    #[inline(always)]
+    pub fn instance<'a>(self) -> Option<&'a Instance> {
+        // SAFETY: only an instance has a class.
+        self.class.map(|_| unsafe { &*self.trailer() })
+    }
+
+    #[inline(always)]
+    pub fn class_id(self) -> Option<ClassId> {
+        self.class
+    }
+
+    /// The value of a plain field, unless this is of another class or its getter has to be asked.
+    #[inline(always)]
+    pub fn load_plain(self, field: PlainField) -> Option<Value> {
+        let instance = self.instance().filter(|_| self.class == Some(field.class))?;
+        // SAFETY: it is of that class, and its owner keeps the access.
+        unsafe { field.load(instance.access.as_ref()) }
+    }
+
+    /// Stores in a plain field, unless this is of another class or its setter has to be asked.
+    #[inline(always)]
+    pub fn store_plain(self, field: PlainField, value: Value) -> Option<()> {
+        let instance = self.instance().filter(|_| self.class == Some(field.class))?;
+        // SAFETY: as above.
+        unsafe { field.store(instance.access.as_ref(), value) }
     }
 
     /// The block of bytes, unless it holds a Rust value.
     #[inline(always)]
     pub fn block(self) -> Option<NonNull<[u8]>> {
         NonNull::new(std::ptr::slice_from_raw_parts_mut(self.trailer(), self.block_size))
-            .filter(|_| !self.holds_rust)
-    }
-
-    #[inline(always)]
-    pub fn members(self) -> Option<Members> {
-        self.rust_data()?.members
+            .filter(|_| self.contents == Contents::Block)
     }
 
     #[inline]
@@ -100,7 +140,10 @@ impl Userdata {
 
     /// The values that it keeps alive.
     pub(crate) fn referents(self) -> impl Iterator<Item = Value> {
-        let members = self.members().into_iter().flat_map(|members| [members.readable, members.writable]);
+        let members = self
+            .instance()
+            .into_iter()
+            .flat_map(|Instance { class, .. }| [class.readable.table, class.writable.table]);
         let tables = self.metatable.get().into_iter().chain(members).map(Value::from);
         tables.chain(self.user_values().iter().map(Cell::get))
     }
@@ -125,16 +168,32 @@ impl Userdata {
 
 impl Heap {
     /// Wraps `data`, which is dropped when the userdata is collected or the heap is dropped.
-    pub fn new_userdata<T: Any, const USER_VALUES: usize>(
+    pub fn new_userdata<T: Any>(&mut self, data: T, metatable: Option<Table>) -> Userdata {
+        let contents = RustData { data: Rc::new(RefCell::new(data)), type_id: TypeId::of::<T>() };
+        let object = UserdataObject::new(Contents::RustData, size_of::<RustData>(), 0);
+        self.place_userdata(RustUserdata { object, contents, user_values: [] }, size_of::<T>(), metatable)
+    }
+
+    /// A userdata of a class, with one user value.
+    ///
+    /// # Safety
+    ///
+    /// The owner keeps the access in place, and that stays true. The value has the class's plain fields.
+    pub unsafe fn new_instance(&mut self, contents: Instance, metatable: Table) -> Userdata {
+        let (class, bytes) = (Some(contents.class.id), size_of_val(&*contents.owner));
+        let object =
+            UserdataObject { class, ..UserdataObject::new(Contents::Instance, size_of::<Instance>(), 1) };
+        let user_values = [Value::NIL.into()];
+        self.place_userdata(RustUserdata { object, contents, user_values }, bytes, Some(metatable))
+    }
+
+    fn place_userdata<T, const USER_VALUES: usize>(
         &mut self,
-        data: T,
+        whole: RustUserdata<T, USER_VALUES>,
+        external_bytes: usize,
         metatable: Option<Table>,
-        members: Option<Members>,
     ) -> Userdata {
-        let block = RustData { members, data: Rc::new(RefCell::new(data)), type_id: TypeId::of::<T>() };
-        let object = UserdataObject::new(true, size_of::<RustData>(), USER_VALUES as u16);
-        let user_values = [const { Cell::new(Value::NIL) }; USER_VALUES];
-        let whole = self.memory.place_owner(RustUserdata { object, block, user_values }, size_of::<T>());
+        let whole = self.memory.place_owner(whole, external_bytes);
         // SAFETY: it starts with the object.
         let userdata = unsafe { Userdata::from_address(whole.address()) };
         self.set_metatable(Value::from(userdata), metatable);
@@ -147,7 +206,7 @@ impl Heap {
         if isize::try_from(size).is_err() {
             return Err(OutOfMemory);
         }
-        let object = UserdataObject::new(false, size, user_values);
+        let object = UserdataObject::new(Contents::Block, size, user_values);
         let (cell, first_value) =
             (self.memory.allocate(object.allocated_size())?, object.user_values_offset());
         // SAFETY: the cell has room for all of it.

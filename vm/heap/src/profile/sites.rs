@@ -1,9 +1,9 @@
 //! The profiles of field accesses and calls, which are too large to sit beside their instructions.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
 use crate::memory::Memory;
-use crate::object::{HostFunction, Proto, Str};
+use crate::object::{HostFunction, PlainField, Proto, Str, Userdata};
 use crate::table::{Lookup, ShapeId};
 use crate::value::{Tag, TagSet, Value};
 
@@ -52,7 +52,9 @@ pub struct FieldSite {
     has_many_shapes: Cell<bool>,
     /// Whether the key has been in different places, or has been added.
     pub(crate) has_moved: Cell<bool>,
-    /// The tags of receivers that were not tables.
+    /// The plain fields of userdata that it has found. Few sites have any.
+    plain_fields: OnceCell<Box<[Cell<Option<PlainField>>; FEW]>>,
+    /// The tags of receivers that were neither tables nor had such a field.
     others: Cell<TagSet>,
     /// Whether the shapes are from before the profile was aged.
     pub(super) is_stale: Cell<bool>,
@@ -68,6 +70,7 @@ impl FieldSite {
             shapes: [const { Cell::new(ShapeId::NONE) }; FEW],
             has_many_shapes: Cell::new(false),
             has_moved: Cell::new(false),
+            plain_fields: OnceCell::new(),
             others: Cell::default(),
             is_stale: Cell::new(false),
             inherited: Cell::new(false),
@@ -96,6 +99,27 @@ impl FieldSite {
             .zip(shapes.items)
             .for_each(|(cell, shape)| cell.set(shape.unwrap_or(ShapeId::NONE)));
         self.has_many_shapes.set(shapes.overflowed);
+    }
+
+    /// A userdata whose field there is no room for counts among the other receivers.
+    pub fn see_plain_field(&self, field: PlainField) {
+        let places = self.plain_fields.get_or_init(Box::default);
+        match places.iter().find(|place| place.get().is_none()) {
+            Some(place) => place.set(Some(field)),
+            None => self.see_other(Tag::Userdata),
+        }
+    }
+
+    /// Oldest first.
+    #[inline(always)]
+    pub fn plain_fields(&self) -> impl Iterator<Item = PlainField> {
+        self.plain_fields.get().map_or(&[][..], |places| &places[..]).iter().map_while(Cell::get)
+    }
+
+    /// The plain field that it has found before in a userdata of the same class.
+    #[inline(always)]
+    pub fn cached_plain_field(&self, userdata: Userdata) -> Option<PlainField> {
+        self.plain_fields().find(|field| Some(field.class) == userdata.class_id())
     }
 
     pub fn see_other(&self, tag: Tag) {

@@ -69,7 +69,7 @@ pub(super) fn open(vm: &Vm) -> Result<Table<'_>> {
 
 fn wrap(vm: &Vm, stream: Stream) -> Userdata<'_> {
     let metatable = vm.get_named(vm.registry(), file::TYPE_NAME).as_table();
-    vm.new_userdata(stream, metatable, None)
+    vm.new_userdata(stream, metatable)
 }
 
 /// Pushes a file of the stream that `open` gives, and returns its slot.
