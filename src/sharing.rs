@@ -179,9 +179,7 @@ impl State {
         let nesting = vm.nesting();
         self.baton.set(Some(vm.into()));
         let outcome = body();
-        if self.step(|vm| vm.nesting() != nesting) == Some(true) {
-            abort_on_interleaved_calls();
-        }
+        self.step(|vm| vm.check_nesting(nesting));
         self.baton.set(None);
         outcome
     }
@@ -231,12 +229,4 @@ impl State {
             Some(_) => Error::new(ErrorKind::Busy, "the Lua VM cannot be used from here"),
         }
     }
-}
-
-/// A callback has switched to a fiber that called the same VM, and now returns while that call is
-/// suspended. The VM's frames are in the wrong order for either call to go on, or even to fail.
-#[cold]
-fn abort_on_interleaved_calls() -> ! {
-    eprintln!("moontide: a callback returned while a later call of its VM was suspended on another fiber");
-    std::process::abort()
 }

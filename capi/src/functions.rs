@@ -11,7 +11,7 @@ use crate::state::{Continuation, Exit, Global, State};
 
 /// The body of every C function. A static has one address, by which they are recognized.
 static C_FUNCTION: HostFn = |call| {
-    let (_, function) = call.callee().context().expect("a C function has its code as its context");
+    let function = call.callee().context().expect("a C function has its code as its context");
     run(call, function.cast(), [0; 3])
 };
 
@@ -23,7 +23,7 @@ pub(crate) fn new_c_closure(vm: &Vm, function: NonNull<c_void>, first: usize) ->
 
 /// The code of a C function.
 pub(crate) fn c_code_of(function: HostFunction<'_>) -> Option<NonNull<c_void>> {
-    function.context().filter(|&(body, _)| body == C_FUNCTION as *const ()).map(|(_, code)| code.cast())
+    function.context().filter(|_| function.has_body(C_FUNCTION)).map(NonNull::cast)
 }
 
 impl Global {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
 
-use moontide_stdlib::{FileKind, Linking, NativeCode, close_own_file, set_native_code};
+use moontide_stdlib::{FileKind, Linking, NativeCode, c_string, close_own_file, set_native_code};
 use moontide_vm::{Result, Vm};
 
 use crate::indices::Index;
@@ -32,11 +32,6 @@ pub(crate) fn allow_loading(vm: &Vm) {
     set_native_code(vm, NativeCode { link, push_function, close_file });
 }
 
-fn up_to_zero(text: &[u8]) -> CString {
-    CString::new(&text[..memchr::memchr(0, text).unwrap_or(text.len())])
-        .expect("it was cut at its first zero")
-}
-
 /// The dynamic linker's message for the failure that has just happened on this thread.
 fn linker_message() -> Vec<u8> {
     // SAFETY: the message, if there is one, ends in a zero and stays until the linker's next call.
@@ -47,7 +42,7 @@ fn linker_message() -> Vec<u8> {
 }
 
 fn link(vm: &Vm, path: &[u8], symbol: &[u8]) -> Result<Linking> {
-    let (global, path, shares_symbols) = (vm.state::<Global>(), up_to_zero(path), symbol.starts_with(b"*"));
+    let (global, path, shares_symbols) = (vm.state::<Global>(), c_string(path), symbol.starts_with(b"*"));
     let known = global.libraries.0.borrow().get(&path).copied();
     let flags = libc::RTLD_NOW | if shares_symbols { libc::RTLD_GLOBAL } else { libc::RTLD_LOCAL };
     // SAFETY: the host has allowed native code.
@@ -60,7 +55,7 @@ fn link(vm: &Vm, path: &[u8], symbol: &[u8]) -> Result<Linking> {
         return Ok(Linking::Done);
     }
     // SAFETY: the library is open.
-    let Some(function) = NonNull::new(unsafe { libc::dlsym(library.as_ptr(), up_to_zero(symbol).as_ptr()) })
+    let Some(function) = NonNull::new(unsafe { libc::dlsym(library.as_ptr(), c_string(symbol).as_ptr()) })
     else {
         return Ok(Linking::NoFunction(linker_message()));
     };

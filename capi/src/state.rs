@@ -245,9 +245,7 @@ impl State {
                 global.landing.as_ptr(),
             )
         };
-        if self.vm().nesting() != nesting {
-            abort_on_interleaved_calls();
-        }
+        self.vm().check_nesting(nesting);
         global.landing.set(outer);
         if ended.has_jumped == 0 {
             Ok(ended.result)
@@ -302,14 +300,6 @@ impl State {
         }
         std::process::abort()
     }
-}
-
-/// A C function has let another thread or fiber into the VM, and now returns while that is still in
-/// a call. The VM's frames are in the wrong order for either to go on, or even to fail.
-#[cold]
-fn abort_on_interleaved_calls() -> ! {
-    eprintln!("moontide: a C function returned while another thread or fiber was in a later call of its VM");
-    std::process::abort()
 }
 
 /// Raises `error`. The message for lack of memory is that error again, which no message handler sees.

@@ -153,7 +153,7 @@ fn resolve(path: &Path) -> io::Result<Option<PathBuf>> {
             Err(error) => return Err(error),
         }
     }
-    Err(io::Error::from_raw_os_error(libc::ELOOP))
+    Err(moontide_platform::file::too_many_links())
 }
 
 pub(crate) fn has_lua_name(path: &Path) -> bool {

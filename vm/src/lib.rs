@@ -29,6 +29,7 @@ mod warnings;
 
 pub use error::{Result, Throw};
 pub use host::*;
+pub use interpreter::HookEvent;
 pub use moontide_heap::gc::{GcMode, GcParameters, Ticket};
 pub use moontide_heap::memory::{Lender, Reservation};
 pub use moontide_heap::object::{Access, ClassId, HookMask, NumberType};

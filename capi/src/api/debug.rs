@@ -1,10 +1,10 @@
 //! Information about functions and active calls.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 
 use moontide_bytecode::short_source;
-use moontide_vm::{Activation, CallId, Closure, Definition, Result, Value, Vm};
+use moontide_vm::{Activation, CallId, Definition, Origin, Result, Subject, Vm};
 
 use crate::abi::Text;
 use crate::indices::{Index, pop};
@@ -46,22 +46,16 @@ impl Record {
         vm.find_activation(vm.running_thread(), unsafe { self.call.assume_init() })
     }
 
-    fn describe_source(&mut self, definition: Option<Definition<'_>>) {
-        const NATIVE: &CStr = c"=[C]";
-        let source = definition.map_or(NATIVE.to_bytes(), Definition::source);
-        self.source.write(definition.map_or(NATIVE.as_ptr(), Definition::c_source));
-        self.source_length.write(source.len());
-        let short = short_source(source);
+    fn describe_source(&mut self, subject: &Subject<'_>) {
+        let origin = subject.origin();
+        self.source.write(subject.definition().map_or(Origin::HOST.as_ptr(), Definition::c_source));
+        self.source_length.write(origin.source.len());
+        let short = short_source(origin.source);
         let length = short.len().min(SHORT_SOURCE_SIZE - 1);
         self.short_source.write([0; _])[..length].copy_from_slice(&short[..length]);
-        let function = definition.map(Definition::function);
-        self.first_line.write(line_number(function.map(|function| function.first_line)));
-        self.last_line.write(line_number(function.map(|function| function.last_line)));
-        self.what.write(Text::from(match function.map(|function| function.first_line) {
-            None => c"C",
-            Some(0) => c"main",
-            Some(_) => c"Lua",
-        }));
+        self.first_line.write(line_number(origin.first_line));
+        self.last_line.write(line_number(origin.last_line));
+        self.what.write(Text::from(origin.what));
     }
 
     fn describe_name(&mut self, state: &State, activation: Option<&Activation<'_>>) {
@@ -91,37 +85,34 @@ extern "C" fn lua_getstack(state: &State, level: c_int, record: &mut Record) -> 
 #[unsafe(no_mangle)]
 extern "C" fn lua_getinfo(state: &State, options: Text, record: &mut Record) -> c_int {
     state.with(|vm| match options.bytes() {
-        [b'>', options @ ..] => describe(state, vm, Err(pop(vm)), options, record),
-        options => record.activation(vm).map_or(Ok(0), |call| describe(state, vm, Ok(call), options, record)),
+        [b'>', options @ ..] => describe(state, vm, Subject::Function(pop(vm)), options, record),
+        options => record
+            .activation(vm)
+            .map_or(Ok(0), |call| describe(state, vm, Subject::Call(call), options, record)),
     })
 }
 
-/// Describes a call, or else a function. Says whether all the options are known.
-fn describe(
+/// Fills in what the options ask for. Says whether all the options are known.
+fn describe<'a>(
     state: &State,
-    vm: &Vm,
-    subject: std::result::Result<Activation<'_>, Value<'_>>,
+    vm: &'a Vm,
+    subject: Subject<'a>,
     options: &[u8],
     record: &mut Record,
 ) -> Result<c_int> {
-    let activation = subject.as_ref().ok();
-    let function = || subject.map_or_else(|function| function, |activation| vm.function_of(&activation));
-    let definition =
-        activation.map_or_else(|| function().as_closure().map(Closure::definition), Activation::definition);
+    let activation = subject.activation();
     let mut are_known = true;
     for option in options {
         match option {
-            b'S' => record.describe_source(definition),
+            b'S' => record.describe_source(&subject),
             b'l' => _ = record.current_line.write(line_number(activation.and_then(Activation::line))),
             b'n' => record.describe_name(state, activation),
             b't' => _ = record.is_tail_call.write(activation.is_some_and(Activation::is_tail_call)),
             b'u' => {
-                let code = definition.map(Definition::function);
-                record
-                    .upvalues
-                    .write(code.map_or_else(|| function().upvalue_count(), |code| code.upvalues.len()) as u8);
-                record.parameters.write(code.map_or(0, |code| code.params));
-                record.is_vararg.write(code.is_none_or(|code| code.is_vararg));
+                let signature = subject.signature(vm);
+                record.upvalues.write(signature.upvalues);
+                record.parameters.write(signature.parameters);
+                record.is_vararg.write(signature.is_vararg);
             }
             b'r' => {
                 let (first, count) = activation.map_or((0, 0), |activation| vm.transferred(activation));
@@ -133,10 +124,10 @@ fn describe(
         }
     }
     if options.contains(&b'f') {
-        vm.push(function());
+        vm.push(subject.function(vm));
     }
     if options.contains(&b'L') {
-        vm.push(definition.map(|definition| vm.active_lines(definition)).transpose()?);
+        vm.push(subject.definition().map(|definition| vm.active_lines(definition)).transpose()?);
     }
     Ok(are_known.into())
 }

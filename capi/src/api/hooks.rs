@@ -3,19 +3,20 @@
 use std::ffi::{c_int, c_void};
 use std::ptr::NonNull;
 
-use moontide_vm::{Call, Hook, HookMask, Result, Return, Thread, Vm};
+use moontide_vm::{Call, Hook, HookEvent, HookMask, HostFn, Result, Return, Thread, Vm};
 
 use super::debug::Record;
 use crate::abi::{light_userdata, pointer_of};
 use crate::state::State;
 
-/// The events by their numbers. Bit `n` of a mask asks for event `n`.
-const EVENTS: [&[u8]; 5] = [b"call", b"return", b"line", b"count", b"tail call"];
+/// The body of every hook that is a C function. A static has one address, by which they are recognized.
+static C_HOOK: HostFn = run_hook;
 
 /// The arguments of `lua_sethook`.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct CHook {
     pub function: Option<NonNull<c_void>>,
+    /// Bit `n` asks for the event with that number.
     pub mask: c_int,
     pub count: c_int,
 }
@@ -32,11 +33,9 @@ pub(crate) fn install(vm: &Vm, thread: Thread<'_>, hook: CHook) {
     let [calls, returns, lines, counts] = [0, 1, 2, 3].map(|event| hook.mask >> event & 1 != 0);
     let mask = HookMask { calls, returns, lines, count: if counts { hook.count.max(0) as u32 } else { 0 } };
     let function = hook.function.map(|function| {
-        vm.new_function_with(
-            run_hook,
-            &[light_userdata(function.as_ptr()), i64::from(hook.mask).into(), i64::from(hook.count).into()],
-        )
-        .hidden()
+        let arguments =
+            [light_userdata(function.as_ptr()), i64::from(hook.mask).into(), i64::from(hook.count).into()];
+        vm.new_function_with(C_HOOK, &arguments).hidden()
     });
     vm.set_hook(thread, function.map(|function| Hook { function: function.into(), mask }));
 }
@@ -49,10 +48,7 @@ fn run_hook(call: &mut Call<'_>) -> Result<Return> {
     else {
         return call.ret_none();
     };
-    let event = call.bytes(1)?;
-    record
-        .event
-        .write(EVENTS.iter().position(|&known| known == event).expect("the VM names an event") as c_int);
+    record.event.write(call.hook_event()? as c_int);
     record.current_line.write(call.arg(2).as_int().map_or(-1, |line| line as c_int));
     record.call.write(activation.id());
     // SAFETY: the arguments have been read.
@@ -75,8 +71,10 @@ extern "C" fn script_hook(state: &State, record: &Record) {
         else {
             return Ok(());
         };
-        let arguments =
-            [vm.intern(EVENTS[event as usize]).into(), (line >= 0).then_some(i64::from(line)).into()];
+        let arguments = [
+            vm.intern(HookEvent::ALL[event as usize].name()).into(),
+            (line >= 0).then_some(i64::from(line)).into(),
+        ];
         vm.prepare_call(function, &arguments).run(vm)
     });
 }
@@ -85,7 +83,7 @@ fn current(state: &State) -> CHook {
     state.hook_request.pending().unwrap_or_else(|| {
         let vm = state.vm();
         let Some(Hook { function, mask }) = vm.hook(state.thread()) else { return CHook::default() };
-        if function.as_host().is_some_and(|host| host.is_hidden() && host.upvalue_count() == 3) {
+        if function.as_host().is_some_and(|host| host.has_body(C_HOOK)) {
             let [code, mask, count] = [0, 1, 2].map(|index| vm.upvalue_of(function, index));
             return CHook {
                 function: NonNull::new(pointer_of(code)),

@@ -1,13 +1,17 @@
-//! What the VM, the JIT and the embedding API need from Unix, behind a safe interface.
+//! What moontide needs from Unix and the C library, behind an interface that is safe wherever it can be.
 //!
 //! This crate knows nothing of Lua. It holds all the threads that moontide starts and all the locks
 //! that those share, so that one module, [`fork`], can carry them into a child process.
 
 pub mod allocator;
+pub mod calendar;
 pub mod clock;
+pub mod file;
+pub mod float;
 pub mod fork;
 mod monitor;
 pub mod pool;
+pub mod process;
 pub mod stack;
 mod thread;
 pub mod ticker;

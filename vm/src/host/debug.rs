@@ -8,8 +8,9 @@ use moontide_heap::object::{ChunkObject, HookMask};
 use moontide_heap::watch::Watch;
 use moontide_heap::{self as raw, Proto};
 
-use super::{Closure, Table, Thread, Unpacked, Value, Vm};
+use super::{Call, Closure, Table, Thread, Unpacked, Value, Vm};
 use crate::error::Result;
+use crate::interpreter::HookEvent;
 
 /// The code of a Lua function.
 #[derive(Clone, Copy)]
@@ -110,6 +111,13 @@ impl<'a> Activation<'a> {
 pub struct Hook<'a> {
     pub function: Value<'a>,
     pub mask: HookMask,
+}
+
+impl Call<'_> {
+    /// Why this function has been called, if it is a [`Hook`].
+    pub fn hook_event(&self) -> Result<HookEvent> {
+        self.option(1, None, &HookEvent::ALL.map(|event| (event.name(), event)))
+    }
 }
 
 impl<'a> Value<'a> {

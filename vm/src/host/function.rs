@@ -60,11 +60,15 @@ impl HostFunction<'_> {
         self.raw.code.context.is_null().then(|| erased_entry(self.raw.code.entry))
     }
 
-    /// What [`Vm::new_function_in`] was given as the body and the context.
+    /// What [`Vm::new_function_in`] was given as the context.
     #[inline(always)]
-    pub fn context(self) -> Option<(*const (), NonNull<()>)> {
-        let code = &self.raw.code;
-        NonNull::new(code.context).filter(|_| code.free.is_none()).map(|context| (code.entry, context))
+    pub fn context(self) -> Option<NonNull<()>> {
+        NonNull::new(self.raw.code.context).filter(|_| self.raw.code.free.is_none())
+    }
+
+    /// Whether it was made from `body`, which must be kept in a static to be sure of having one address.
+    pub fn has_body(self, body: HostFn) -> bool {
+        self.raw.code.entry == body as *const ()
     }
 
     /// Keeps its calls from hooks, tracebacks and `debug`.

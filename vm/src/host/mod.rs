@@ -57,6 +57,7 @@ mod call;
 mod class;
 mod closing;
 mod debug;
+mod description;
 mod errors;
 mod function;
 mod loading;
@@ -82,6 +83,7 @@ pub use buffer::Buffer;
 pub use call::{Call, HostFn, Return};
 pub use class::{Class, Direction};
 pub use debug::{Activation, CallId, Definition, Hook};
+pub use description::{Origin, Signature, Subject};
 pub use errors::Caught;
 pub(crate) use function::{erased_entry, plain_code};
 pub use loading::{Loaded, Refusal};
@@ -98,6 +100,10 @@ use crate::warnings::WarningHandler;
 /// A Lua state.
 #[repr(transparent)]
 pub struct Vm(UnsafeCell<Machine>);
+
+/// How many calls between the host's code and Lua code, and how many resumes, are in progress.
+#[derive(Clone, Copy)]
+pub struct Nesting(usize);
 
 impl Vm {
     /// A VM with empty globals. `seed` fixes hashing and `math.random`; without one they differ by run.
@@ -152,10 +158,28 @@ impl Vm {
         self.raw().is_running()
     }
 
-    /// How many calls between Rust code and Lua code, and how many resumes, are in progress.
+    /// A host function notes this before it runs code that may use the VM, for [`Vm::check_nesting`].
     #[inline(always)]
-    pub fn nesting(&self) -> usize {
-        self.raw().nesting()
+    pub fn nesting(&self) -> Nesting {
+        Nesting(self.raw().nesting())
+    }
+
+    /// Aborts the process if the calls in progress are not those that were at `nesting`.
+    ///
+    /// That happens when a host function lets another fiber or thread call the VM, and goes on while that
+    /// call is suspended. The frames are then in the wrong order for either to continue, or even to fail.
+    #[inline(always)]
+    pub fn check_nesting(&self, nesting: Nesting) {
+        #[cold]
+        fn abort() -> ! {
+            eprintln!(
+                "moontide: a host function returned while a later call of its VM was suspended on another fiber or thread"
+            );
+            std::process::abort()
+        }
+        if self.raw().nesting() != nesting.0 {
+            abort();
+        }
     }
 
     /// This VM's one value of type `T`, made on first use. It is dropped with the VM.

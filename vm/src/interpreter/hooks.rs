@@ -9,13 +9,31 @@ use super::Step;
 use crate::error::{Result, Throw};
 use crate::machine::Machine;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum HookEvent {
+/// Why a hook is called.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HookEvent {
     Call,
-    TailCall,
     Return,
-    Line(Option<u32>),
+    Line,
     Count,
+    TailCall,
+}
+
+impl HookEvent {
+    /// In the order in which Lua's C API numbers them, as the variants are.
+    pub const ALL: [HookEvent; 5] =
+        [HookEvent::Call, HookEvent::Return, HookEvent::Line, HookEvent::Count, HookEvent::TailCall];
+
+    /// What a hook gets as its first argument.
+    pub fn name(self) -> &'static str {
+        match self {
+            HookEvent::Call => "call",
+            HookEvent::Return => "return",
+            HookEvent::Line => "line",
+            HookEvent::Count => "count",
+            HookEvent::TailCall => "tail call",
+        }
+    }
 }
 
 #[derive(Default)]
@@ -102,20 +120,21 @@ impl Machine {
         }
     }
 
-    fn call_hook(&mut self, event: HookEvent) -> Result<()> {
+    fn call_hook(&mut self, event: HookEvent, line: Option<u32>) -> Result<()> {
         let Some(Hook { function, mask }) = self.thread.hook.get() else { return Ok(()) };
-        let (name, line) = match event {
-            HookEvent::Call if mask.calls => ("call", None),
-            HookEvent::TailCall if mask.calls => ("tail call", None),
-            HookEvent::Return if mask.returns => ("return", None),
-            HookEvent::Line(line) if mask.lines => ("line", line),
-            HookEvent::Count => ("count", None),
-            _ => return Ok(()),
+        let is_wanted = match event {
+            HookEvent::Call | HookEvent::TailCall => mask.calls,
+            HookEvent::Return => mask.returns,
+            HookEvent::Line => mask.lines,
+            HookEvent::Count => true,
         };
+        if !is_wanted {
+            return Ok(());
+        }
         let top = self.stack.top;
         self.raise_top_past_frame();
         self.without_hooks(|vm| {
-            let (slot, name) = (vm.push(Value::NIL), vm.heap.intern(name));
+            let (slot, name) = (vm.push(Value::NIL), vm.heap.intern(event.name()));
             vm.stack.frames.push(Frame { role: Role::Hook, ..Frame::new(FrameKind::Host, slot) });
             vm.call_one(function, &[name.into(), line.map(i64::from).into()])?;
             vm.stack.frames.pop();
@@ -129,7 +148,7 @@ impl Machine {
     #[cold]
     pub(super) fn hook_transfer(&mut self, event: HookEvent, first: usize) -> Result<()> {
         self.hooks.transfer = (first - self.stack.frame().base as usize + 1, self.stack.top - first);
-        self.call_hook(event)
+        self.call_hook(event, None)
     }
 
     #[cold]
@@ -200,7 +219,7 @@ impl Machine {
         self.hooks.instructions = self.hooks.instructions.wrapping_add(1);
         if hook.mask.count != 0 && self.hooks.instructions >= hook.mask.count {
             self.hooks.instructions = 0;
-            self.call_hook(HookEvent::Count)?;
+            self.call_hook(HookEvent::Count, None)?;
         }
         let last_pc = std::mem::replace(&mut self.hooks.last_pc, pc);
         // A generic `for` reports its own line next, as if its test were at the bottom.
@@ -210,7 +229,7 @@ impl Machine {
             return Ok(());
         }
         if pc <= last_pc || proto.line(pc) != proto.line(last_pc) {
-            self.call_hook(HookEvent::Line(proto.line(pc)))?;
+            self.call_hook(HookEvent::Line, proto.line(pc))?;
         }
         Ok(())
     }

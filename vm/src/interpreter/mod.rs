@@ -30,6 +30,7 @@ use moontide_heap::object::{FrameKind, Role, Status};
 use moontide_heap::value::Value;
 
 pub(crate) use coroutine::Resumer;
+pub use hooks::HookEvent;
 pub(crate) use hooks::HookState;
 pub(crate) use limits::Limits;
 pub use loops::int_loop_limit;

@@ -1,6 +1,6 @@
 //! The standard library of Lua 5.4: the top layer of the VM.
 //!
-//! It stands only on the safe host interface of `moontide_vm`. Its `unsafe` code calls the C library.
+//! It stands only on the safe host interface of `moontide_vm`. Its `unsafe` code shares files with C code.
 
 #![deny(unsafe_code)]
 
@@ -16,8 +16,6 @@ mod os;
 mod outcome;
 mod package;
 mod string;
-#[allow(unsafe_code)]
-mod sys;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -30,7 +28,7 @@ pub use io::{FileKind, buffer_output_by_line, close_own_file, flush_output, stre
 pub use load::{is_file_error, load_file};
 pub use native::{CFunction, Linking, NativeCode, set_native_code};
 pub use os::{ExitHandler, set_exit_handler};
-pub use outcome::{push_failure, push_status};
+pub use outcome::{c_string, push_failure, push_status};
 
 /// A part of the standard library.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

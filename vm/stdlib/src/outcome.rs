@@ -14,7 +14,7 @@ pub(super) fn os_str(bytes: &[u8]) -> &OsStr {
 }
 
 /// [`os_str`], for the C library.
-pub(super) fn c_string(bytes: &[u8]) -> CString {
+pub fn c_string(bytes: &[u8]) -> CString {
     CString::new(os_str(bytes).as_bytes()).expect("it was cut at its first zero")
 }
 

@@ -1,7 +1,7 @@
 //! `debug.getinfo`.
 
 use moontide_bytecode::short_source;
-use moontide_vm::{Activation, Call, Closure, Definition, Result, Return, Table, Value, Vm};
+use moontide_vm::{Activation, Call, Result, Return, Subject, Table, Value, Vm};
 
 use super::{activation_at, target};
 
@@ -16,13 +16,8 @@ const OPTIONS: [(u8, Describe); 8] = [
     (b'r', |info| info.transfer()),
     (b't', |info| info.set("istailcall", info.activation().is_some_and(Activation::is_tail_call))),
     (b'L', |info| info.active_lines()),
-    (b'f', |info| info.set("func", info.function())),
+    (b'f', |info| info.set("func", info.subject.function(info.vm))),
 ];
-
-enum Subject<'a> {
-    Function(Value<'a>),
-    Call(Activation<'a>),
-}
 
 /// A function or a call of one, and the table that describes it.
 struct Info<'a> {
@@ -59,21 +54,7 @@ pub(super) fn get_info(call: &mut Call<'_>) -> Result<Return> {
 
 impl<'a> Info<'a> {
     fn activation(&self) -> Option<&Activation<'a>> {
-        if let Subject::Call(activation) = &self.subject { Some(activation) } else { None }
-    }
-
-    fn function(&self) -> Value<'a> {
-        match &self.subject {
-            Subject::Function(function) => *function,
-            Subject::Call(activation) => self.vm.function_of(activation),
-        }
-    }
-
-    fn definition(&self) -> Option<Definition<'a>> {
-        match &self.subject {
-            Subject::Function(function) => function.as_closure().map(Closure::definition),
-            Subject::Call(activation) => activation.definition(),
-        }
+        self.subject.activation()
     }
 
     fn set<'v>(&self, name: &str, value: impl Into<Value<'v>>) -> Result<()> {
@@ -89,28 +70,19 @@ impl<'a> Info<'a> {
     }
 
     fn source(&self) -> Result<()> {
-        let definition = self.definition();
-        let source = definition.map_or(&b"=[C]"[..], Definition::source);
-        let first_line = definition.map(|code| code.function().first_line);
-        self.set_text("source", source)?;
-        self.set_text("short_src", short_source(source))?;
-        self.set_line("linedefined", first_line)?;
-        self.set_line("lastlinedefined", definition.map(|code| code.function().last_line))?;
-        let what = match first_line {
-            None => "C",
-            Some(0) => "main",
-            Some(_) => "Lua",
-        };
-        self.set_text("what", what)
+        let origin = self.subject.origin();
+        self.set_text("source", origin.source)?;
+        self.set_text("short_src", short_source(origin.source))?;
+        self.set_line("linedefined", origin.first_line)?;
+        self.set_line("lastlinedefined", origin.last_line)?;
+        self.set_text("what", origin.what.to_bytes())
     }
 
     fn signature(&self) -> Result<()> {
-        let function = self.definition().map(Definition::function);
-        let upvalues =
-            function.map_or_else(|| self.function().upvalue_count(), |function| function.upvalues.len());
-        self.set("nups", upvalues as i64)?;
-        self.set("nparams", function.map_or(0, |function| i64::from(function.params)))?;
-        self.set("isvararg", function.is_none_or(|function| function.is_vararg))
+        let signature = self.subject.signature(self.vm);
+        self.set("nups", i64::from(signature.upvalues))?;
+        self.set("nparams", i64::from(signature.parameters))?;
+        self.set("isvararg", signature.is_vararg)
     }
 
     fn name(&self) -> Result<()> {
@@ -128,7 +100,7 @@ impl<'a> Info<'a> {
     }
 
     fn active_lines(&self) -> Result<()> {
-        let Some(definition) = self.definition() else { return Ok(()) };
+        let Some(definition) = self.subject.definition() else { return Ok(()) };
         self.set("activelines", self.vm.active_lines(definition)?)
     }
 }

@@ -16,7 +16,7 @@ use crate::{export, new_library, registry_table};
 
 pub(super) const TYPE_NAME: &str = "FILE*";
 const MAX_LINES_FORMATS: usize = 250;
-const DEFAULT_BUFFER_SIZE: i64 = libc::BUFSIZ as i64;
+const DEFAULT_BUFFER_SIZE: i64 = moontide_platform::file::USUAL_BUFFER_SIZE as i64;
 
 pub(super) fn define_metatable(vm: &Vm) -> Result<()> {
     let methods = new_library(

@@ -84,7 +84,7 @@ pub(crate) fn with_descriptor<T>(
         close_dropped_files(vm)?;
     }
     match open() {
-        Err(error) if matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
+        Err(error) if moontide_platform::file::lacks_descriptors(&error) => {
             vm.collect_garbage(true)?;
             Ok(open())
         }

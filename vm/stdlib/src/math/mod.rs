@@ -223,11 +223,11 @@ fn pow(call: &mut Call<'_>) -> Result<Return> {
 
 fn frexp(call: &mut Call<'_>) -> Result<Return> {
     let mut exponent = 0;
-    let fraction = super::sys::frexp(call.float(1)?, &mut exponent);
+    let fraction = moontide_platform::float::frexp(call.float(1)?, &mut exponent);
     call.ret_all(&[fraction.into(), i64::from(exponent).into()])
 }
 
 fn ldexp(call: &mut Call<'_>) -> Result<Return> {
     let (x, exponent) = (call.float(1)?, call.int(2)?);
-    call.ret(super::sys::ldexp(x, exponent as i32))
+    call.ret(moontide_platform::float::ldexp(x, exponent as i32))
 }

@@ -6,12 +6,13 @@ use std::cell::Cell;
 use std::os::unix::ffi::OsStrExt;
 use std::{env, fs, process};
 
+use moontide_platform::file::create_temporary;
+use moontide_platform::process::run_command;
 use moontide_vm::{Call, Result, Return, Table, Tag, Value, Vm};
 
 use super::io::{flush_output, with_descriptor};
 use super::new_library;
 use super::outcome::{c_string, os_str, ret_failure, ret_outcome, ret_status};
-use super::sys;
 
 /// Runs when a script calls `os.exit`, just before the process ends.
 pub type ExitHandler = Box<dyn FnOnce(&mut Vm)>;
@@ -46,9 +47,9 @@ fn clock(call: &mut Call<'_>) -> Result<Return> {
 
 fn execute(call: &mut Call<'_>) -> Result<Return> {
     if call.arg(1).is_nil() {
-        return call.ret(sys::run_command(c"exit 0").is_ok_and(|status| status.success()));
+        return call.ret(run_command(c"exit 0").is_ok_and(|status| status.success()));
     }
-    match sys::run_command(&c_string(call.bytes(1)?)) {
+    match run_command(&c_string(call.bytes(1)?)) {
         Ok(status) => ret_status(call, status),
         Err(error) => ret_failure(call, &error, None),
     }
@@ -101,7 +102,7 @@ fn setlocale(call: &mut Call<'_>) -> Result<Return> {
 }
 
 fn tmpname(call: &mut Call<'_>) -> Result<Return> {
-    let path = with_descriptor(call, sys::temporary_file)?
+    let path = with_descriptor(call, create_temporary)?
         .map_err(|_| call.error("unable to generate a unique filename"))?;
     call.ret_bytes(path.as_os_str().as_bytes())
 }

@@ -2,9 +2,8 @@
 
 use std::time::UNIX_EPOCH;
 
+use moontide_platform::calendar::{Conversion, Date};
 use moontide_vm::{Buffer, Call, Result, Return, Value};
-
-use crate::sys::{Conversion, Date};
 
 // What C counts years and months from.
 const FIRST_YEAR: i64 = 1900;

@@ -1,16 +1,9 @@
-//! The few C library calls that `std` does not wrap. Those on files are in `io/stream.rs`.
+//! Dates, by the C library's rules and in its time zone.
 
-use std::ffi::{CStr, CString, OsString};
-use std::io;
 use std::mem;
-use std::os::fd::{FromRawFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
-use std::process::ExitStatus;
 
 /// A date in its parts. Its zone's name is null, or was set by the C library, which keeps it alive.
-pub(super) struct Date(libc::tm);
+pub struct Date(libc::tm);
 
 impl Date {
     fn zeroed() -> Self {
@@ -18,12 +11,12 @@ impl Date {
         Self(unsafe { mem::zeroed() })
     }
 
-    pub(super) fn parts(&self) -> &libc::tm {
+    pub fn parts(&self) -> &libc::tm {
         &self.0
     }
 
     /// `None` if the year does not fit.
-    pub(super) fn at(time: i64, utc: bool) -> Option<Self> {
+    pub fn at(time: i64, utc: bool) -> Option<Self> {
         let mut date = Self::zeroed();
         let split = if utc { libc::gmtime_r } else { libc::localtime_r };
         // SAFETY: both pointers are valid for the call, which keeps neither.
@@ -33,7 +26,7 @@ impl Date {
 
     /// Reads the parts from the year down to the second, counted as in C, as local time. Gives the
     /// date with each part brought into its range, and its time if it has one.
-    pub(super) fn normalize(parts: [i32; 6], is_summer: Option<bool>) -> (Self, Option<i64>) {
+    pub fn normalize(parts: [i32; 6], is_summer: Option<bool>) -> (Self, Option<i64>) {
         let Self(mut tm) = Self::zeroed();
         [tm.tm_year, tm.tm_mon, tm.tm_mday, tm.tm_hour, tm.tm_min, tm.tm_sec] = parts;
         tm.tm_isdst = is_summer.map_or(-1, i32::from);
@@ -43,7 +36,7 @@ impl Date {
     }
 
     /// Writes one conversion into `text`, and gives what it wrote.
-    pub(super) fn format<'a>(&self, Conversion(format): Conversion, text: &'a mut [u8; 128]) -> &'a [u8] {
+    pub fn format<'a>(&self, Conversion(format): Conversion, text: &'a mut [u8; 128]) -> &'a [u8] {
         // SAFETY: `format` is a conversion that C defines and ends in a zero, the length given is
         // that of `text`, and the zone's name is valid by this type's invariant.
         let length =
@@ -53,11 +46,11 @@ impl Date {
 }
 
 /// One of the conversions that C99 defines for `strftime`, as a C string.
-pub(super) struct Conversion([u8; 4]);
+pub struct Conversion([u8; 4]);
 
 impl Conversion {
     /// The conversion that `text` starts with, after a `%`, and the rest.
-    pub(super) fn split(text: &[u8]) -> Option<(Self, &[u8])> {
+    pub fn split(text: &[u8]) -> Option<(Self, &[u8])> {
         match *text {
             [b'E', letter, ref rest @ ..] if b"CXYcxy".contains(&letter) => {
                 Some((Self([b'%', b'E', letter, 0]), rest))
@@ -71,36 +64,4 @@ impl Conversion {
             _ => None,
         }
     }
-}
-
-/// Creates an empty file with a fresh name, which only its owner can open.
-pub(super) fn temporary_file() -> io::Result<PathBuf> {
-    const TEMPLATE: &CStr = c"/tmp/lua_XXXXXX";
-    let mut name = CString::from(TEMPLATE).into_bytes_with_nul();
-    // SAFETY: `name` ends in a zero, and is writable.
-    let descriptor = unsafe { libc::mkstemp(name.as_mut_ptr().cast()) };
-    if descriptor < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    name.pop();
-    // SAFETY: the descriptor is open and has no other owner.
-    drop(unsafe { OwnedFd::from_raw_fd(descriptor) });
-    Ok(OsString::from_vec(name).into())
-}
-
-/// Runs a shell command and waits for it. Meanwhile Ctrl-C goes to that command alone.
-pub(super) fn run_command(command: &CStr) -> io::Result<ExitStatus> {
-    // SAFETY: the string ends in a zero.
-    match unsafe { libc::system(command.as_ptr()) } {
-        -1 => Err(io::Error::last_os_error()),
-        status => Ok(ExitStatus::from_raw(status)),
-    }
-}
-
-// SAFETY: these are C's signatures, and a reference is a valid pointer.
-unsafe extern "C" {
-    /// `x * 2^exponent`, rounded once.
-    pub(super) safe fn ldexp(x: f64, exponent: i32) -> f64;
-    /// The fraction of `x`, in `0.5..1.0`; stores its exponent.
-    pub(super) safe fn frexp(x: f64, exponent: &mut i32) -> f64;
 }
