@@ -25,9 +25,22 @@ impl<T> Default for Slot<T> {
 }
 
 /// A shared borrow of the host's data, from [`Lua::app_data_ref`].
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// lua.set_app_data(String::from("moon"));
+/// assert_eq!(lua.app_data_ref::<String>().unwrap().len(), 4);
+/// ```
 pub struct AppDataRef<'a, T: 'static>(OwnedRef<Stored<T>>, PhantomData<&'a Lua>);
 
 /// An exclusive borrow of the host's data, from [`Lua::app_data_mut`].
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// lua.set_app_data(String::from("moon"));
+/// lua.app_data_mut::<String>().unwrap().push_str("tide");
+/// assert_eq!(lua.remove_app_data::<String>().unwrap(), "moontide");
+/// ```
 pub struct AppDataRefMut<'a, T: 'static>(OwnedRefMut<Stored<T>>, PhantomData<&'a Lua>);
 
 #[track_caller]

@@ -9,6 +9,14 @@ use crate::lua::Lua;
 
 bitflags::bitflags! {
     /// Parts of the standard library. Combine them with `|`.
+    ///
+    /// ```
+    /// use moontide::{Lua, StdLib};
+    ///
+    /// let lua = Lua::builder().libraries(StdLib::BASE | StdLib::MATH).build()?;
+    /// assert!(lua.load("math and not string").eval::<bool>()?);
+    /// # Ok::<(), moontide::Error>(())
+    /// ```
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct StdLib: u32 {
         /// The global functions, `print` and `load` among them, but for those of `LOAD_FILES`.
@@ -53,6 +61,15 @@ const LIBRARIES: [(StdLib, Library); 11] = [
     (StdLib::IO, Library::Io),
     (StdLib::OS, Library::Os),
 ];
+
+impl StdLib {
+    pub(crate) fn open(self, vm: &moontide_vm::Vm) -> moontide_vm::Result<()> {
+        LIBRARIES
+            .iter()
+            .filter(|(flag, _)| self.contains(*flag))
+            .try_for_each(|(_, library)| library.open(vm))
+    }
+}
 
 /// The settings for a VM. One builder can make many, on any threads.
 ///
@@ -142,9 +159,7 @@ impl Builder {
             if self.ignores_environment {
                 vm.set_named(vm.registry(), "LUA_NOENV", true)?;
             }
-            for (_, library) in LIBRARIES.iter().filter(|(flag, _)| self.libraries.contains(*flag)) {
-                library.open(vm)?;
-            }
+            self.libraries.open(vm)?;
             #[cfg(feature = "jit")]
             jit::attach(vm, self.jit.clone());
             vm.set_memory_limit(self.memory_limit);

@@ -13,6 +13,11 @@ use crate::handles::{Function, Table};
 use crate::lua::Lua;
 
 /// The one kind of chunk to accept.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// assert!(lua.load("return 1").set_mode(moontide::ChunkMode::Binary).exec().is_err());
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChunkMode {
     /// Source text.
@@ -37,7 +42,7 @@ enum Source<'a> {
 /// ```
 #[must_use = "a chunk does nothing until it is run"]
 pub struct Chunk<'a> {
-    lua: &'a Lua,
+    pub(crate) lua: &'a Lua,
     source: Source<'a>,
     name: Vec<u8>,
     mode: Option<ChunkMode>,

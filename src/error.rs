@@ -11,6 +11,11 @@ use moontide_vm::Ticket;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// assert_eq!(lua.load("if").exec().unwrap_err().kind(), moontide::ErrorKind::Syntax);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -85,6 +90,12 @@ impl Error {
         Error::new(ErrorKind::Runtime, message.to_string())
     }
 
+    /// [`Error::runtime`], under the name by which `mlua` makes one. It is no pattern: match on [`Error::kind`].
+    #[expect(non_snake_case)]
+    pub fn RuntimeError(message: String) -> Error {
+        Error::new(ErrorKind::Runtime, message)
+    }
+
     /// The error for a [`FromLua`](crate::FromLua) that was given the wrong type.
     #[cold]
     pub fn conversion(expected: &str, found: &str) -> Error {
@@ -143,6 +154,11 @@ impl Error {
     /// The Rust error that was given to [`Error::external`], if it is a `T`.
     pub fn downcast_ref<T: StdError + 'static>(&self) -> Option<&T> {
         self.0.cause.as_ref()?.downcast_ref()
+    }
+
+    /// This error, and then each Rust error that has led to the one before.
+    pub fn chain(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
+        std::iter::successors(Some(self as &dyn StdError), |&error| error.source())
     }
 
     /// Whether a chunk ended too soon, so that a prompt should ask for another line.
@@ -215,5 +231,38 @@ pub trait ExternalResult<T> {
 impl<T, E: Into<Box<dyn StdError + Send + Sync>>> ExternalResult<T> for Result<T, E> {
     fn into_lua_err(self) -> Result<T> {
         self.map_err(Error::external)
+    }
+}
+
+/// Says what was being done when an error happened. The error keeps its kind, cause and traceback.
+///
+/// ```
+/// use moontide::ErrorContext;
+///
+/// # let lua = moontide::Lua::new();
+/// let error = lua.load("error('no', 0)").exec().context("loading the rules").unwrap_err();
+/// assert_eq!(error.to_string(), "loading the rules: no");
+/// ```
+pub trait ErrorContext: Sized {
+    /// Puts `context` before the message.
+    fn context(self, context: impl Display) -> Self {
+        self.with_context(|_| context)
+    }
+
+    /// [`ErrorContext::context`] for one that is made only if there is an error.
+    fn with_context<C: Display>(self, context: impl FnOnce(&Error) -> C) -> Self;
+}
+
+impl ErrorContext for Error {
+    fn with_context<C: Display>(mut self, context: impl FnOnce(&Error) -> C) -> Error {
+        let heading = format!("{}: ", context(&self));
+        self.0.message.splice(..0, heading.into_bytes());
+        self
+    }
+}
+
+impl<T> ErrorContext for Result<T> {
+    fn with_context<C: Display>(self, context: impl FnOnce(&Error) -> C) -> Result<T> {
+        self.map_err(|error| error.with_context(context))
     }
 }

@@ -6,7 +6,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::lua::Lua;
 use crate::panics::Contained;
 use crate::stack::{Raw, Stack};
-use crate::userdata::new_hidden_metatable;
+use crate::userdata::own_metatable;
 use crate::value::Value;
 
 /// The contents of the userdata that scripts catch in place of an `Error`.
@@ -143,19 +143,11 @@ fn value_to_raise<'a>(call: &'a Call<'_>, error: &Error) -> vm::Result<vm::Value
 }
 
 fn wrap(vm: &Vm, error: Error) -> vm::Result<vm::Value<'_>> {
-    const REGISTRY_KEY: &str = "moontide.error";
-    let metatable = match vm.get_named(vm.registry(), REGISTRY_KEY).as_table() {
-        Some(metatable) => metatable,
-        None => {
-            let handlers = [
-                (Event::ToString, vm.new_function(error_to_string).into()),
-                (Event::Concat, vm.new_function(concat_with_error).into()),
-            ];
-            let metatable = new_hidden_metatable(vm, "error", &handlers)?;
-            vm.set_named(vm.registry(), REGISTRY_KEY, metatable)?;
-            metatable
-        }
-    };
+    let metatable = own_metatable(
+        vm,
+        "error",
+        &[(Event::ToString, error_to_string), (Event::Concat, concat_with_error)],
+    )?;
     Ok(vm.new_userdata(Wrapped(error.into()), Some(metatable)).into())
 }
 

@@ -55,15 +55,19 @@ mod asynchronous;
 mod builder;
 mod callback;
 mod chunk;
+mod collector;
 mod convert;
 mod debug;
 mod error;
 mod failure;
 mod handles;
+mod hooks;
 mod interrupt;
 #[cfg(feature = "jit")]
 pub mod jit;
 mod lua;
+mod modules;
+mod native;
 #[allow(unsafe_code)]
 mod owned;
 mod panics;
@@ -92,13 +96,17 @@ pub use bstr::{BStr, BString};
 pub use builder::{Builder, StdLib};
 pub use chunk::{Chunk, ChunkMode};
 pub use convert::{FromLua, FromLuaMulti, IntoLua, IntoLuaMulti, MultiValue, Variadic};
-pub use debug::{Debug, DebugNames, DebugSource};
-pub use error::{Error, ErrorKind, ExternalError, ExternalResult, Result};
+pub use debug::{Debug, DebugEvent, DebugNames, DebugSource, DebugStack, FunctionInfo};
+#[doc(no_inline)]
+pub use either::Either;
+pub use error::{Error, ErrorContext, ErrorKind, ExternalError, ExternalResult, Result};
 pub use handles::{
-    BorrowedBytes, BorrowedStr, Function, LuaString, Pairs, Sequence, Table, Thread, ThreadStatus,
+    BorrowedBytes, BorrowedStr, Function, LuaString, ObjectLike, Pairs, Sequence, Table, Thread, ThreadStatus,
 };
+pub use hooks::{HookTriggers, VmState};
 pub use interrupt::InterruptHandle;
 pub use lua::{Lua, WeakLua};
+pub use native::{LuaNativeFn, LuaNativeFnMut};
 pub use registry::RegistryKey;
 pub use scope::Scope;
 pub use threading::{MaybeSend, MaybeSync};

@@ -63,6 +63,13 @@ impl Lua {
         Lua { shared: Counted::clone(&self.shared), is_owner: false }
     }
 
+    /// Makes a view keep the VM alive, unless that is being freed.
+    #[cfg(feature = "async")]
+    #[inline]
+    pub(crate) fn become_owner(&mut self) {
+        self.is_owner = self.is_owner || self.state().retain().is_ok();
+    }
+
     /// For what runs neither Lua code nor host code, and cannot raise an error.
     #[inline(always)]
     pub(crate) fn with_vm<T>(&self, body: impl FnOnce(&mut Vm) -> T) -> Result<T> {
@@ -87,9 +94,19 @@ impl Lua {
         Table(self.expect_vm(|vm| Root::new(self, vm, vm.globals())))
     }
 
+    /// Makes `globals` the environment of the chunks that are loaded from now on.
+    pub fn set_globals(&self, globals: Table) -> Result<()> {
+        self.operate(globals, |vm, slot| vm.set_globals(vm.slot(slot)).map(|()| slot))
+    }
+
     /// An empty table.
     pub fn create_table(&self) -> Result<Table> {
         self.make(|vm| Ok(vm.new_table().into()))
+    }
+
+    /// An empty table with room for a list of so many `items`, or else for so many `fields`.
+    pub fn create_table_with_capacity(&self, items: usize, fields: usize) -> Result<Table> {
+        self.make(|vm| Ok(vm.new_table_for(items, fields)?.into()))
     }
 
     /// A table of these keys and values. As in a constructor, a nil value makes no entry.
@@ -148,27 +165,15 @@ impl Lua {
         self.operate(value, |vm, slot| vm.to_display(slot).map(|(vm, text)| vm.push(text)))
     }
 
-    /// The bytes that the VM's objects take, garbage included.
-    pub fn used_memory(&self) -> usize {
-        self.expect_vm(|vm| vm.used_memory())
-    }
-
-    /// Makes scripts fail with [`ErrorKind::Memory`](crate::ErrorKind::Memory), which they can
-    /// catch, once so many bytes are live. What userdata and closures allocate in Rust does not count.
-    /// `None` and zero mean no limit.
-    pub fn set_memory_limit(&self, bytes: impl Into<Option<usize>>) {
-        let bytes = bytes.into().filter(|&bytes| bytes > 0);
-        self.expect_vm(|vm| vm.set_memory_limit(bytes));
-    }
-
-    /// Collects all garbage, and calls its finalizers.
-    pub fn gc_collect(&self) -> Result<()> {
-        self.operate((), |vm, slot| vm.collect_garbage(true).map(|()| slot))
-    }
-
     /// Switches warnings, as `warn("@on")` and `warn("@off")` do. They start off.
     pub fn enable_warnings(&self, are_enabled: bool) {
         self.expect_vm(|vm| vm.enable_warnings(are_enabled));
+    }
+
+    /// Emits a piece of a warning, as `warn` does. If it `continues`, the next piece belongs to it too.
+    pub fn warning(&self, message: impl AsRef<str>, continues: bool) {
+        let message = message.as_ref();
+        self.expect_vm(|vm| vm.warn(message.as_bytes(), continues));
     }
 
     /// Switches warnings on, and sends them to `handler` instead of standard error. The handler

@@ -18,16 +18,19 @@ pub use crate::AsyncThread as LuaAsyncThread;
 #[doc(no_inline)]
 pub use crate::{
     AnyUserData as LuaAnyUserData, BorrowedBytes as LuaBorrowedBytes, BorrowedStr as LuaBorrowedStr,
-    Builder as LuaBuilder, Chunk as LuaChunk, ChunkMode as LuaChunkMode, Error as LuaError,
-    ErrorKind as LuaErrorKind, ExternalError as LuaExternalError, ExternalResult as LuaExternalResult,
-    FromLua, FromLuaMulti, Function as LuaFunction, Integer as LuaInteger, IntoLua, IntoLuaMulti,
-    LightUserData as LuaLightUserData, Lua, LuaString, MetaMethod as LuaMetaMethod,
-    MultiValue as LuaMultiValue, Nil as LuaNil, Number as LuaNumber, Pairs as LuaTablePairs,
-    RegistryKey as LuaRegistryKey, Result as LuaResult, Sequence as LuaTableSequence, StdLib as LuaStdLib,
-    Table as LuaTable, Thread as LuaThread, ThreadStatus as LuaThreadStatus, UserData as LuaUserData,
-    UserDataFields as LuaUserDataFields, UserDataMethods as LuaUserDataMethods,
-    UserDataRef as LuaUserDataRef, UserDataRefMut as LuaUserDataRefMut, Value as LuaValue,
-    Variadic as LuaVariadic, WeakLua,
+    Builder as LuaBuilder, Chunk as LuaChunk, ChunkMode as LuaChunkMode, Either as LuaEither,
+    Error as LuaError, ErrorContext as LuaErrorContext, ErrorKind as LuaErrorKind,
+    ExternalError as LuaExternalError, ExternalResult as LuaExternalResult, FromLua, FromLuaMulti,
+    Function as LuaFunction, FunctionInfo as LuaFunctionInfo, HookTriggers as LuaHookTriggers,
+    Integer as LuaInteger, IntoLua, IntoLuaMulti, LightUserData as LuaLightUserData, Lua, LuaNativeFn,
+    LuaNativeFnMut, LuaString, MetaMethod as LuaMetaMethod, MultiValue as LuaMultiValue, Nil as LuaNil,
+    Number as LuaNumber, ObjectLike as LuaObjectLike, Pairs as LuaTablePairs, RegistryKey as LuaRegistryKey,
+    Result as LuaResult, Sequence as LuaTableSequence, StdLib as LuaStdLib, Table as LuaTable,
+    Thread as LuaThread, ThreadStatus as LuaThreadStatus, UserData as LuaUserData,
+    UserDataFields as LuaUserDataFields, UserDataMetatable as LuaUserDataMetatable,
+    UserDataMethods as LuaUserDataMethods, UserDataRef as LuaUserDataRef,
+    UserDataRefMut as LuaUserDataRefMut, UserDataRegistry as LuaUserDataRegistry, Value as LuaValue,
+    Variadic as LuaVariadic, VmState as LuaVmState, WeakLua,
 };
 #[cfg(feature = "serde")]
 #[doc(no_inline)]

@@ -131,10 +131,27 @@ impl Lua {
         inputs: impl IntoLuaMulti,
         body: impl FnOnce(&mut Vm, usize) -> vm::Result<usize>,
     ) -> Result<R> {
+        self.operate_then(
+            inputs,
+            #[inline(always)]
+            |vm, slot| Ok((body(vm, slot)?, ())),
+            #[inline(always)]
+            |(), outputs| outputs.convert(),
+        )
+    }
+
+    /// [`Lua::operate`] for a `body` that also gives a Rust value, which `finish` gets with the outputs.
+    #[inline(always)]
+    pub(crate) fn operate_then<T, R>(
+        &self,
+        inputs: impl IntoLuaMulti,
+        body: impl FnOnce(&mut Vm, usize) -> vm::Result<(usize, T)>,
+        finish: impl FnOnce(T, &mut Values<'_>) -> Result<R>,
+    ) -> Result<R> {
         let _lease = self.lease()?;
         let restore = Restore { lua: self, base: self.state().top()? };
         Stack(self).push_all(inputs)?;
-        let (next, end) = self.with_vm(
+        let ((next, given), end) = self.with_vm(
             #[inline(always)]
             |vm| {
                 let outcome = vm.catch(
@@ -147,7 +164,7 @@ impl Lua {
                 outcome.map_err(|caught| failure::receive(vm, caught))
             },
         )??;
-        Values { lua: self, next, end }.convert()
+        finish(given, &mut Values { lua: self, next, end })
     }
 
     /// [`Lua::operate`] for one output and no inputs, where no Lua code runs.

@@ -61,10 +61,24 @@ pub enum Value {
 }
 
 macro_rules! accessors {
-    ($($name:ident: $variant:ident -> $output:ty = |$inner:ident| $result:expr;)*) => {$(
+    ($($test:ident, $name:ident: $variant:ident -> $output:ty = |$inner:ident| $result:expr;)*) => {$(
+        #[doc = concat!("Whether this is a [`Value::", stringify!($variant), "`].")]
+        pub fn $test(&self) -> bool {
+            matches!(self, Value::$variant(_))
+        }
+
         #[doc = concat!("What is in a [`Value::", stringify!($variant), "`].")]
         pub fn $name(&self) -> Option<$output> {
             if let Value::$variant($inner) = self { Some($result) } else { None }
+        }
+    )*};
+}
+
+macro_rules! integer_accessors {
+    ($($name:ident: $type:ty),*) => {$(
+        /// What is in a [`Value::Integer`], if it fits.
+        pub fn $name(&self) -> Option<$type> {
+            <$type>::try_from(self.as_integer()?).ok()
         }
     )*};
 }
@@ -112,14 +126,72 @@ impl Value {
     }
 
     accessors! {
-        as_boolean: Boolean -> bool = |value| *value;
-        as_integer: Integer -> i64 = |value| *value;
-        as_number: Number -> f64 = |value| *value;
-        as_string: String -> &LuaString = |handle| handle;
-        as_table: Table -> &Table = |handle| handle;
-        as_function: Function -> &Function = |handle| handle;
-        as_thread: Thread -> &Thread = |handle| handle;
-        as_userdata: UserData -> &AnyUserData = |handle| handle;
+        is_boolean, as_boolean: Boolean -> bool = |value| *value;
+        is_integer, as_integer: Integer -> i64 = |value| *value;
+        is_number, as_number: Number -> f64 = |value| *value;
+        is_string, as_string: String -> &LuaString = |handle| handle;
+        is_table, as_table: Table -> &Table = |handle| handle;
+        is_function, as_function: Function -> &Function = |handle| handle;
+        is_thread, as_thread: Thread -> &Thread = |handle| handle;
+        is_userdata, as_userdata: UserData -> &AnyUserData = |handle| handle;
+        is_light_userdata, as_light_userdata: LightUserData -> LightUserData = |light| *light;
+    }
+
+    integer_accessors!(as_i32: i32, as_u32: u32, as_i64: i64, as_u64: u64, as_isize: isize, as_usize: usize);
+
+    /// [`Value::as_number`].
+    pub fn as_f64(&self) -> Option<f64> {
+        self.as_number()
+    }
+
+    /// [`Value::as_number`], rounded.
+    pub fn as_f32(&self) -> Option<f32> {
+        self.as_number().map(|number| number as f32)
+    }
+
+    /// What Lua's `tostring` gives, with invalid UTF-8 replaced.
+    pub fn to_string(&self) -> Result<String> {
+        match self {
+            Value::Nil => Ok("nil".into()),
+            Value::Boolean(value) => Ok(value.to_string()),
+            Value::Integer(value) => Ok(value.to_string()),
+            Value::Number(value) => {
+                let mut text = Vec::new();
+                moontide_bytecode::number::write_float(*value, &mut text);
+                Ok(String::from_utf8_lossy(&text).into_owned())
+            }
+            Value::LightUserData(_) => Ok(format!("userdata: {:p}", self.to_pointer())),
+            _ => Ok(self.root().expect("it is an object").lua.tostring(self)?.to_string_lossy()),
+        }
+    }
+
+    /// `self == other` in Lua, which may call `__eq`.
+    pub fn equals(&self, other: &Value) -> Result<bool> {
+        match (self, other) {
+            (Value::Integer(int), Value::Number(float)) | (Value::Number(float), Value::Integer(int)) => {
+                Ok(moontide_bytecode::number::float_to_int(*float) == Some(*int))
+            }
+            (Value::Table(Table(root)), Value::Table(_))
+            | (Value::UserData(AnyUserData(root)), Value::UserData(_)) => root
+                .lua
+                .operate((self, other), |vm, slot| vm.equals(vm.slot(slot), vm.slot(slot + 1)).push(vm)),
+            _ => Ok(self == other),
+        }
+    }
+
+    fn root(&self) -> Option<&Root> {
+        match self {
+            Value::Nil
+            | Value::Boolean(_)
+            | Value::Integer(_)
+            | Value::Number(_)
+            | Value::LightUserData(_) => None,
+            Value::String(LuaString(root))
+            | Value::Table(Table(root))
+            | Value::Function(Function(root))
+            | Value::Thread(Thread(root))
+            | Value::UserData(AnyUserData(root)) => Some(root),
+        }
     }
 
     pub(crate) fn push_to(&self, stack: Stack<'_>) -> Result<()> {

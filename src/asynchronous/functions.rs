@@ -4,6 +4,7 @@ use std::task::{Context, Poll};
 
 use moontide_vm::{self as vm, Call, Return};
 
+use super::yielding::{Exchange, yield_from_future};
 use super::{Awaited, Scheduling};
 use crate::callback::arguments;
 use crate::convert::{FromLuaMulti, IntoLuaMulti};
@@ -12,7 +13,7 @@ use crate::failure::raise;
 use crate::handles::Function;
 use crate::lua::Lua;
 use crate::panics::{Contained, contain};
-use crate::stack::Stack;
+use crate::stack::{Stack, Values};
 use crate::threading::MaybeSend;
 
 impl Lua {
@@ -20,8 +21,12 @@ impl Lua {
     /// call, also under `pcall`, in a metamethod and in the script's own coroutines. Needs the feature
     /// `async`.
     ///
-    /// The script must have been started as a future, as by [`Function::call_async`], and no Rust
-    /// code may be waiting in between. Otherwise the call is an error, even if it would not have waited.
+    /// For the future to wait, the script must have been started as a future, as by [`Function::call_async`],
+    /// and no Rust code may be waiting in between. Where the script could not even yield, the call is an
+    /// error whether or not it would have waited.
+    ///
+    /// The `Lua` that `function` is given keeps the VM alive only for the length of the call. A clone of it
+    /// does so for longer.
     ///
     /// ```
     /// # let lua = moontide::Lua::new();
@@ -45,28 +50,17 @@ impl Lua {
         F: Future<Output = Result<R>> + MaybeSend + 'static,
     {
         let (lua, function) = (self.view(), Contained::from(function));
-        let entry = move |call: &mut Call<'_>| {
-            if !call.can_suspend() {
+        self.with_vm(|vm| _ = vm.state::<Scheduling>().lua.get_or_init(|| self.view()))?;
+        self.create_host_function(move |call| {
+            if !call.is_yieldable(call.running_thread()) {
                 return Err(refuse(call));
             }
-            let (first, end) = (call.arg_slot(1), call.top());
+            let slots = (call.arg_slot(1), call.top());
             let start = || -> Result<Awaited> {
-                let (future, lua) = (
-                    function(lua.clone(), arguments(&lua, (first, end), crate::stack::Values::convert)?),
-                    lua.view(),
-                );
-                Ok(Contained::new(Box::pin(async move {
-                    let results = future.await?;
-                    Stack(&lua).push_all(results)
-                })))
+                Ok(Contained::new(Box::pin(function(lua.view(), arguments(&lua, slots, Values::convert)?))))
             };
-            let started = lua.state().lend(call, || contain(start));
-            match started {
-                Ok(awaited) => poll_awaited(call, Some(awaited)),
-                Err(error) => Err(raise(call, error)),
-            }
-        };
-        self.make(|vm| Ok(vm.new_boxed_function(entry).into()))
+            poll_awaited(call, Exchange::Open, start)
+        })
     }
 }
 
@@ -79,32 +73,47 @@ fn refuse(call: &Call<'_>) -> vm::Throw {
     })
 }
 
-/// Polls the future that has just been `started`, or else the one that the task was suspended for.
-fn poll_awaited(call: &mut Call<'_>, started: Option<Awaited>) -> vm::Result<Return> {
+/// Polls the future that `obtain` gives, as the running host function.
+#[inline(always)]
+pub(super) fn poll_awaited(
+    call: &mut Call<'_>,
+    exchange: Exchange,
+    obtain: impl FnOnce() -> Result<Awaited>,
+) -> vm::Result<Return> {
     let (scheduling, results) = (call.state::<Scheduling>(), call.top());
-    let mut polling = scheduling.polling.take().expect("only a poll runs a task");
-    let has_waited = started.is_none();
-    let mut awaited = started.or(polling.awaited.take()).expect("the driver gives the future back");
-    let (lua, mut context) = (&polling.lua, Context::from_waker(&polling.waker));
+    let lua = scheduling.lua();
     // The future is also dropped in here, where its destructors can use the VM.
-    let poll = move || {
-        if has_waited {
-            lua.check_interrupt()?;
-        }
-        match awaited.as_mut().poll(&mut context) {
+    let poll = || {
+        let mut awaited = obtain()?;
+        match scheduling
+            .waker
+            .with(|waker| awaited.as_mut().poll_onto(Stack(lua), &mut Context::from_waker(waker)))
+        {
             Poll::Ready(outcome) => outcome.map(|()| None),
             Poll::Pending => Ok(Some(awaited)),
         }
     };
+    let outer = scheduling.exchange.replace(exchange);
     let polled = lua.state().lend(call, || contain(poll));
-    let ending = match polled {
-        Ok(None) => call.ret_from(results),
-        Ok(pending) => {
-            polling.awaited = pending;
-            call.suspend_then(|call| poll_awaited(call, None))
+    match (polled, scheduling.exchange.replace(outer)) {
+        (Ok(None), _) => call.ret_from(results),
+        (Ok(Some(awaited)), Exchange::Yielding(values)) => yield_from_future(call, awaited, *values),
+        (Ok(Some(awaited)), _) if call.can_suspend() => {
+            scheduling.awaited.set(Some(awaited));
+            call.suspend_then(after_suspension)
         }
-        Err(error) => Err(raise(call, error)),
-    };
-    scheduling.polling.set(Some(polling));
-    ending
+        (Ok(Some(awaited)), _) => {
+            lua.state().lend(call, || drop(awaited));
+            Err(refuse(call))
+        }
+        (Err(error), _) => Err(raise(call, error)),
+    }
+}
+
+fn after_suspension(call: &mut Call<'_>) -> vm::Result<Return> {
+    let awaited = call.state::<Scheduling>().awaited.take().expect("the driver gives the future back");
+    let (lua, should_stop) = (call.state::<Scheduling>().lua(), call.should_stop());
+    poll_awaited(call, Exchange::Open, || {
+        if should_stop { lua.check_interrupt().map(|()| awaited) } else { Ok(awaited) }
+    })
 }

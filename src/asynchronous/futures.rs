@@ -10,11 +10,11 @@ use futures_core::Stream;
 
 use super::task::{Task, Yields};
 use crate::chunk::Chunk;
-use crate::convert::{FromLuaMulti, IntoLuaMulti};
+use crate::convert::{FromLuaMulti, IntoLua, IntoLuaMulti};
 use crate::error::{Error, Result};
-use crate::handles::{Function, Root, Table, Thread, ThreadStatus};
+use crate::handles::{Function, ObjectLike, Table, Thread, ThreadStatus};
+use crate::lua::Lua;
 use crate::userdata::AnyUserData;
-use crate::value::Value;
 
 /// A call that may await, made by [`Function::call_async`] and its like. It runs in a coroutine of its
 /// own, under any executor.
@@ -54,14 +54,17 @@ impl<R> AsyncThread<R> {
     /// Makes the coroutine fail with [`ErrorKind::Timeout`](crate::ErrorKind::Timeout) at `deadline`,
     /// whether it is then running or waiting. The VM's other tasks are not affected.
     pub fn deadline(mut self, deadline: Instant) -> Self {
-        self.0.deadline = Some(deadline);
+        self.0.set_deadline(deadline);
         self
     }
 }
 
 impl<R> AsyncCallFuture<R> {
-    fn new(function: Result<Function>, args: impl IntoLuaMulti) -> Self {
-        AsyncCallFuture(function.and_then(|function| function.start(args)))
+    #[inline]
+    pub(crate) fn new(lua: &Lua, callee: Result<impl IntoLua>, args: impl IntoLuaMulti) -> Self {
+        AsyncCallFuture(
+            callee.and_then(|callee| Ok(AsyncThread(Task::for_call(lua, (callee, args))?, PhantomData))),
+        )
     }
 
     /// [`AsyncThread::deadline`] for this call.
@@ -73,11 +76,12 @@ impl<R> AsyncCallFuture<R> {
 impl<R: FromLuaMulti> Future for AsyncThread<R> {
     type Output = Result<R>;
 
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<R>> {
-        if self.0.has_ended {
+        if self.0.has_ended() {
             return Poll::Ready(Err(Error::runtime("cannot resume dead coroutine")));
         }
-        self.0.poll(context, Yields::AreSkipped)
+        self.0.poll(context.waker(), Yields::AreSkipped)
     }
 }
 
@@ -85,13 +89,18 @@ impl<R: FromLuaMulti> Stream for AsyncThread<R> {
     type Item = Result<R>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<R>>> {
-        if self.0.has_ended { Poll::Ready(None) } else { self.0.poll(context, Yields::AreItems).map(Some) }
+        if self.0.has_ended() {
+            Poll::Ready(None)
+        } else {
+            self.0.poll(context.waker(), Yields::AreItems).map(Some)
+        }
     }
 }
 
 impl<R: FromLuaMulti> Future for AsyncCallFuture<R> {
     type Output = Result<R>;
 
+    #[inline]
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<R>> {
         match &mut self.0 {
             Ok(thread) => Pin::new(thread).poll(context),
@@ -117,7 +126,7 @@ impl Thread {
     pub fn into_async<R: FromLuaMulti>(self, args: impl IntoLuaMulti) -> Result<AsyncThread<R>> {
         let args = args.into_lua_multi(&self.0.lua)?;
         match self.status() {
-            ThreadStatus::Resumable => Ok(AsyncThread(Task::new(self, args), PhantomData)),
+            ThreadStatus::Resumable => Ok(AsyncThread(Task::for_thread(&self, args)?, PhantomData)),
             ThreadStatus::Running => Err(Error::runtime("cannot resume non-suspended coroutine")),
             ThreadStatus::Finished | ThreadStatus::Error => {
                 Err(Error::runtime("cannot resume dead coroutine"))
@@ -129,11 +138,7 @@ impl Thread {
 impl Function {
     /// [`Function::call`] for a function that may await. Needs the feature `async`.
     pub fn call_async<R: FromLuaMulti>(&self, args: impl IntoLuaMulti) -> AsyncCallFuture<R> {
-        AsyncCallFuture(self.start(args))
-    }
-
-    fn start<R>(&self, args: impl IntoLuaMulti) -> Result<AsyncThread<R>> {
-        Ok(AsyncThread(Task::for_call(self, args)?, PhantomData))
+        AsyncCallFuture::new(&self.0.lua, Ok(self), args)
     }
 }
 
@@ -145,25 +150,12 @@ impl Chunk<'_> {
 
     /// [`Chunk::call`] for a chunk that may await. Needs the feature `async`.
     pub fn call_async<R: FromLuaMulti>(self, args: impl IntoLuaMulti) -> AsyncCallFuture<R> {
-        AsyncCallFuture::new(self.into_function(), args)
+        AsyncCallFuture::new(self.lua, self.into_function(), args)
     }
 
     /// [`Chunk::eval`] for a chunk that may await. Needs the feature `async`.
     pub fn eval_async<R: FromLuaMulti>(self) -> AsyncCallFuture<R> {
-        AsyncCallFuture::new(self.into_expression(), ())
-    }
-}
-
-impl Root {
-    fn call_async_method<R>(&self, name: &str, args: impl IntoLuaMulti) -> AsyncCallFuture<R> {
-        let method = self.get(name).and_then(|method| match method {
-            Value::Function(method) => Ok(method),
-            other => Err(Error::runtime(format_args!(
-                "attempt to call a {} value (method '{name}')",
-                other.type_name()
-            ))),
-        });
-        AsyncCallFuture::new(method, (self, args))
+        AsyncCallFuture::new(self.lua, self.into_expression(), ())
     }
 }
 
@@ -174,7 +166,7 @@ impl Table {
         name: &str,
         args: impl IntoLuaMulti,
     ) -> AsyncCallFuture<R> {
-        self.0.call_async_method(name, args)
+        ObjectLike::call_async_method(self, name, args)
     }
 }
 
@@ -185,6 +177,6 @@ impl AnyUserData {
         name: &str,
         args: impl IntoLuaMulti,
     ) -> AsyncCallFuture<R> {
-        self.0.call_async_method(name, args)
+        ObjectLike::call_async_method(self, name, args)
     }
 }

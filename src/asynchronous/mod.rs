@@ -5,42 +5,62 @@
 //! that lead to that call, and the poll returns `Pending`. The next poll goes on in the same place.
 //!
 //! The task's driver owns the pending future, not the VM. So dropping the driver cancels that future
-//! at once, and the `Lua` that the future holds forms no cycle.
+//! at once.
 
 mod functions;
 mod futures;
 mod task;
+#[allow(unsafe_code)]
+mod waker;
+mod yielding;
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::pin::Pin;
-use std::task::Waker;
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 pub use futures::{AsyncCallFuture, AsyncThread};
+use waker::CurrentWaker;
+use yielding::Exchange;
 
+use crate::convert::IntoLuaMulti;
 use crate::error::Result;
 use crate::lua::Lua;
 use crate::panics::Contained;
+use crate::stack::Stack;
+use crate::threading::MaybeSend;
 
-/// The future of an async function. It ends by pushing its results, so only that function polls it.
-#[cfg(not(feature = "send"))]
-type Awaited = Contained<Pin<Box<dyn Future<Output = Result<()>>>>>;
-#[cfg(feature = "send")]
-type Awaited = Contained<Pin<Box<dyn Future<Output = Result<()>> + Send>>>;
-
-/// What a task's driver shares with the async functions that the task calls, during one poll.
-struct Polling {
-    lua: Lua,
-    waker: Waker,
-    awaited: Option<Awaited>,
+/// The future of an async function, whatever its results.
+trait Awaitable: MaybeSend {
+    /// It ends by pushing its results, so only that function polls it.
+    fn poll_onto(self: Pin<&mut Self>, stack: Stack<'_>, context: &mut Context<'_>) -> Poll<Result<()>>;
 }
 
-/// A VM's state for its tasks.
+impl<R: IntoLuaMulti, F: Future<Output = Result<R>> + MaybeSend> Awaitable for F {
+    fn poll_onto(self: Pin<&mut Self>, stack: Stack<'_>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        Poll::Ready(ready!(self.poll(context)).and_then(|results| stack.push_all(results)))
+    }
+}
+
+type Awaited = Contained<Pin<Box<dyn Awaitable>>>;
+
+/// What the drivers of a VM's tasks share with its async functions.
 #[derive(Default)]
 struct Scheduling {
-    /// The innermost poll in progress.
-    polling: Cell<Option<Polling>>,
+    /// A view, from when the first async function was made.
+    lua: OnceCell<Lua>,
+    waker: CurrentWaker,
+    /// A pending future, on its way from its function to the driver or back. No other code runs meanwhile.
+    awaited: Cell<Option<Awaited>>,
+    exchange: Cell<Exchange>,
     time_slice: Cell<Option<Duration>>,
+}
+
+impl Scheduling {
+    #[inline]
+    fn lua(&self) -> &Lua {
+        self.lua.get().expect("an async function has been made")
+    }
 }
 
 impl Lua {

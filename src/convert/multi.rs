@@ -28,6 +28,41 @@ impl<T> Variadic<T> {
     pub const fn new() -> Self {
         Variadic(Vec::new())
     }
+
+    /// No values, and room for so many.
+    pub fn with_capacity(capacity: usize) -> Self {
+        Variadic(Vec::with_capacity(capacity))
+    }
+
+    /// These values.
+    pub fn from_vec(values: Vec<T>) -> Self {
+        Variadic(values)
+    }
+
+    /// The values.
+    pub fn into_vec(self) -> Vec<T> {
+        self.0
+    }
+
+    /// Adds a last value.
+    pub fn push_back(&mut self, value: T) {
+        self.0.push(value);
+    }
+
+    /// Removes the last value.
+    pub fn pop_back(&mut self) -> Option<T> {
+        self.0.pop()
+    }
+
+    /// Adds a first value, which moves all the others.
+    pub fn push_front(&mut self, value: T) {
+        self.0.insert(0, value);
+    }
+
+    /// Removes the first value, which moves all the others. To take many, iterate instead.
+    pub fn pop_front(&mut self) -> Option<T> {
+        (!self.0.is_empty()).then(|| self.0.remove(0))
+    }
 }
 
 impl<T> Default for Variadic<T> {

@@ -6,10 +6,11 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use bstr::{BStr, BString};
+use either::Either;
 use moontide_vm::{self as vm, Tag, Vm};
 
 use super::{FromLua, IntoLua, Reading};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::failure::{push_error, read_error};
 use crate::handles::{Function, LuaString, Root, Table, Thread};
 use crate::lua::Lua;
@@ -163,4 +164,22 @@ impl<T: IntoLua> IntoLua for Option<T> {
 from_lua!([T: FromLua] Option<T> => |raw| {
     let is_null = |value: vm::Value<'_>| value.tag() == Tag::LightUserdata && value.bits() == 0;
     if raw.inspect(|_, value| value.is_nil() || is_null(value))? { Ok(None) } else { raw.convert().map(Some) }
+});
+
+impl<L: IntoLua, R: IntoLua> IntoLua for Either<L, R> {
+    fn into_lua(self, lua: &Lua) -> Result<Value> {
+        lua.through_stack(self)
+    }
+
+    #[inline]
+    fn __push_to_lua(either: Self, stack: Stack<'_>) -> Result<()> {
+        either.either(|left| stack.push_one(left), |right| stack.push_one(right))
+    }
+}
+
+from_lua!([L: FromLua, R: FromLua] Either<L, R> => |raw| match raw.convert() {
+    Ok(left) => Ok(Either::Left(left)),
+    // Reaching a limit says nothing about the value's type.
+    Err(error) if matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Interrupted | ErrorKind::Memory) => Err(error),
+    Err(_) => raw.convert().map(Either::Right),
 });

@@ -1,6 +1,7 @@
 //! Owned references to Lua objects.
 
 mod function;
+mod object_like;
 mod string;
 mod table;
 mod thread;
@@ -11,6 +12,7 @@ use std::fmt;
 use moontide_vm::{self as vm, Vm};
 
 pub use function::Function;
+pub use object_like::ObjectLike;
 pub use string::{BorrowedBytes, BorrowedStr, LuaString};
 pub(crate) use table::FIRST_POSITION;
 pub use table::{Pairs, Sequence, Table};
@@ -65,11 +67,15 @@ impl Root {
 
     /// `object:name(args)`.
     pub(crate) fn call_method<R: FromLuaMulti>(&self, name: &str, args: impl IntoLuaMulti) -> Result<R> {
-        let method: Value = self.get(name)?;
-        if method.is_nil() {
-            return Err(Error::runtime(format_args!("attempt to call a nil value (method '{name}')")));
+        self.lua.call(self.callee(name, "method")?, (self, args))
+    }
+
+    /// `object.name`, which is about to be called as a `role`.
+    pub(crate) fn callee(&self, name: &str, role: &str) -> Result<Value> {
+        match self.get(name)? {
+            Value::Nil => Err(Error::runtime(format_args!("attempt to call a nil value ({role} '{name}')"))),
+            callee => Ok(callee),
         }
-        self.lua.call(method, (self, args))
     }
 }
 

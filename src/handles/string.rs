@@ -4,9 +4,12 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 
-use super::Root;
+use super::{Deferred, Root};
+use crate::convert::IntoLua;
 use crate::error::Result;
+use crate::lua::Lua;
 use crate::sharing::{LeasedBytes, LeasedStr};
+use crate::value::Value;
 
 /// A Lua string: any bytes, which never change. `==` compares contents.
 ///
@@ -65,6 +68,19 @@ impl LuaString {
     pub fn to_string_lossy(&self) -> String {
         String::from_utf8_lossy(&self.as_bytes()).into_owned()
     }
+
+    /// Shows the text as [`LuaString::to_string_lossy`] gives it, without a copy.
+    pub fn display(&self) -> impl fmt::Display + '_ {
+        fmt::from_fn(|f| match self.try_bytes() {
+            Ok(bytes) => fmt::Display::fmt(bstr::BStr::new(&*bytes), f),
+            Err(error) => write!(f, "<{error}>"),
+        })
+    }
+
+    /// Any bytes, which become a string when they are converted.
+    pub fn wrap(bytes: impl AsRef<[u8]>) -> impl IntoLua {
+        Deferred(move |lua: &Lua| lua.create_string(bytes).map(Value::String))
+    }
 }
 
 impl PartialEq for LuaString {
@@ -89,9 +105,21 @@ impl PartialEq<[u8]> for LuaString {
     }
 }
 
-impl PartialEq<&str> for LuaString {
-    fn eq(&self, other: &&str) -> bool {
-        *self == *other.as_bytes()
+macro_rules! compares_with {
+    ($($type:ty),*) => {$(
+        impl PartialEq<$type> for LuaString {
+            fn eq(&self, other: &$type) -> bool {
+                *self == *AsRef::<[u8]>::as_ref(other)
+            }
+        }
+    )*};
+}
+
+compares_with!(str, &str, String, &[u8], Vec<u8>);
+
+impl<const N: usize> PartialEq<&[u8; N]> for LuaString {
+    fn eq(&self, other: &&[u8; N]) -> bool {
+        *self == other[..]
     }
 }
 

@@ -78,6 +78,11 @@ impl Table {
         }
     }
 
+    /// `table == other`.
+    pub fn equals(&self, other: &Table) -> Result<bool> {
+        Value::Table(self.clone()).equals(&Value::Table(other.clone()))
+    }
+
     /// `table:name(args)`.
     pub fn call_method<R: FromLuaMulti>(&self, name: &str, args: impl IntoLuaMulti) -> Result<R> {
         self.0.call_method(name, args)
@@ -103,6 +108,65 @@ impl Table {
         })
     }
 
+    /// [`Table::push`] without metamethods.
+    #[inline]
+    pub fn raw_push(&self, value: impl IntoLua) -> Result<()> {
+        self.0.lua.operate(value, |vm, slot| {
+            let table = self.raw(vm);
+            vm.set_int(table, table.raw_len().wrapping_add(1), vm.slot(slot)).map(|()| slot)
+        })
+    }
+
+    /// [`Table::pop`] without metamethods.
+    pub fn raw_pop<V: FromLua>(&self) -> Result<V> {
+        self.0.lua.operate((), |vm, slot| {
+            let table = self.raw(vm);
+            if let last @ 1.. = table.raw_len() {
+                vm.push(vm.get_int(table, last));
+                vm.set_int(table, last, vm::Value::NIL)?;
+            }
+            Ok(slot)
+        })
+    }
+
+    /// `table.insert(table, index, value)` without metamethods.
+    pub fn raw_insert(&self, index: i64, value: impl IntoLua) -> Result<()> {
+        self.0.lua.operate(value, |vm, slot| {
+            let table = self.raw(vm);
+            let last = table.raw_len();
+            check_position(vm, index, last.wrapping_add(1))?;
+            move_items(vm, table, (index..=last).rev(), 1)?;
+            vm.set_int(table, index, vm.slot(slot)).map(|()| slot)
+        })
+    }
+
+    /// Removes the entry under `key`, without metamethods. The items after an integer key move down, as
+    /// with `table.remove`.
+    pub fn raw_remove(&self, key: impl IntoLua) -> Result<()> {
+        self.0.lua.operate(key, |vm, slot| {
+            let (table, mut key) = (self.raw(vm), vm.slot(slot));
+            if let Some(index) = key.as_int() {
+                let last = table.raw_len();
+                check_position(vm, index, last)?;
+                move_items(vm, table, (index..=last).skip(1), -1)?;
+                key = last.into();
+            }
+            vm.raw_set(table, key, vm::Value::NIL).map(|()| slot)
+        })
+    }
+
+    /// Removes all entries, without metamethods.
+    pub fn clear(&self) -> Result<()> {
+        self.0.lua.operate((), |vm, slot| {
+            let (table, mut position) = (self.raw(vm), FIRST_POSITION);
+            while let Some((key, _, next)) = vm.entry_at(table, position) {
+                vm.raw_set(table, key, vm::Value::NIL)?;
+                position = next;
+            }
+            Ok(slot)
+        })
+    }
+
     /// `rawlen(table)`, or zero if the VM has been dropped.
     pub fn raw_len(&self) -> usize {
         self.0.peek(|table| table.as_table().map_or(0, vm::Table::raw_len) as usize).unwrap_or(0)
@@ -111,6 +175,11 @@ impl Table {
     /// The metatable, whatever its `__metatable` field says.
     pub fn metatable(&self) -> Result<Option<Table>> {
         self.0.lua.make(|vm| Ok(vm.metatable(self.raw(vm)).into()))
+    }
+
+    /// Whether it has a metatable, which it has not if the VM has been dropped.
+    pub fn has_metatable(&self) -> bool {
+        self.0.peek(|table| table.as_table().is_some_and(vm::Table::has_metatable)).unwrap_or(false)
     }
 
     /// Replaces the metatable, whatever its `__metatable` field says.
@@ -127,10 +196,32 @@ impl Table {
         Pairs { table: self, position: Some(FIRST_POSITION), types: PhantomData }
     }
 
+    /// Shows `visit` each of the [`Table::pairs`], up to the first error.
+    pub fn for_each<K: FromLua, V: FromLua>(&self, mut visit: impl FnMut(K, V) -> Result<()>) -> Result<()> {
+        self.pairs().try_for_each(|entry| entry.and_then(|(key, value)| visit(key, value)))
+    }
+
     /// The values at 1, 2 and so on up to the first nil, without metamethods.
     pub fn sequence_values<V: FromLua>(&self) -> Sequence<'_, V> {
         Sequence { table: self, key: Some(1), types: PhantomData }
     }
+}
+
+fn check_position(vm: &Vm, index: i64, last: i64) -> vm::Result<()> {
+    if (1..=last).contains(&index) { Ok(()) } else { Err(vm.runtime_error("position out of bounds")) }
+}
+
+/// Copies the item at each of `indices` to `step` further on.
+fn move_items(
+    vm: &Vm,
+    table: vm::Table<'_>,
+    mut indices: impl Iterator<Item = i64>,
+    step: i64,
+) -> vm::Result<()> {
+    // A script can give a table with a few entries an enormous length.
+    indices.try_for_each(|index| {
+        vm.check_interrupt().and_then(|()| vm.set_int(table, index + step, vm.get_int(table, index)))
+    })
 }
 
 /// The iterator of [`Table::pairs`].

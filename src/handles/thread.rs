@@ -2,7 +2,7 @@
 
 use moontide_vm::{self as vm, Raised, Status, Vm};
 
-use super::Root;
+use super::{Function, Root};
 use crate::convert::{FromLuaMulti, IntoLua, IntoLuaMulti};
 use crate::error::{Error, Result};
 
@@ -19,6 +19,14 @@ use crate::error::{Error, Result};
 pub struct Thread(pub(crate) Root);
 
 /// How far a coroutine has come.
+///
+/// ```
+/// # let lua = moontide::Lua::new();
+/// let thread = lua.create_thread(lua.load("error('no')").into_function()?)?;
+/// assert!(thread.resume::<()>(()).is_err());
+/// assert_eq!(thread.status(), moontide::ThreadStatus::Error);
+/// # Ok::<(), moontide::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ThreadStatus {
     /// It has not started, or has yielded.
@@ -63,6 +71,33 @@ impl Thread {
             Ok(Status::Finished) | Err(_) => ThreadStatus::Finished,
             Ok(Status::Failed) => ThreadStatus::Error,
         }
+    }
+
+    /// Whether its status is [`ThreadStatus::Resumable`].
+    pub fn is_resumable(&self) -> bool {
+        self.status() == ThreadStatus::Resumable
+    }
+
+    /// Whether its status is [`ThreadStatus::Running`].
+    pub fn is_running(&self) -> bool {
+        self.status() == ThreadStatus::Running
+    }
+
+    /// Whether its status is [`ThreadStatus::Finished`].
+    pub fn is_finished(&self) -> bool {
+        self.status() == ThreadStatus::Finished
+    }
+
+    /// Whether its status is [`ThreadStatus::Error`].
+    pub fn is_error(&self) -> bool {
+        self.status() == ThreadStatus::Error
+    }
+
+    /// [Closes](Thread::close) the coroutine and, unless that fails, has it start again with `function`.
+    pub fn reset(&self, function: Function) -> Result<()> {
+        let _locked = self.0.lua.state();
+        self.close()?;
+        self.0.lua.operate(function, |vm, slot| vm.restart_thread(self.raw(vm), vm.slot(slot)).map(|()| slot))
     }
 
     /// Closes the coroutine's pending variables and finishes it, as `coroutine.close` does.

@@ -26,9 +26,9 @@ unsafe impl Send for DropsLocked<moontide_vm::Root> {}
 // SAFETY: as above.
 unsafe impl Sync for DropsLocked<moontide_vm::Root> {}
 
-// SAFETY: a suspension is a list of roots, and its task fills and empties this under the lock.
+// SAFETY: a task is a list of roots, which changes only under the lock.
 #[cfg(feature = "async")]
-unsafe impl Send for DropsLocked<Option<moontide_vm::Suspension>> {}
+unsafe impl Send for DropsLocked<moontide_vm::Task> {}
 
 /// Something that shares reference counts with a VM, and so is dropped under that VM's lock.
 pub(crate) struct DropsLocked<T> {

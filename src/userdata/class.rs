@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use moontide_vm::{self as vm, Call, Event, Return, Vm};
+use moontide_vm::{self as vm, Call, Event, HostFn, Return, Vm};
 
 use super::cell::ClassOf;
 use super::{UserData, UserDataRegistry, short_name};
@@ -78,21 +78,35 @@ impl<T: 'static> ClassOf<T> {
 impl<T> ClassOf<T> {
     /// A key that is no member reads as nil and cannot be written, unless the type says otherwise.
     pub(crate) fn empty(lua: &Lua) -> Result<Rc<Self>> {
-        let mut class = None;
-        lua.operate::<()>((), |vm, slot| {
+        let make = |vm: &mut Vm, slot| {
             let defaults = [
                 (Event::Index, vm.new_table().into()),
                 (Event::NewIndex, vm.new_function(refuse_store).into()),
             ];
-            class = Some(ClassOf::new(vm, new_hidden_metatable(vm, short_name::<T>(), &defaults)?)?);
-            Ok(slot)
-        })?;
-        Ok(Rc::new(class.expect("the operation has run")))
+            Ok((slot, ClassOf::new(vm, new_hidden_metatable(vm, short_name::<T>(), &defaults)?)?))
+        };
+        lua.operate_then((), make, |class, _| Ok(Rc::new(class)))
     }
 }
 
+/// The [hidden metatable](new_hidden_metatable) of one of this crate's own types, made on first use.
+pub(crate) fn own_metatable<'a>(
+    vm: &'a Vm,
+    name: &str,
+    handlers: &[(Event, HostFn)],
+) -> vm::Result<vm::Table<'a>> {
+    let key = vm.join_strings(&[b"moontide.", name.as_bytes()])?;
+    if let Some(metatable) = vm.raw_get(vm.registry(), key).as_table() {
+        return Ok(metatable);
+    }
+    let handlers =
+        Vec::from_iter(handlers.iter().map(|&(event, body)| (event, vm.new_function(body).into())));
+    let metatable = new_hidden_metatable(vm, name, &handlers)?;
+    vm.raw_set(vm.registry(), key, metatable).map(|()| metatable)
+}
+
 /// A metatable that scripts cannot get at, for a type that messages call `name`.
-pub(crate) fn new_hidden_metatable<'a>(
+fn new_hidden_metatable<'a>(
     vm: &'a Vm,
     name: &str,
     handlers: &[(Event, vm::Value<'a>)],

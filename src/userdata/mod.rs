@@ -18,7 +18,7 @@ use std::any::{TypeId, type_name};
 pub use borrow::{UserDataRef, UserDataRefMut};
 pub(crate) use cell::{ClassOf, NewCell};
 use cell::{DataCell, SharedCell, Typed};
-pub(crate) use class::new_hidden_metatable;
+pub(crate) use class::own_metatable;
 pub use members::{MetaMethod, UserDataFields, UserDataMethods};
 pub use metatable::UserDataMetatable;
 pub use plain::{PlainField, PlainNumber};

@@ -10,15 +10,7 @@ use crate::state::State;
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_createtable(state: &State, items: c_int, fields: c_int) {
-    /// With more fields than this a table is taken for a map, which does not share a shape with others.
-    const MAX_RECORD_FIELDS: c_int = 32;
-    state.allocating(move |vm| {
-        Ok(vm.push(match (items, fields) {
-            (1.., _) => vm.new_array(items as usize)?,
-            (_, ..=MAX_RECORD_FIELDS) => vm.new_table(),
-            _ => vm.new_dictionary(fields as usize)?,
-        }))
-    });
+    state.allocating(move |vm| Ok(vm.push(vm.new_table_for(items.max(0) as usize, fields.max(0) as usize)?)));
 }
 
 /// Replaces the last `operands` values by `object[key]`, where `access` gives those two.

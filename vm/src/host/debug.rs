@@ -215,6 +215,7 @@ impl Vm {
         self.raw().heap.join_upvalue(closure.raw, index, source.0.raw.cells()[source.1].get());
     }
 
+    #[inline]
     pub fn hook(&self, thread: Thread<'_>) -> Option<Hook<'_>> {
         thread
             .raw

@@ -90,7 +90,7 @@ pub use loading::{Loaded, Refusal};
 pub use operations::{Pending, Raised};
 pub use parked::Parked;
 pub use root::Root;
-pub use tasks::Suspension;
+pub use tasks::{Pause, Task};
 pub use threads::Visit;
 pub use value::{Closure, HostFunction, Str, Table, Thread, Unpacked, Userdata, Value};
 

@@ -9,11 +9,20 @@ use moontide_heap::{Event, Tag};
 use super::{Str, Table, Userdata, Value, Vm};
 use crate::error::Result;
 
+/// Where the registry has the table of global variables.
+const GLOBALS_KEY: i64 = 2;
+
 impl Vm {
     /// The table at the registry's index 2, which a host may replace.
     #[inline]
     pub fn globals(&self) -> Table<'_> {
-        self.get_int(self.registry(), 2).as_table().unwrap_or(Table::assume_alive(self.raw().globals))
+        self.get_int(self.registry(), GLOBALS_KEY)
+            .as_table()
+            .unwrap_or(Table::assume_alive(self.raw().globals))
+    }
+
+    pub fn set_globals(&self, globals: Value<'_>) -> Result<()> {
+        self.set_int(self.registry(), GLOBALS_KEY, globals)
     }
 
     /// The table that `debug.getregistry` returns.
@@ -73,6 +82,18 @@ impl Vm {
     #[inline]
     pub fn new_array(&self, items: usize) -> Result<Table<'_>> {
         Ok(Table::assume_alive(self.raw().heap.new_array(items)?))
+    }
+
+    /// An empty table that is expected to get so many `items` from 1 on, and so many other `fields`.
+    #[inline]
+    pub fn new_table_for(&self, items: usize, fields: usize) -> Result<Table<'_>> {
+        /// With more fields than this a table is taken for a map, which does not share a shape with others.
+        const MAX_RECORD_FIELDS: usize = 32;
+        match (items, fields) {
+            (1.., _) => self.new_array(items),
+            (_, ..=MAX_RECORD_FIELDS) => Ok(self.new_table()),
+            _ => self.new_dictionary(fields),
+        }
     }
 
     /// An array of the values in these slots, which are below the top.

@@ -1,8 +1,9 @@
 //! The stack of a coroutine that is not running, for passing values to it and from it.
 
-use moontide_heap::object::Stack;
+use moontide_heap::object::{Stack, Status};
 
 use super::{Thread, Value, Vm};
+use crate::error::Result;
 
 /// The values of a parked coroutine's newest frame. Using them takes no [visit](Vm::begin_visit).
 #[derive(Clone, Copy)]
@@ -20,6 +21,16 @@ impl Vm {
     pub unsafe fn parked<'a>(&'a self, thread: Thread<'a>) -> Parked<'a> {
         let base = thread.raw.parked_stack().frames.last().map_or(0, |frame| frame.base as usize);
         Parked { vm: self, thread: thread.raw, base }
+    }
+
+    /// Has a coroutine that has finished start again, with `function`.
+    pub fn restart_thread(&self, thread: Thread<'_>, function: Value<'_>) -> Result<()> {
+        if thread.status() != Status::Finished || thread == self.running_thread() {
+            return Err(self.runtime_error("cannot restart a coroutine that has not finished"));
+        }
+        // SAFETY: it is not running, and has no functions.
+        unsafe { self.parked(thread) }.push(function);
+        Ok(())
     }
 }
 

@@ -45,11 +45,16 @@ impl Vm {
     /// [hidden](super::HostFunction::hidden) function and so the host's own.
     pub fn new_thread(&self, function: Value<'_>) -> Thread<'_> {
         let thread = Thread::assume_alive(self.raw().heap.new_thread(function.raw));
+        self.inherit_hook(thread);
+        thread
+    }
+
+    #[inline]
+    pub(super) fn inherit_hook(&self, thread: Thread<'_>) {
         let is_the_hosts = |function: Value<'_>| function.as_host().is_some_and(|host| host.is_hidden());
         if let Some(hook) = self.hook(self.running_thread()).filter(|hook| is_the_hosts(hook.function)) {
             self.set_hook(thread, Some(hook));
         }
-        thread
     }
 
     /// Makes `thread` the running coroutine without resuming it, so that this interface works on its

@@ -45,7 +45,7 @@ impl Machine {
     }
 
     #[inline(always)]
-    pub(super) fn enter_thread<'a>(&mut self, thread: Thread) -> &'a mut Stack {
+    pub(crate) fn enter_thread<'a>(&mut self, thread: Thread) -> &'a mut Stack {
         self.resumers.push(Resumer {
             thread: self.thread,
             unyieldable: std::mem::take(&mut self.limits.unyieldable),

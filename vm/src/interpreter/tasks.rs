@@ -32,8 +32,8 @@ pub(crate) struct Tasks {
     depth: Option<usize>,
     /// Whether the yield that is unwinding is a suspension.
     pub(super) is_suspending: bool,
-    /// The coroutines that the latest suspension has left, innermost first. The host roots them at once.
-    pub suspended: Vec<Thread>,
+    /// The coroutines inside the task that the latest suspension has left, innermost first. The host roots them at once.
+    pub inner_threads: Vec<Thread>,
     /// Ends the slice of the outermost task that has one. Tasks inside it share that.
     slice: Option<Alarm>,
     /// The emptied stack of a finished task. Allocating one is much of the cost of a short task.
@@ -70,18 +70,19 @@ impl Machine {
 
     /// Leaves the running coroutine. The suspension goes on in its resumer, unless that is the host.
     pub(super) fn pass_suspension_on(&mut self) -> Result<Step> {
-        self.tasks.suspended.push(self.thread);
+        let thread = self.thread;
         self.leave_thread(Status::Active);
         if self.tasks.depth != Some(self.resumers.len()) {
+            self.tasks.inner_threads.push(thread);
             return Err(Throw::Yield);
         }
         self.tasks.is_suspending = false;
         Ok(Step::Deliver(self.push(true) as u32))
     }
 
-    /// Enters the coroutines of a suspended task, outermost first, and goes on in the last.
-    pub(crate) fn reenter(&mut self, threads: impl Iterator<Item = Thread>) -> Step {
-        threads.for_each(|thread| _ = self.enter_thread(thread));
+    /// Goes on in the innermost coroutine of a suspended task, once the host has entered them all again.
+    #[inline]
+    pub(crate) fn continue_task(&mut self) -> Step {
         match self.stack.frames.last().map(|frame| frame.kind) {
             None => Step::Call(0),
             Some(FrameKind::Preempted { height }) => self.end_preemption(height),
@@ -90,6 +91,7 @@ impl Machine {
     }
 
     /// A task that is suspended just before it calls the function in `slot` with the values above it.
+    #[inline]
     pub(crate) fn new_task(&mut self, slot: usize) -> Thread {
         let mut stack = std::mem::take(&mut self.tasks.spare_stack);
         stack.values.extend_from_slice(&self.stack.values[slot..self.stack.top]);
@@ -98,6 +100,7 @@ impl Machine {
     }
 
     /// Takes the stack of a task that has finished.
+    #[inline]
     pub(crate) fn recycle_stack(&mut self, thread: Thread) {
         let mut stack = std::mem::take(thread.parked_stack());
         self.count_stack(thread);
@@ -108,6 +111,7 @@ impl Machine {
     }
 
     /// [`Machine::resume_or_throw`] for a coroutine that may be suspended.
+    #[inline]
     pub(crate) fn run_task(
         &mut self,
         slot: usize,

@@ -85,7 +85,7 @@ impl Library {
     /// Makes the library's table, and enters it in the globals and in `package.loaded`.
     pub fn open(self, vm: &Vm) -> Result<()> {
         let (name, table) = self.build(vm)?;
-        let loaded = registry_table(vm, "_LOADED")?;
+        let loaded = registry_table(vm, LOADED_KEY)?;
         vm.set_named(loaded, name, table)?;
         vm.set_named(vm.globals(), name, table)
     }
@@ -97,8 +97,12 @@ pub(crate) fn write_stderr(text: &[u8]) {
     let _ = stderr.lock().write(text).and_then(|()| stderr.flush());
 }
 
+/// Where the registry has `package.loaded` and `package.preload`.
+pub const LOADED_KEY: &str = "_LOADED";
+pub const PRELOAD_KEY: &str = "_PRELOAD";
+
 /// The registry's table under `name`, made on first use.
-pub(crate) fn registry_table<'a>(vm: &'a Vm, name: &str) -> Result<Table<'a>> {
+pub fn registry_table<'a>(vm: &'a Vm, name: &str) -> Result<Table<'a>> {
     if let Some(table) = vm.get_named(vm.registry(), name).as_table() {
         return Ok(table);
     }

@@ -51,7 +51,7 @@ pub(super) fn open(vm: &Vm) -> Result<Table<'_>> {
     }
     let config = vm.intern("/\n;\n?\n!\n-\n");
     vm.set_named(package, "config", config)?;
-    for (field, key) in [("loaded", "_LOADED"), ("preload", "_PRELOAD")] {
+    for (field, key) in [("loaded", crate::LOADED_KEY), ("preload", crate::PRELOAD_KEY)] {
         let table = registry_table(vm, key)?;
         vm.set_named(package, field, table)?;
     }
@@ -70,7 +70,7 @@ fn with_default(path: &[u8], default: &[u8]) -> Vec<u8> {
 fn require(call: &mut Call<'_>) -> Result<Return> {
     let name = call.string(1)?;
     // A metamethod or a loader may take the table out of the registry.
-    let loaded = call.keep(call.push(registry_table(call, "_LOADED")?));
+    let loaded = call.keep(call.push(registry_table(call, crate::LOADED_KEY)?));
     let module = call.index(loaded, name)?.push(call)?;
     if call.slot(module).is_truthy() {
         return call.ret_from(module);
@@ -121,7 +121,7 @@ fn find_loader(call: &mut Call<'_>, name: Str<'_>) -> Result<usize> {
 
 fn search_preload(call: &mut Call<'_>) -> Result<Return> {
     let name = call.string(1)?;
-    let loader = call.index(registry_table(call, "_PRELOAD")?, name)?.push(call)?;
+    let loader = call.index(registry_table(call, crate::PRELOAD_KEY)?, name)?.push(call)?;
     if call.slot(loader).is_nil() {
         return call.ret_bytes([b"no field package.preload['", name.as_bytes(), b"']"].concat());
     }
