@@ -35,7 +35,14 @@ pub(crate) fn invoke<A: FromLuaMulti, R: IntoLuaMulti>(
     call: &mut Call<'_>,
     function: &impl Fn(&Lua, A) -> Result<R>,
 ) -> vm::Result<Return> {
-    invoke_with(lua, call, Values::convert, |args| function(lua, args))
+    invoke_with(
+        lua,
+        call,
+        #[inline(always)]
+        |values| values.convert(),
+        #[inline(always)]
+        |args| function(lua, args),
+    )
 }
 
 /// [`invoke`] for a function whose arguments `read` converts.

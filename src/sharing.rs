@@ -154,6 +154,12 @@ impl State {
         self.step(|vm| vm.top()).ok_or_else(|| self.unavailable())
     }
 
+    /// What `read` makes of the value in `slot`. As a plain function it has captured nothing to run code with.
+    #[inline(always)]
+    pub(crate) fn read_slot<T>(&self, slot: usize, read: fn(Value<'_>) -> T) -> Result<T> {
+        self.step(|vm| read(vm.slot(slot))).ok_or_else(|| self.unavailable())
+    }
+
     /// Pushes a value that is no object.
     #[inline(always)]
     pub(crate) fn push(&self, value: Value<'static>) -> Result<()> {

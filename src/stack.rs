@@ -27,6 +27,12 @@ impl Raw<'_> {
         )
     }
 
+    /// A quicker [`Raw::inspect`] for a `read` that only looks at the value.
+    #[inline(always)]
+    pub(crate) fn glance<T>(self, read: fn(vm::Value<'_>) -> T) -> Result<T> {
+        self.lua.state().read_slot(self.slot, read)
+    }
+
     /// What `read` makes of the value. If that is nothing, the error says that an `expected` was wanted.
     #[inline(always)]
     pub(crate) fn expect<T>(

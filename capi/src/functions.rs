@@ -89,7 +89,7 @@ fn close_next(call: &Call<'_>, count: c_int) -> Result<Return> {
     })
 }
 
-#[cold]
+#[inline(never)]
 fn follow(call: &mut Call<'_>, exit: Exit) -> Result<Return> {
     match exit {
         Exit::Throw(throw) => Err(throw),

@@ -2,22 +2,21 @@
 //!
 //! [`call`] saves the registers that a callee preserves, and [`jump`] restores them and returns from
 //! that call. Unlike `setjmp`, it returns only once, so the compiler needs to know nothing of it.
+//!
+//! The processor predicts each return from the calls that it has seen. Frames that a jump skips put
+//! those out of step, and every return after it is then mispredicted, all the way out. So the API
+//! [prepares](crate::state::State::prepare_exit) an exit in frames that return, and jumps by a tail call. If
+//! C code has made a tail call too, as in `return lua_yield(L, 1)`, no frame is skipped at all.
 
 use std::arch::naked_asm;
+use std::ffi::c_int;
 
 /// Where the saved registers are: an address in the frame of a [`call`] that is in progress.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub(crate) struct Landing(std::ptr::NonNull<u8>);
 
-#[repr(C)]
-pub(crate) struct Ended {
-    /// Meaningless after a jump.
-    pub result: usize,
-    pub has_jumped: usize,
-}
-
-/// Stores a landing, and calls `function` with the four words.
+/// Stores a landing, and calls `function` with the four words. After a jump the result is meaningless.
 ///
 /// # Safety
 ///
@@ -30,7 +29,7 @@ pub(crate) unsafe extern "C" fn call(
     fourth: usize,
     function: *const (),
     landing: *mut Option<Landing>,
-) -> Ended {
+) -> usize {
     #[cfg(target_arch = "x86_64")]
     naked_asm!(
         ".cfi_startproc",
@@ -47,7 +46,6 @@ pub(crate) unsafe extern "C" fn call(
         "mov [rsp + 32], r15",
         "mov [r9], rsp",
         "call r8",
-        "xor edx, edx",
         "leave",
         ".cfi_def_cfa rsp, 8",
         "ret",
@@ -72,7 +70,6 @@ pub(crate) unsafe extern "C" fn call(
         "stp d14, d15, [sp, #144]",
         "str x29, [x5]",
         "blr x4",
-        "mov x1, #0",
         "ldp x29, x30, [sp], #160",
         ".cfi_def_cfa_offset 0",
         "ret",
@@ -80,13 +77,14 @@ pub(crate) unsafe extern "C" fn call(
     );
 }
 
-/// Returns from the [`call`] that has stored `landing`.
+/// Ends the [`call`] that has stored `landing`, and never returns to its own caller. It is declared to
+/// have a result only because the compiler makes no tail call of a function that cannot return.
 ///
 /// # Safety
 ///
 /// That call is in progress on this thread, and no Rust frame since then has anything to drop.
 #[unsafe(naked)]
-pub(crate) unsafe extern "C" fn jump(landing: Landing) -> ! {
+pub(crate) unsafe extern "C" fn jump(landing: Landing) -> c_int {
     #[cfg(target_arch = "x86_64")]
     naked_asm!(
         "mov rbx, [rdi]",
@@ -94,9 +92,8 @@ pub(crate) unsafe extern "C" fn jump(landing: Landing) -> ! {
         "mov r13, [rdi + 16]",
         "mov r14, [rdi + 24]",
         "mov r15, [rdi + 32]",
-        "lea rsp, [rdi + 48]",
-        "pop rbp",
-        "mov edx, 1",
+        "lea rbp, [rdi + 48]",
+        "lea rsp, [rdi - 8]",
         "ret",
     );
     #[cfg(target_arch = "aarch64")]
@@ -112,7 +109,6 @@ pub(crate) unsafe extern "C" fn jump(landing: Landing) -> ! {
         "ldp d12, d13, [sp, #128]",
         "ldp d14, d15, [sp, #144]",
         "ldp x29, x30, [sp], #160",
-        "mov x1, #1",
         "ret",
     );
 }

@@ -33,24 +33,31 @@ impl Names {
     /// The Lua string with this text.
     #[inline(always)]
     pub(crate) fn string<'a>(&self, vm: &'a Vm, text: Text) -> Result<Str<'a>> {
+        self.recent(vm, text).map_or_else(|| Names::remember(self.place(text), vm, text), Ok)
+    }
+
+    #[inline(always)]
+    fn place(&self, text: Text) -> &Cell<Option<Recent>> {
         let address = text.as_ptr().addr();
-        let place = &self.recent[(address ^ address >> 7) % RECENT_NAMES];
-        match place.get() {
-            Some(Recent { string, collections })
-                // SAFETY: both end in a zero, and the Lua string has none before that.
-                if collections == vm.collections() && unsafe { libc::strcmp(text.as_ptr(), Text::of(string).as_ptr()) } == 0 =>
-            {
-                Ok(string)
-            }
-            _ => Names::remember(place, vm, text),
-        }
+        &self.recent[(address ^ address >> 7) % RECENT_NAMES]
+    }
+
+    /// [`Names::string`], if that has lately been given this address with the same text. It is a short string.
+    #[inline(always)]
+    pub(crate) fn recent<'a>(&self, vm: &'a Vm, text: Text) -> Option<Str<'a>> {
+        let string = self.place(text).get().filter(|recent| recent.collections == vm.collections())?.string;
+        // For a name, calling `strcmp` costs more than comparing does.
+        // SAFETY: the bytes before `index` are those of the string, which has no zero, so the text goes on.
+        let byte = |index: usize| unsafe { text.as_ptr().add(index).cast::<u8>().read() };
+        let is_same = string.as_bytes().iter().enumerate().all(|(index, &known)| byte(index) == known);
+        (is_same && byte(string.len()) == 0).then_some(string)
     }
 
     #[inline(never)]
     fn remember<'a>(place: &Cell<Option<Recent>>, vm: &'a Vm, text: Text) -> Result<Str<'a>> {
         let string = vm.new_string(text.bytes())?;
         // SAFETY: the entry is used only until the next collection.
-        let kept = unsafe { Value::from(string).assume_rooted() }.as_str();
+        let kept = unsafe { Value::from(string).assume_rooted() }.as_str().filter(|string| string.is_short());
         place.set(kept.map(|string| Recent { string, collections: vm.collections() }));
         Ok(string)
     }

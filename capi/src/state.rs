@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::ffi::{c_int, c_void};
 use std::ptr::{self, NonNull};
 
@@ -165,10 +166,12 @@ impl State {
 
     #[inline(always)]
     pub(crate) fn push(&self, value: Value<'_>) {
-        match self.parked() {
-            None => _ = self.vm().push(value),
-            Some(stack) => stack.push(value),
-        }
+        if self.is_running() { _ = self.vm().push(value) } else { self.push_parked(value) }
+    }
+
+    #[inline(never)]
+    fn push_parked(&self, value: Value<'_>) {
+        self.parked().expect("it is not running").push(value);
     }
 
     /// The value at `index`, unless that is beyond the top or the upvalues.
@@ -190,8 +193,20 @@ impl State {
     /// Runs `body` on this state's stack. If it fails, the calling C function is left.
     #[inline(always)]
     pub(crate) fn with<T>(&self, body: impl FnOnce(&mut Vm) -> Result<T>) -> T {
-        let outcome = if self.is_running() { body(self.vm()) } else { self.visit(self.vm(), body) };
-        outcome.unwrap_or_else(|throw| self.leave(Exit::Throw(throw)))
+        self.attempt(body).unwrap_or_else(|throw| self.leave(Exit::Throw(throw)))
+    }
+
+    #[inline(always)]
+    fn attempt<T>(&self, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+        if self.is_running() { body(self.vm()) } else { self.visit(self.vm(), body) }
+    }
+
+    /// What `shortcut` gives, if this is the running state and it gives anything. It makes no call, and
+    /// changes nothing if it declines. The caller keeps the general case in a function of its own, so
+    /// that the usual one has no registers to save.
+    #[inline(always)]
+    pub(crate) fn try_quickly<T>(&self, shortcut: impl FnOnce(&Vm) -> Option<T>) -> Option<T> {
+        if self.is_running() { shortcut(self.vm()) } else { None }
     }
 
     /// [`State::with`] for a `body` that neither fails nor runs any code.
@@ -235,7 +250,7 @@ impl State {
         global.vm.set(Some(vm.into()));
         let (outer, nesting) = (global.landing.get(), vm.nesting());
         // SAFETY: the caller's contract.
-        let ended = unsafe {
+        let result = unsafe {
             jump::call(
                 self.address(),
                 second,
@@ -247,10 +262,12 @@ impl State {
         };
         self.vm().check_nesting(nesting);
         global.landing.set(outer);
-        if ended.has_jumped == 0 {
-            Ok(ended.result)
-        } else {
-            Err(global.exit.take().expect("a jump has a reason"))
+        match global.exit.get() {
+            None => Ok(result),
+            Some(exit) => {
+                global.exit.set(None);
+                Err(exit)
+            }
         }
     }
 
@@ -276,15 +293,30 @@ impl State {
     #[cold]
     #[inline(never)]
     pub(crate) fn leave(&self, exit: Exit) -> ! {
+        // SAFETY: see `prepare_exit`.
+        unsafe { jump::jump(self.prepare_exit(exit)) };
+        unreachable!("a jump does not return")
+    }
+
+    /// The first half of [`State::leave`], after which the caller must jump at once. The landing is valid,
+    /// since `call_c` takes one back when its call ends.
+    #[inline]
+    pub(crate) fn prepare_exit(&self, exit: Exit) -> Landing {
         match (self.global().landing.get(), exit) {
             (Some(landing), _) => {
                 self.global().exit.set(Some(exit));
-                // SAFETY: `call_c` takes a landing back when its call ends.
-                unsafe { jump::jump(landing) }
+                landing
             }
             (None, Exit::Throw(throw)) => self.panic(throw),
             (None, _) => unreachable!("only a function that Lua has called can yield"),
         }
+    }
+
+    /// [`State::prepare_exit`] for the error that `raise` makes on this state's stack.
+    #[inline(never)]
+    pub(crate) fn prepare_error(&self, raise: impl FnOnce(&mut Vm) -> Throw) -> Landing {
+        let Err(throw) = self.attempt::<Infallible>(|vm| Err(raise(vm)));
+        self.prepare_exit(Exit::Throw(throw))
     }
 
     /// Reports an error that nothing protects against. The panic function may jump back into the host.

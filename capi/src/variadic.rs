@@ -61,10 +61,10 @@ impl Arguments {
 }
 
 /// The body of a naked function with two named words and then `...`. It returns what `$target`
-/// does for those two and a `&mut Arguments`.
+/// does for those two and a `&mut Arguments`, or else makes a tail call of `$next` with that.
 #[cfg(target_arch = "x86_64")]
 macro_rules! forward_variadic {
-    ($target:path) => {
+    ($target:path $(, then $next:path)?) => {
         std::arch::naked_asm!(
             ".cfi_startproc",
             "sub rsp, 200",
@@ -85,18 +85,20 @@ macro_rules! forward_variadic {
             "call {target}",
             "add rsp, 200",
             ".cfi_def_cfa_offset 8",
+            $(concat!("mov rdi, rax; jmp {next} /* ", stringify!($next), " */"),)?
             "ret",
             ".cfi_endproc",
             target = sym $target,
+            $(next = sym $next,)?
         )
     };
 }
 
 /// The body of a naked function with two named words and then `...`. It returns what `$target`
-/// does for those two and a `&mut Arguments`.
+/// does for those two and a `&mut Arguments`, or else makes a tail call of `$next` with that.
 #[cfg(target_arch = "aarch64")]
 macro_rules! forward_variadic {
-    ($target:path) => {
+    ($target:path $(, then $next:path)?) => {
         std::arch::naked_asm!(
             ".cfi_startproc",
             "stp x29, x30, [sp, #-224]!",
@@ -122,9 +124,11 @@ macro_rules! forward_variadic {
             "bl {target}",
             "ldp x29, x30, [sp], #224",
             ".cfi_def_cfa_offset 0",
+            $(concat!("b {next} /* ", stringify!($next), " */"),)?
             "ret",
             ".cfi_endproc",
             target = sym $target,
+            $(next = sym $next,)?
         )
     };
 }

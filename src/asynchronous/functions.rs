@@ -13,7 +13,7 @@ use crate::failure::raise;
 use crate::handles::Function;
 use crate::lua::Lua;
 use crate::panics::{Contained, contain};
-use crate::stack::{Stack, Values};
+use crate::stack::Stack;
 use crate::threading::MaybeSend;
 
 impl Lua {
@@ -57,7 +57,10 @@ impl Lua {
             }
             let slots = (call.arg_slot(1), call.top());
             let start = || -> Result<Awaited> {
-                Ok(Contained::new(Box::pin(function(lua.view(), arguments(&lua, slots, Values::convert)?))))
+                Ok(Contained::new(Box::pin(function(
+                    lua.view(),
+                    arguments(&lua, slots, |values| values.convert())?,
+                ))))
             };
             poll_awaited(call, Exchange::Open, start)
         })

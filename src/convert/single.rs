@@ -60,20 +60,20 @@ into_lua!(Value, &Value => |value, stack| value.push_to(stack));
 from_lua!(Value => |raw| raw.into_value());
 
 into_lua!(bool, i64, f64 => |value, stack| stack.push(value));
-from_lua!(bool => |raw| raw.inspect(|_, value| value.is_truthy()));
+from_lua!(bool => |raw| raw.glance(|value| value.is_truthy()));
 
 into_lua!(i8, i16, i32, u8, u16, u32 => |int, stack| stack.push(i64::from(int)));
 into_lua!(isize, i128, u64, usize, u128 => |int, stack| {
     stack.push(i64::try_from(int).map_err(|_| out_of_range("a Lua integer"))?)
 });
-from_lua!(i64 => |raw| raw.inspect(|_, value| value.as_int())?.map_or_else(|| coerce_to_int(raw), Ok));
+from_lua!(i64 => |raw| raw.glance(|value| value.as_int())?.map_or_else(|| coerce_to_int(raw), Ok));
 from_lua!(i128 => |raw| raw.convert::<i64>().map(i128::from));
 from_lua!(i8, i16, i32, isize, u8, u16, u32, u64, usize, u128 => |raw| {
     Self::try_from(raw.convert::<i64>()?).map_err(|_| out_of_range(std::any::type_name::<Self>()))
 });
 
 into_lua!(f32 => |float, stack| stack.push(f64::from(float)));
-from_lua!(f64 => |raw| raw.expect("number", |_, value| value.to_float()));
+from_lua!(f64 => |raw| raw.glance(|value| value.to_float())?.ok_or_else(|| raw.mismatch("number")));
 from_lua!(f32 => |raw| narrow_float(raw.convert()?));
 
 into_lua!(&str, String, &String, Box<str>, Cow<'_, str> => |text, stack| stack.push_bytes(text.as_bytes()));

@@ -111,6 +111,7 @@ impl<T> UserDataRegistry<T> {
                 &lua,
                 call,
                 // SAFETY: this is the class of `T`, and the borrow ends before the call does.
+                #[inline(always)]
                 |values| Ok((unsafe { Typed::receiver(values.take(), class) }?, values.convert()?)),
                 |(this, args)| method(&lua, this, args),
             )

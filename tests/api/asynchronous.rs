@@ -346,3 +346,66 @@ fn preemption_changes_no_result() {
         assert_eq!(eval::<String>(&lua, "log"), "c");
     }
 }
+
+/// A function that yields its argument and then waits once if asked to, and the token that its futures hold.
+fn with_ask(lua: &Lua) -> Rc<()> {
+    let token = Rc::new(());
+    let shared = Rc::downgrade(&token);
+    let ask = lua.create_async_function(move |lua, (question, waits): (i64, bool)| {
+        let token = shared.upgrade();
+        async move {
+            let answer: i64 = lua.yield_with(question).await?;
+            if waits {
+                wait_once().await;
+            }
+            Ok(token.map(|_| answer))
+        }
+    });
+    lua.globals().set("ask", ask.unwrap()).unwrap();
+    token
+}
+
+#[test]
+fn a_future_yields_to_whoever_has_resumed_its_coroutine() {
+    let code = "local co, waits = coroutine.wrap(function(waits) local sum = 0 for i = 1, 200 do sum = sum + ask(i, waits) end return -sum end), ...
+                local n = co(waits)
+                while n > 0 do n = co(2 * n) if n % 50 == 0 then collectgarbage() end end
+                return n";
+    for lua in vms() {
+        let _token = with_ask(&lua);
+        assert_eq!(lua.load(code).call::<i64>(false).unwrap(), -40_200);
+        assert_eq!(finish(lua.load(code).call_async::<i64>(true)).0.unwrap(), -40_200);
+        assert!(lua.load(code).call::<i64>(true).unwrap_err().message().ends_with("outside an async call"));
+        assert!(
+            finish(lua.yield_with::<()>(())).0.unwrap_err().message().ends_with("outside an async function")
+        );
+    }
+}
+
+#[test]
+fn a_future_that_has_yielded_ends_with_its_coroutine() {
+    let lua = vms().pop().unwrap();
+    let (token, weak) = (with_ask(&lua), lua.weak());
+    let endings = [
+        "coroutine.close(co)",
+        "co = nil collectgarbage()",
+        "for n = 1, 3 do pcall(function() local c <close> = select(2, debug.getlocal(co, 0, n)) end) end
+         assert(select(2, coroutine.resume(co, 1)):find('closed'))",
+    ];
+    for ending in endings {
+        lua.load("co = coroutine.create(ask) coroutine.resume(co, 1)").exec().unwrap();
+        assert_eq!(Rc::strong_count(&token), 2);
+        lua.load(ending).exec().unwrap();
+        assert_eq!(Rc::strong_count(&token), 1, "{ending}");
+    }
+    lua.load("co = coroutine.wrap(ask) co(1)").exec().unwrap();
+    drop(lua);
+    assert!(weak.try_upgrade().is_none() && Rc::strong_count(&token) == 1);
+}
+
+#[test]
+fn an_async_call_inherits_the_hosts_hook() {
+    let lua = Lua::new();
+    lua.set_global_hook(moontide::HookTriggers::EVERY_LINE, |_, _| Err(Error::runtime("hooked"))).unwrap();
+    assert_eq!(finish(lua.load("local x = 1").exec_async()).0.unwrap_err().message(), "hooked");
+}

@@ -7,6 +7,8 @@ mod conveniences;
 mod conversion_limits;
 mod conversions;
 mod errors;
+mod handles;
+mod hooks;
 #[cfg(feature = "jit")]
 mod jit;
 mod lifetimes;

@@ -100,3 +100,26 @@ fn a_scoped_function_makes_others() -> Result<()> {
     assert_eq!(kind(inner.call::<String>(())), ErrorKind::Borrow);
     Ok(())
 }
+
+#[test]
+fn a_value_with_lifetimes_is_reached_only_by_its_own_methods() -> Result<()> {
+    let (lua, token, mut first, mut second) = (Lua::new(), Rc::new(()), 1, 2);
+    lua.scope(|scope| {
+        for (name, number) in [("a", &mut first), ("b", &mut second)] {
+            let userdata = scope.create_any_userdata((number, Rc::clone(&token)), |registry| {
+                registry.add_method_mut("double", |_, (number, _), ()| {
+                    Ok(std::mem::replace(*number, **number * 2))
+                });
+                registry.add_method_once("steal", |_, _, ()| Ok(()));
+            })?;
+            assert_eq!(kind(userdata.borrow_scoped(|_: &(&mut i32, Rc<()>)| ())), ErrorKind::Conversion);
+            lua.globals().set(name, userdata)?;
+        }
+        assert!(fail(&lua, "a.double(b)").message().contains("bad argument #1"));
+        assert_eq!(fail(&lua, "a:steal()").kind(), ErrorKind::Borrow);
+        lua.load("a:double() b:double()").exec()
+    })?;
+    assert_eq!((first, second, Rc::strong_count(&token)), (2, 4, 1));
+    assert!(fail(&lua, "a:double()").message().ends_with("has outlived its scope"));
+    Ok(())
+}

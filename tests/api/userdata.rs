@@ -139,3 +139,55 @@ fn a_panic_among_the_declarations_registers_nothing() -> Result<()> {
     assert_eq!(eval::<(i64, i64)>(&lua, "new():answer(), new().inner.outer:answer()"), (42, 42));
     Ok(())
 }
+
+#[test]
+fn any_type_has_the_members_that_were_registered_before_it() -> Result<()> {
+    let lua = Lua::new();
+    let (bare, meters) = (lua.create_any_userdata(7u8)?, lua.create_any_userdata(Meters(1.0))?);
+    lua.register_userdata_type::<u8>(|registry| {
+        registry.add_method_once("take", |_, this, ()| Ok(this));
+        registry.add_meta_field("__name", "Byte");
+    })?;
+    let byte = lua.create_any_userdata(8u8)?;
+    assert!(bare.call_method::<u8>("take", ()).is_err() && *bare.borrow::<u8>()? == 7);
+    assert_eq!(byte.type_name()?, "Byte");
+    let take: Function = byte.get("take")?;
+    assert!(take.call::<u8>(&meters).unwrap_err().message().ends_with("(u8 expected, got Meters)"));
+    assert_eq!((take.call(&byte)?, kind(take.call::<u8>(&byte))), (8, ErrorKind::Borrow));
+    assert_eq!(lua.create_userdata(Meters(2.0))?.get::<f64>("value")?, 2.0);
+
+    for name in ["__gc", "__metatable"] {
+        let refused = lua.register_userdata_type::<i8>(|registry| registry.add_meta_field(name, 1));
+        assert!(refused.is_err() && byte.metatable()?.set(name, 1).is_err());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_proxy_has_functions_but_no_value() -> Result<()> {
+    let lua = Lua::new();
+    let proxy = lua.create_proxy::<Meters>()?;
+    assert!(proxy.is_proxy::<Meters>() && !proxy.is::<Meters>() && proxy.take::<Meters>().is_err());
+    lua.globals().set("Meters", proxy)?;
+    assert_eq!(eval::<f64>(&lua, "Meters.new(3).value"), 3.0);
+    assert_eq!(fail(&lua, "return Meters.value").message(), "this Meters is a proxy, and has no value");
+    Ok(())
+}
+
+#[test]
+fn a_value_is_destroyed_once_and_not_while_borrowed() -> Result<()> {
+    let (lua, token) = (Lua::new(), Rc::new(()));
+    let userdata = lua.create_any_userdata(Rc::clone(&token))?;
+    let held = userdata.borrow::<Rc<()>>()?;
+    assert_eq!(kind(userdata.destroy()), ErrorKind::Borrow);
+    drop(held);
+    userdata.destroy().and(userdata.destroy())?;
+    assert_eq!((Rc::strong_count(&token), kind(userdata.borrow::<Rc<()>>())), (1, ErrorKind::Borrow));
+    lua.scope(|scope| {
+        assert_eq!(kind(scope.create_any_userdata_ref(&token)?.destroy()), ErrorKind::Borrow);
+        Ok(())
+    })?;
+    drop(lua);
+    assert_eq!(Rc::strong_count(&token), 1);
+    Ok(())
+}

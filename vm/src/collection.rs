@@ -90,7 +90,8 @@ impl Machine {
                 continue;
             }
             let slot = self.push_all(&[finalizer, object]);
-            let outcome = self.protected_call_as(Role::Finalizer, slot, None);
+            let outcome =
+                self.protected_call_as(Role::Finalizer, slot, None).map_err(|_| self.pop_result(slot));
             self.stack.top = slot;
             if self.is_interrupted() {
                 return Err(Throw::Error);

@@ -63,6 +63,7 @@ fn name_of(proto: Proto, pc: usize, culprit: Culprit) -> Option<VariableName> {
 
 /// Appends "file:line: ".
 pub(crate) fn write_position(proto: Proto, line: u32, message: &mut Vec<u8>) {
+    message.reserve(80);
     for part in [&proto.short_source(), &b":"[..], itoa::Buffer::new().format(line).as_bytes(), b": "] {
         message.extend_from_slice(part);
     }

@@ -12,11 +12,13 @@ use moontide_vm::{Call, Result, Return, Value, Vm};
 use crate::abi::{ALL_RESULTS, Status, light_userdata, pointer_of};
 use crate::functions::run_continuation;
 use crate::indices::{Index, adjust, last_slots, pop, remove};
+use crate::jump::jump;
 use crate::state::{Continuation, Exit, State, throw_value};
 
 #[unsafe(no_mangle)]
-extern "C" fn lua_error(state: &State) -> ! {
-    state.with(|vm| Err(throw_value(vm, pop(vm))))
+extern "C" fn lua_error(state: &State) -> c_int {
+    // SAFETY: the exit has just been prepared.
+    unsafe { jump(state.prepare_error(|vm| throw_value(vm, pop(vm)))) }
 }
 
 /// The slot of the function that is to be called with so many arguments.

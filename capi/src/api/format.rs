@@ -5,7 +5,7 @@ use std::ptr;
 
 use moontide_bytecode::compiler::write_utf8;
 use moontide_bytecode::number::Number;
-use moontide_vm::{Buffer, Result, Str, Vm};
+use moontide_vm::{Buffer, Result, Vm};
 
 use super::pushing::push_text;
 use crate::abi::Text;
@@ -24,11 +24,11 @@ extern "C" fn lua_pushvfstring(state: &State, format: Text, arguments: &mut Argu
 }
 
 extern "C" fn push_formatted(state: &State, format: Text, arguments: &mut Arguments) -> Text {
-    state.allocating(|vm| Ok(push_text(vm, formatted(vm, format.bytes(), arguments)?)))
+    state.allocating(|vm| Ok(push_text(vm, formatted(vm, format.bytes(), arguments)?.finish(vm)?)))
 }
 
 /// `arguments` have come from C with this format.
-pub(crate) fn formatted<'a>(vm: &'a Vm, mut format: &[u8], arguments: &mut Arguments) -> Result<Str<'a>> {
+pub(crate) fn formatted(vm: &Vm, mut format: &[u8], arguments: &mut Arguments) -> Result<Buffer> {
     let mut text = Buffer::take(vm);
     while let Some(percent) = memchr::memchr(b'%', format) {
         text.add(vm, &format[..percent])?;
@@ -60,5 +60,5 @@ pub(crate) fn formatted<'a>(vm: &'a Vm, mut format: &[u8], arguments: &mut Argum
         format = &format[percent + 2..];
     }
     text.add(vm, format)?;
-    text.finish(vm)
+    Ok(text)
 }

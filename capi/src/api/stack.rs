@@ -19,18 +19,21 @@ extern "C" fn lua_gettop(state: &State) -> c_int {
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_settop(state: &State, index: c_int) {
-    let height =
-        usize::try_from(index).unwrap_or_else(|_| state.height().saturating_add_signed(index as isize + 1));
-    match state.parked() {
-        None if height <= state.height() && !state.vm().has_slots_to_close() => {
-            state.vm().truncate(state.vm().floor() + height)
-        }
-        _ => set_height(state, height),
-    }
+    let done = state.try_quickly(|vm| {
+        let top = if index < 0 {
+            vm.top().wrapping_add_signed(index as isize + 1)
+        } else {
+            vm.floor() + index as usize
+        };
+        (top <= vm.top() && !vm.has_slots_to_close()).then(|| vm.truncate(top))
+    });
+    done.unwrap_or_else(|| set_top(state, index));
 }
 
 #[inline(never)]
-fn set_height(state: &State, height: usize) {
+fn set_top(state: &State, index: c_int) {
+    let height =
+        usize::try_from(index).unwrap_or_else(|_| state.height().saturating_add_signed(index as isize + 1));
     match state.parked() {
         Some(stack) if height <= stack.height() && !stack.may_have_slots_to_close() => stack.truncate(height),
         _ => state.with(|vm| close_from(vm, vm.floor() + height).map(|()| adjust(vm, vm.floor() + height))),

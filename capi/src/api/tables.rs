@@ -13,6 +13,27 @@ extern "C" fn lua_createtable(state: &State, items: c_int, fields: c_int) {
     state.allocating(move |vm| Ok(vm.push(vm.new_table_for(items.max(0) as usize, fields.max(0) as usize)?)));
 }
 
+/// `object[key]`, if that is a table and its metatable has no say.
+#[inline(always)]
+fn own_value<'a>(vm: &'a Vm, object: Value<'_>, key: Value<'_>) -> Option<Value<'a>> {
+    let table = object.as_table()?;
+    Some(vm.raw_get(table, key)).filter(|value| !value.is_nil() || !table.has_metatable())
+}
+
+/// Pushes `object.name`, where `object` gives that.
+#[inline(always)]
+fn get_named(state: &State, name: Text, object: impl Fn(&Vm) -> Value<'_> + Copy) -> Type {
+    #[inline(never)]
+    fn generally(state: &State, name: Text, object: impl Fn(&Vm) -> Value<'_>) -> Type {
+        state.with(move |vm| get(vm, 0, |vm| Ok((object(vm), state.global().names.string(vm, name)?.into()))))
+    }
+    let found = state.try_quickly(
+        #[inline(always)]
+        |vm| Some(push_typed(vm, own_value(vm, object(vm), state.global().names.recent(vm, name)?.into())?)),
+    );
+    found.unwrap_or_else(|| generally(state, name, object))
+}
+
 /// Replaces the last `operands` values by `object[key]`, where `access` gives those two.
 #[inline(always)]
 pub(crate) fn get(
@@ -21,12 +42,9 @@ pub(crate) fn get(
     access: impl FnOnce(&Vm) -> Result<(Value<'_>, Value<'_>)>,
 ) -> Result<Type> {
     let (object, key) = access(vm)?;
-    if let Some(table) = object.as_table() {
-        let value = vm.raw_get(table, key);
-        if !value.is_nil() || !table.has_metatable() {
-            vm.truncate(vm.top() - operands);
-            return Ok(push_typed(vm, value));
-        }
+    if let Some(value) = own_value(vm, object, key) {
+        vm.truncate(vm.top() - operands);
+        return Ok(push_typed(vm, value));
     }
     let operation = vm.index(object, key)?;
     replace_operands(vm, operands, operation)
@@ -39,14 +57,12 @@ extern "C" fn lua_gettable(state: &State, index: Index) -> Type {
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_getfield(state: &State, index: Index, name: Text) -> Type {
-    state.with(move |vm| get(vm, 0, |vm| Ok((index.get(vm), state.global().names.string(vm, name)?.into()))))
+    get_named(state, name, move |vm| index.get(vm))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_getglobal(state: &State, name: Text) -> Type {
-    state.with(move |vm| {
-        get(vm, 0, |vm| Ok((vm.globals().into(), state.global().names.string(vm, name)?.into())))
-    })
+    get_named(state, name, |vm| vm.globals().into())
 }
 
 #[unsafe(no_mangle)]
@@ -61,7 +77,12 @@ extern "C" fn lua_rawget(state: &State, index: Index) -> Type {
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_rawgeti(state: &State, index: Index, key: i64) -> Type {
-    state.with(move |vm| Ok(push_typed(vm, vm.get_int(index.table(vm)?, key))))
+    #[inline(never)]
+    fn generally(state: &State, index: Index, key: i64) -> Type {
+        state.with(move |vm| Ok(push_typed(vm, vm.get_int(index.table(vm)?, key))))
+    }
+    let found = state.try_quickly(|vm| Some(push_typed(vm, vm.element(index.get(vm).as_table()?, key)?)));
+    found.unwrap_or_else(|| generally(state, index, key))
 }
 
 #[unsafe(no_mangle)]
@@ -92,7 +113,17 @@ pub(crate) fn set_field(vm: &mut Vm, access: impl FnOnce(&Vm) -> Result<(Value<'
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_setfield(state: &State, index: Index, name: Text) {
-    state.with(move |vm| set_field(vm, |vm| Ok((index.get(vm), state.global().names.string(vm, name)?))));
+    #[inline(never)]
+    fn generally(state: &State, index: Index, name: Text) {
+        state.with(move |vm| set_field(vm, |vm| Ok((index.get(vm), state.global().names.string(vm, name)?))));
+    }
+    let done = state.try_quickly(|vm| {
+        let (table, last) =
+            (index.get(vm).as_table().filter(|table| !table.has_metatable())?, vm.top().wrapping_sub(1));
+        vm.overwrite_field(table, state.global().names.recent(vm, name)?, vm.slot(last))
+            .then(|| vm.truncate(last))
+    });
+    done.unwrap_or_else(|| generally(state, index, name));
 }
 
 #[unsafe(no_mangle)]
@@ -133,12 +164,25 @@ extern "C" fn lua_rawsetp(state: &State, index: Index, key: *const c_void) {
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_next(state: &State, index: Index) -> c_int {
-    state.with(move |vm| {
-        let Some((key, value)) = vm.next(index.table(vm)?, pop(vm))? else { return Ok(0) };
-        vm.push(key);
+    #[inline(never)]
+    fn generally(state: &State, index: Index) -> c_int {
+        state.with(move |vm| {
+            let Some((key, value)) = vm.next(index.table(vm)?, pop(vm))? else { return Ok(0) };
+            vm.push(key);
+            vm.push(value);
+            Ok(1)
+        })
+    }
+    // A traversal takes the items of a list first, and in order.
+    let found = state.try_quickly(|vm| {
+        let (last, key) = (vm.top().wrapping_sub(1), Index::TOP.get(vm));
+        let next = if key.is_nil() { 1 } else { key.as_int().filter(|&key| key > 0)?.wrapping_add(1) };
+        let value = vm.element(index.get(vm).as_table()?, next).filter(|value| !value.is_nil())?;
+        vm.set_slot(last, next);
         vm.push(value);
-        Ok(1)
-    })
+        Some(1)
+    });
+    found.unwrap_or_else(|| generally(state, index))
 }
 
 #[unsafe(no_mangle)]

@@ -10,6 +10,7 @@ use moontide_vm::{self as vm, Result, Value, Vm};
 
 use crate::abi::{Out, Status};
 use crate::indices::{Index, last_slots};
+use crate::jump::{Landing, jump};
 use crate::state::{Continuation, Exit, State};
 
 #[unsafe(no_mangle)]
@@ -64,15 +65,25 @@ extern "C" fn lua_yieldk(
     context: isize,
     continuation: Option<NonNull<c_void>>,
 ) -> c_int {
+    // SAFETY: the exit has just been prepared.
+    prepare_yield(state, count, context, continuation).map_or(0, |landing| unsafe { jump(landing) })
+}
+
+/// Gives `None` in a hook, which yields by returning.
+#[inline(never)]
+fn prepare_yield(
+    state: &State,
+    count: c_int,
+    context: isize,
+    continuation: Option<NonNull<c_void>>,
+) -> Option<Landing> {
     if is_preemptible(state) {
         state.vm().preempt_after_hook();
-        return 0;
+        return None;
     }
     state.with(|vm| vm.check_yieldable());
-    state.leave(Exit::Yield(
-        count.max(0) as usize,
-        continuation.map(|function| Continuation { function, context }),
-    ))
+    let continuation = continuation.map(|function| Continuation { function, context });
+    Some(state.prepare_exit(Exit::Yield(count.max(0) as usize, continuation)))
 }
 
 /// Runs `body` while some other coroutine than that of `state` is the running one, unless `state` is in a call.

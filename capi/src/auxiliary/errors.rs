@@ -9,17 +9,25 @@ use moontide_stdlib::{push_failure, push_status};
 
 use crate::abi::{Text, VERSION};
 use crate::api::format::formatted;
+use crate::jump::{Landing, jump};
 use crate::state::State;
 use crate::variadic::{Arguments, forward_variadic};
 
 #[unsafe(no_mangle)]
 #[unsafe(naked)]
 unsafe extern "C" fn luaL_error() {
-    forward_variadic!(raise_formatted)
+    forward_variadic!(prepare_formatted_error, then jump)
 }
 
-extern "C" fn raise_formatted(state: &State, format: Text, arguments: &mut Arguments) -> ! {
-    state.with(|vm| Err(vm.error_at(1, formatted(vm, format.bytes(), arguments)?.as_bytes())))
+extern "C" fn prepare_formatted_error(state: &State, format: Text, arguments: &mut Arguments) -> Landing {
+    state.prepare_error(|vm| match formatted(vm, format.bytes(), arguments) {
+        Ok(text) => {
+            let throw = vm.error_at(1, &text[..]);
+            text.give_back(vm);
+            throw
+        }
+        Err(throw) => throw,
+    })
 }
 
 /// No call has a negative level.

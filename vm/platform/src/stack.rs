@@ -7,7 +7,6 @@
 //! unmaps them when it ends. Work that is suspended with its fiber keeps its stack meanwhile.
 
 use std::cell::{Cell, RefCell};
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::ptr;
 
@@ -25,14 +24,18 @@ const GUARD_SIZE: usize = 64 << 10;
 const MAX_SPARES: usize = 3;
 
 thread_local! {
-    /// Most threads never need more than their first stack. These two are all that taking it
-    /// involves, and they have no destructors, which would cost a test at every use.
-    static FIRST: Cell<Span> = const { Cell::new(Span { start: 0, end: 0 }) };
-    static IS_FIRST_IDLE: Cell<bool> = const { Cell::new(false) };
+    /// Most threads never need more than their first stack. This is all that taking it involves, and
+    /// it has no destructor, which would cost a test at every use.
+    static FIRST: First = const { First { span: Cell::new(Span { start: 0, end: 0 }), is_idle: Cell::new(false) } };
 
     static KEPT: RefCell<Kept> = const { RefCell::new(Kept { first: None, spares: Vec::new() }) };
     static USUAL_SIZE: usize =
         thread_stack_size().clamp(USUAL_SIZES.start, USUAL_SIZES.end).next_multiple_of(GUARD_SIZE);
+}
+
+struct First {
+    span: Cell<Span>,
+    is_idle: Cell<bool>,
 }
 
 /// The stacks that a thread owns.
@@ -44,7 +47,7 @@ struct Kept {
 impl Drop for Kept {
     fn drop(&mut self) {
         // `exit` destroys thread-local values on whichever stack it is called.
-        if !IS_FIRST_IDLE.replace(false) {
+        if !FIRST.with(|first| first.is_idle.replace(false)) {
             std::mem::forget(self.first.take());
         }
     }
@@ -62,20 +65,24 @@ pub struct NativeStack {
     span: Span,
     /// `None` for the thread's first stack, which the thread goes on owning.
     mapping: Option<Box<Mapping>>,
-    not_send: PhantomData<*const ()>,
+    /// The thread's [`FIRST`]. In a shared library it takes a call to find that.
+    first: *const First,
 }
 
 impl NativeStack {
     /// Gives `None` if the system refuses the address space.
     #[inline(always)]
     pub fn take() -> Option<NativeStack> {
-        let (span, mapping) = if IS_FIRST_IDLE.replace(false) {
-            (FIRST.get(), None)
+        let first = FIRST.with(ptr::from_ref);
+        // SAFETY: a thread-local value without a destructor lasts as long as its thread.
+        let First { span, is_idle } = unsafe { &*first };
+        let (span, mapping) = if is_idle.replace(false) {
+            (span.get(), None)
         } else {
             let mapping = take_another()?;
             (mapping.span, Some(mapping))
         };
-        Some(NativeStack { span, mapping, not_send: PhantomData })
+        Some(NativeStack { span, mapping, first })
     }
 
     /// The addresses that may be used. The stack grows down from their end.
@@ -95,7 +102,8 @@ impl Drop for NativeStack {
     #[inline(always)]
     fn drop(&mut self) {
         match self.mapping.take() {
-            None => IS_FIRST_IDLE.set(true),
+            // SAFETY: as in `take`, and the pointer keeps this value on its thread.
+            None => unsafe { &*self.first }.is_idle.set(true),
             Some(mapping) => keep(mapping),
         }
     }
@@ -114,8 +122,10 @@ fn keep(mapping: Box<Mapping>) {
     let _ = KEPT.try_with(|kept| {
         let kept = &mut *kept.borrow_mut();
         if kept.first.is_none() {
-            FIRST.set(kept.first.insert(*mapping).span);
-            IS_FIRST_IDLE.set(true);
+            FIRST.with(|first| {
+                first.span.set(kept.first.insert(*mapping).span);
+                first.is_idle.set(true);
+            });
         } else if kept.spares.len() < MAX_SPARES {
             kept.spares.push(*mapping);
         }

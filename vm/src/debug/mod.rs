@@ -187,7 +187,7 @@ impl Machine {
 
     /// "file:line: " for the call at `level`, or nothing if it has no line.
     pub(crate) fn position_prefix(&self, level: usize) -> Vec<u8> {
-        let mut prefix = Vec::with_capacity(80);
+        let mut prefix = Vec::new();
         if let Some((proto, pc)) = self.instruction_at(level)
             && let Some(line) = proto.line(pc)
         {

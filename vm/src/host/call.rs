@@ -37,6 +37,7 @@ impl Return {
 /// returns, and so have its lifetime `'a` and can be held while Lua code runs.
 pub struct Call<'a> {
     vm: &'a mut Vm,
+    callee: HostFunction<'a>,
     base: usize,
     count: usize,
 }
@@ -58,11 +59,22 @@ impl DerefMut for Call<'_> {
 }
 
 impl<'a> Call<'a> {
-    /// Runs `entry` for the newest frame, which has `count` arguments from `base` on.
+    /// Runs `entry` for the newest frame, which is a call of `callee` and has `count` arguments from `base` on.
     #[inline(always)]
-    pub(crate) fn run(machine: &mut Machine, entry: HostFn, base: usize, count: usize) -> Result<Return> {
+    pub(crate) fn run(
+        machine: &mut Machine,
+        callee: moontide_heap::HostFunction,
+        entry: HostFn,
+        base: usize,
+        count: usize,
+    ) -> Result<Return> {
         machine.floor = base + count;
-        let ended = entry(&mut Call { vm: Vm::of(machine), base, count })?;
+        let ended = entry(&mut Call {
+            vm: Vm::of(machine),
+            callee: HostFunction::assume_alive(callee),
+            base,
+            count,
+        })?;
         let end = machine.floor.max(ended.first as usize + usize::from(ended.is_call));
         assert!(end <= machine.stack.top, "a host function has ignored an error, or dropped its results");
         Ok(ended)
@@ -89,8 +101,7 @@ impl<'a> Call<'a> {
     /// The function that is being called.
     #[inline(always)]
     pub fn callee(&self) -> HostFunction<'a> {
-        let callee = self.raw().stack.values[self.base - 1].as_host();
-        HostFunction::assume_alive(callee.expect("a host function is below its arguments"))
+        self.callee
     }
 
     /// [`Vm::state`], which can be held while Lua code runs.
@@ -289,6 +300,7 @@ impl<'a> Call<'a> {
         self.end_in_call(slot, FrameKind::Host)
     }
 
+    #[inline]
     fn continuing(&self, slot: usize, continuation: HostFn) -> FrameKind {
         let kept = slot.checked_sub(self.base).expect("the slot is one of this call's") as u32;
         FrameKind::Continuing { continuation: continuation as *const (), kept }
@@ -336,6 +348,7 @@ impl<'a> Call<'a> {
 
     /// Suspends the running coroutine, and gives the resumer the values from `slot` on. When it is
     /// resumed, the function goes on as after [`Call::call_then`].
+    #[inline]
     pub fn yield_then(&self, slot: usize, continuation: HostFn) -> Result<Return> {
         assert!(slot <= self.top());
         self.callee().raw.has_yielded.set(true);
@@ -350,6 +363,7 @@ impl<'a> Call<'a> {
     /// # Panics
     ///
     /// Unless it [can](Vm::can_suspend).
+    #[inline]
     pub fn suspend_then(&self, continuation: HostFn) -> Result<Return> {
         let kind = self.continuing(self.top(), continuation);
         self.raw().stack.frame().kind = kind;

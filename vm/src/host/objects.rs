@@ -14,7 +14,7 @@ const GLOBALS_KEY: i64 = 2;
 
 impl Vm {
     /// The table at the registry's index 2, which a host may replace.
-    #[inline]
+    #[inline(always)]
     pub fn globals(&self) -> Table<'_> {
         self.get_int(self.registry(), GLOBALS_KEY)
             .as_table()
@@ -163,6 +163,12 @@ impl Vm {
         Value::assume_alive(table.raw.get_int(key))
     }
 
+    /// [`Vm::get_int`], if the key is within the table's array part.
+    #[inline(always)]
+    pub fn element(&self, table: Table<'_>, key: i64) -> Option<Value<'_>> {
+        table.raw.element(key).map(Value::assume_alive)
+    }
+
     /// [`Vm::raw_get`] for a name of at most 40 bytes.
     pub fn get_named(&self, table: Table<'_>, name: &str) -> Value<'_> {
         self.raw_get(table, self.intern(name))
@@ -194,20 +200,26 @@ impl Vm {
         Ok(self.raw().heap.set_field(table.raw, key.raw, value.raw)?)
     }
 
+    /// [`Vm::set_field`], if the table's shape has a place for the key already. Returns whether it has.
+    #[inline(always)]
+    pub fn overwrite_field(&self, table: Table<'_>, key: Str<'_>, value: Value<'_>) -> bool {
+        self.raw().heap.try_set_slot(table.raw, key.raw, value.raw)
+    }
+
     /// [`Vm::set_field`] for a name of at most 40 bytes.
     pub fn set_named<'a>(&self, table: Table<'_>, name: &str, value: impl Into<Value<'a>>) -> Result<()> {
         self.set_field(table, self.intern(name), value)
     }
 
     /// The first entry at or after `position`, and the position after it. A traversal starts at 1.
-    #[inline]
+    #[inline(always)]
     pub fn entry_at(&self, table: Table<'_>, position: u64) -> Option<(Value<'_>, Value<'_>, u64)> {
         let (key, value, next) = self.raw().heap.entry_at(table.raw, position)?;
         Some((Value::assume_alive(key), Value::assume_alive(value), next))
     }
 
     /// The entry after `key`, as the `next` function gives it.
-    #[inline]
+    #[inline(always)]
     pub fn next(&self, table: Table<'_>, key: Value<'_>) -> Result<Option<(Value<'_>, Value<'_>)>> {
         let position = self.raw().heap.position_after(table.raw, key.raw);
         let position = position.ok_or_else(|| self.runtime_error("invalid key to 'next'"))?;

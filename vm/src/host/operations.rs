@@ -10,6 +10,7 @@
 //! ```
 
 use moontide_bytecode::number::ArithOp;
+use moontide_heap::object::Role;
 
 use super::value::raw_values;
 use super::{HostFn, Str, Value, Vm};
@@ -181,11 +182,12 @@ impl Vm {
 
     /// [`Vm::call`] that catches errors, also an interrupt, and leaves the error in `slot`. The
     /// function in the slot `handler` gets to see and replace it before the stack is unwound.
+    #[inline]
     pub fn protected_call(&mut self, slot: usize, handler: Option<usize>) -> std::result::Result<(), Raised> {
         self.assert_operands_from(slot);
-        let outcome =
-            self.running_code(|machine| machine.protected_call(slot, handler.map(|slot| machine.slot(slot))));
-        outcome.map_err(|error| self.push_raised(error))
+        self.running_code(|machine| {
+            machine.protected_call_as(Role::Host, slot, handler.map(|slot| machine.slot(slot)))
+        })
     }
 
     pub(super) fn push_raised(&mut self, error: moontide_heap::Value) -> Raised {

@@ -90,11 +90,13 @@ impl Vm {
     }
 
     /// Whether `thread` could yield now.
+    #[inline]
     pub fn is_yieldable(&self, thread: Thread<'_>) -> bool {
         self.raw().is_yieldable(thread.raw)
     }
 
     /// Raises the error for a yield, unless the running coroutine could yield now.
+    #[inline]
     pub fn check_yieldable(&self) -> Result<()> {
         Some(self.raw().begin_yield()).filter(|&throw| throw != Throw::Yield).map_or(Ok(()), Err)
     }

@@ -131,7 +131,8 @@ impl Machine {
         if self.hooks_are_live() && role == Role::Call {
             self.hook_transfer(HookEvent::Call, func + 1)?;
         }
-        let ended = Call::run(self, erased_entry(host.code.entry), func + 1, self.stack.top - func - 1)?;
+        let ended =
+            Call::run(self, host, erased_entry(host.code.entry), func + 1, self.stack.top - func - 1)?;
         if !ended.is_call {
             if self.signals.any() {
                 self.poll_before_return(ended.first as usize)?;
@@ -178,7 +179,8 @@ impl Machine {
             FrameKind::Continuing { continuation, kept } => {
                 self.stack.move_down(first, (base + kept) as usize);
                 self.stack.frame().kind = FrameKind::Host;
-                let ended = Call::run(self, erased_entry(continuation), base as usize, kept as usize)?;
+                let host = self.stack.values[base as usize - 1].as_host().expect("it is below its arguments");
+                let ended = Call::run(self, host, erased_entry(continuation), base as usize, kept as usize)?;
                 if ended.is_call {
                     return Ok(Step::Call(ended.first));
                 }

@@ -40,6 +40,8 @@ pub(crate) struct Limits {
     pub(super) unyieldable: u32,
     /// The native addresses from which a nested call needs no other stack. Empty between calls.
     roomy_addresses: Range<usize>,
+    /// The stack that the latest call from the host ran on. The limits below are still those for it.
+    first_stack: Range<usize>,
     /// The lowest native address that compiled frames may have.
     pub compiled_stack_end: usize,
     /// Below this native address, compiled code is taken to be in a deep recursion.
@@ -57,6 +59,7 @@ impl Default for Limits {
             native_calls: 0,
             unyieldable: 1,
             roomy_addresses: 0..0,
+            first_stack: 0..0,
             compiled_stack_end: 0,
             shallow_stack_end: 0,
             searched_frames: usize::MAX,
@@ -99,8 +102,10 @@ impl Machine {
     #[inline(always)]
     fn on_first_stack<T>(&mut self, body: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
         let stack = NativeStack::take().ok_or(Throw::OutOfMemory)?;
-        self.limits.shallow_stack_end = stack.bounds().end - SHALLOW_STACK;
-        self.set_native_limits(stack.bounds(), MAX_COMPILED_STACK);
+        if stack.bounds() != self.limits.first_stack {
+            self.adopt_first_stack(stack.bounds());
+        }
+        self.limits.roomy_addresses.end = stack.bounds().end;
         // A `Result` would be written in parts and copied whole, which stalls the processor for
         // longer than all the rest of the switch takes. An `Option` is copied in parts.
         let mut throw = Throw::Error;
@@ -108,9 +113,14 @@ impl Machine {
             #[inline(always)]
             || body(self).map_err(|thrown| throw = thrown).ok(),
         );
-        // The other limits stay, since the next call will most likely get the same stack.
-        self.limits.roomy_addresses = 0..0;
+        self.limits.roomy_addresses.end = 0;
         outcome.ok_or(throw)
+    }
+
+    #[cold]
+    fn adopt_first_stack(&mut self, stack: Range<usize>) {
+        (self.limits.first_stack, self.limits.shallow_stack_end) = (stack.clone(), stack.end - SHALLOW_STACK);
+        self.set_native_limits(stack, MAX_COMPILED_STACK);
     }
 
     #[cold]
@@ -128,13 +138,11 @@ impl Machine {
     }
 
     /// Prepares for running on `stack`, of which compiled frames may take `compiled_bytes`.
-    #[inline(always)]
     fn set_native_limits(&mut self, stack: Range<usize>, compiled_bytes: usize) {
         self.limits.roomy_addresses = stack.start + RESERVE..stack.end;
         self.set_compiled_stack_end(stack.end - compiled_bytes.min(stack.end - stack.start - RESERVE));
     }
 
-    #[inline(always)]
     fn set_compiled_stack_end(&mut self, end: usize) {
         if self.limits.compiled_stack_end != end {
             self.limits.compiled_stack_end = end;

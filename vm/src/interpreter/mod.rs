@@ -178,6 +178,6 @@ impl Machine {
         slot: usize,
         handler: Option<Value>,
     ) -> std::result::Result<(), Value> {
-        self.protected_call_as(Role::Host, slot, handler)
+        self.protected_call_as(Role::Host, slot, handler).map_err(|_| self.pop_result(slot))
     }
 }

@@ -10,6 +10,7 @@ use moontide_heap::value::{Tag, Value};
 
 use super::Step;
 use crate::error::{Result, Throw};
+use crate::host::Raised;
 use crate::machine::Machine;
 
 /// A message handler may use this many slots more, even after a stack overflow.
@@ -168,42 +169,47 @@ impl Machine {
         if is_success { Ok(()) } else { Err(self.pop_result(slot)) }
     }
 
+    /// After an error, that is in `slot`, on top of the stack.
+    #[inline]
     pub(crate) fn protected_call_as(
         &mut self,
         role: Role,
         slot: usize,
         handler: Option<Value>,
-    ) -> std::result::Result<(), Value> {
+    ) -> std::result::Result<(), Raised> {
         assert!(slot < self.stack.top);
-        self.stack.insert(slot, Value::NIL);
         if let Some(handler) = handler {
-            self.stack.insert(slot + 1, handler);
+            self.stack.insert(slot, handler);
         }
-        let kind = FrameKind::Protected { has_handler: handler.is_some() };
-        let callee = slot + 1 + usize::from(handler.is_some());
-        let floor = self.stack.frames.len();
-        self.stack.frames.push(Frame { role, ..Frame::new(kind, slot) });
-        // Only an error is delivered to that frame, and comes back with a status.
-        let mut has_failed = false;
-        let run = |vm: &mut Machine| match vm.run_call(callee, floor + 1) {
-            Ok(first) => {
-                vm.stack.frames.pop();
-                Ok(first)
-            }
-            Err(throw) => {
-                has_failed = true;
-                vm.run_from(Err(throw), floor, vm.resumers.len())
-            }
-        };
-        let outcome = match self.run_unyieldable(slot, run) {
-            Ok(()) if !has_failed => return Ok(()),
-            Ok(()) => return self.take_status(slot),
+        let (floor, callee) = (self.stack.frames.len(), slot + usize::from(handler.is_some()));
+        // The frame has no function, and so needs no slot of its own.
+        let frame = Frame::new(FrameKind::Protected { has_handler: handler.is_some() }, slot);
+        self.stack.frames.push(Frame { role, base: frame.func, ..frame });
+        let ended = self.run_unyieldable(
+            slot,
+            #[inline(always)]
+            move |vm| vm.run_call(callee, floor + 1).or_else(|throw| vm.catch_in_frame(throw, floor)),
+        );
+        // Only an error is delivered to that frame, which then returns.
+        if ended.is_ok() && self.stack.frames.len() != floor {
+            self.stack.frames.truncate(floor);
+            return Ok(());
+        }
+        let error = match ended {
+            Ok(()) => self.slot(slot + 1),
             // The call could not even start.
-            Err(throw) => Err(self.take_error(throw)),
+            Err(throw) => self.take_error(throw),
         };
         self.stack.frames.truncate(floor);
         self.stack.top = slot;
-        outcome
+        self.push(error);
+        Err(Raised)
+    }
+
+    /// Has the frame at `floor` catch an error, and gives the slot of the `false` and the error that it returns.
+    #[inline(never)]
+    fn catch_in_frame(&mut self, throw: Throw, floor: usize) -> Result<usize> {
+        self.run_from(Err(throw), floor, self.resumers.len())
     }
 }
 

@@ -74,6 +74,18 @@ impl Transfer {
     /// The packed tags of `values`, and the first `N` payloads.
     #[inline(always)]
     pub(super) fn pack<const N: usize>(&mut self, values: &[Value]) -> (u64, [u64; N]) {
+        // Each of the usual counts gets code without loops.
+        match values.len() {
+            0 => self.pack_any(&values[..0]),
+            1 => self.pack_any(&values[..1]),
+            2 if N >= 2 => self.pack_any(&values[..2]),
+            3 if N >= 3 => self.pack_any(&values[..3]),
+            _ => self.pack_any(values),
+        }
+    }
+
+    #[inline(always)]
+    fn pack_any<const N: usize>(&mut self, values: &[Value]) -> (u64, [u64; N]) {
         let mut tags = (values.len().min(Packed::MANY) as u64) << Packed::COUNT_SHIFT;
         for (index, value) in values.iter().take(Packed::TAGS).enumerate() {
             tags |= (value.tag as u64) << (8 * index);

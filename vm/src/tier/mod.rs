@@ -243,8 +243,9 @@ impl Machine {
         is_tail_call: bool,
     ) -> Result<Step> {
         let arguments = self.pass_arguments(closure, func, is_tail_call.into());
-        self.stack.frames.push(Frame::new(FrameKind::Host, func));
-        self.run_compiled(closure.proto.entry(), arguments)
+        let (depth, segment) = (self.stack.frames.len(), self.tiering.segments.len() as u32);
+        self.stack.frames.push(Frame::new(FrameKind::Compiled { segment }, func));
+        self.run_segment((depth, func, Frame::DELIVER), closure.proto.entry(), arguments)
     }
 
     #[inline(always)]
@@ -268,8 +269,19 @@ impl Machine {
         let (depth, segment) = (self.stack.frames.len() - 1, self.tiering.segments.len());
         let frame = self.stack.frame();
         frame.kind = FrameKind::Compiled { segment: segment as u32 };
-        let (func, wanted) = (frame.func as usize, frame.wanted);
-        self.tiering.segments.push(Segment::new(depth, func + 1, self.heap.code_epoch()));
+        let frame = (depth, frame.func as usize, frame.wanted);
+        self.run_segment(frame, entry, arguments)
+    }
+
+    /// Runs a new segment. The newest frame stands for it, and has this index, `func` and `wanted`.
+    #[inline(always)]
+    fn run_segment(
+        &mut self,
+        (depth, func, wanted): (usize, usize, u8),
+        entry: usize,
+        arguments: [u64; 6],
+    ) -> Result<Step> {
+        Segment::begin(&mut self.tiering.segments, depth, func + 1, self.heap.code_epoch());
         let results = self.jump_to_code(entry, arguments);
         if results.is_unwinding() {
             return self.resume_after_unwinding(depth);

@@ -22,9 +22,23 @@ pub(crate) struct Segment {
 }
 
 impl Segment {
+    /// Adds a segment to `segments`. `Vec::push` would first build it on the native stack, in parts, and
+    /// then copy it whole, which stalls the processor for a quarter of the time that a short call takes.
     #[inline(always)]
-    pub(super) fn new(depth: usize, top: usize, code_epoch: u64) -> Segment {
-        Segment { depth, top, record: 0, code_epoch, saved: None }
+    pub(super) fn begin(segments: &mut Vec<Segment>, depth: usize, top: usize, code_epoch: u64) {
+        segments.reserve(1);
+        let count = segments.len();
+        // SAFETY: there is room for one more.
+        unsafe {
+            segments.as_mut_ptr().add(count).write(Segment {
+                depth,
+                top,
+                record: 0,
+                code_epoch,
+                saved: None,
+            });
+            segments.set_len(count + 1);
+        }
     }
 }
 

@@ -61,9 +61,17 @@ impl Stack {
     #[inline(always)]
     pub fn push(&mut self, value: Value) {
         let slot = self.top;
-        self.reserve(slot + 1);
-        self.values[slot] = value;
+        let Some(place) = self.values.get_mut(slot) else { return self.grow_and_push(value) };
+        *place = value;
         self.top = slot + 1;
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn grow_and_push(&mut self, value: Value) {
+        self.top += 1;
+        self.grow(self.top);
+        self.values[self.top - 1] = value;
     }
 
     /// Makes room for one value at `slot`.

@@ -246,8 +246,9 @@ impl Heap {
         }
     }
 
-    #[inline]
-    fn try_set_slot(&mut self, table: Table, key: Str, value: Value) -> bool {
+    /// Stores a value for which the table's shape has a slot already, and returns whether it has.
+    #[inline(always)]
+    pub fn try_set_slot(&mut self, table: Table, key: Str, value: Value) -> bool {
         if table.dict().is_some() {
             return false;
         }

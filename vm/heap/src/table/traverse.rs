@@ -47,6 +47,7 @@ impl Heap {
     }
 
     /// Where a traversal goes on after `key`, unless the table never had that key.
+    #[inline]
     pub fn position_after(&self, table: Table, key: Value) -> Option<u64> {
         // A table never has a whole float for a key, since it stores the integer.
         if normalize(key).tag != key.tag {
