@@ -4,7 +4,7 @@
 
 use moontide::{
     AnyUserData, Function, Lua, MetaMethod, Result, ThreadStatus, UserData, UserDataFields, UserDataMethods,
-    UserDataRef,
+    UserDataRef, plain_field,
 };
 
 const SCRIPT: &str = r#"
@@ -38,8 +38,8 @@ struct Body {
 
 impl UserData for Body {
     fn add_fields<F: UserDataFields<Self>>(fields: &mut F) {
-        fields.add_field_method_get("height", |_, body| Ok(body.height));
-        fields.add_field_method_get("speed", |_, body| Ok(body.speed));
+        fields.add_plain_field_get("height", plain_field!(Body, height));
+        fields.add_plain_field_get("speed", plain_field!(Body, speed));
     }
 
     fn add_methods<M: UserDataMethods<Self>>(methods: &mut M) {

@@ -18,4 +18,20 @@
 mod chosen;
 
 pub(crate) use chosen::{Counted, DropsLocked, Lock, Locked};
-pub use chosen::{MaybeSend, MaybeSync};
+
+/// ```
+/// use moontide::{Function, Lua, MaybeSend, Result};
+///
+/// fn counter(lua: &Lua, mut next: impl FnMut() -> i64 + MaybeSend + 'static) -> Result<Function> {
+///     lua.create_function_mut(move |_, ()| Ok(next()))
+/// }
+/// ```
+pub use chosen::MaybeSend;
+
+/// ```
+/// use moontide::{MaybeSend, MaybeSync, UserData};
+///
+/// struct Opaque<T>(T);
+/// impl<T: MaybeSend + MaybeSync + 'static> UserData for Opaque<T> {}
+/// ```
+pub use chosen::MaybeSync;

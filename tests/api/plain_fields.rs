@@ -37,7 +37,7 @@ fn a_plain_field_converts_as_a_getter_and_a_setter_do() -> Result<()> {
     let code = "local plain, slow = ...
         local values = {0, -1, 1.0, -0.0, 2.5, 0.1, 1e-40, 1e-320, 3.4028235e38, 3.41e38, -1e300, 1 / 0, -1 / 0, 0 / 0,
             2^53, -2^63, 2^63, math.maxinteger, math.mininteger, '7', '0x10', 'x', true, {}}
-        for bits in ('7 8 15 16 24 31 32'):gmatch('%d+') do
+        for _, bits in ipairs{7, 8, 15, 16, 24, 31, 32} do
             for step = -1, 1 do table.move({(1 << bits) + step, step - (1 << bits), 2.0^bits + step}, 1, 3, #values + 1, values) end
         end
         local function same(a, b) return math.type(a) == math.type(b) and string.pack('n', a) == string.pack('n', b) and (a == b or a ~= a) end
