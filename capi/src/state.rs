@@ -149,7 +149,7 @@ impl State {
 
     #[inline(always)]
     pub(crate) fn is_running(&self) -> bool {
-        self.vm().running_thread() == self.thread
+        self.vm().is_running_thread(self.thread)
     }
 
     /// This state's stack, unless it is the running one. For the simplest uses it saves a [visit](State::visit).

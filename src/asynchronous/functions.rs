@@ -52,7 +52,7 @@ impl Lua {
         let (lua, function) = (self.view(), Contained::from(function));
         self.with_vm(|vm| _ = vm.state::<Scheduling>().lua.get_or_init(|| self.view()))?;
         self.create_host_function(move |call| {
-            if !call.is_yieldable(call.running_thread()) {
+            if !call.can_yield() {
                 return Err(refuse(call));
             }
             let slots = (call.arg_slot(1), call.top());

@@ -60,7 +60,7 @@ impl<R> AsyncThread<R> {
 }
 
 impl<R> AsyncCallFuture<R> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(lua: &Lua, callee: Result<impl IntoLua>, args: impl IntoLuaMulti) -> Self {
         AsyncCallFuture(
             callee.and_then(|callee| Ok(AsyncThread(Task::for_call(lua, (callee, args))?, PhantomData))),
@@ -137,6 +137,7 @@ impl Thread {
 
 impl Function {
     /// [`Function::call`] for a function that may await. Needs the feature `async`.
+    #[inline]
     pub fn call_async<R: FromLuaMulti>(&self, args: impl IntoLuaMulti) -> AsyncCallFuture<R> {
         AsyncCallFuture::new(&self.0.lua, Ok(self), args)
     }

@@ -162,10 +162,9 @@ impl Task {
     /// only if a `__close` replaces the error.
     fn close_after_error(&self) -> Result<()> {
         self.lua.operate((), |vm, slot| {
-            let thread = self.raw.thread(vm);
-            if thread.status() != Status::Failed {
+            let Some(thread) = self.raw.thread(vm).filter(|thread| thread.status() == Status::Failed) else {
                 return Ok(slot);
-            }
+            };
             vm.push(thread);
             let original = vm.push(thread.failure(vm));
             match vm.close_thread(slot) {

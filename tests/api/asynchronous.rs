@@ -409,3 +409,21 @@ fn an_async_call_inherits_the_hosts_hook() {
     lua.set_global_hook(moontide::HookTriggers::EVERY_LINE, |_, _| Err(Error::runtime("hooked"))).unwrap();
     assert_eq!(finish(lua.load("local x = 1").exec_async()).0.unwrap_err().message(), "hooked");
 }
+
+#[test]
+fn a_coroutine_that_a_script_has_seen_serves_no_later_task() {
+    for lua in vms() {
+        let code = "local look = ... if look then seen[#seen + 1] = coroutine.running() end
+                    for i = 1, #seen - (look and 1 or 0) do assert(coroutine.status(seen[i]) == 'dead') end
+                    return echo({look})[1]";
+        let function = lua.load(code).into_function().unwrap();
+        lua.load("seen = {}").exec().unwrap();
+        for round in 0..20 {
+            // More at once than there are spare coroutines, and no more than one that looks.
+            let calls =
+                Vec::from_iter((0..20).map(|n| (n == round, function.call_async::<bool>(n == round))));
+            lua.gc_collect().unwrap();
+            calls.into_iter().for_each(|(look, call)| assert_eq!(finish(call).0.unwrap(), look));
+        }
+    }
+}

@@ -127,6 +127,7 @@ impl Machine {
             .iter()
             .map(|resumer| resumer.thread)
             .chain([self.thread, self.main_thread])
+            .chain(self.tasks.spare_threads.iter().copied())
             .map(Value::from);
         let tables = [self.globals, self.registry].map(Value::from);
         threads.chain(tables).chain(self.operations.roots()).chain([self.error])

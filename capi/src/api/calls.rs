@@ -38,9 +38,7 @@ fn adjust_results(vm: &Vm, slot: usize, wanted: c_int) {
 /// The continuation, if there is one and the call could yield.
 #[inline(always)]
 fn usable_continuation(vm: &Vm, function: Option<NonNull<c_void>>, context: isize) -> Option<Continuation> {
-    function
-        .filter(|_| vm.is_yieldable(vm.running_thread()))
-        .map(|function| Continuation { function, context })
+    function.filter(|_| vm.can_yield()).map(|function| Continuation { function, context })
 }
 
 #[unsafe(no_mangle)]

@@ -49,7 +49,7 @@ impl Vm {
     /// Whether the running function has any marked slot.
     #[inline(always)]
     pub fn has_slots_to_close(&self) -> bool {
-        self.marked_in_frame().1 != 0
+        !self.raw().thread.closable_offsets.borrow().is_empty() && self.marked_in_frame().1 != 0
     }
 
     /// Unmarks the running function's newest marked slot, unless that is below `lowest`, and pushes

@@ -52,7 +52,9 @@ impl Vm {
     #[inline]
     pub(super) fn inherit_hook(&self, thread: Thread<'_>) {
         let is_the_hosts = |function: Value<'_>| function.as_host().is_some_and(|host| host.is_hidden());
-        if let Some(hook) = self.hook(self.running_thread()).filter(|hook| is_the_hosts(hook.function)) {
+        if let Some(hook) =
+            self.hook(Thread::assume_alive(self.raw().thread)).filter(|hook| is_the_hosts(hook.function))
+        {
             self.set_hook(thread, Some(hook));
         }
     }
@@ -82,7 +84,19 @@ impl Vm {
 
     #[inline(always)]
     pub fn running_thread(&self) -> Thread<'_> {
+        self.raw().thread.is_anonymous.set(false);
         Thread::assume_alive(self.raw().thread)
+    }
+
+    #[inline(always)]
+    pub fn is_running_thread(&self, thread: Thread<'_>) -> bool {
+        self.raw().thread == thread.raw
+    }
+
+    /// Whether the running coroutine could yield now.
+    #[inline]
+    pub fn can_yield(&self) -> bool {
+        self.raw().is_yieldable(self.raw().thread)
     }
 
     pub fn main_thread(&self) -> Thread<'_> {

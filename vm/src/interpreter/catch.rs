@@ -1,6 +1,6 @@
 //! Errors that reach the host, with their tracebacks.
 
-use moontide_heap::object::Thread;
+use moontide_heap::object::{Status, Thread};
 use moontide_heap::value::Value;
 
 use super::Step;
@@ -43,6 +43,7 @@ impl Machine {
     }
 
     /// [`Machine::resume_by`] that raises the coroutine's error, with the calls that it had active.
+    #[inline(always)]
     pub(crate) fn resume_or_throw(
         &mut self,
         slot: usize,
@@ -50,9 +51,13 @@ impl Machine {
     ) -> Result<()> {
         let thread = self.slot(slot).as_thread().expect("the slot holds a coroutine");
         let status = thread.status();
-        let Err(error) = self.resume_by(slot, start)? else { return Ok(()) };
-        let has_run = thread.status() != status;
-        let traceback = if has_run { self.traceback_of(error, thread) } else { Vec::new() };
-        Err(self.rethrow(error, traceback))
+        self.resume_by(slot, start)?.map_err(|error| self.rethrow_from(thread, status, error))
+    }
+
+    /// Raises the error that a resume of `thread` has ended in, which had `status` before.
+    #[cold]
+    fn rethrow_from(&mut self, thread: Thread, status: Status, error: Value) -> Throw {
+        let traceback = if thread.status() != status { self.traceback_of(error, thread) } else { Vec::new() };
+        self.rethrow(error, traceback)
     }
 }

@@ -257,7 +257,7 @@ impl Machine {
     }
 
     /// [`Machine::resume`], where `start` gives the first step and may itself enter the coroutine.
-    #[inline]
+    #[inline(always)]
     pub(super) fn resume_by(
         &mut self,
         slot: usize,
@@ -267,11 +267,21 @@ impl Machine {
             (self.stack.frames.len(), Frame::new(FrameKind::Resuming { is_wrapped: false }, slot));
         self.stack.frames.push(Frame { base: frame.func, role: Role::Host, ..frame });
         let resumers = self.resumers.len();
-        self.run_unyieldable(slot, |vm| {
-            let first = start(vm);
-            vm.run_from(first, floor, resumers)
-        })?;
+        self.run_unyieldable(
+            slot,
+            #[inline(always)]
+            move |vm| match start(vm) {
+                Ok(step) => vm.run_resumed(step, floor, resumers),
+                Err(throw) => vm.run_from(Err(throw), floor, resumers),
+            },
+        )?;
         Ok(self.take_status(slot))
+    }
+
+    /// One copy of the trampoline for all resumes by the host. Its arguments fit in registers.
+    #[inline(never)]
+    fn run_resumed(&mut self, step: Step, floor: usize, resumers: usize) -> Result<usize> {
+        self.run_from(Ok(step), floor, resumers)
     }
 
     /// Suspends the running coroutine, whose newest frame says what it yields, unless that is an error.

@@ -52,6 +52,13 @@ pub(crate) struct Limits {
     pub(super) overflows: usize,
 }
 
+/// The limits for a native stack that a nested call has left for a further one.
+struct OuterStack {
+    roomy_addresses: Range<usize>,
+    compiled_end: usize,
+    shallow_end: usize,
+}
+
 impl Default for Limits {
     fn default() -> Limits {
         Limits {
@@ -90,31 +97,45 @@ impl Machine {
     /// Runs `body` with at least [`RESERVE`] bytes of native stack.
     #[inline(always)]
     pub(crate) fn with_native_room<T>(&mut self, body: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
-        if self.limits.roomy_addresses.is_empty() {
-            self.on_first_stack(body)
-        } else if self.limits.roomy_addresses.contains(&stack::pointer()) {
-            body(self)
-        } else {
-            self.on_further_stack(body)
+        if self.limits.roomy_addresses.contains(&stack::pointer()) {
+            return body(self);
         }
+        let stack = NativeStack::take().ok_or(Throw::OutOfMemory)?;
+        let outer = self.enter_stack(stack.bounds());
+        // What crosses the switch would be written in parts and copied whole, which stalls the processor
+        // for longer than all the rest takes. So only one pointer does, and each part is read by itself.
+        let mut work = (&mut *self, Some(body), None, Throw::Error);
+        let parts = &mut work;
+        stack.run(
+            #[inline(always)]
+            move || {
+                let (machine, body, result, throw) = parts;
+                match body.take().expect("it runs once")(machine) {
+                    Ok(value) => *result = Some(value),
+                    Err(thrown) => *throw = thrown,
+                }
+            },
+        );
+        let outcome = work.2.take().ok_or(work.3);
+        drop(work);
+        match outer {
+            None => self.limits.roomy_addresses.end = 0,
+            Some(outer) => self.return_to_stack(*outer),
+        }
+        outcome
     }
 
+    /// Sets the limits for `stack`. Gives those of the stack that the VM is already running on, if any.
     #[inline(always)]
-    fn on_first_stack<T>(&mut self, body: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
-        let stack = NativeStack::take().ok_or(Throw::OutOfMemory)?;
-        if stack.bounds() != self.limits.first_stack {
-            self.adopt_first_stack(stack.bounds());
+    fn enter_stack(&mut self, stack: Range<usize>) -> Option<Box<OuterStack>> {
+        if !self.limits.roomy_addresses.is_empty() {
+            return Some(self.enter_further_stack(stack));
         }
-        self.limits.roomy_addresses.end = stack.bounds().end;
-        // A `Result` would be written in parts and copied whole, which stalls the processor for
-        // longer than all the rest of the switch takes. An `Option` is copied in parts.
-        let mut throw = Throw::Error;
-        let outcome = stack.run(
-            #[inline(always)]
-            || body(self).map_err(|thrown| throw = thrown).ok(),
-        );
-        self.limits.roomy_addresses.end = 0;
-        outcome.ok_or(throw)
+        if stack != self.limits.first_stack {
+            self.adopt_first_stack(stack.clone());
+        }
+        self.limits.roomy_addresses.end = stack.end;
+        None
     }
 
     #[cold]
@@ -124,17 +145,21 @@ impl Machine {
     }
 
     #[cold]
-    #[inline(never)]
-    fn on_further_stack<T>(&mut self, body: impl FnOnce(&mut Machine) -> Result<T>) -> Result<T> {
-        let stack = NativeStack::take().ok_or(Throw::OutOfMemory)?;
-        let Limits { compiled_stack_end, shallow_stack_end, .. } = self.limits;
-        let roomy_addresses = self.limits.roomy_addresses.clone();
-        self.limits.shallow_stack_end = usize::MAX;
-        self.set_native_limits(stack.bounds(), MAX_FURTHER_COMPILED_STACK);
-        let outcome = stack.run(|| body(self));
-        (self.limits.roomy_addresses, self.limits.shallow_stack_end) = (roomy_addresses, shallow_stack_end);
-        self.set_compiled_stack_end(compiled_stack_end);
-        outcome
+    fn enter_further_stack(&mut self, stack: Range<usize>) -> Box<OuterStack> {
+        let outer = OuterStack {
+            roomy_addresses: self.limits.roomy_addresses.clone(),
+            compiled_end: self.limits.compiled_stack_end,
+            shallow_end: std::mem::replace(&mut self.limits.shallow_stack_end, usize::MAX),
+        };
+        self.set_native_limits(stack, MAX_FURTHER_COMPILED_STACK);
+        Box::new(outer)
+    }
+
+    #[cold]
+    fn return_to_stack(&mut self, outer: OuterStack) {
+        (self.limits.roomy_addresses, self.limits.shallow_stack_end) =
+            (outer.roomy_addresses, outer.shallow_end);
+        self.set_compiled_stack_end(outer.compiled_end);
     }
 
     /// Prepares for running on `stack`, of which compiled frames may take `compiled_bytes`.

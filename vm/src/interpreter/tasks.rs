@@ -10,8 +10,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use moontide_heap::object::{FrameKind, Stack, Status, Thread};
+use moontide_heap::object::{FrameKind, Status, Thread};
 use moontide_heap::signals::{Signal, Signals};
+use moontide_heap::value::Value;
 use moontide_platform::timer::Alarm;
 use moontide_platform::{Listener, Notice};
 
@@ -23,7 +24,8 @@ use crate::machine::Machine;
 /// signal raised instead would slow down every loop and call until then.
 const RETRY_INTERVAL: Duration = Duration::from_micros(200);
 
-/// The largest stack that is kept for the next task. It counts against no memory limit.
+/// How many coroutines are kept for later tasks, and the largest stack that one may have.
+const MAX_SPARE_THREADS: usize = 8;
 const MAX_SPARE_SLOTS: usize = 256;
 
 #[derive(Default)]
@@ -36,8 +38,8 @@ pub(crate) struct Tasks {
     pub inner_threads: Vec<Thread>,
     /// Ends the slice of the outermost task that has one. Tasks inside it share that.
     slice: Option<Alarm>,
-    /// The emptied stack of a finished task. Allocating one is much of the cost of a short task.
-    spare_stack: Stack,
+    /// Anonymous coroutines that have finished. Making and collecting one is half the cost of a short task.
+    pub spare_threads: Vec<Thread>,
 }
 
 struct SliceListener(Arc<Signals>);
@@ -93,25 +95,37 @@ impl Machine {
     /// A task that is suspended just before it calls the function in `slot` with the values above it.
     #[inline]
     pub(crate) fn new_task(&mut self, slot: usize) -> Thread {
-        let mut stack = std::mem::take(&mut self.tasks.spare_stack);
-        stack.values.extend_from_slice(&self.stack.values[slot..self.stack.top]);
-        stack.top = stack.values.len();
-        self.heap.new_thread_on(stack, Status::Active)
+        let thread = self.tasks.spare_threads.pop().unwrap_or_else(|| self.new_anonymous_thread());
+        self.slots_from(slot).iter().for_each(|&value| thread.parked_stack().push(value));
+        self.heap.memory.remember(thread.into());
+        self.count_stack(thread);
+        thread.status.set(Status::Active);
+        thread
     }
 
-    /// Takes the stack of a task that has finished.
+    #[inline(never)]
+    fn new_anonymous_thread(&mut self) -> Thread {
+        let thread = self.heap.new_thread(Value::NIL);
+        thread.parked_stack().top = 0;
+        thread.is_anonymous.set(true);
+        thread
+    }
+
+    /// Keeps the coroutine of a task that has finished for a later one, if nothing can tell.
     #[inline]
-    pub(crate) fn recycle_stack(&mut self, thread: Thread) {
-        let mut stack = std::mem::take(thread.parked_stack());
-        self.count_stack(thread);
-        if stack.values.capacity().max(stack.frames.capacity()) <= MAX_SPARE_SLOTS {
-            stack.values.clear();
-            self.tasks.spare_stack = stack;
+    pub(crate) fn recycle_thread(&mut self, thread: Thread) {
+        let stack = thread.parked_stack();
+        if thread.is_anonymous.get()
+            && thread.hook.get().is_none()
+            && stack.values.capacity().max(stack.frames.capacity()) <= MAX_SPARE_SLOTS
+            && self.tasks.spare_threads.len() < MAX_SPARE_THREADS
+        {
+            self.tasks.spare_threads.push(thread);
         }
     }
 
     /// [`Machine::resume_or_throw`] for a coroutine that may be suspended.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run_task(
         &mut self,
         slot: usize,
@@ -119,10 +133,8 @@ impl Machine {
         start: impl FnOnce(&mut Machine) -> Result<Step>,
     ) -> Result<()> {
         let slice = slice.filter(|_| self.tasks.slice.is_none());
-        if let Some(length) = slice
-            && let Err(error) = self.set_slice(length)
-        {
-            return Err(self.runtime_error(format!("cannot start the timer: {error}").as_bytes()));
+        if let Some(length) = slice {
+            self.begin_slice(length)?;
         }
         let outer = self.tasks.depth.replace(self.resumers.len());
         let outcome = self.resume_or_throw(slot, start);
@@ -132,6 +144,11 @@ impl Machine {
             self.signals.take(Signal::Preempt);
         }
         outcome
+    }
+
+    #[inline(never)]
+    fn begin_slice(&mut self, length: Duration) -> Result<()> {
+        self.set_slice(length).map_err(|error| self.runtime_error(format!("cannot start the timer: {error}")))
     }
 
     /// A `length` beyond the clock's range never runs out.

@@ -163,6 +163,7 @@ impl Machine {
     }
 
     /// Turns `true` and results, or `false` and an error, from `slot` on into a `Result`.
+    #[inline(always)]
     pub(super) fn take_status(&mut self, slot: usize) -> std::result::Result<(), Value> {
         let is_success = self.slot(slot).is_truthy();
         self.stack.move_down(slot + 1, slot);

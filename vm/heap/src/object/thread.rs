@@ -53,6 +53,8 @@ pub struct Hook {
 pub struct ThreadObject {
     header: Header,
     pub status: Cell<Status>,
+    /// Whether it was made for a task, and has never been given out as a value. It can then be used again.
+    pub is_anonymous: Cell<bool>,
     /// Empty while this is the running coroutine, for the VM then holds its stack.
     stack: UnsafeCell<Stack>,
     pub hook: Cell<Option<Hook>>,
@@ -86,6 +88,7 @@ impl Thread {
         let thread = ThreadObject {
             header: Header::default(),
             status: status.into(),
+            is_anonymous: false.into(),
             stack: UnsafeCell::default(),
             hook: Cell::new(None),
             counted_bytes: Cell::new(0),
@@ -108,7 +111,7 @@ impl Heap {
 
     /// A coroutine that owns `stack`.
     #[inline]
-    pub fn new_thread_on(&mut self, stack: Stack, status: Status) -> Thread {
+    fn new_thread_on(&mut self, stack: Stack, status: Status) -> Thread {
         let thread = Thread::new(&mut self.memory, status);
         *thread.parked_stack() = stack;
         self.gc.threads.push(thread);
