@@ -13,9 +13,11 @@ use super::{UserData, UserDataRegistry, short_name};
 use crate::error::Result;
 use crate::lua::Lua;
 
-/// The [`ClassOf`] each type, and a number that is higher for a later one.
 #[derive(Default)]
-struct Classes(RefCell<HashMap<TypeId, (Rc<dyn Any>, usize)>>);
+struct Classes(RefCell<HashMap<TypeId, Entry>>);
+
+/// The [`ClassOf`] a type, and a number that is higher for a later one.
+type Entry = (Rc<dyn Any>, usize);
 
 /// A class whose members are being declared. If that ends in an error or a panic, this removes the
 /// class, and also those made for its constants, since theirs may be values of the unfinished one.

@@ -109,12 +109,7 @@ fn compiled_code_keeps_to_borrows() -> Result<()> {
         assert!(fail(&lua, "p.id = 1").message().ends_with("attempt to set field 'id' of a Point value"));
 
         // The borrow begins in the middle of a compiled loop.
-        lua.globals().set(
-            "hold",
-            lua.create_function(|lua, held: UserDataRefMut<Point<0>>| {
-                lua.scope(|_| Ok(std::mem::forget(held)))
-            })?,
-        )?;
+        lua.globals().set("hold", Function::wrap_raw(std::mem::forget::<UserDataRefMut<Point<0>>>))?;
         lua.globals().set("q", point::<0>(0.0))?;
         let code = "local q = q for i = 1, 1000 do last = i q.x = q.x + 1 if i == 900 then hold(q) end end";
         assert_eq!((fail(&lua, code).kind(), eval(&lua, "last")), (ErrorKind::Borrow, 901));
