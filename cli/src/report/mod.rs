@@ -5,7 +5,7 @@ mod findings;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use moontide::jit::{Compilation, Log, Stats};
@@ -127,7 +127,11 @@ fn describe_passes(compilation: &Compilation) -> Vec<String> {
     }
     let changes: Vec<&str> = report.changes.keys().copied().collect();
     lines.push(format!("    changed by {}", changes.join(", ")));
-    lines.extend(report.remarks.iter().map(|remark| {
+    // A pass that runs several times may decline a loop each time.
+    let mut said = BTreeSet::new();
+    let remarks =
+        report.remarks.iter().filter(|it| !it.text.starts_with("not ") || said.insert((it.origin, &it.text)));
+    lines.extend(remarks.map(|remark| {
         let place = origins.get(remark.origin as usize).map(|origin| format!(" at {}", origin.position));
         format!("    {}{}: {}", remark.pass, place.unwrap_or_default(), remark.text)
     }));

@@ -44,6 +44,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
             let body = Body::new(graph, header);
             let cost = body.cost(graph).max(1);
             if cost > budget.min(if cfg[id].is_innermost { MAX_COST } else { MAX_NEST_COST }) {
+                context.remark(graph.origin(header), || "not peeled: a copy would be too large".into());
                 continue;
             }
             let Some(gain) = gain(graph, &Shape::new(graph, &cfg, id), &body) else { continue };

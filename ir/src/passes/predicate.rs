@@ -47,7 +47,14 @@ fn run(graph: &mut Graph, context: &mut Context) {
                 }
                 count
             }
-            None => shape.trip_count(graph, &mut Invariance::new(graph, &body)),
+            None => {
+                if state.is_some() && shape.checks.iter().any(|check| check.deoptimizes) {
+                    context.remark(graph.origin(header), || {
+                        "not predicated: a guard before it has failed".into()
+                    });
+                }
+                shape.trip_count(graph, &mut Invariance::new(graph, &body))
+            }
         };
         let Some(back_edges) = count.and_then(|count| count.constant()) else { continue };
         // The profile may have seen only the start of the first run.

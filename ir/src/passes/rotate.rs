@@ -43,6 +43,8 @@ fn run(graph: &mut Graph, context: &mut Context) {
             rotate(graph, &Body::new(graph, header), &prelude, test);
             context.changed();
             context.remark(graph.origin(header), || "the test is now at the bottom".into());
+        } else {
+            context.remark(graph.origin(header), || "not rotated: too much comes before its test".into());
         }
     }
 }

@@ -31,11 +31,18 @@ fn run(graph: &mut Graph, context: &mut Context) {
             }
             let (shape, body) = (Shape::new(graph, &cfg, id), Body::new(graph, cfg[id].node));
             let Some(count) = shape.trip_count(graph, &mut Invariance::new(graph, &body)) else { continue };
-            let Some(back_edges) = count.constant().filter(|&back_edges| back_edges < MAX_TRIPS) else {
+            let Some(back_edges) = count.constant() else { continue };
+            if back_edges >= MAX_TRIPS {
+                context.remark(graph.origin(body.header), || {
+                    format!("not unrolled: it has more than {MAX_TRIPS} iterations")
+                });
                 continue;
-            };
+            }
             let cost = body.cost(graph) * back_edges as usize;
             if cost > budget.min(MAX_COST) {
+                context.remark(graph.origin(body.header), || {
+                    "not unrolled: the copies would be too large".into()
+                });
                 continue;
             }
             (0..back_edges).for_each(|_| peel_iteration(graph, &body));

@@ -52,7 +52,19 @@ fn run(graph: &mut Graph, context: &mut Context) {
         };
         let cost = body.cost(graph);
         let plan = (cost <= budget.min(max_cost)).then(|| Plan::new(graph, &shape, &body, scope));
-        let Some(plan) = plan.filter(|plan| plan.checks() > 0) else { continue };
+        let is_too_large = plan.is_none();
+        let Some(plan) = plan.filter(|plan| plan.checks() > 0) else {
+            // Only a loop whose hoisted guard has failed is sure to have wanted this.
+            if info.policy == LoopPolicy::Version {
+                let reason = if is_too_large {
+                    "a copy would be too large"
+                } else {
+                    "no check of it can be made beforehand"
+                };
+                context.remark(graph.origin(header), || format!("not versioned: {reason}"));
+            }
+            continue;
+        };
         graph.mark(header, Mark::Versioned);
         let general = clone_loop(graph, &body);
         match plan.only_choice() {

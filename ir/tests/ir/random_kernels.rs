@@ -10,6 +10,10 @@ struct Writer {
     lines: Vec<String>,
     /// The names of the integers and of the floats so far.
     values: [Vec<String>; 2],
+    /// The index of most accesses: `i`, or `back`, which counts down.
+    index: &'static str,
+    /// How many diamonds have been written.
+    diamonds: usize,
 }
 
 impl Writer {
@@ -26,9 +30,9 @@ impl Writer {
 
     fn address(&mut self, is_store: bool) -> String {
         let index = if self.random.chance(if is_store { 96 } else { 85 }) {
-            "i"
+            self.index
         } else {
-            self.random.pick(&["3", "twice"])
+            self.random.pick(&["3", "twice", "i", "back"])
         };
         let offset = 8 * self.random.pick(&[0, 0, 0, 0, 0, 0, 1, -1, 3, 4]);
         format!("1:0[p{} + {index}*8 + {offset}]", 1 + self.random.below(3))
@@ -71,19 +75,44 @@ impl Writer {
         self.values[usize::from(is_float)].push(name);
     }
 
+    fn store(&mut self, is_float: bool) {
+        let (address, value) = (self.address(true), self.value(is_float));
+        self.lines.push(format!("store.{} {address}, {value}", if is_float { "f64" } else { "i64" }));
+    }
+
+    fn conditional_stores(&mut self, is_float: bool) {
+        let (test, n) = (self.condition(), self.diamonds);
+        self.diamonds += 1;
+        self.lines.push(format!("branch {test}, then{n}, else{n} p=0.5"));
+        for arm in ["then", "else"] {
+            self.lines.push(format!("{arm}{n}:"));
+            (0..self.random.pick(&[0, 1, 1, 2])).for_each(|_| self.store(is_float));
+            self.lines.push(format!("jump join{n}"));
+        }
+        self.lines.push(format!("join{n}: merge then{n}, else{n}"));
+    }
+
     fn kernel(seed: u64) -> String {
         let values =
             [["7", "p0", "i"], ["0.25", "real", "2.0"]].map(|names| names.map(String::from).to_vec());
-        let lines = vec!["twice = mul i, 2".into(), "real = int_to_float i".into()];
-        let mut writer = Writer { random: Random(seed), lines, values };
+        let lines =
+            vec!["twice = mul i, 2".into(), "real = int_to_float i".into(), "back = sub 60, i".into()];
+        let mut writer = Writer {
+            random: Random(seed),
+            lines,
+            values,
+            index: ["i", "i", "back"][seed as usize % 3],
+            diamonds: 0,
+        };
         for _ in 0..1 + writer.random.below(3) {
             let is_float = writer.random.chance(60);
             (0..1 + writer.random.below(4)).for_each(|_| writer.expression(is_float));
             if writer.random.chance(80) {
-                let (address, value) = (writer.address(true), writer.value(is_float));
-                writer
-                    .lines
-                    .push(format!("store.{} {address}, {value}", if is_float { "f64" } else { "i64" }));
+                if writer.random.chance(25) {
+                    writer.conditional_stores(is_float)
+                } else {
+                    writer.store(is_float)
+                }
             }
         }
         let (x, y, test) = (writer.value(false), writer.value(true), writer.condition());
@@ -113,7 +142,7 @@ impl Writer {
 #[test]
 fn random_kernels_keep_their_meaning() {
     let (mut vectorized, mut distributed) = (0, 0);
-    for seed in 0..600 {
+    for seed in 0..900 {
         let (result, remarks) = transform(DISTRIBUTE_AND_VECTORIZE, &Writer::kernel(seed), seed);
         vectorized += usize::from(
             !result.nodes_where(|op| matches!(op, Op::VectorLoad(_) | Op::VectorStore(_))).is_empty(),

@@ -44,10 +44,12 @@ const MIN_LATENCY: usize = 4;
 
 fn run(graph: &mut Graph, context: &mut Context) {
     while let Some(cfg) = marked_loops(graph)
-        && let Some(nest) = cfg
-            .loops()
-            .filter(|&id| is_candidate(graph, cfg[id].node))
-            .find_map(|id| Nest::new(graph, &cfg, id))
+        && let Some(nest) = cfg.loops().filter(|&id| is_candidate(graph, cfg[id].node)).find_map(|id| {
+            let decline = |reason: &&str| {
+                context.remark(graph.origin(cfg[id].node), || format!("not interleaved: {reason}"))
+            };
+            Nest::new(graph, &cfg, id)?.inspect_err(decline).ok()
+        })
     {
         context.changed();
         context.remark(graph.origin(nest.inner.header), || "two runs of the loop overlap".into());
@@ -61,7 +63,7 @@ fn run(graph: &mut Graph, context: &mut Context) {
         }
         let cfg = graph.cfg();
         if let Some(nest) =
-            cfg.loops().find(|&id| cfg[id].node == header).and_then(|id| Nest::new(graph, &cfg, id))
+            cfg.loops().find(|&id| cfg[id].node == header).and_then(|id| Nest::new(graph, &cfg, id)?.ok())
         {
             nest.interleave(graph, &cfg);
             thread_memory(graph, &graph.cfg());
@@ -90,7 +92,8 @@ struct Nest {
 }
 
 impl Nest {
-    fn new(graph: &Graph, cfg: &Cfg, id: LoopId) -> Option<Self> {
+    /// Gives the nest or the reason against it, unless the loop is no inner one of pure computation on one path.
+    fn new(graph: &Graph, cfg: &Cfg, id: LoopId) -> Option<Result<Self, &'static str>> {
         let (header, parent) = (cfg[id].node, cfg[id].parent?);
         if !cfg[id].is_innermost {
             return None;
@@ -109,14 +112,20 @@ impl Nest {
         let variables: Vec<NodeId> = graph.pinned(header).filter(|&phi| graph.ty(phi).is_value()).collect();
         let (inner, outer) = (Body::new(graph, header), Body::new(graph, cfg[parent].node));
         let mut nest = Self { id, inner, outer, path, variables, varying: HashSet::default() };
-        let (operations, counters) = nest.computation(graph)?;
+        let Some((operations, counters)) = nest.computation(graph) else {
+            return Some(Err("its values do not follow from the counters of the loop around it"));
+        };
         nest.varying = nest.reached_from(graph, counters);
         let work = operations.iter().filter(|&&node| nest.inner.contains(node)).count();
-        let is_worthwhile = work <= MAX_OPERATIONS
-            && nest.variables.len() <= MAX_VARIABLES
-            && nest.variables.iter().any(|phi| nest.varying.contains(phi))
-            && nest.latency(graph, &operations) >= work.div_ceil(2).max(MIN_LATENCY);
-        is_worthwhile.then_some(nest)
+        Some(if work > MAX_OPERATIONS || nest.variables.len() > MAX_VARIABLES {
+            Err("two runs would not fit in the registers")
+        } else if !nest.variables.iter().any(|phi| nest.varying.contains(phi)) {
+            Err("all its runs are the same")
+        } else if nest.latency(graph, &operations) < work.div_ceil(2).max(MIN_LATENCY) {
+            Err("it does not wait for its own results")
+        } else {
+            Ok(nest)
+        })
     }
 
     /// The operations that a run needs, inputs first, and the outer counters that they start from. There are none

@@ -10,10 +10,11 @@
 //!
 //! Both arms must be empty, and nothing may depend on them, so all that they compute is safe before the branch.
 //! A select has no probability: a branch that the profile shows to be predictable is left alone, unless
-//! diamonds are all that keeps its loop from being vectorized.
+//! diamonds are all that keeps its loop from being vectorized. For that, [`stores`](super::stores) empties the arms.
 
 use smallvec::SmallVec;
 
+use super::stores::{always_store, inner_branches};
 use super::{MAX_MOVES, MAX_WASTE, is_branchless, waste};
 use crate::loops::marked_loops;
 use crate::passes::vectors::is_straight_but_for_diamonds;
@@ -41,24 +42,28 @@ fn run(graph: &mut Graph, context: &mut Context) {
         }
     }
     if context.options.is_enabled("vectorize") {
-        for merge in merges_in_the_way_of_vectors(graph) {
+        let is_cheap =
+            |graph: &Graph, diamond: &Diamond| diamond.waste(graph, MAX_VECTOR_WASTE) <= MAX_VECTOR_WASTE;
+        for (header, branch) in branches_in_the_way_of_vectors(graph) {
             if graph.must_stop() {
                 return;
             }
-            if flatten(graph, merge, |graph, diamond| {
-                diamond.waste(graph, MAX_VECTOR_WASTE) <= MAX_VECTOR_WASTE
-            }) {
+            // Flattening a chain of `elseif`s takes several branches at once.
+            if graph.is_live(branch)
+                && let Some(merge) = always_store(graph, header, branch)
+            {
                 context.changed();
+                flatten(graph, merge, is_cheap);
             }
         }
     }
 }
 
-fn merges_in_the_way_of_vectors(graph: &mut Graph) -> Vec<NodeId> {
+/// Each comes with the header of its loop.
+fn branches_in_the_way_of_vectors(graph: &mut Graph) -> Vec<(NodeId, NodeId)> {
     let Some(cfg) = marked_loops(graph) else { return Vec::new() };
     let loops = cfg.loops().filter(|&id| is_straight_but_for_diamonds(graph, &cfg, id));
-    let heads = loops.flat_map(|id| &cfg[id].blocks).map(|&block| cfg.first(block));
-    heads.filter(|&head| graph.op(head) == Op::Merge).collect()
+    loops.flat_map(|id| std::iter::repeat(cfg[id].node).zip(inner_branches(graph, &cfg, id))).collect()
 }
 
 /// Two edges into a merge that come straight from one branch.

@@ -3,9 +3,11 @@
 
 pub(super) mod form;
 pub(super) mod lower;
+mod stores;
 
 use smallvec::SmallVec;
 
+pub(super) use self::stores::can_always_store;
 use crate::{Graph, NodeId, Op, Type};
 
 /// Beyond this many conditional moves, or this much work that only one side needs, a branch is cheaper even if

@@ -13,7 +13,7 @@ const MAX_STEP: i64 = 1 << 20;
 /// How two streams relate. Distances are in bytes, from the first stream's address to the second's.
 pub(super) enum Relation {
     Independent,
-    /// Both are consecutive, so they keep their distance.
+    /// Both are consecutive, so they keep their distance. It is positive if the second is ahead.
     Parallel(Polynomial),
     Unknown,
 }
@@ -27,7 +27,7 @@ pub(super) fn relate(graph: &Graph, a: &Stream, b: &Stream) -> Relation {
     {
         Relation::Independent
     } else if a.is_consecutive() && b.is_consecutive() && a.element_size() == b.element_size() {
-        Relation::Parallel(b.start(graph) - &a.start(graph))
+        Relation::Parallel(&(b.start(graph) - &a.start(graph)) * &a.direction.into())
     } else {
         Relation::Unknown
     }
@@ -43,10 +43,10 @@ pub(super) enum Test {
 }
 
 impl Test {
-    /// The test that two streams never meet, if both have a small step that is known and not negative.
+    /// The test that two streams never meet, if both have a small step that is known.
     pub(super) fn disjoint(graph: &Graph, a: &Stream, b: &Stream) -> Option<Test> {
         let extent = |stream: &Stream| {
-            let step = stream.index.step.as_constant().filter(|step| (0..MAX_STEP).contains(step))?;
+            let step = stream.index.step.as_constant().filter(|step| (-MAX_STEP..MAX_STEP).contains(step))?;
             Some((stream.element_size(), step * stream.element_size()))
         };
         Some(Test::Disjoint { distance: b.start(graph) - &a.start(graph), extents: [extent(a)?, extent(b)?] })
@@ -58,8 +58,12 @@ impl Test {
         let (distance, low, high) = match self {
             Test::NotWithin { distance, bytes } => (distance, 0.into(), (*bytes).into()),
             Test::Disjoint { distance, extents } => {
-                let [first, second] = extents.map(|(size, step)| back_edges * &step.into() + size);
-                (distance, -&second, first)
+                // How far each stream reaches below its first address, and above it.
+                let [below, above] = [-1, 1].map(|side: i64| {
+                    extents.map(|(size, step)| back_edges * &(side * step).max(0).into() + side.max(0) * size)
+                });
+                let ([first_below, second_below], [first_above, second_above]) = (below, above);
+                (distance, -&(first_below + &second_above), first_above + &second_below)
             }
         };
         let operands = [high, distance.clone()].map(|end: Polynomial| (end - &low + -1).emit(graph));

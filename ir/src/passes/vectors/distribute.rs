@@ -10,6 +10,9 @@
 //!
 //! This reorders stores, so the loop must have no guard, call or poll that could see them. All three loops come
 //! from the one cloner, and so are canonical, each with an exit of its own.
+//!
+//! In the example, the store to `b` kept `a[i]` from being taken from the register that had just been stored. So
+//! `split-through-phi` runs again after such a split.
 
 use foldhash::HashSet;
 
@@ -18,7 +21,7 @@ use super::kernel::{Kernel, Stream};
 use super::plan::{Plan, dependents, iteration_cost, latency};
 use super::vectorize::plan_whole;
 use crate::loops::{Body, ENTRY, Mark, Preheader, clone_loop, marked_loops};
-use crate::passes::{Context, Pass};
+use crate::passes::{Context, Pass, split_through_phi};
 use crate::{Cfg, Graph, LoopId, LoopPolicy, NodeId};
 
 pub(crate) const PASS: Pass = Pass {
@@ -35,14 +38,28 @@ const MAX_COST_PERCENT: u32 = 90;
 
 fn run(graph: &mut Graph, context: &mut Context) {
     let Some(cfg) = marked_loops(graph).filter(|_| context.options.is_enabled("vectorize")) else { return };
+    let mut frees_a_recurrence = false;
     for id in cfg.hot_innermost_loops() {
         if graph.must_stop() {
             return;
         }
         let origin = graph.origin(cfg[id].node);
-        if let Some(count) = distribute(graph, &cfg, id) {
-            context.remark(origin, || format!("split off {count} of its stores, to be vectorized"));
-            context.changed();
+        match distribute(graph, &cfg, id) {
+            Some(Ok(split)) => {
+                context.remark(origin, || {
+                    format!("split off {} of its stores, to be vectorized", split.stores.len())
+                });
+                context.changed();
+                frees_a_recurrence |= split.frees_a_recurrence;
+            }
+            Some(Err(reason)) => context.remark(origin, || format!("not split: {reason}")),
+            None => {}
+        }
+    }
+    if frees_a_recurrence && context.options.is_enabled(split_through_phi::PASS.name) {
+        context.end_round(graph, 0);
+        if !graph.must_stop() {
+            (split_through_phi::PASS.run)(graph, context);
         }
     }
 }
@@ -51,23 +68,30 @@ fn run(graph: &mut Graph, context: &mut Context) {
 struct Split {
     stores: Vec<NodeId>,
     tests: Vec<Test>,
+    /// Whether the second loop can now keep an element in a register from one iteration to the next.
+    frees_a_recurrence: bool,
 }
 
-/// Returns how many stores were split off.
-fn distribute(graph: &mut Graph, cfg: &Cfg, id: LoopId) -> Option<usize> {
+/// Gives the split or the reason for making none, unless the loop is not one that needs a split.
+fn distribute(graph: &mut Graph, cfg: &Cfg, id: LoopId) -> Option<Result<Split, &'static str>> {
     let body =
         Kernel::body(graph, cfg, id).ok().filter(|body| !graph.is_marked(body.header, Mark::Vectorized))?;
     let mut kernel = Kernel::new(graph, cfg, id, &body).ok()?;
-    if kernel.polls || plan_whole(graph, &kernel).is_ok() {
+    if plan_whole(graph, &kernel).is_ok() {
         return None;
     }
-    let split = find_split(graph, &kernel)?;
-    kernel.invariance.release_loads(graph);
-    apply(graph, &kernel, &split);
-    Some(split.stores.len())
+    let split = if kernel.polls {
+        Err("it polls for signals, as no array bounds it")
+    } else {
+        find_split(graph, &kernel)
+    };
+    Some(split.inspect(|split| {
+        kernel.invariance.release_loads(graph);
+        apply(graph, &kernel, split);
+    }))
 }
 
-fn find_split(graph: &Graph, kernel: &Kernel) -> Option<Split> {
+fn find_split(graph: &Graph, kernel: &Kernel) -> Result<Split, &'static str> {
     let is_free = |store: &&Stream| {
         let slice = kernel.slice(graph, [store.node]);
         !kernel.recurrences.iter().any(|phi| slice.contains(phi))
@@ -83,12 +107,21 @@ fn find_split(graph: &Graph, kernel: &Kernel) -> Option<Split> {
         first.retain(|store| {
             may_precede(graph, kernel, &kernel.slice(graph, [store.node]), &rest, &mut tests)
         });
-        if first.len() == before {
-            let plan = Plan::new(graph, kernel, &first, &[]).ok()?;
-            let stores = first.iter().map(|store| store.node).collect();
-            return (tests.len() <= MAX_TESTS && pays(graph, kernel, &plan, &rest))
-                .then_some(Split { stores, tests });
+        if first.len() < before {
+            continue;
         }
+        let plan = Plan::new(graph, kernel, &first, &[]).ok().filter(|_| !first.is_empty());
+        let plan =
+            plan.ok_or("each of its stores needs the iteration before, or is needed by one that does")?;
+        let frees_a_recurrence =
+            rereads(graph, kernel, &rest).any(|load| can_forward(graph, kernel, &rest, load));
+        return if tests.len() > MAX_TESTS {
+            Err("too many of its arrays might be the same")
+        } else if !pays(graph, kernel, &plan, &rest) {
+            Err("two loops would not be faster")
+        } else {
+            Ok(Split { stores: first.iter().map(|store| store.node).collect(), tests, frees_a_recurrence })
+        };
     }
 }
 
@@ -121,18 +154,43 @@ fn may_precede(
     })
 }
 
-/// While a recurrence waits for its own results the processor does other work for free, and splitting loses that.
-fn pays(graph: &Graph, kernel: &Kernel, plan: &Plan, rest: &HashSet<NodeId>) -> bool {
-    let rereads = |load: &&Stream| {
+/// The loads among `rest` that read what an earlier iteration has stored.
+fn rereads<'k>(
+    graph: &Graph,
+    kernel: &'k Kernel,
+    rest: &HashSet<NodeId>,
+) -> impl Iterator<Item = &'k Stream> {
+    kernel.streams.iter().filter(move |load| {
         let follows = |store| matches!(relate(graph, load, store), Relation::Parallel(ahead) if ahead.as_constant() > Some(0));
         !load.is_store && rest.contains(&load.node) && kernel.stores().any(follows)
+    })
+}
+
+/// Whether the only store among `rest` that a load may see is one to its element in the iteration before.
+fn can_forward(graph: &Graph, kernel: &Kernel, rest: &HashSet<NodeId>, load: &Stream) -> bool {
+    kernel.stores().filter(|store| rest.contains(&store.node)).all(|store| match relate(graph, load, store) {
+        Relation::Independent => true,
+        Relation::Parallel(ahead) => ahead.is(load.element_size()),
+        Relation::Unknown => false,
+    })
+}
+
+/// While a recurrence waits for its own results the processor does other work for free, and splitting loses that.
+/// But a recurrence through memory gets shorter if the split lets it stay in a register.
+fn pays(graph: &Graph, kernel: &Kernel, plan: &Plan, rest: &HashSet<NodeId>) -> bool {
+    let wait = |is_split: bool| {
+        let loads = rereads(graph, kernel, rest)
+            .map(|load| (load.node, is_split && can_forward(graph, kernel, rest, load)));
+        let waits =
+            loads.chain(kernel.recurrences.iter().map(|&phi| (phi, false))).map(|(source, is_forwarded)| {
+                let mut chain = dependents(graph, kernel, rest, source);
+                chain.retain(|&node| node != source || !is_forwarded);
+                latency(graph, &chain)
+            });
+        waits.max().unwrap_or(0)
     };
-    let sources =
-        kernel.streams.iter().filter(rereads).map(|load| load.node).chain(kernel.recurrences.iter().copied());
-    let wait =
-        sources.map(|source| latency(graph, &dependents(graph, kernel, rest, source))).max().unwrap_or(0);
-    let together = iteration_cost(graph, &(rest | &plan.slice)).max(wait) * plan.length;
-    let apart = iteration_cost(graph, rest).max(wait) * plan.length + plan.cost;
+    let together = iteration_cost(graph, &(rest | &plan.slice)).max(wait(false)) * plan.length;
+    let apart = iteration_cost(graph, rest).max(wait(true)) * plan.length + plan.cost;
     plan.pays() && apart * 100 <= together * MAX_COST_PERCENT
 }
 

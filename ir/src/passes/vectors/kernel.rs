@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::Obstacle;
 use crate::loops::{Affine, Body, ENTRY, Invariance, Polynomial, Preheader, Shape, Substitution, TripCount};
+use crate::passes::selects::can_always_store;
 use crate::{Address, CallKind, Cfg, Edge, Graph, LoopId, NodeId, Op, Type};
 
 /// Bounds the quadratic search for dependences, and the depth of every recursion over a kernel.
@@ -21,6 +22,8 @@ pub(super) struct Stream {
     pub is_store: bool,
     /// In elements. Zero for a field.
     pub index: Affine,
+    /// That of its kernel.
+    pub direction: i64,
 }
 
 impl Stream {
@@ -28,8 +31,9 @@ impl Stream {
         self.address.access.width.bytes().into()
     }
 
+    /// Whether it goes from each element to the next, in its kernel's direction.
     pub(super) fn is_consecutive(&self) -> bool {
-        self.index.step.is(1)
+        self.index.step.is(self.direction)
     }
 
     /// Its address in the first iteration.
@@ -45,6 +49,8 @@ pub(super) struct Kernel<'b> {
     pub invariance: Invariance<'b>,
     pub count: TripCount,
     pub polls: bool,
+    /// One if vectors should go up through the arrays, and minus one if down.
+    pub direction: i64,
     /// The values that change between iterations, each after its operands. Phis and loads have none.
     pub values: Vec<NodeId>,
     /// In the order in which an iteration runs them.
@@ -78,7 +84,8 @@ pub(crate) fn is_straight_but_for_diamonds(graph: &Graph, cfg: &Cfg, id: LoopId)
     }
     let (shape, body) = (Shape::new(graph, cfg, id), Body::new(graph, cfg[id].node));
     let is_bare = |&node: &NodeId| {
-        graph.uses_of_kind(node, Edge::Dependency).next().is_none() && !graph.op(node).is_memory_state()
+        let only_stores = matches!(graph.op(node), Op::Store(_)) || !graph.op(node).is_memory_state();
+        only_stores && graph.uses_of_kind(node, Edge::Dependency).next().is_none()
     };
     shape.checks.len() == 1
         && cfg[id]
@@ -87,6 +94,7 @@ pub(crate) fn is_straight_but_for_diamonds(graph: &Graph, cfg: &Cfg, id: LoopId)
             .all(|&block| shape.always_runs(block) || cfg.controls(block).iter().all(is_bare))
         && body.nodes.iter().any(|&node| graph.address(node).is_some_and(|address| address.index.is_some()))
         && shape.trip_count(graph, &mut Invariance::new(graph, &body)).is_some()
+        && can_always_store(graph, &shape, &body)
 }
 
 impl<'b> Kernel<'b> {
@@ -115,6 +123,7 @@ impl<'b> Kernel<'b> {
             invariance,
             count,
             polls: cfg.loop_controls(id).any(|node| matches!(graph.op(node), Op::Safepoint { .. })),
+            direction: 1,
             values: Vec::new(),
             streams: Vec::new(),
             inductions: HashMap::default(),
@@ -129,7 +138,12 @@ impl<'b> Kernel<'b> {
             let stream = kernel.stream(graph, node).ok_or(Obstacle::IrregularAddress)?;
             kernel.streams.push(stream);
         }
-        Ok(kernel)
+        // Stores have to be consecutive, so they decide.
+        let unit_step =
+            |stream: &Stream| stream.index.step.as_constant().filter(|step| step.unsigned_abs() == 1);
+        let direction = kernel.stores().chain(&kernel.streams).find_map(unit_step).unwrap_or(1);
+        kernel.streams.iter_mut().for_each(|stream| stream.direction = direction);
+        Ok(Kernel { direction, ..kernel })
     }
 
     /// Fills `inductions` and `recurrences`.
@@ -182,7 +196,7 @@ impl<'b> Kernel<'b> {
         let index = address
             .index
             .map_or(Some(Affine::default()), |index| Affine::of(graph, &mut self.invariance, index))?;
-        Some(Stream { node, address, is_store: graph.op(node).is_control(), index })
+        Some(Stream { node, address, is_store: graph.op(node).is_control(), index, direction: 1 })
     }
 
     pub(super) fn stores(&self) -> impl Iterator<Item = &Stream> {

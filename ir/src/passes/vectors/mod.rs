@@ -46,7 +46,7 @@ impl fmt::Display for Obstacle {
             Obstacle::Brief => "it has too few iterations",
             Obstacle::Large => "it is too large",
             Obstacle::IrregularAddress => "an address does not advance steadily",
-            Obstacle::Stride => "it stores to elements that are not consecutive and ascending",
+            Obstacle::Stride => "it stores to elements that are not consecutive, or not in one direction",
             Obstacle::CarriedInVariable => "it stores a value that depends on the iteration before",
             Obstacle::CarriedInMemory => "neighbouring iterations use the same element",
             Obstacle::TooManyArrays => "too many of its arrays might be the same",

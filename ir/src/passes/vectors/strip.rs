@@ -53,7 +53,10 @@ impl<'a> Strip<'a> {
 
     fn access_vector(&mut self, stream: &Stream, part: u32) {
         let value = stream.is_store.then(|| self.vector(self.graph.last_input(stream.node), part));
-        let (access, address) = self.address(stream, 2 * part);
+        // Going down, the last of its iterations has the lowest address.
+        let width = self.plan.length / self.plan.parts();
+        let (access, address) =
+            self.address(stream, width * part + if self.is_descending() { width - 1 } else { 0 });
         match value {
             Some(value) => self.store(Op::VectorStore(access), &address, value),
             None => {
@@ -62,6 +65,15 @@ impl<'a> Strip<'a> {
                 self.vectors.insert((stream.node, part), self.control);
             }
         }
+    }
+
+    fn is_descending(&self) -> bool {
+        self.kernel.direction < 0
+    }
+
+    /// Which of a vector's two iterations is in a lane, and the other way round. Lanes are in the order of memory.
+    fn lane_order(&self, index: u32) -> u32 {
+        index ^ u32::from(self.is_descending())
     }
 
     fn access_scalar(&mut self, stream: &Stream, iteration: u32) {
@@ -109,7 +121,7 @@ impl<'a> Strip<'a> {
             node
         } else if self.plan.vectors.contains(&node) {
             let vector = self.vector(node, iteration / 2);
-            let lane = Op::Lane { index: iteration as u8 % 2, is_float: ty == Type::F64 };
+            let lane = Op::Lane { index: self.lane_order(iteration % 2) as u8, is_float: ty == Type::F64 };
             let lane = self.graph.make(lane, &[vector]);
             if ty == Type::Bool { self.graph.make_with_int(Op::Ne, lane, 0) } else { lane }
         } else if self.kernel.inductions.contains_key(&node) {
@@ -142,7 +154,7 @@ impl<'a> Strip<'a> {
         let value = if self.plan.vectors.contains(&node) {
             self.compute_vector(node, part)
         } else {
-            let lanes = [0, 1].map(|lane| self.lane(node, 2 * part + lane));
+            let lanes = [0, 1].map(|lane| self.lane(node, 2 * part + self.lane_order(lane)));
             self.graph.make(Op::Pack, &lanes)
         };
         self.vectors.insert((node, part), value);

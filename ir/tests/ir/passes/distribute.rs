@@ -2,7 +2,7 @@
 
 use expect_test::expect;
 
-use crate::kernels::{DISTRIBUTE_AND_VECTORIZE, VECTORIZE, check, remarks, without_sum};
+use crate::kernels::{DISTRIBUTE_AND_VECTORIZE, VECTORIZE, check, kernel, remarks, without_sum};
 
 /// `p1[i + 1] = p1[i] + 1`, and then `p2[i] = <source>[i]` with `<costly>` applied four times.
 fn recurrence_and(costly: &str, source: &str) -> String {
@@ -75,21 +75,23 @@ fn distribution_leaves_three_canonical_loops() {
             b8:
               c31 = loop_exit b6
               m32 = exit_effect c31, m28
+              c33 = anchor
+              v34 = load.i64 m32, 1:0[p1 + p4*8 + 0], c33
               jump b9
             b9: loop b8, b10 marks=8 policy=plain
-              v33 = phi.i64 p4, v39
-              m34 = phi.mem m32, m37
-              v35 = load.i64 m34, 1:0[p1 + v33*8 + 0], b9
-              v36 = add v35, 1
-              m37 = store.i64 m34, 1:0[p1 + v33*8 + 8], v36
-              v38 = lt v33, p5
-              v39 = add v33, 1
-              branch v38, b10, b11 p=0.99
+              v35 = phi.i64 p4, v41
+              m36 = phi.mem m32, m39
+              v37 = phi.i64 v34, v38
+              v38 = add v37, 1
+              m39 = store.i64 m36, 1:0[p1 + v35*8 + 8], v38
+              v40 = lt v35, p5
+              v41 = add v35, 1
+              branch v40, b10, b11 p=0.99
             b10:
               jump b9
             b11:
-              c40 = loop_exit b9
-              m41 = exit_effect c40, m37
+              c42 = loop_exit b9
+              m43 = exit_effect c42, m39
               jump b21
             b12:
               jump b17
@@ -104,28 +106,28 @@ fn distribution_leaves_three_canonical_loops() {
             b17: merge b16, b15, b14, b13, b12
               jump b18
             b18: loop b17, b19 marks=8
-              v42 = phi.i64 p4, v54
-              m43 = phi.mem m0, m52
-              v44 = load.i64 m43, 1:0[p1 + v42*8 + 0], b18
-              v45 = add v44, 1
-              m46 = store.i64 m43, 1:0[p1 + v42*8 + 8], v45
-              v47 = load.f64 m46, 1:0[p3 + v42*8 + 0], b18
-              v48 = fsqrt v47
-              v49 = fsqrt v48
+              v44 = phi.i64 p4, v56
+              m45 = phi.mem m0, m54
+              v46 = load.i64 m45, 1:0[p1 + v44*8 + 0], b18
+              v47 = add v46, 1
+              m48 = store.i64 m45, 1:0[p1 + v44*8 + 8], v47
+              v49 = load.f64 m48, 1:0[p3 + v44*8 + 0], b18
               v50 = fsqrt v49
               v51 = fsqrt v50
-              m52 = store.f64 m46, 1:0[p2 + v42*8 + 0], v51
-              v53 = lt v42, p5
-              v54 = add v42, 1
-              branch v53, b19, b20 p=0.99
+              v52 = fsqrt v51
+              v53 = fsqrt v52
+              m54 = store.f64 m48, 1:0[p2 + v44*8 + 0], v53
+              v55 = lt v44, p5
+              v56 = add v44, 1
+              branch v55, b19, b20 p=0.99
             b19:
               jump b18
             b20:
-              c55 = loop_exit b18
-              m56 = exit_effect c55, m52
+              c57 = loop_exit b18
+              m58 = exit_effect c57, m54
               jump b21
             b21: merge b11, b20
-              m57 = phi.mem m41, m56
+              m59 = phi.mem m43, m58
               return 0, 0
         "#]],
     );
@@ -137,7 +139,7 @@ fn the_statement_that_was_split_off_is_vectorized() {
     assert_eq!(remarks(VECTORIZE, &text), "not vectorized: neighbouring iterations use the same element");
     assert_eq!(
         remarks(DISTRIBUTE_AND_VECTORIZE, &text),
-        "split off 1 of its stores, to be vectorized; vectorized, 4 iterations at a time"
+        "split off 1 of its stores, to be vectorized; round 1: 8 phis; vectorized, 4 iterations at a time"
     );
 }
 
@@ -145,7 +147,18 @@ fn the_statement_that_was_split_off_is_vectorized() {
 fn distribution_needs_independence_a_gain_and_no_observer() {
     let polled = recurrence_and("fsqrt", "p3")
         .replace("next = add i, 1", "next = add i, 1\ns = state next\nsafepoint s");
-    for text in [recurrence_and("fsqrt", "p1"), recurrence_and("ffloor", "p3"), polled] {
-        assert_eq!(remarks(&["distribute"], &text), "");
+    let in_register = kernel(
+        "f64",
+        "total = fmul sum, 0.5\nstore.f64 1:0[p1 + i*8 + 0], total\nstore.i64 2:0[p2 + i*8 + 0], 7",
+    );
+    for (text, reason) in [
+        (
+            recurrence_and("fsqrt", "p1"),
+            "each of its stores needs the iteration before, or is needed by one that does",
+        ),
+        (in_register, "two loops would not be faster"),
+        (polled, "it polls for signals, as no array bounds it"),
+    ] {
+        assert_eq!(remarks(&["distribute"], &text), format!("not split: {reason}"));
     }
 }

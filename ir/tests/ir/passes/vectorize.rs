@@ -285,7 +285,7 @@ fn remarks_name_the_obstacle() {
         ("y = load.i64 1:0[p2 + x*8 + 0], b1\ntotal = add sum, y", "an address does not advance steadily"),
         (
             "j = mul i, 2\nstore.i64 2:0[p2 + j*8 + 0], x\ntotal = add 0, 0",
-            "it stores to elements that are not consecutive and ascending",
+            "it stores to elements that are not consecutive, or not in one direction",
         ),
         (
             "total = add sum, x\nstore.i64 2:0[p2 + i*8 + 0], total",
@@ -308,4 +308,40 @@ fn a_loop_that_starts_far_past_its_limit_runs_once() {
     assert_eq!(remarks, "vectorized, 4 iterations at a time");
     let world = World { params: [0, 0, 0, 0, i64::MAX - 9, i64::MIN + 9], ..World::default() };
     assert_eq!(check_equivalent(&graph(&text), &result, &[world]).unwrap().len(), 1);
+}
+
+#[test]
+fn a_loop_may_count_down_unless_it_reads_what_it_has_just_stored() {
+    let copy = |offset: i32| {
+        let body = format!(
+            "j = sub 60, i\nx = load.i64 1:0[p1 + j*8 + 0], b1\ny = add x, 1\nstore.i64 1:0[p1 + j*8 + {offset}], y"
+        );
+        remarks(VECTORIZE, &without_sum(&body))
+    };
+    assert_eq!(copy(8), "vectorized, 4 iterations at a time");
+    assert_eq!(copy(-8), "not vectorized: neighbouring iterations use the same element");
+}
+
+#[test]
+fn a_store_becomes_unconditional_only_if_its_test_cannot_be_what_makes_it_safe() {
+    let store_if = |test: &str, array: &str| {
+        let body = format!(
+            "x = load.i64 1:0[p1 + i*8 + 0], b1
+             test = {test}
+             branch test, then, else p=0.5
+             then:
+             y = xor x, 5
+             store.i64 1:0[{array} + i*8 + 0], y
+             jump join
+             else:
+             jump join
+             join: merge then, else"
+        );
+        remarks(VECTORIZE, &without_sum(&body))
+    };
+    assert_eq!(store_if("lt 0, x", "p2"), "vectorized, 4 iterations at a time");
+    assert_eq!(store_if("lt x, p0", "p1"), "vectorized, 4 iterations at a time");
+    for test in ["lt i, 20", "lt i, x"] {
+        assert_eq!(store_if(test, "p2"), "not vectorized: it has a branch or a second exit");
+    }
 }
