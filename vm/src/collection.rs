@@ -24,6 +24,9 @@ impl Machine {
             tier.collected(self, full, &is_marked);
         }
         self.heap.sweep(marked);
+        if full {
+            self.chunks.clear();
+        }
         self.sample_if_due(true);
     }
 
@@ -42,9 +45,13 @@ impl Machine {
     /// An error has been caught, and its frames are gone. If memory ran out, frees what they held,
     /// or else the script's next request would be refused too.
     pub(crate) fn collect_after_refusal(&mut self) {
-        if self.signals.is_raised(Signal::CollectAll) || self.heap.memory.may_be_over_limit() {
+        if self.must_collect_after_error() {
             self.collect(true);
         }
+    }
+
+    pub(crate) fn must_collect_after_error(&mut self) -> bool {
+        self.signals.is_raised(Signal::CollectAll) || self.heap.memory.may_be_over_limit()
     }
 
     /// Answers the signals for a host that allocates without running any script.

@@ -10,7 +10,7 @@ use moontide_heap::signals::Signals;
 use moontide_heap::table::Table;
 use moontide_heap::value::Value;
 
-use crate::host::Vm;
+use crate::host::{ChunkCache, Vm};
 use crate::interpreter::{HookState, Limits, Operations, Resumer, Tasks};
 use crate::sampling::Sampler;
 use crate::tier::Tiering;
@@ -39,6 +39,7 @@ pub struct Machine {
     /// A buffer for building strings, kept for its capacity.
     pub(crate) scratch: Vec<u8>,
     pub(crate) allows_dumps: bool,
+    pub(crate) chunks: ChunkCache,
     pub(crate) flush_handler: Option<fn()>,
     pub(crate) request_handler: Option<fn(&Vm)>,
     pub(crate) states: Vec<(TypeId, Rc<dyn Any>)>,
@@ -74,6 +75,7 @@ impl Machine {
             registry: heap.new_table(),
             scratch: Vec::new(),
             allows_dumps: true,
+            chunks: ChunkCache::default(),
             flush_handler: None,
             request_handler: None,
             states: Vec::new(),

@@ -1,8 +1,11 @@
 //! Turning source text and dumps into functions.
 
+use std::rc::Rc;
+
 use moontide_bytecode::compiler::{self, SyntaxError};
 use moontide_bytecode::{Chunk, dump};
 
+use super::chunk_cache::Request;
 use super::{Buffer, Closure, Value, Vm};
 use crate::error::Result;
 
@@ -28,7 +31,11 @@ impl Vm {
         Err([b"attempt to load a ", kind.as_bytes(), b" chunk (mode is '", mode, b"')"].concat())
     }
 
-    fn push_chunk(&self, chunk: std::result::Result<Chunk, SyntaxError>, env: Value<'_>) -> Result<Loaded> {
+    fn push_chunk(
+        &self,
+        chunk: std::result::Result<Rc<Chunk>, SyntaxError>,
+        env: Value<'_>,
+    ) -> Result<Loaded> {
         match chunk {
             Ok(chunk) => {
                 let closure = Closure::assume_alive(self.raw().heap.instantiate(chunk, env.raw)?);
@@ -44,8 +51,13 @@ impl Vm {
         if let Err(refusal) = self.check_mode(is_dump, mode) {
             return Ok(Err(refusal));
         }
+        let request = Request::new(chunk, name);
+        if let Some(known) = self.raw().chunks.find(request) {
+            return self.push_chunk(Ok(known), env);
+        }
         let translate = if is_dump { dump::undump_within } else { compiler::compile_within };
-        self.push_chunk(self.within_allowance(|allowance| translate(chunk, name, allowance))?, env)
+        let translated = self.within_allowance(|allowance| translate(chunk, name, allowance))?.map(Rc::new);
+        self.push_chunk(translated.inspect(|chunk| self.raw().chunks.offer(request, chunk)), env)
     }
 
     /// [`Vm::load`] for a chunk that comes in pieces, with its globals in the slot `env`. `read`
@@ -76,6 +88,6 @@ impl Vm {
             };
             compiler::compile_pieces(first, &mut extend, name, allowance)
         })?;
-        self.push_chunk(compiled, self.slot(env))
+        self.push_chunk(compiled.map(Rc::new), self.slot(env))
     }
 }

@@ -54,6 +54,7 @@
 
 mod buffer;
 mod call;
+mod chunk_cache;
 mod class;
 mod closing;
 mod debug;
@@ -81,6 +82,7 @@ use moontide_heap::Signals;
 
 pub use buffer::Buffer;
 pub use call::{Call, HostFn, Return};
+pub(crate) use chunk_cache::ChunkCache;
 pub use class::{Class, Direction};
 pub use debug::{Activation, CallId, Definition, Hook};
 pub use description::{Origin, Signature, Subject};
