@@ -41,7 +41,7 @@ impl Jit {
     }
 
     /// Remembers a wrong guess for the next compilation.
-    fn learn_from_mistake(&self, vm: &mut Machine, unit: &Unit, exit: &Exit) {
+    pub(crate) fn learn_from_mistake(&self, vm: &mut Machine, unit: &Unit, exit: &Exit) {
         let source = unit.tables.sources[exit.source as usize];
         let is_new_object = matches!(exit.entry_guess, Some(EntryGuess::Identity(_)));
         if !(is_new_object && unit.root.entry_point().repays_specializing_again()) {
@@ -70,14 +70,15 @@ extern "C" fn exit(jit: &Jit, record: usize) -> Packed {
     let record = unsafe { Record::at(record) }.expect("an exit has a record");
     let (vm, unit) = (jit.running_vm(), jit.unit(record.owner()));
     let mut stopped = Stopped::new(&unit, record);
-    if stopped.is_unwinding() {
-        return Packed::UNWIND;
+    if let Some(unwinding) = stopped.unwinding() {
+        return unwinding;
     }
     let had_mistakes = unit.mistakes.get() != 0;
     vm.enter_runtime(record.address());
     let mut saved = vm.new_saved_frames();
     let resume = stopped.save(vm, &mut saved);
     if let SiteKind::Exit { reason } = stopped.site.kind {
+        vm.add_instructions(stopped.uncounted_instructions());
         let exit = &unit.tables.exits[(reason & !HOISTED) as usize];
         if exit.reason == Reason::Stress {
             jit.continue_stress(vm);
@@ -111,7 +112,9 @@ extern "C" fn interpret(jit: &Jit, &[caller, closure, tags, a, b, c]: &[u64; 6])
 }
 
 extern "C" fn poll(jit: &Jit, record: usize) -> u64 {
-    (!jit.running_vm().poll_from_compiled(record)).into()
+    // While a coroutine runs in place, the VM's idea of the stack is wrong until the code is left.
+    let is_in_coroutine = jit.stopped_at(record, |stopped| stopped.frames_from_resume().is_some());
+    (is_in_coroutine || !jit.running_vm().poll_from_compiled(record)).into()
 }
 
 extern "C" fn refill(jit: &Jit, size: usize) -> *mut u8 {

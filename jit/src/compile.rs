@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use moontide_heap::watch::Watch;
 use moontide_heap::{Signal, Signals};
 use moontide_ir::Budget;
 use moontide_platform::clock::thread_time;
@@ -20,7 +21,6 @@ use crate::lift::{self, Addresses, Environment, Lifted, OsrFrame, Speculation, S
 use crate::limits::{MAX_STEPS, Refusal};
 use crate::log::{Event, FunctionText};
 use crate::pacing;
-use crate::policy::MIN_WORK_PER_YIELD;
 use crate::unit::{Root, Tables, Unit};
 use crate::worker::Job;
 
@@ -116,12 +116,17 @@ impl Jit {
         speculation: Speculation,
     ) -> Result<Lifted, Refusal> {
         let (environment, budget) = (self.environment(vm, speculation), self.new_budget(vm));
-        let lifted = contain_failure(|| lift::lift(&mut vm.heap, environment, root, frame, budget))?;
-        if lifted.work_per_yield < MIN_WORK_PER_YIELD && self.mode() == Mode::On {
-            History::of(root.proto).yields_soon.set(true);
-            return Err(Refusal::YieldsSoon);
+        let mut lifted = contain_failure(|| lift::lift(&mut vm.heap, environment, root, frame, budget))?;
+        let Some(refusal) = lifted.slowdown.take().filter(|_| self.mode() == Mode::On) else {
+            return Ok(lifted);
+        };
+        History::of(root.proto).is_quicker_interpreted.set(true);
+        // Code from before the script came to behave so is slower still.
+        if let Some(old) = root.entry_point().unit.take() {
+            old.retire();
+            vm.heap.break_assumptions(&old.assumptions, Watch::Everything);
         }
-        Ok(lifted)
+        Err(refusal)
     }
 
     fn environment(&self, vm: &Machine, speculation: Speculation) -> Environment<'_> {
@@ -130,10 +135,17 @@ impl Jit {
             transfer: vm.transfer_address(),
             stack_limit: vm.signals().stack_limit_address(),
             stack_end: vm.compiled_stack_end_address(),
+            hook_counter: vm.hook_counter_addresses(),
             stress_countdown: self.stress_countdown.as_ptr() as usize,
             allocation_countdown: self.allocation_countdown.as_ptr() as usize,
         };
-        Environment { addresses, speculation, stress: self.config().stress, random: &self.random }
+        Environment {
+            addresses,
+            speculation,
+            stress: self.config().stress,
+            random: &self.random,
+            resumes: &self.resumes,
+        }
     }
 
     /// The budget of one compilation. It ends early if the script is to stop, or if this JIT is dropped.
@@ -151,12 +163,12 @@ impl Jit {
                 self.stats.borrow_mut().too_large += 1
             }
             Refusal::Irregular | Refusal::Failed(_) => self.stats.borrow_mut().declined += 1,
-            Refusal::YieldsSoon => {}
+            Refusal::YieldsSoon | Refusal::ManyVarargs => {}
         }
         let (subject, cause) = (root.subject(), refusal.to_string());
         tracing::warn!(%subject, cause, "not compiled");
         root.entry_point().status.set(Status::Refused);
-        self.record(|| Event::Refused { subject, cause, is_quicker: matches!(refusal, Refusal::YieldsSoon) });
+        self.record(|| Event::Refused { subject, cause, is_quicker: refusal.is_quicker() });
     }
 }
 

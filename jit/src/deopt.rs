@@ -3,7 +3,7 @@
 use moontide_bytecode::Reg;
 use moontide_heap::{Tag, Value};
 use moontide_ir::Width;
-use moontide_vm::tier::{CompiledCall, Machine, Packed, Resume, SavedFrames, TAIL_CALLED};
+use moontide_vm::tier::{CompiledCall, Machine, Packed, Protection, Resume, SavedFrames, TAIL_CALLED};
 use smallvec::SmallVec;
 
 use crate::backend::{CALLER_WORD, Frame, Layout, Location, SITE_WORD, Site, split_site_word};
@@ -88,12 +88,31 @@ impl<'a> Stopped<'a> {
         }
     }
 
-    /// Whether it stopped only because a call returned [`Packed::UNWIND`]. Its frames are saved already.
-    pub(crate) fn is_unwinding(&self) -> bool {
-        self.layout.frames().next_back().is_some_and(|frame| {
-            matches!(self.unit.tables.states[frame.site as usize], StateLayout::Results)
-                && Packed { tags: self.read(frame.values[0]), first: 0 }.is_unwinding()
-        })
+    /// What to return at once, if it stopped only because a call returned [`Packed::UNWIND`] or
+    /// [`Packed::THROWN`]. Its frames are then saved already, or are not needed.
+    pub(crate) fn unwinding(&self) -> Option<Packed> {
+        let frame = self.layout.frames().next_back()?;
+        matches!(self.unit.tables.states[frame.site as usize], StateLayout::Results)
+            .then(|| Packed { tags: self.read(frame.values[0]), first: 0 })
+            .filter(|results| results.is_unwinding())
+    }
+
+    /// How many instructions it has run without counting them for hooks, if it has stopped at an exit.
+    pub(crate) fn uncounted_instructions(&self) -> i32 {
+        if let &StateLayout::Lua { uncounted, .. } = self.state_at(0).0 { uncounted } else { 0 }
+    }
+
+    /// If it is running a coroutine in place: how many calls it has from the one that resumed that on.
+    pub(crate) fn frames_from_resume(&self) -> Option<usize> {
+        let is_resume = |frame: Frame<'_>| {
+            matches!(self.unit.tables.states[frame.site as usize], StateLayout::Resume { .. })
+        };
+        self.layout.frames().position(is_resume).map(|older| self.call_count() - older)
+    }
+
+    /// The exit to blame when an error finds no landing pad at the call that has `depth` newer ones.
+    pub(crate) fn exit_of_protected_call(&self, depth: usize) -> Option<u32> {
+        if let &StateLayout::Protected { exit, .. } = self.state_at(depth).0 { exit } else { None }
     }
 
     /// Lays out the removed objects in the memory that `allocate` gives for each size.
@@ -146,11 +165,19 @@ impl<'a> Stopped<'a> {
                 function: self.existing_value(closure, locations),
                 position: Some((proto, pc)),
                 is_tail_call: is_tail_call || depth + 1 == self.call_count() && self.record.is_tail_call(),
+                protection: None,
             },
-            (&StateLayout::Pcall(pcall), _) => {
-                CompiledCall { function: Some(pcall), position: None, is_tail_call: false }
+            (&StateLayout::Protected { function, handler, exit }, locations) => {
+                let handler =
+                    handler.map(|handler| self.existing_value(handler, &locations[word_count(function)..]));
+                let protection = match (exit, handler) {
+                    (Some(_), _) | (_, Some(None)) => Protection::Exits,
+                    (None, handler) => Protection::Lands { handler: handler.flatten() },
+                };
+                let function = self.existing_value(function, locations);
+                CompiledCall { function, position: None, is_tail_call: false, protection: Some(protection) }
             }
-            (StateLayout::Results | StateLayout::Arguments, _) => {
+            (StateLayout::Resume { .. } | StateLayout::Results | StateLayout::Arguments, _) => {
                 unreachable!("only exits have these states")
             }
         }
@@ -194,7 +221,15 @@ impl<'a> Stopped<'a> {
                 open.iter()
                     .for_each(|(start, values)| slots[*start..][..values.len()].copy_from_slice(values));
             }
-            StateLayout::Pcall(pcall) => saved.push_pcall(*pcall),
+            &StateLayout::Protected { function, handler, .. } => {
+                saved.push_pcall(
+                    decode(function, &mut next),
+                    handler.map(|handler| decode(handler, &mut next)),
+                );
+            }
+            &StateLayout::Resume { function, thread, is_wrapped } => {
+                saved.push_resume(decode(function, &mut next), decode(thread, &mut next), is_wrapped);
+            }
             StateLayout::Results | StateLayout::Arguments => unreachable!("these states are no calls"),
         }
     }
@@ -213,7 +248,9 @@ impl<'a> Stopped<'a> {
                     self.push_call(depth, frame, saved);
                     resume = if *is_safepoint && vm.signals().any() { Resume::Poll } else { Resume::Execute };
                 }
-                StateLayout::Pcall(_) => self.push_call(depth, frame, saved),
+                StateLayout::Protected { .. } | StateLayout::Resume { .. } => {
+                    self.push_call(depth, frame, saved)
+                }
                 StateLayout::Results => {
                     // SAFETY: only the exit has run since the call returned them.
                     let first = unsafe { vm.push_results(Packed { tags: next(), first: next() }) };
@@ -239,7 +276,7 @@ impl<'a> Stopped<'a> {
                 }
             }
         }
-        resume
+        self.frames_from_resume().map_or(resume, Resume::InCoroutine)
     }
 }
 

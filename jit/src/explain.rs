@@ -235,8 +235,9 @@ fn old_and_new<T: Copy + PartialEq>(before: &[T], now: &[T]) -> Option<(T, T)> {
 }
 
 /// Why the code of a loop could not be entered, if `exit` is from its entry.
-pub(crate) fn describe_entry(Root { proto, loop_index }: Root, exit: &Exit) -> Option<String> {
-    let header = History::of(proto).structure(proto).loops[loop_index?].header;
+pub(crate) fn describe_entry(root: Root, exit: &Exit) -> Option<String> {
+    let proto = root.proto;
+    let header = History::of(proto).structure(proto).loops[root.loop_index()?].header;
     let name = |reg| {
         let name = bytecode::describe_register(&proto.chunk, proto.function(), header, reg);
         // The hidden variables of a `for` have names in parentheses.

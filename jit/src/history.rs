@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::rc::Rc;
 
 use hashbrown::HashMap;
-use moontide_bytecode::{RegSet, VariableId, upvalue_variables};
+use moontide_bytecode::{Instr, RegSet, VariableId, upvalue_variables};
 use moontide_heap::profile::ValueCount;
 use moontide_heap::{Proto, TagSet, Value};
 use moontide_ir::LoopPolicy;
@@ -93,6 +93,25 @@ impl Mistakes {
     }
 }
 
+/// The yields that have happened while one call was waiting.
+#[derive(Default)]
+pub(crate) struct Yields {
+    /// Each yield adds [`Yields::CALLS_PER_YIELD`], and each call by compiled code takes one away.
+    pub credit: Cell<i64>,
+    /// The way back into compiled code after the call.
+    pub reentry: EntryPoint,
+}
+
+impl Yields {
+    /// Saving a native frame for a yield costs about as much as parking for this many calls.
+    const CALLS_PER_YIELD: i64 = 6;
+
+    /// Whether code had better park before the call, which is at `pc`.
+    pub(crate) fn are_frequent(&self, proto: Proto, pc: usize) -> bool {
+        self.credit.get() > proto.call_site(pc).calls().into()
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct History {
     pub start: EntryPoint,
@@ -103,8 +122,15 @@ pub(crate) struct History {
     pub calls: Cell<u32>,
     pub countdown: Cell<u32>,
     pub is_aged: Cell<bool>,
-    /// Whether it stays interpreted because it does little between yields.
-    pub yields_soon: Cell<bool>,
+    /// Whether some of it has been left to the interpreter because that is quicker.
+    pub is_quicker_interpreted: Cell<bool>,
+    /// Whether `debug` has asked for a closure of it that compiled code had not allocated.
+    pub is_inspected: Cell<bool>,
+    /// How often its arrays have been [narrowed](crate::narrowing), and how many elements may be looked at for that.
+    pub narrowings: Cell<u8>,
+    pub scan_credit: Cell<usize>,
+    /// By call site. Absent until a yield has crossed any.
+    yields: OnceCell<Box<[OnceCell<Box<Yields>>]>>,
     /// Samples of the parameters' tags and of the number of varargs.
     pub params: RefCell<Vec<TagSet>>,
     pub varargs: Cell<ValueCount>,
@@ -132,6 +158,27 @@ impl History {
         index.map_or(&self.start, |index| &self.loops.get_or_init(new)[index])
     }
 
+    pub(crate) fn has_yielded(&self) -> bool {
+        self.yields.get().is_some()
+    }
+
+    /// The yields of the instruction at `pc`, if it is a call that has had any.
+    pub(crate) fn yields_at(&self, proto: Proto, pc: usize) -> Option<&Yields> {
+        self.yields.get()?[call_site_index(proto, pc)?].get().map(Box::as_ref)
+    }
+
+    pub(crate) fn yields_of_call(&self, proto: Proto, pc: usize) -> &Yields {
+        let sites = self.yields.get_or_init(|| proto.call_sites.iter().map(|_| OnceCell::new()).collect());
+        sites[call_site_index(proto, pc).expect("the instruction is a call")].get_or_init(Box::default)
+    }
+
+    /// Counts yields while the instruction at `pc` waits, unless it waits for a metamethod.
+    pub(crate) fn add_yields(&self, proto: Proto, pc: usize, count: u32) -> Option<&Yields> {
+        let yields = call_site_index(proto, pc).map(|_| self.yields_of_call(proto, pc))?;
+        yields.credit.set(yields.credit.get() + Yields::CALLS_PER_YIELD * i64::from(count));
+        Some(yields)
+    }
+
     pub(crate) fn see_arguments(&self, params: &[Value], varargs: usize) {
         let mut seen = self.params.borrow_mut();
         seen.resize(params.len(), TagSet::EMPTY);
@@ -154,4 +201,10 @@ impl History {
             mistakes.strikes = mistakes.strikes.max(known.strikes.saturating_add(1));
         }
     }
+}
+
+fn call_site_index(proto: Proto, pc: usize) -> Option<usize> {
+    let op = &proto.code[pc];
+    matches!(op.instr, Instr::Call { .. } | Instr::TailCall { .. } | Instr::ForInCall { .. })
+        .then(|| op.feedback.site())
 }

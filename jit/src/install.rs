@@ -13,7 +13,7 @@ use crate::history::Status;
 use crate::jit::Jit;
 use crate::lift::{self};
 use crate::log::{Culprit, Event};
-use crate::unit::{Life, Root, Unit};
+use crate::unit::{Entry, Life, Root, Unit};
 use crate::worker::{Finished, Product};
 
 impl Jit {
@@ -62,16 +62,19 @@ impl Jit {
             old.retire();
         }
 
-        let (stubs, Root { proto, loop_index }) =
+        let (stubs, Root { proto, entry: way_in }) =
             (self.shared.stubs().expect("the code uses them"), unit.root);
         // SAFETY: the back end follows the convention, and returns the two words of a `Packed`. The stubs
         // live as long as the VM's reference to this JIT.
         unsafe { vm.set_stubs(transmute::<usize, Trampoline>(stubs.enter_address()), stubs.forwarder()) };
-        match loop_index {
+        match way_in {
             // SAFETY: a unit is freed only once it is retired and has no activation.
-            None => unsafe { vm.heap.install_code(proto, entry, Rc::clone(&unit.assumptions)) },
+            Entry::Start => unsafe { vm.heap.install_code(proto, entry, Rc::clone(&unit.assumptions)) },
             // The loop asks for its code when it next reports.
-            Some(index) => proto.code[lift::back_edge(proto, index)].feedback.back_edge().set_countdown(1),
+            Entry::Loop(index) => {
+                proto.code[lift::back_edge(proto, index)].feedback.back_edge().set_countdown(1)
+            }
+            Entry::AfterCall(_) => vm.forget_reentries(),
         }
     }
 

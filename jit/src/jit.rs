@@ -13,8 +13,10 @@ use moontide_vm::Vm;
 use moontide_vm::tier::{CallAddress, CompiledCall, Machine, SavedFrames, Tier};
 
 use crate::config::{Config, Detail, Mode};
+use crate::coroutines::ResumeProfiles;
 use crate::deopt::{Record, Stopped};
 use crate::explain::Surprise;
+use crate::history::History;
 use crate::log::{Log, Stats};
 use crate::pacing::Pacer;
 use crate::policy::Thresholds;
@@ -31,6 +33,7 @@ pub struct Jit {
     pub(crate) is_dropped: Arc<AtomicBool>,
     pub(crate) thresholds: Thresholds,
     pub(crate) pacer: Pacer,
+    pub(crate) resumes: ResumeProfiles,
     /// Indexed by the owner in a frame record.
     pub(crate) units: RefCell<Vec<Option<Rc<Unit>>>>,
     pub(crate) free_owners: RefCell<Vec<u32>>,
@@ -69,6 +72,7 @@ pub fn attach(vm: &mut Vm, config: Config) -> Rc<Jit> {
         is_dropped: Arc::default(),
         thresholds: Thresholds::of(config.mode),
         pacer: Pacer::new(),
+        resumes: ResumeProfiles::default(),
         units: RefCell::default(),
         free_owners: RefCell::default(),
         started: Cell::new(0),
@@ -135,7 +139,7 @@ impl Jit {
     }
 
     #[inline]
-    fn stopped_at<T>(&self, record: usize, read: impl FnOnce(Stopped<'_>) -> T) -> T {
+    pub(crate) fn stopped_at<T>(&self, record: usize, read: impl FnOnce(Stopped<'_>) -> T) -> T {
         let (units, record) = (self.units.borrow(), record_of(record));
         let unit = units[record.owner()].as_ref().expect("code is kept while it runs");
         unit.was_seen.set(true);
@@ -173,6 +177,44 @@ impl Tier for Jit {
         registers: &[Value],
     ) -> Option<usize> {
         self.report_iterations(vm, closure, pc, registers)
+    }
+
+    fn call_has_ended(
+        &self,
+        vm: &mut Machine,
+        closure: Closure,
+        pc: usize,
+        registers: &[Value],
+        is_due: bool,
+    ) -> (Option<usize>, u32) {
+        self.report_reentry(vm, closure, pc, registers, is_due)
+    }
+
+    fn coroutine_is_resumed(&self, vm: &mut Machine) -> u32 {
+        self.sample_resume(vm)
+    }
+
+    fn could_not_park(&self, vm: &mut Machine, record: usize) {
+        self.learn_from_yield(vm, record);
+    }
+
+    fn could_not_catch(&self, vm: &mut Machine, call: CallAddress) {
+        let record = record_of(call.record);
+        let unit = self.unit(record.owner());
+        if let Some(exit) =
+            Stopped::new(&unit, record).exit_of_protected_call(call.depth).filter(|_| unit.is_intact())
+        {
+            self.learn_from_mistake(vm, &unit, &unit.tables.exits[exit as usize]);
+            self.reconsider(vm, &unit);
+        }
+    }
+
+    fn closure_is_needed(&self, vm: &mut Machine, call: CallAddress) {
+        let unit = self.unit(record_of(call.record).owner());
+        if let Some((proto, _)) = self.describe_call(call).position.filter(|_| unit.is_intact()) {
+            History::of(proto).is_inspected.set(true);
+            self.count_wrong_guess(vm, &unit);
+        }
     }
 
     fn caller_of(&self, record: usize) -> usize {
@@ -216,6 +258,7 @@ impl Tier for Jit {
         // Whatever code refers to is old, so only a full collection can free it.
         if was_full {
             self.unexplained.borrow_mut().retain(|(_, surprise)| is_live(surprise.proto.into()));
+            self.resumes.retain(is_live);
             self.free_unused_code(vm, is_live);
         }
     }

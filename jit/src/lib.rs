@@ -15,6 +15,7 @@ mod backend;
 mod callbacks;
 mod compile;
 mod config;
+mod coroutines;
 #[expect(unsafe_code)]
 mod deopt;
 mod explain;
@@ -27,6 +28,7 @@ mod jit;
 mod lift;
 mod limits;
 mod log;
+mod narrowing;
 mod pacing;
 mod payoff;
 mod policy;

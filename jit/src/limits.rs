@@ -29,20 +29,29 @@ pub(crate) enum Refusal {
     /// The bytecode comes from a dump, and breaks a convention that the lifter relies on.
     Irregular,
     YieldsSoon,
+    ManyVarargs,
     /// The script was interrupted, or its VM is gone. Only after this is the code tried again.
     Cancelled,
     /// The system or the compiler failed, for this cause.
     Failed(String),
 }
 
+impl Refusal {
+    /// Whether it is a choice, because compiled code would be slower.
+    pub(crate) fn is_quicker(&self) -> bool {
+        matches!(self, Refusal::YieldsSoon | Refusal::ManyVarargs)
+    }
+}
+
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Refusal::TooLarge => "it is too large unless split into smaller functions",
-            Refusal::TooDeep => "its loops or backward gotos nest too deeply",
+            Refusal::TooDeep => "its loops nest too deeply",
             Refusal::OverBudget => "it takes too long to compile unless split into smaller functions",
             Refusal::Irregular => "its bytecode is not as the compiler writes it",
             Refusal::YieldsSoon => "it yields so often that interpreting it is quicker",
+            Refusal::ManyVarargs => "it does so little with its many varargs that interpreting it is quicker",
             Refusal::Cancelled => "compiling it was interrupted",
             Refusal::Failed(cause) => cause,
         })

@@ -127,12 +127,17 @@ pub struct Subject {
     pub function: FunctionName,
     /// Whether it is a loop, entered while it runs.
     pub is_loop: bool,
+    /// Whether it is the rest of the function after a call that has yielded, and `position` is that call.
+    pub is_after_yield: bool,
 }
 
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.is_loop {
             true => write!(f, "loop in {} ({})", self.function.short(), self.position),
+            false if self.is_after_yield => {
+                write!(f, "{} after a yield ({})", self.function.short(), self.position)
+            }
             false => self.function.fmt(f),
         }
     }

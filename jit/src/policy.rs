@@ -9,6 +9,7 @@
 
 use std::cell::Cell;
 
+use moontide_bytecode::{Instr, OPEN};
 use moontide_heap::{Closure, Proto, Value};
 use moontide_vm::tier::Machine;
 
@@ -17,15 +18,14 @@ use crate::history::{EntryPoint, History, Status, TierUp};
 use crate::jit::Jit;
 use crate::lift::{self, OsrFrame, Speculation, Stage};
 use crate::limits::MAX_LOOP_LEVELS;
+use crate::narrowing::narrow_arrays;
 use crate::pacing::{LOWEST_PRICE, has_compiled};
 use crate::payoff;
 use crate::reason::Reason;
-use crate::unit::{Exit, Life, Root, Unit};
+use crate::unit::{Entry, Exit, Life, Root, Unit};
 
 /// After this many compilations of one function or loop, the next makes no guesses.
 const MAX_GUESSING_ATTEMPTS: u32 = 12;
-/// Leaving compiled code for a yield and entering it again costs as much as interpreting this many instructions.
-pub(crate) const MIN_WORK_PER_YIELD: f64 = 80.0;
 /// No compilation starts while this many wait, since each holds a graph.
 const MAX_QUEUED: u32 = 64;
 /// An iteration adds one unit of heat.
@@ -176,7 +176,7 @@ impl Jit {
         }
         history.start.can_compile()
             && !proto.has_code()
-            && self.is_hot(Root { proto, loop_index: None }, threshold)
+            && self.is_hot(Root { proto, entry: Entry::Start }, threshold)
     }
 
     /// A main chunk without loops runs each instruction once, and so never has a profile or gets hot.
@@ -218,8 +218,9 @@ impl Jit {
             if history.start.is(Status::Refused) { 1 << 24 } else { self.report_interval(history) };
         history.countdown.set(interval);
         proto.countdown.set(interval);
-        if is_hot {
-            self.compile(vm, Root { proto, loop_index: None }, None);
+        let has_narrowed = narrow_arrays(proto, params.iter().copied(), calls);
+        if is_hot && !has_narrowed {
+            self.compile(vm, Root { proto, entry: Entry::Start }, None);
         }
     }
 
@@ -233,10 +234,13 @@ impl Jit {
     ) -> Option<usize> {
         let (proto, history) = (closure.proto, History::of(closure.proto));
         let structure = history.structure(proto);
-        let root = Root { proto, loop_index: Some(structure.loop_of_back_edge(pc)) };
+        let (index, target) = (structure.loop_of_back_edge(pc), proto.code[pc].instr.jump_target(pc)?);
+        let root = Root { proto, entry: Entry::Loop(index) };
         let (entry_point, feedback) = (root.entry_point(), &proto.code[pc].feedback);
         let iterations = u32::from(self.thresholds.iterations);
-        if entry_point.is(Status::Refused) && history.start.is(Status::Refused) | history.yields_soon.get() {
+        if entry_point.is(Status::Refused)
+            && history.start.is(Status::Refused) | history.is_quicker_interpreted.get()
+        {
             return None;
         }
         feedback.back_edge().set_countdown(self.thresholds.iterations);
@@ -254,7 +258,7 @@ impl Jit {
         // The loop around this one gets as hot, and is compiled when its own head is next reached.
         let mut is_awaited = history.start.is(Status::Compiling);
         let mut is_covered = proto.has_code();
-        for outer in structure.enclosing_loops(root.loop_index?).take(MAX_LOOP_LEVELS) {
+        for outer in structure.enclosing_loops(index).take(MAX_LOOP_LEVELS) {
             let (outer_entry_point, outer_feedback) =
                 (history.entry_point(proto, Some(outer)), &proto.code[structure.loops[outer].end].feedback);
             // The loops further out are larger still.
@@ -272,7 +276,10 @@ impl Jit {
         }
         let patience = if is_covered && self.mode() == Mode::On { 16 } else { 1 };
         let heat = add(&entry_point.heat, iterations);
+        let live = structure.liveness.live_in(target);
+        let live_values = live.iter().filter_map(|reg| registers.get(usize::from(reg)).copied());
         let is_hot = !has_code
+            && !narrow_arrays(proto, live_values, iterations)
             && !is_awaited
             && entry_point.can_compile()
             && heat >= entry_point.backed_off(self.thresholds.loop_heat * patience)
@@ -284,9 +291,49 @@ impl Jit {
             } else {
                 history.calls.get()
             };
-            self.compile(vm, root, Some(OsrFrame { closure, registers, is_only_call: calls <= 1 }));
+            self.compile(
+                vm,
+                root,
+                Some(OsrFrame { closure, pc: target, registers, is_only_call: calls <= 1 }),
+            );
         }
-        entry_point.code().inspect(|_| feedback.back_edge().set_countdown(1))
+        let code = entry_point.code()?;
+        // The code of a state machine starts in one state. If that is not met again, it is compiled for another.
+        if let Some(unit) = entry_point.unit.borrow().as_ref().filter(|unit| unit.tables.first_pc != target) {
+            add(&unit.mistakes, 1);
+            return None;
+        }
+        feedback.back_edge().set_countdown(1);
+        Some(code)
+    }
+
+    /// The call at `pc` has ended after a yield. Returns the code to go on in, if there is any, and how
+    /// often that may happen before the next report. `is_due` says that it has happened so often.
+    pub(crate) fn report_reentry(
+        &self,
+        vm: &mut Machine,
+        closure: Closure,
+        pc: usize,
+        registers: &[Value],
+        is_due: bool,
+    ) -> (Option<usize>, u32) {
+        let (proto, interval) = (closure.proto, u32::from(self.thresholds.iterations));
+        let root = Root { proto, entry: Entry::AfterCall(pc) };
+        let has_fixed_results = match proto.code[pc].instr {
+            Instr::Call { results, .. } => results != OPEN,
+            instr => matches!(instr, Instr::ForInCall { .. }),
+        };
+        if !has_fixed_results || root.entry_point().is(Status::Refused) {
+            return (None, u32::MAX);
+        }
+        let entry_point = root.entry_point();
+        add(&entry_point.heat, if is_due { interval } else { 1 });
+        let is_hot = entry_point.code().is_none() && self.is_hot(root, self.thresholds.loop_heat);
+        let is_stale = entry_point.unit.borrow().as_ref().is_some_and(|unit| self.is_stale(unit));
+        if (is_hot || is_stale) && entry_point.can_compile() {
+            self.compile(vm, root, Some(OsrFrame { closure, pc: pc + 1, registers, is_only_call: false }));
+        }
+        (entry_point.code(), interval)
     }
 
     /// Counts a wrong guess by the code of `unit`.
@@ -297,7 +344,7 @@ impl Jit {
         // Code that refuses a loop's values will refuse them in the next iteration too. Once that is a
         // habit, the interpreter goes on for a while before it tries again.
         let is_habit = mistakes > self.thresholds.mistakes || unit.root.entry_point().is(Status::Compiling);
-        if let Some(index) = unit.root.loop_index
+        if let Some(index) = unit.root.loop_index()
             && (exit.entry_guess.is_some() || exit.reason == Reason::Entry)
             && is_habit
         {
@@ -306,6 +353,12 @@ impl Jit {
             back_edge.set_countdown(self.thresholds.iterations);
             add(&unit.mistakes, EXITS_PER_REPORT);
         }
+    }
+
+    /// Counts a wrong guess for which the code of `unit` has no exit, as its frames are saved instead.
+    pub(crate) fn count_wrong_guess(&self, vm: &mut Machine, unit: &Unit) {
+        add(&unit.mistakes, 1);
+        self.reconsider(vm, unit);
     }
 
     /// Whether `unit` should be replaced: it is due to tier up, or has guessed wrong too often.
@@ -326,7 +379,7 @@ impl Jit {
     /// Compiles the function of `unit` again if its code is stale. The old code stays in
     /// use until the new is ready. A loop is compiled again when it is next entered.
     pub(crate) fn reconsider(&self, vm: &mut Machine, unit: &Unit) {
-        if unit.root.loop_index.is_none()
+        if unit.root.entry == Entry::Start
             && self.is_stale(unit)
             && unit.life() == Life::Active
             && unit.root.entry_point().can_compile()

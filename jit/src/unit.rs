@@ -8,6 +8,7 @@ use moontide_bytecode::Reg;
 use moontide_heap::table::ShapeId;
 use moontide_heap::watch::Assumptions;
 use moontide_heap::{Proto, Tag, Value};
+use moontide_vm::tier::Suspension;
 
 use crate::backend::{Code, SiteTable};
 use crate::explain::Expectations;
@@ -19,31 +20,52 @@ use crate::reason::Reason;
 #[derive(Clone, Copy)]
 pub(crate) struct Root {
     pub proto: Proto,
-    /// The loop to compile, or else the whole function.
-    pub loop_index: Option<usize>,
+    pub entry: Entry,
+}
+
+/// A way into a function. All but its start take over a running interpreter frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Entry {
+    Start,
+    /// The loop with this index. Its code covers only that loop.
+    Loop(usize),
+    /// Just after the call at this instruction, which has yielded.
+    AfterCall(usize),
 }
 
 impl Root {
     pub(crate) fn entry_point<'a>(self) -> &'a EntryPoint {
-        History::of(self.proto).entry_point(self.proto, self.loop_index)
+        let history = History::of(self.proto);
+        match self.entry {
+            Entry::AfterCall(pc) => &history.yields_of_call(self.proto, pc).reentry,
+            _ => history.entry_point(self.proto, self.loop_index()),
+        }
+    }
+
+    pub(crate) fn loop_index(self) -> Option<usize> {
+        if let Entry::Loop(index) = self.entry { Some(index) } else { None }
     }
 
     /// The instructions that its code covers.
     pub(crate) fn instructions(self) -> Range<usize> {
         let loops = || &History::of(self.proto).structure(self.proto).loops;
-        self.loop_index.map_or(0..self.proto.code.len(), |index| loops()[index].instructions())
+        self.loop_index().map_or(0..self.proto.code.len(), |index| loops()[index].instructions())
     }
 
     pub(crate) fn subject(self) -> Subject {
         let loops = &History::of(self.proto).structure(self.proto).loops;
         // A back edge carries the line of its loop's first or last token, which reads better than the body's.
-        let pc = self
-            .loop_index
-            .map_or(0, |index| if loops[index].is_counted { loops[index].end } else { loops[index].header });
+        let pc = match self.entry {
+            Entry::Start => 0,
+            Entry::Loop(index) if loops[index].is_counted => loops[index].end,
+            Entry::Loop(index) => loops[index].header,
+            Entry::AfterCall(pc) => pc,
+        };
         Subject {
             position: Position::new(self.proto, pc),
             function: FunctionName::new(self.proto),
-            is_loop: self.loop_index.is_some(),
+            is_loop: self.loop_index().is_some(),
+            is_after_yield: matches!(self.entry, Entry::AfterCall(_)),
         }
     }
 }
@@ -81,12 +103,17 @@ pub(crate) enum StateLayout {
         is_tail_call: bool,
         /// Whether `pc` starts a function or an iteration, where signals can be dealt with.
         is_safepoint: bool,
+        /// The instructions that an exit to this state must add to the count for hooks.
+        uncounted: i32,
         varargs: ListLayout,
         registers: Vec<(Reg, Encoding)>,
         open: Option<(usize, ListLayout)>,
     },
-    /// A `pcall` whose function is running. It takes no values.
-    Pcall(Value),
+    /// A `pcall` or an `xpcall` whose function is running. It has a landing pad, or else an exit to
+    /// blame when an error finds none.
+    Protected { function: Encoding, handler: Option<Encoding>, exit: Option<u32> },
+    /// A function that resumes a coroutine. The states inside this one are that coroutine's.
+    Resume { function: Encoding, thread: Encoding, is_wrapped: bool },
     /// The two words that the parent state's call has just returned.
     Results,
     /// The closure and the four words of arguments that the code was called with.
@@ -124,6 +151,14 @@ pub(crate) enum EntryGuess {
     Identity(Reg),
 }
 
+/// A call that the code expects a yield from.
+pub(crate) struct YieldingCall {
+    pub proto: Proto,
+    pub pc: usize,
+    /// Whether such yields were rare, so that the code only counts the call, and does not park for it.
+    pub is_counted: bool,
+}
+
 /// What the numbers in a lifted graph stand for, and what it refers to.
 #[derive(Default)]
 pub(crate) struct Tables {
@@ -134,6 +169,11 @@ pub(crate) struct Tables {
     /// The objects and shapes in the code. It holds them weakly, and dies with any of them.
     pub objects: Vec<Value>,
     pub shapes: Vec<ShapeId>,
+    /// What the code passes to helpers by address.
+    pub suspensions: Vec<Rc<[Suspension]>>,
+    pub yielding_calls: Vec<YieldingCall>,
+    /// The instruction that it starts at.
+    pub first_pc: usize,
 }
 
 /// The stages of a unit's life.

@@ -93,6 +93,16 @@ impl Machine {
         self.error_in(self.running_instruction(), &[message.as_ref()])
     }
 
+    /// What `error` makes of a message when the instruction at `pc` calls it. `None` if memory runs out.
+    pub fn message_at(&mut self, proto: Proto, pc: usize, message: &[u8]) -> Option<moontide_heap::Str> {
+        let mut text = std::mem::take(&mut self.scratch);
+        text.clear();
+        proto.line(pc).into_iter().for_each(|line| write_position(proto, line, &mut text));
+        let string = self.heap.join_strings(&[&text, message]).ok();
+        self.scratch = text;
+        string
+    }
+
     /// Raises the `parts` of a message, after the position of `instruction` if there is one.
     fn error_in(&mut self, instruction: Option<(Proto, usize)>, parts: &[&[u8]]) -> Throw {
         let mut message = Vec::with_capacity(128);

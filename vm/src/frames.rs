@@ -24,8 +24,15 @@ pub struct FrameView {
     pub position: Option<(Proto, usize)>,
     pub is_tail_call: bool,
     pub catches_errors: bool,
+    /// Where it is on the native stack, if it is compiled.
+    pub address: Option<CallAddress>,
+}
+
+impl FrameView {
     /// The frame record of the native frame that runs it, if it is compiled.
-    pub record: Option<usize>,
+    pub fn record(&self) -> Option<usize> {
+        self.address.map(|address| address.record)
+    }
 }
 
 /// Where a call is kept. It stays valid until a call starts or ends, even if a segment is saved meanwhile.
@@ -65,7 +72,7 @@ fn interpreted(stack: &Stack, index: usize, place: Place) -> FrameView {
         position: stack.position(frame).map(|(proto, next)| (proto, next.saturating_sub(1))),
         is_tail_call: frame.is_tail_call,
         catches_errors: frame.catches_errors(),
-        record: None,
+        address: None,
     }
 }
 
@@ -129,25 +136,24 @@ impl Machine {
             function: call.function,
             position: call.position.map(|(proto, next)| (proto, next.saturating_sub(1))),
             is_tail_call: call.is_tail_call,
-            // The only host function that is inlined around a call is `pcall`.
-            catches_errors: call.position.is_none(),
-            record: Some(address.record),
+            catches_errors: call.protection.is_some(),
+            address: Some(address),
         }
     }
 
     /// A register of a Lua call, unless it holds an object that compiled code has not allocated.
-    pub(crate) fn read_register(&self, place: Place, reg: Reg) -> Option<Value> {
-        match self.native_call(place) {
+    #[inline]
+    pub(crate) fn read_register(&self, frame: &FrameView, reg: Reg) -> Option<Value> {
+        match frame.address {
             Some(call) => self.tier().read_register(call, reg),
-            None => self.read_frame(place, |stack, index, _| {
+            None => self.read_frame(frame.place, |stack, index, _| {
                 Some(stack.values[stack.frames[index].base as usize + usize::from(reg)])
             }),
         }
     }
 
     /// Where a call is on the native stack, unless it has an interpreter frame.
-    #[inline]
-    fn native_call(&self, Place { thread, frame, depth }: Place) -> Option<CallAddress> {
+    pub(crate) fn native_call(&self, Place { thread, frame, depth }: Place) -> Option<CallAddress> {
         let segment = self.stack_of(thread).frames[frame].segment()?;
         let is_native = self.saved_frames(segment).is_none();
         is_native.then(|| self.locate_call(segment, depth).expect("the call is in this segment"))

@@ -12,7 +12,7 @@ fn compiled(number: u32, milliseconds: u64) -> Event {
     let function = FunctionName { source: "s.lua".into(), line: 1, variable: None };
     Event::Compiled(Box::new(Compilation {
         number,
-        subject: Subject { position: position(1), function, is_loop: false },
+        subject: Subject { position: position(1), function, is_loop: false, is_after_yield: false },
         duration: Duration::from_millis(milliseconds),
         code_size: 0,
         report: Default::default(),

@@ -22,7 +22,6 @@ fn code_that_is_hard_to_compile_gives_the_right_result() {
 #[test]
 fn code_past_a_bound_stays_interpreted_and_is_not_tried_again() {
     for (shape, size, cause) in [
-        ("state_machine", "600", "nest too deeply"),
         ("loop_nest", "30", "nest too deeply"),
         ("widening", "600", "takes too long to compile"),
         ("polymorphic", "1200", "too large"),

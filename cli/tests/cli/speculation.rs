@@ -75,6 +75,25 @@ fn closures_and_their_cells() {
 }
 
 #[test]
+fn a_generator_is_inlined_into_its_loop() {
+    let script = "local function give(x) coroutine.yield(x) end
+        local numbers = coroutine.wrap(function() for i = 1, 5000 do give(i) end end)
+        local sum = 0
+        for x in numbers do sum = sum + x end
+        print(sum)";
+    let folder = Folder::with(&[("idiom.lua", script)]);
+    let outcome = folder.run(&["--jit=eager", "--jit-report=full", "idiom.lua"]);
+    assert_eq!(outcome.stdout, "12502500\n");
+    assert!(outcome.stderr.contains("inlined the calls at idiom.lua:2, idiom.lua:4"), "{outcome:#?}");
+}
+
+#[test]
+fn errors_that_are_caught_nearby() {
+    let halve = "local function halve(x) if x % 2 == 1 then error({ odd = x }) end return { odd = 0 } end";
+    check_is_free(halve, "local _, outcome = pcall(halve, i) sum = sum + outcome.odd");
+}
+
+#[test]
 fn varargs_and_short_lists() {
     let last = "local function last(...) local all = { ... } return all[#all] end";
     check_is_free(last, "sum = sum + last(1, 2, i)");

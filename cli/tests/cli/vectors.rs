@@ -58,5 +58,7 @@ fn a_recurrence_blocks_vectors_unless_it_is_split_off() {
 #[test]
 fn every_kind_of_kernel_is_vectorized() {
     let lines = vectorized_lines("tests/lua/edge/vector_loops_at_every_length.lua", &[]);
-    assert_eq!(lines, [5, 6, 7, 8, 9, 10, 11, 14, 23, 24, 25, 26, 27, 31]);
+    assert_eq!(lines, [5, 6, 7, 8, 9, 10, 11, 14, 23, 24, 25, 26, 27, 31, 32]);
+    let lines = vectorized_lines("tests/lua/edge/vector_loops_down_and_conditional.lua", &[]);
+    assert_eq!(lines, Vec::from_iter(5..=16));
 }

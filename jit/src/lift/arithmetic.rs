@@ -209,7 +209,8 @@ impl Lifter<'_> {
     }
 
     /// `a - floor(a / b) * b` is exact for natural numbers that are small enough, and for any such
-    /// `a` if `b` is a power of two. That is much quicker than `fmod`.
+    /// `a` if `b` is a power of two. With such a `b`, a positive result is right for any `a` at all.
+    /// That is much quicker than `fmod`.
     fn float_mod(&mut self, a: NodeId, b: NodeId) -> Flow<Val> {
         let is_power_of_two = self.emit.as_float(b).is_some_and(|b| b >= 1.0 && b.to_bits() << 12 == 0);
         let mut is_exact = self.emit.bool(true);
@@ -225,13 +226,16 @@ impl Lifter<'_> {
                 is_exact = self.emit.bool_and(is_exact, is_integral);
             }
         }
-        let quickly = |lifter: &mut Self| {
-            let quotient = lifter.emit.fdiv(a, b);
-            let quotient = lifter.emit.ffloor(quotient);
-            let multiple = lifter.emit.fmul(quotient, b);
-            let remainder = lifter.emit.fsub(a, multiple);
-            Ok(lifter.emit.float_val(remainder))
-        };
+        let quotient = self.emit.fdiv(a, b);
+        let quotient = self.emit.ffloor(quotient);
+        let multiple = self.emit.fmul(quotient, b);
+        let remainder = self.emit.fsub(a, multiple);
+        if is_power_of_two {
+            let zero = self.emit.float(0.0);
+            let is_positive = self.emit.flt(zero, remainder);
+            is_exact = self.emit.bool_or(is_positive, is_exact);
+        }
+        let quickly = |lifter: &mut Self| Ok(lifter.emit.float_val(remainder));
         self.choose(is_exact, LIKELY, quickly, |lifter| {
             let remainder = lifter.emit.call_pure(helpers::FLOAT_MOD, (a, b));
             Ok(lifter.emit.float_val(remainder))

@@ -134,11 +134,16 @@ impl Lifter<'_> {
             let is_known_kind = val.tags.single().is_some()
                 && !self.feedback().indexing().uses().has(IndexUse::ZERO)
                 && self.guess().may_assume(Reason::ArrayKind);
-            if is_known_kind {
+            let is_known_boolean = val.tags == TagSet::BOOLEAN && self.expects_booleans();
+            if is_known_boolean {
+                let booleans = self.emit.and(kinds, usize::from(TagSet::BOOLEAN.0));
+                let has_both = self.emit.eq(booleans, usize::from(TagSet::BOOLEAN.0));
+                self.guard(has_both, Reason::ArrayKind)?;
+            } else if is_known_kind {
                 let has_kind = self.emit.has_bits(kinds, bit);
                 self.guard(has_kind, Reason::ArrayKind)?;
             }
-            self.write_element(table, index, val, kind, !is_known_kind);
+            self.write_element(table, index, val, kind, !is_known_kind && !is_known_boolean);
             return Ok(());
         }
         let fits = self.fits_array(table, index);

@@ -139,20 +139,19 @@ impl Lifter<'_> {
         kind: Tag,
         proof: Option<NodeId>,
     ) -> Flow<Place> {
-        let (end, mut proofs) = (self.emit.load(table, END), proof.into_iter().collect::<Proofs>());
-        let is_inside = if self.feedback().indexing().uses().has(IndexUse::ZERO) {
+        let mut proofs: Proofs = proof.into_iter().collect();
+        if self.feedback().indexing().uses().has(IndexUse::ZERO) {
             let zero = self.emit.word(0);
             let first = self.element_place(table, zero, None, false, proofs.clone());
             let tag = self.emit.load_at(first.tag, &first.proofs);
             let is_alike = self.emit.eq(tag, kind);
             proofs.extend(self.guard(is_alike, Reason::ArrayKind)?);
-            self.emit.lt_u(index, end)
+            let end = self.emit.load(table, END);
+            let is_inside = self.emit.lt_u(index, end);
+            proofs.extend(self.guard(is_inside, Reason::Bounds)?);
         } else {
-            // An array that has kinds has an end of at least 1.
-            let (position, length) = (self.emit.sub(index, 1), self.emit.sub(end, 1));
-            self.emit.lt_u(position, length)
-        };
-        proofs.extend(self.guard(is_inside, Reason::Bounds)?);
+            proofs.extend(self.require_item(table, index)?);
+        }
         Ok(self.element_place(table, index, Some(kind), kind.has_payload(), proofs))
     }
 
@@ -165,6 +164,11 @@ impl Lifter<'_> {
         {
             let place = self.uniform_element(table, index, kind)?;
             return Ok(self.emit.load_payload(&place, kind));
+        }
+        if let Some(index) = index
+            && self.expects_booleans()
+        {
+            return self.load_boolean(table, index);
         }
         if let Some(index) = index
             && self.feedback().indexing().array_kinds() == TagSet::NUMBER
@@ -194,6 +198,35 @@ impl Lifter<'_> {
         }
         let own = self.as_profiled(own)?;
         self.expect(own, TagSet::NOT_NIL, Reason::Type)
+    }
+
+    /// Whether the current instruction has met only arrays of booleans, and only within their bounds.
+    pub(super) fn expects_booleans(&self) -> bool {
+        let indexing = self.feedback().indexing();
+        indexing.array_kinds() == TagSet::BOOLEAN
+            && indexing.uses() == IndexUse::NONE
+            && self.guess().may_assume(Reason::ArrayKind)
+    }
+
+    /// An element of an array of booleans. A loop can check the kinds once, and need not check each tag.
+    fn load_boolean(&mut self, table: Val, index: NodeId) -> Flow<Val> {
+        let kinds = self.emit.load(table, KINDS);
+        let has_others = self.emit.has_bits(kinds, usize::from(!TagSet::BOOLEAN.0));
+        let is_boolean = self.guard_not(has_others, Reason::ArrayKind)?;
+        let has_any = self.emit.ne(kinds, 0);
+        let proofs = is_boolean.into_iter().chain(self.guard(has_any, Reason::Bounds)?);
+        let proofs = proofs.chain(self.require_item(table, index)?).collect();
+        let place = self.element_place(table, index, None, false, proofs);
+        let tag = self.emit.load_at(place.tag, &place.proofs);
+        Ok(self.emit.tagged(TagSet::BOOLEAN, tag, tag))
+    }
+
+    /// Guards that `index` is from 1 up to the end of an array that has kinds, and so an end of at least 1.
+    fn require_item(&mut self, table: Val, index: NodeId) -> Flow<Option<NodeId>> {
+        let end = self.emit.load(table, END);
+        let (position, length) = (self.emit.sub(index, 1), self.emit.sub(end, 1));
+        let is_inside = self.emit.lt_u(position, length);
+        self.guard(is_inside, Reason::Bounds)
     }
 
     /// An element of arrays that have held both kinds of number. Many of them hold only floats, and a

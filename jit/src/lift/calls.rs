@@ -98,6 +98,16 @@ impl Lifter<'_> {
     pub(super) fn call_profiled(&mut self, callee: Val, args: List, to: Return) -> Flow<List> {
         let targets: Vec<Target> =
             self.scope.proto.call_site(self.scope.pc).targets().all().into_iter().flatten().collect();
+        if callee.may_be(Tag::Host)
+            && targets.iter().all(|target| matches!(target, Target::Host(_)))
+            && let Some(profile) = self.resume_profile()
+        {
+            return self.resume_in_place(&profile, callee, args, to);
+        }
+        self.call_one_of(&targets, callee, args, to)
+    }
+
+    fn call_one_of(&mut self, targets: &[Target], callee: Val, args: List, to: Return) -> Flow<List> {
         let is_known = self.known_proto(callee).is_some()
             || self.as_constant(callee).is_some_and(|callee| callee.is_function());
         if is_known || targets.is_empty() || !self.guess().trusts_profile() {
@@ -105,6 +115,13 @@ impl Lifter<'_> {
         }
         if targets == [Target::Other] {
             return self.call_through_metamethod(callee, args, to);
+        }
+        let is_yield = |target: &Target| matches!(target, Target::Host(host) if host.intrinsic() == Some(Intrinsic::Yield));
+        if let (yields, others) = targets.iter().partition::<Vec<Target>, _>(|target| is_yield(target))
+            && !yields.is_empty()
+            && !others.is_empty()
+        {
+            return self.yield_or_call(yields[0], &others, callee, args, to);
         }
         let tags = targets.iter().fold(TagSet::EMPTY, |tags, target| match target {
             Target::Lua(_) => tags.with(Tag::Closure),
@@ -135,8 +152,30 @@ impl Lifter<'_> {
             self.guess().keeps_finding_cases(Reason::Target, targets.len()).then_some(&mut other as _);
         let outer_calls = self.polymorphic_calls;
         self.polymorphic_calls += usize::from(targets.len() > 1);
-        let arms = self.dispatch(&targets, Reason::Target, test, case, other);
+        let arms = self.dispatch(targets, Reason::Target, test, case, other);
         self.polymorphic_calls = outer_calls;
+        self.join_lists(arms, self.want(to))
+    }
+
+    /// A call of a callback that is sometimes `coroutine.yield`, which must not be called like an unknown function.
+    fn yield_or_call(
+        &mut self,
+        yielder: Target,
+        others: &[Target],
+        callee: Val,
+        args: List,
+        to: Return,
+    ) -> Flow<List> {
+        let yielder = self.constant(yielder.object());
+        let test = |lifter: &mut Self, ()| {
+            let (is_host, bits) =
+                (lifter.emit.has_tag_in(callee, TagSet::of(Tag::Host)), lifter.emit.bits(callee));
+            let is_same = lifter.emit.eq(bits, yielder.word());
+            lifter.emit.bool_and(is_host, is_same)
+        };
+        let case = |lifter: &mut Self, (), _| lifter.call_known(yielder, args.clone(), to);
+        let mut other = |lifter: &mut Self| lifter.call_one_of(others, callee, args.clone(), to);
+        let arms = self.dispatch(&[()], Reason::Target, test, case, Some(&mut other));
         self.join_lists(arms, self.want(to))
     }
 
@@ -179,18 +218,22 @@ impl Lifter<'_> {
     }
 
     fn call_lua(&mut self, proto: Proto, callee: Val, args: List, to: Return) -> Flow<List> {
+        if self.is_tail_loop(proto, to) {
+            return self.call_in_tail_loop(callee, &args);
+        }
         if self.chooses_to_inline(proto, callee, &args)? {
             let waiting = self.waiting(to, true);
             return self.inline(proto, callee, args, waiting);
         }
-        if History::of(proto).yields_soon.get() {
-            self.yields += self.state.frequency;
+        if History::of(proto).has_yielded() {
+            self.prepare_for_yields(callee, &args, to)?;
         }
         let code = self.constant(proto).word();
         self.call_code(code, callee, args, to)
     }
 
     fn call_unknown(&mut self, callee: Val, args: List, to: Return) -> Flow<List> {
+        self.prepare_for_yields(callee, &args, to)?;
         let test = |lifter: &mut Self, ()| lifter.emit.has_tag_in(callee, TagSet::of(Tag::Closure));
         let closure = |lifter: &mut Self, (), proof| {
             let closure = lifter.after_guard(callee, TagSet::of(Tag::Closure), proof);
@@ -210,8 +253,16 @@ impl Lifter<'_> {
         self.join_lists(arms, self.want(to))
     }
 
+    /// Before a call that is not inlined, and so may look at the VM.
+    fn prepare_real_call(&mut self) -> Flow {
+        self.require_real_thread()?;
+        self.store_count();
+        Ok(())
+    }
+
     /// Calls a closure whose prototype is at `code`.
     fn call_code(&mut self, code: NodeId, closure: Val, args: List, to: Return) -> Flow<List> {
+        self.prepare_real_call()?;
         self.makes_calls = true;
         if args.pack.is_some() && self.emit.bound(&args).is_none() {
             if matches!(to, Return::ToCaller) {
@@ -271,7 +322,8 @@ impl Lifter<'_> {
         self.take_results(&results, waiting)
     }
 
-    fn call_in_vm(&mut self, callee: Val, args: &List, waiting: Waiting) -> Flow<List> {
+    pub(super) fn call_in_vm(&mut self, callee: Val, args: &List, waiting: Waiting) -> Flow<List> {
+        self.prepare_real_call()?;
         let operands = List {
             values: [callee].into_iter().chain(args.values.iter().copied()).collect(),
             pack: args.pack,
@@ -287,6 +339,7 @@ impl Lifter<'_> {
         arguments: impl Arguments<P>,
         seen: TagSet,
     ) -> Flow<Val> {
+        self.prepare_real_call()?;
         let waiting = self.waiting(Return::Here(Want::Fixed { count: 1, seen }), false);
         let results = self.emit.call_running_lua(helper, arguments, waiting.state);
         Ok(self.take_results(&results, waiting)?.values[0])
@@ -297,6 +350,7 @@ impl Lifter<'_> {
     fn take_results(&mut self, results: &[NodeId], waiting: Waiting) -> Flow<List> {
         self.note_effect();
         self.learn(Fact::ShapesUnknown);
+        self.catch_error_of_call(results[0])?;
         let (count, seen) = match waiting.want {
             Want::Forward => {
                 self.emit.ret(results[0], results[1]);

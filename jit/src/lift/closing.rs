@@ -26,6 +26,15 @@ impl Lifter<'_> {
         })
     }
 
+    /// Whether an error at the current instruction may have to close a variable of the current scope.
+    pub(super) fn may_have_to_close(&self) -> bool {
+        let mut closables = self.scope.proto.function().closables.iter();
+        closables.any(|it| {
+            (it.start..it.end).contains(&(self.scope.pc as u32))
+                && !self.get(it.reg).tags.is_within(NOTHING_TO_CLOSE)
+        })
+    }
+
     pub(super) fn close(&mut self, reg: Reg) -> Flow {
         let (val, nil) = (self.get(reg), self.emit.nil());
         let needs_closing = self.emit.has_tag_in(val, val.tags.without(NOTHING_TO_CLOSE));

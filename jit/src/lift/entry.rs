@@ -1,6 +1,6 @@
-//! The start of compiled code: taking over arguments, or the registers of a running loop.
+//! The start of compiled code: taking over arguments, or the registers of a running function.
 
-use moontide_bytecode::Reg;
+use moontide_bytecode::{Reg, RegSet};
 use moontide_heap::profile::ValueCount;
 use moontide_heap::{Tag, TagSet, Value};
 use moontide_ir::NodeId;
@@ -10,6 +10,7 @@ use super::emit::layout::Group;
 use super::emit::{Incoming, Place, Proofs, Val, Vm, helpers};
 use super::facts::Fact;
 use super::loops::SAFEPOINT_WRITES;
+use super::parking::{REENTRY_COST, SLOT_TAGS};
 use super::paths::RARE;
 use super::{Flow, Lifter, OsrFrame};
 use crate::reason::Reason;
@@ -61,6 +62,13 @@ impl Lifter<'_> {
             self.scope.varargs =
                 self.receive_bounded(&incoming, (params, bound), Reason::Arguments, on_entry)?;
         } else {
+            // Packing one value takes about as long as interpreting one instruction.
+            self.cost_of_varargs = match history.varargs.get() {
+                ValueCount::Unknown => 0.0,
+                ValueCount::Always(count) => count.into(),
+                ValueCount::AtMost(count) => f64::from(count) / 2.0,
+                ValueCount::Many => u8::MAX.into(),
+            };
             let pack = self.emit.call_leaf(helpers::PACK_ARGUMENTS, (Vm, tags, a, b, c, params));
             self.scope.varargs.pack = Some(self.made_pack(pack, on_entry)?);
         }
@@ -96,9 +104,11 @@ impl Lifter<'_> {
 
     pub(super) fn enter_by_osr(&mut self, frame: OsrFrame<'_>) -> Flow {
         let structure = self.scope.structure;
-        let found = &structure.loops[self.root.loop_index.expect("a loop is being compiled")];
-        // Wrong guesses about the entry count against the back edge that it is taken from.
-        self.move_to(found.end);
+        let found = self.root.loop_index().map(|index| &structure.loops[index]);
+        let assigned = found.map_or(RegSet::EMPTY, |found| found.assigned);
+        self.tables.first_pc = frame.pc;
+        // Wrong guesses about the entry count against the back edge or the call that it is taken from.
+        self.move_to(found.map_or_else(|| frame.pc - 1, |found| found.end));
         let [closure, registers, varargs] = [1, 2, 3].map(|index| self.emit.param(index));
         self.scope.closure = self.emit.with_tag(Tag::Closure, closure);
         if self.scope.proto.is_vararg {
@@ -106,17 +116,17 @@ impl Lifter<'_> {
         }
         let live: Vec<Reg> = structure
             .liveness
-            .live_in(found.header)
+            .live_in(frame.pc)
             .iter()
             .take_while(|&reg| reg < self.scope.proto.registers)
             .collect();
         for &reg in &live {
             let classes = (Group::Machine.class(u32::MAX), Group::Machine.class(u32::MAX - 1));
             let place = Place::at(registers, Transfer::value_fields(reg.into()), classes, Proofs::new());
-            let val = self.emit.load_value(&place, TagSet::ANY.with(Tag::Cell).with(Tag::Cursor));
+            let val = self.emit.load_value(&place, SLOT_TAGS);
             self.set(reg, val);
         }
-        let state = self.state_at(found.header, true);
+        let state = self.state_at(frame.pc, found.is_some());
         self.set_checkpoint(state);
         let may_specialize = frame.is_only_call && self.guess().may_assume(Reason::Entry);
         let varying = *self.root.entry_point().varying_registers.borrow();
@@ -126,14 +136,14 @@ impl Lifter<'_> {
             let reason = if self.guess().may_assume(Reason::Entry) { Reason::Entry } else { Reason::Type };
             let keeps_type = self.guess().may_assume(reason)
                 && !varying.contains(reg)
-                && (reason == Reason::Entry || !found.assigned.contains(reg));
+                && (reason == Reason::Entry || !assigned.contains(reg));
             let first_exit = self.tables.exits.len();
             let val = match self.guess().expected_tags(TagSet::of(value.tag())) {
                 Some(tags) if keeps_type => self.expect(val, tags, reason)?,
                 _ => val,
             };
             self.label_exits(first_exit, EntryGuess::Type(reg, value.tag()));
-            let is_fixed = may_specialize && !found.assigned.contains(reg) && is_worth_knowing(value);
+            let is_fixed = may_specialize && !assigned.contains(reg) && is_worth_knowing(value);
             let val = if is_fixed { self.expect_constant(val, value, Reason::Entry)? } else { val };
             self.label_exits(first_exit, EntryGuess::Identity(reg));
             self.set(reg, val);
@@ -142,8 +152,14 @@ impl Lifter<'_> {
             self.scope.closure =
                 self.expect_constant(self.scope.closure, frame.closure.into(), Reason::Entry)?;
         }
-        self.move_to(found.header);
-        self.check_stack()
+        let Some(index) = self.root.loop_index() else {
+            self.cost_of_yields += REENTRY_COST;
+            return self.guess_steps_of_enclosing_loops().and_then(|()| self.count_run());
+        };
+        self.move_to(frame.pc);
+        self.scope.first_loop = index;
+        self.check_stack()?;
+        Err(self.enter_loop_later(index, frame.pc))
     }
 
     /// Notes, for the log, what the exits from `first` on check, unless they have a note already.

@@ -74,6 +74,12 @@ impl Lifter<'_> {
         self.set_results(base + 4, results, List::of(&[entry[0], value]))
     }
 
+    /// Leaves the loop, as the `ForInTest` after the current instruction would.
+    fn end_traversal(&mut self, exit: usize) -> Flow {
+        self.count_skipped_instruction();
+        self.goto(exit)
+    }
+
     /// The next index and value, unless the loop ends and goes to `exit`.
     fn step_ipairs(&mut self, base: Reg, table: Val, exit: usize) -> Flow<Vals> {
         let previous = self.expect_tag(self.get(base + 2), Tag::Int)?;
@@ -87,7 +93,7 @@ impl Lifter<'_> {
                 let inherited = lifter.inherit_without_call(table, key)?;
                 lifter.expect_tag(inherited, Tag::Nil)?;
             }
-            lifter.goto(exit).map(|()| lifter.emit.nil())
+            lifter.end_traversal(exit).map(|()| lifter.emit.nil())
         };
         let unless_nil = |lifter: &mut Self, value: Val| {
             if lifter.guess().may_assume(Reason::Bounds) {
@@ -130,7 +136,7 @@ impl Lifter<'_> {
         let ask = |lifter: &mut Self, probability: f64| {
             let next = lifter.emit.call_leaf(helpers::NEXT_ENTRY, (Vm, table, position));
             let is_over = lifter.emit.eq(next, 0);
-            lifter.when(is_over, 1.0 - probability, |lifter| lifter.goto(exit))?;
+            lifter.when(is_over, 1.0 - probability, |lifter| lifter.end_traversal(exit))?;
             let [key, value] = [0, 1].map(|index| {
                 let place = lifter.emit.transfer_place(index);
                 lifter.emit.load_value(&place, present)

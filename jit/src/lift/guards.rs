@@ -137,7 +137,11 @@ impl Lifter<'_> {
 
     pub(super) fn checkpoint(&mut self) -> NodeId {
         self.state.checkpoint.unwrap_or_else(|| {
+            // The interpreter will run the current instruction again, and count it.
+            let again = i32::from(self.emit.addresses.hook_counter.is_some());
+            self.state.count.uncounted -= again;
             let state = self.state_at(self.scope.pc, false);
+            self.state.count.uncounted += again;
             self.set_checkpoint(state);
             state
         })
@@ -150,14 +154,17 @@ impl Lifter<'_> {
 
     /// The state of the current frame while its instruction waits for a call.
     pub(super) fn state_in_call(&mut self) -> NodeId {
-        let (pc, live) = (self.scope.pc, self.scope.structure.liveness.live_in(self.scope.pc));
-        let (live, keeps_open) = match self.instr() {
-            Instr::Call { func, .. } | Instr::TailCall { func, .. } => {
-                (live & RegSet::range(0..func.into()), false)
-            }
-            _ => (live, true),
-        };
-        self.lua_state(pc + 1, live, keeps_open, false)
+        let keeps_open = !matches!(self.instr(), Instr::Call { .. } | Instr::TailCall { .. });
+        self.lua_state(self.scope.pc + 1, self.live_in_call(), keeps_open, false)
+    }
+
+    /// The registers that are live while the current instruction waits for a call.
+    pub(super) fn live_in_call(&self) -> RegSet {
+        let live = self.scope.structure.liveness.live_in(self.scope.pc);
+        match self.instr() {
+            Instr::Call { func, .. } | Instr::TailCall { func, .. } => live & RegSet::range(0..func.into()),
+            _ => live,
+        }
     }
 
     fn lua_state(&mut self, pc: usize, live: RegSet, keeps_open: bool, is_safepoint: bool) -> NodeId {
@@ -176,9 +183,20 @@ impl Lifter<'_> {
             .clone()
             .filter(|_| keeps_open)
             .map(|(start, list)| (start.into(), self.encode_list(&list, &mut values)));
-        let (proto, is_tail_call) = (self.scope.proto, self.scope.is_tail_call);
+        let (proto, is_tail_call, uncounted) =
+            (self.scope.proto, self.scope.is_tail_call, self.state.count.uncounted);
         self.frame_state(
-            StateLayout::Lua { proto, closure, pc, is_tail_call, is_safepoint, varargs, registers, open },
+            StateLayout::Lua {
+                proto,
+                closure,
+                pc,
+                is_tail_call,
+                is_safepoint,
+                uncounted,
+                varargs,
+                registers,
+                open,
+            },
             &values,
             self.scope.parent,
         )
@@ -194,7 +212,7 @@ impl Lifter<'_> {
         self.emit.frame_state(self.tables.states.len() as u32 - 1, values, parent)
     }
 
-    fn encode(&mut self, val: Val, values: &mut Nodes) -> Encoding {
+    pub(super) fn encode(&mut self, val: Val, values: &mut Nodes) -> Encoding {
         if let Some(value) = self.as_constant(val) {
             return Encoding::Constant(value);
         }

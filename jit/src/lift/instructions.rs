@@ -10,6 +10,7 @@ use super::{Flow, Lifter};
 
 impl Lifter<'_> {
     pub(super) fn lift_instruction(&mut self) -> Flow {
+        self.count_instruction()?;
         self.stress()?;
         let (instr, proto) = (self.instr(), self.scope.proto);
         let target = instr.jump_target(self.scope.pc).unwrap_or_default();

@@ -27,6 +27,7 @@ mod closing;
 mod compare;
 mod concat;
 mod constructors;
+mod counting;
 mod dictionaries;
 mod emit;
 mod entry;
@@ -46,12 +47,16 @@ mod loops;
 mod metamethods;
 mod numeric_for;
 mod objects;
+mod parking;
 mod paths;
 mod plain_fields;
 mod polymorphic_fields;
 mod private_metatables;
+mod protected;
+mod resumes;
 mod returns;
 mod structure;
+mod tail_loops;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -75,11 +80,15 @@ use self::heap::HeapBroker;
 use self::loops::OpenLoop;
 use self::paths::{Path, State};
 use self::private_metatables::Elision;
+use self::protected::Catch;
+use self::resumes::InlinedCoroutine;
 pub(crate) use self::structure::Structure;
+use self::tail_loops::TailLoop;
 use crate::config::Stress;
+use crate::coroutines::{ResumeProfiles, SeenSuspension};
 use crate::history::History;
 use crate::limits::{MAX_INSTRUCTIONS, MAX_LOOP_LEVELS, Refusal};
-use crate::unit::{Root, Source, Tables};
+use crate::unit::{Entry, Root, Source, Tables};
 
 /// What the lifter's own work on an instruction, and on each register there, costs of the budget.
 const STEPS_PER_INSTRUCTION: usize = 100;
@@ -93,12 +102,15 @@ pub(crate) struct Environment<'a> {
     pub stress: Stress,
     /// Chooses the places for `stress`.
     pub random: &'a RefCell<Random>,
+    pub resumes: &'a ResumeProfiles,
 }
 
-/// The interpreter frame that a loop's code takes over, by on-stack replacement.
+/// The interpreter frame that code takes over, by on-stack replacement.
 #[derive(Clone, Copy)]
 pub(crate) struct OsrFrame<'a> {
     pub closure: Closure,
+    /// Its next instruction.
+    pub pc: usize,
     pub registers: &'a [Value],
     /// Whether the function has been called just this once, so that its locals are as good as constants.
     pub is_only_call: bool,
@@ -108,8 +120,8 @@ pub(crate) struct Lifted {
     pub graph: Graph,
     pub tables: Tables,
     pub assumptions: Rc<Assumptions>,
-    /// How many instructions are expected to run between two yields.
-    pub work_per_yield: f64,
+    /// Why the interpreter would be quicker, if it would.
+    pub slowdown: Option<Refusal>,
 }
 
 /// The path being lifted has ended: it returned, jumped, or left the code.
@@ -126,6 +138,10 @@ struct Findings {
     has_mixed_elements: bool,
     /// The calls of `setmetatable`, by scope and position, whose metatable is used again afterwards.
     shared_metatables: HashSet<(ScopeId, usize)>,
+    /// The resumes that cannot be inlined, likewise.
+    real_resumes: HashSet<(ScopeId, usize)>,
+    /// For those that are: where their coroutines yield, beyond what the profile has seen.
+    suspensions: HashMap<(ScopeId, usize), Vec<SeenSuspension>>,
 }
 
 /// Identifies an inlined call from one round to the next, by the calls that lead to it.
@@ -149,7 +165,16 @@ struct Scope<'a> {
     pc: usize,
     /// The paths that wait at later instructions.
     pending: BTreeMap<usize, Vec<Path>>,
+    /// By loop, the paths that wait to enter it, each with its entry.
+    entering: HashMap<usize, Vec<(Path, usize)>>,
     loops: Vec<OpenLoop>,
+    /// Loops before this one have been entered already, and get no header where one starts.
+    first_loop: usize,
+    /// Whether it is lifted from after a call on. The loops around that are lifted when they repeat.
+    starts_midway: bool,
+    tail_loop: Option<TailLoop>,
+    /// While it waits for an inlined call: whether an error would have to close one of its variables.
+    may_have_to_close: bool,
     returns: Vec<(Path, List)>,
 }
 
@@ -159,6 +184,7 @@ struct Lifter<'a> {
     heap: HeapBroker<'a>,
     stress: Stress,
     random: &'a RefCell<Random>,
+    resumes: &'a ResumeProfiles,
     root: Root,
     tables: Tables,
     findings: &'a mut Findings,
@@ -166,6 +192,9 @@ struct Lifter<'a> {
     /// The scope being lifted, and those that wait for it.
     scope: Scope<'a>,
     callers: Vec<Scope<'a>>,
+    /// The protected calls and the coroutines that it is inside, outermost first.
+    catches: Vec<Catch>,
+    coroutines: Vec<InlinedCoroutine>,
     /// How many calls with several targets are being lifted, one inside the other.
     polymorphic_calls: usize,
     state: State,
@@ -173,9 +202,11 @@ struct Lifter<'a> {
     /// The origin of the current instruction.
     origin: u32,
     lifted_instructions: usize,
-    /// How many instructions are expected to run for each entry of the code, and how many of them yield.
+    /// How many instructions are expected to run for each entry of the code. Then what yields and
+    /// varargs cost the code beyond what they cost the interpreter, in the time of so many instructions.
     work: f64,
-    yields: f64,
+    cost_of_yields: f64,
+    cost_of_varargs: f64,
     allocations: usize,
     /// Whether the code calls anything that may come back to it, so that it must check the native stack.
     makes_calls: bool,
@@ -200,7 +231,7 @@ pub(crate) fn back_edge(proto: Proto, loop_index: usize) -> usize {
 
 /// The instructions that code for `root` covers, unless they are beyond what the lifter takes on.
 fn extent(root: Root, structure: &Structure) -> Result<Range<usize>, Refusal> {
-    let (range, levels) = match root.loop_index.map(|index| &structure.loops[index]) {
+    let (range, levels) = match root.loop_index().map(|index| &structure.loops[index]) {
         Some(found) => (found.instructions(), found.levels),
         None => (0..root.proto.code.len(), structure.loops.iter().map(|it| it.levels).max().unwrap_or(0)),
     };
@@ -235,22 +266,21 @@ pub(crate) fn lift(
             Some(frame) => lifter.enter_by_osr(frame),
             None => lifter.enter_function_code(),
         };
-        lifter.run(range.clone(), entered);
+        match root.entry {
+            Entry::AfterCall(pc) => lifter.run_after(pc, entered),
+            Entry::Start | Entry::Loop(_) => lifter.run(range.clone(), entered),
+        }
         lifter.emit.graph().budget.check()?;
         lifter.check_elisions();
         // Lifting a store can break what an earlier load assumed.
         if !lifter.needs_another_round && lifter.heap.assumptions_hold() {
             lifter.drop_needless_stack_check();
+            let slowdown = lifter.slowdown();
             let builder = lifter.emit.into_builder();
             let graph = if is_quick { builder.finish_unmarked() } else { builder.finish() };
             graph.budget.check()?;
             let assumptions = lifter.heap.finish(&mut lifter.tables);
-            return Ok(Lifted {
-                graph,
-                tables: lifter.tables,
-                assumptions,
-                work_per_yield: lifter.work / lifter.yields,
-            });
+            return Ok(Lifted { graph, tables: lifter.tables, assumptions, slowdown });
         }
         budget = lifter.emit.graph().budget.clone();
     }
@@ -272,7 +302,12 @@ impl<'a> Scope<'a> {
             caller: None,
             pc: 0,
             pending: BTreeMap::new(),
+            entering: HashMap::new(),
             loops: Vec::new(),
+            first_loop: 0,
+            starts_midway: false,
+            tail_loop: None,
+            may_have_to_close: false,
             returns: Vec::new(),
         }
     }
@@ -281,7 +316,7 @@ impl<'a> Scope<'a> {
 impl<'a> Lifter<'a> {
     fn new(
         heap: &'a mut Heap,
-        Environment { addresses, speculation, stress, random }: Environment<'a>,
+        Environment { addresses, speculation, stress, random, resumes }: Environment<'a>,
         root: Root,
         findings: &'a mut Findings,
         budget: Budget,
@@ -294,19 +329,23 @@ impl<'a> Lifter<'a> {
             heap: HeapBroker::new(heap),
             stress,
             random,
+            resumes,
             root,
             tables: Tables::default(),
             findings,
             needs_another_round: false,
             scope: Scope::new(0, root.proto, nil, Want::Forward),
             callers: Vec::new(),
+            catches: Vec::new(),
+            coroutines: Vec::new(),
             polymorphic_calls: 0,
             state: State::new(vec![nil; root.proto.registers.into()]),
             facts: FactList::default(),
             origin: 0,
             lifted_instructions: 0,
             work: 0.0,
-            yields: 0.0,
+            cost_of_yields: 0.0,
+            cost_of_varargs: 0.0,
             allocations: 0,
             makes_calls: false,
             stack_check: None,
@@ -331,7 +370,7 @@ impl<'a> Lifter<'a> {
                 paths.extend(flow.ok().map(|()| self.suspend()));
                 flow = self.join_at(pc, paths);
             }
-            flow = flow.and_then(|()| self.open_loops(pc)).and_then(|()| self.lift_instruction());
+            flow = self.open_loops(pc, flow).and_then(|()| self.lift_instruction());
             pc += 1;
             if flow.is_ok() {
                 self.leave_loops(pc);
@@ -343,6 +382,28 @@ impl<'a> Lifter<'a> {
                 pc = self.scope.pending.keys().next().copied().unwrap_or(range.end);
             }
         }
+    }
+
+    /// Lifts the current scope from after the call at `pc` on. Entering a loop there would make the graph
+    /// irreducible. So the rest of this iteration is lifted first, then the whole loop, and so on outwards.
+    fn run_after(&mut self, pc: usize, mut flow: Flow) {
+        let (structure, mut start) = (self.scope.structure, pc + 1);
+        self.scope.starts_midway = true;
+        for index in structure.loops_around(pc) {
+            self.run(start..structure.loops[index].last + 1, flow);
+            self.scope.loops.clear();
+            (start, self.scope.first_loop, flow) = (structure.loops[index].header, index, Err(Ended));
+        }
+        self.run(start..self.scope.proto.code.len(), flow);
+    }
+
+    fn slowdown(&self) -> Option<Refusal> {
+        let cause = if self.cost_of_yields > self.cost_of_varargs {
+            Refusal::YieldsSoon
+        } else {
+            Refusal::ManyVarargs
+        };
+        (self.cost_of_yields + self.cost_of_varargs > self.work).then_some(cause)
     }
 
     fn move_to(&mut self, pc: usize) {

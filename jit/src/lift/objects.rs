@@ -54,6 +54,13 @@ impl Lifter<'_> {
         object
     }
 
+    /// Keeps escape analysis from removing an object that the VM may look for in a frame state.
+    pub(super) fn require_allocated(&mut self, object: Val) {
+        if self.as_constant(object).is_none() {
+            self.emit.pass_operands(&[object]);
+        }
+    }
+
     /// The object that a helper has made. If it could not, the code is left for `reason`.
     pub(super) fn made_object(&mut self, object: Nullable, reason: Reason) -> Flow<Val> {
         let proof = self.guard(object.exists, reason)?;

@@ -5,6 +5,7 @@ use moontide_heap::{Tag, TagSet};
 use moontide_ir::{Label, NodeId};
 use smallvec::SmallVec;
 
+use super::counting::Count;
 use super::emit::{Form, List, Val, Vals};
 use super::facts::Facts;
 use super::{Ended, Flow, Lifter, Stage};
@@ -29,6 +30,7 @@ pub(super) struct State {
     pub fresh: SmallVec<[NodeId; 4]>,
     /// How often the path is expected to run for each entry of the code.
     pub frequency: f64,
+    pub count: Count,
 }
 
 impl State {
@@ -40,6 +42,7 @@ impl State {
             checkpoint: None,
             fresh: SmallVec::new(),
             frequency: 1.0,
+            count: Count::UNKNOWN,
         }
     }
 }
@@ -183,7 +186,7 @@ impl Lifter<'_> {
     }
 
     /// Goes on where `condition` holds, and returns the path on which it does not.
-    fn fork(&mut self, condition: NodeId, probability: f64) -> Path {
+    pub(super) fn fork(&mut self, condition: NodeId, probability: f64) -> Path {
         let (then, otherwise) = (self.emit.block(&[]), self.emit.block(&[]));
         self.emit.branch(condition, probability, then, otherwise);
         let mut other = Path { block: otherwise, state: self.state.clone() };
@@ -226,12 +229,16 @@ impl Lifter<'_> {
     pub(super) fn goto(&mut self, target: usize) -> Flow {
         let structure = self.scope.structure;
         let leaves_code = self.callers.is_empty()
-            && self.root.loop_index.is_some_and(|index| !structure.loops[index].contains(target));
-        // The interpreter takes over, and enters the loop's own code at its head. So graphs stay reducible.
-        if leaves_code || structure.enters_loop_sideways(self.scope.pc, target) {
+            && self.root.loop_index().is_some_and(|index| !structure.loops[index].contains(target));
+        if leaves_code {
             return Err(self.exit_at(target, Reason::LoopLeft));
         }
         self.leave_loops(target);
+        if let Some(index) = structure.loop_entered_sideways(self.scope.pc, target) {
+            // This has the header visited, even if no other path leads there.
+            self.scope.pending.entry(structure.loops[index].header).or_default();
+            return Err(self.enter_loop_later(index, target));
+        }
         let path = self.suspend();
         self.scope.pending.entry(target).or_default().push(path);
         Err(Ended)
@@ -239,14 +246,17 @@ impl Lifter<'_> {
 
     /// Joins the paths that reach the instruction at `pc`.
     pub(super) fn join_at(&mut self, pc: usize, mut paths: Vec<Path>) -> Flow {
-        let (live, nil) = (self.scope.structure.liveness.live_in(pc), self.emit.nil());
-        for path in &mut paths {
-            (0..)
-                .zip(&mut path.state.registers)
-                .filter(|&(reg, _)| !live.contains(reg))
-                .for_each(|(_, dead)| *dead = nil);
-        }
+        paths.iter_mut().for_each(|path| self.clear_dead_registers(path, pc));
         self.join(paths.into_iter().map(|path| (path, Vals::new())).collect()).map(drop)
+    }
+
+    /// Spares the phis for what a path no longer needs at `pc`.
+    pub(super) fn clear_dead_registers(&mut self, path: &mut Path, pc: usize) {
+        let (live, nil) = (self.scope.structure.liveness.live_in(pc), self.emit.nil());
+        (0..)
+            .zip(&mut path.state.registers)
+            .filter(|&(reg, _)| !live.contains(reg))
+            .for_each(|(_, dead)| *dead = nil);
     }
 
     /// Goes on where the paths meet. Each brings as many values, which are joined like its registers.
@@ -262,6 +272,8 @@ impl Lifter<'_> {
             state.checkpoint = state.checkpoint.filter(|_| state.checkpoint == other.checkpoint);
             state.fresh.retain(|object| other.fresh.contains(object));
             state.frequency += other.frequency;
+            state.count.uncounted = state.count.uncounted.min(other.count.uncounted);
+            state.count.unchecked = state.count.unchecked.max(other.count.unchecked);
         }
         let registers = state.registers.len();
         let mut rows: Vec<Vec<Val>> = arms
@@ -284,6 +296,9 @@ impl Lifter<'_> {
         let block = self.emit.block(&phis.iter().flat_map(|(_, form)| form.types()).collect::<Vec<_>>());
         for (row, (path, _)) in rows.iter().zip(&arms) {
             self.emit.switch_to(path.block);
+            if self.add_to_counter(path.state.count.uncounted - state.count.uncounted) {
+                state.checkpoint = None;
+            }
             self.emit.jump_with(block, phis.iter().map(|&(column, form)| (row[column], form)));
         }
         self.emit.switch_to(block);

@@ -8,6 +8,9 @@ use super::{Ended, Flow, Lifter};
 impl Lifter<'_> {
     /// Ends the current function with these results.
     pub(super) fn return_values(&mut self, values: List) -> Flow {
+        if self.scope.parent.is_none() {
+            self.store_count();
+        }
         if self.scope.parent.is_some() {
             // A pack that needs a guard must be made here, where there is a state to leave to.
             let needs_pack =

@@ -4,13 +4,19 @@
 
 use moontide_bytecode::{Function, Instr, Liveness, RegSet};
 
-/// The instructions `header..=end`. Two loops are nested or disjoint.
+/// Loops that gotos make overlap are nested up to this depth. Any deeper become part of a state machine.
+const MAX_TANGLED_LEVELS: usize = 6;
+
+/// The instructions `header..=last`. Two loops are nested or disjoint.
 pub(crate) struct Loop {
     pub header: usize,
     /// The last back edge.
     pub end: usize,
     /// The last instruction that counts as inside. Past `end` only where gotos make loops overlap.
     pub last: usize,
+    /// Where it is entered or repeated, in order, from the header on. A loop with several entries is a
+    /// *state machine*: its code has one header, which is told the entry to go on at.
+    pub entries: Vec<usize>,
     /// Whether it is a numeric `for`.
     pub is_counted: bool,
     /// The registers that it may write.
@@ -18,8 +24,6 @@ pub(crate) struct Loop {
     pub parent: Option<usize>,
     /// How many levels of loops it consists of: one if it has no inner loop.
     pub levels: usize,
-    /// The earliest header that a back edge inside it goes to.
-    earliest_target: usize,
 }
 
 impl Loop {
@@ -31,9 +35,12 @@ impl Loop {
         (self.header..=self.last).contains(&pc)
     }
 
-    /// Whether gotos make it overlap with other loops, as the states of a state machine do.
-    fn is_tangled(&self) -> bool {
-        self.last > self.end || self.earliest_target < self.header
+    pub(crate) fn is_state_machine(&self) -> bool {
+        self.entries.len() > 1
+    }
+
+    fn is_for(&self, code: &[Instr]) -> bool {
+        self.is_counted || matches!(code[self.header], Instr::ForInCall { .. })
     }
 }
 
@@ -57,11 +64,7 @@ impl Structure {
         let code = &function.code;
         let (loops, back_edges) = find_loops(code);
         let mut is_join = vec![false; code.len()];
-        for (pc, instr) in code.iter().enumerate() {
-            if let Some(target) = instr.jump_target(pc).filter(|&target| target > pc) {
-                is_join[target] = true;
-            }
-        }
+        forward_jumps(code).for_each(|(_, target)| is_join[target] = true);
         let mut structure = Structure {
             liveness: Liveness::new(function),
             has_calls: code.iter().any(|instr| matches!(instr, Instr::Call { .. } | Instr::TailCall { .. })),
@@ -71,10 +74,72 @@ impl Structure {
             back_edges,
             is_join,
         };
+        let is_reducible = structure.form_state_machines(code);
         structure.summarize_loops(function);
         structure.is_regular = structure.liveness.is_complete()
+            && is_reducible
             && (0..code.len()).all(|pc| structure.keeps_conventions(code, pc));
         structure
+    }
+
+    /// Gives each loop the entries that jumps into its middle need. Loops that overlap and are entered so
+    /// become one, and no jump then enters two loops in their middles. So graphs are always reducible.
+    ///
+    /// Returns false if a jump enters a `for` loop, as only a dump can have it.
+    fn form_state_machines(&mut self, code: &[Instr]) -> bool {
+        let mut earliest_source = vec![usize::MAX; self.loops.len()];
+        for (from, to) in forward_jumps(code) {
+            if let Some(index) = self.loop_entered_before(to) {
+                earliest_source[index] = earliest_source[index].min(from);
+            }
+        }
+        for index in (0..self.loops.len()).rev() {
+            if let Some(parent) = self.loops[index].parent {
+                earliest_source[parent] = earliest_source[parent].min(earliest_source[index]);
+            }
+        }
+
+        // For each of the old loops, the index of the new one that it is, or is a part of.
+        let mut places: Vec<usize> = Vec::with_capacity(self.loops.len());
+        let (mut merged, mut depths) = (Vec::<Loop>::new(), Vec::new());
+        let mut is_entered_sideways = Vec::new();
+        for (found, source) in self.loops.iter().zip(earliest_source) {
+            let (is_sideways, outer) = (source < found.header, found.parent.map(|parent| places[parent]));
+            let overlaps =
+                found.last > found.end || found.parent.is_some_and(|it| found.end > self.loops[it].end);
+            let joins = |&outer: &usize| {
+                let is_machine = is_entered_sideways[outer] || merged[outer].is_state_machine();
+                !(found.is_for(code) || merged[outer].is_for(code))
+                    && (is_sideways && (is_machine || overlaps)
+                        || overlaps && depths[outer] >= MAX_TANGLED_LEVELS)
+            };
+            if let Some(outer) = outer.filter(joins) {
+                merged[outer].entries.push(found.header);
+                merged[outer].end = merged[outer].end.max(found.end);
+                places.push(outer);
+            } else {
+                places.push(merged.len());
+                depths.push(outer.map_or(1, |outer| depths[outer] + 1));
+                is_entered_sideways.push(is_sideways);
+                merged.push(Loop { parent: outer, entries: vec![found.header], ..*found });
+            }
+        }
+        self.back_edges.iter_mut().for_each(|(_, index)| *index = places[*index]);
+        self.innermost.iter_mut().flatten().for_each(|index| *index = places[*index as usize] as u32);
+        self.loops = merged;
+        for (from, to) in forward_jumps(code) {
+            if let Some(index) = self.loop_entered_sideways(from, to) {
+                self.loops[index].entries.push(to);
+            }
+        }
+        for found in &mut self.loops {
+            found.entries.sort_unstable();
+            found.entries.dedup();
+        }
+        self.loops
+            .iter()
+            .zip(is_entered_sideways)
+            .all(|(found, is_sideways)| !(is_sideways && found.is_for(code)))
     }
 
     /// Fills in what each loop's instructions and inner loops do.
@@ -83,7 +148,6 @@ impl Structure {
             let Some(index) = self.innermost_loop(pc) else { continue };
             let (found, access) = (&mut self.loops[index], function.access(pc));
             found.assigned |= access.writes | access.writes_on_jump | access.clobbers;
-            found.earliest_target = found.earliest_target.min(instr.jump_target(pc).unwrap_or(pc));
             // The call moves a cursor. A loop that starts with it gives that a phi by itself.
             if let Instr::ForInCall { base, .. } = *instr
                 && let Some(outer) = self.loop_entered_before(pc)
@@ -92,17 +156,10 @@ impl Structure {
             }
         }
         for index in (0..self.loops.len()).rev() {
-            if let Loop { parent: Some(parent), assigned, levels, earliest_target, .. } = self.loops[index] {
+            if let Loop { parent: Some(parent), assigned, levels, .. } = self.loops[index] {
                 let parent = &mut self.loops[parent];
                 parent.assigned |= assigned;
                 parent.levels = parent.levels.max(levels + 1);
-                parent.earliest_target = parent.earliest_target.min(earliest_target);
-            }
-        }
-        // Code for a part of a tangle would be left as soon as it is entered, so the whole counts.
-        for index in 0..self.loops.len() {
-            if let Some(parent) = self.loops[index].parent.filter(|_| self.loops[index].is_tangled()) {
-                self.loops[index].levels = self.loops[parent].levels;
             }
         }
     }
@@ -148,13 +205,22 @@ impl Structure {
 
     /// The innermost loop around `pc` that does not start there.
     fn loop_entered_before(&self, pc: usize) -> Option<usize> {
-        std::iter::successors(self.innermost_loop(pc), |&index| self.loops[index].parent)
-            .find(|&index| self.loops[index].header < pc)
+        self.loops_around(pc).find(|&index| self.loops[index].header < pc)
     }
 
     pub(crate) fn loop_of_back_edge(&self, pc: usize) -> usize {
         let position = self.back_edges.binary_search_by_key(&pc, |&(edge, _)| edge);
         self.back_edges[position.expect("the instruction is a back edge")].1
+    }
+
+    /// The loops around `pc`, innermost first.
+    pub(crate) fn loops_around(&self, pc: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.innermost_loop(pc), |&index| self.loops[index].parent)
+    }
+
+    /// The registers that are live at any entry of a loop.
+    pub(crate) fn live_at_entries(&self, found: &Loop) -> RegSet {
+        found.entries.iter().fold(RegSet::EMPTY, |live, &pc| live | self.liveness.live_in(pc))
     }
 
     /// The loops around this one, innermost first.
@@ -168,10 +234,16 @@ impl Structure {
             ..self.loops.partition_point(|found| found.header <= pc)
     }
 
-    /// Whether a forward jump lands inside a loop that it does not start in, past that loop's head.
-    pub(crate) fn enters_loop_sideways(&self, from: usize, to: usize) -> bool {
-        self.loop_entered_before(to).is_some_and(|index| self.loops[index].header > from)
+    /// The loop that a forward jump lands in the middle of, if it does not start there.
+    pub(crate) fn loop_entered_sideways(&self, from: usize, to: usize) -> Option<usize> {
+        self.loop_entered_before(to).filter(|&index| self.loops[index].header > from)
     }
+}
+
+/// Where each starts and ends.
+fn forward_jumps(code: &[Instr]) -> impl Iterator<Item = (usize, usize)> {
+    let jumps = code.iter().enumerate().filter_map(|(pc, instr)| Some((pc, instr.jump_target(pc)?)));
+    jumps.filter(|&(from, to)| to > from)
 }
 
 /// The loops, with their extents and parents, and the loop of each back edge.
@@ -204,11 +276,11 @@ fn find_loops(code: &[Instr]) -> (Vec<Loop>, Vec<(usize, usize)>) {
             header,
             end,
             last: end,
+            entries: Vec::new(),
             is_counted: !is_plain,
             assigned: RegSet::EMPTY,
             parent,
             levels: 1,
-            earliest_target: header,
         });
     }
     let previous = loops.len().checked_sub(1);

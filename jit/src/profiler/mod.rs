@@ -191,9 +191,9 @@ impl Sampler for Jit {
                 Some((proto, pc)) => recording.lua_call(proto, pc),
                 None => recording.host_call(vm, frame.function.into(), frames.get(index + 1)),
             };
-            calls.push((call, frame.record.map(|record| self.unit(record_of(record).owner()).number)));
-            if frame.record.is_some()
-                && frames.get(index + 1).is_none_or(|caller| caller.record != frame.record)
+            calls.push((call, frame.record().map(|record| self.unit(record_of(record).owner()).number)));
+            if frame.record().is_some()
+                && frames.get(index + 1).is_none_or(|caller| caller.record() != frame.record())
             {
                 ends.push(calls.len());
             }
@@ -201,7 +201,7 @@ impl Sampler for Jit {
         let mut activity = match frames.first() {
             _ if profiler.was_compiling.take() => Activity::Compiler,
             _ if was_collecting => Activity::Collector,
-            Some(frame) if frame.record.is_some() => Activity::Compiled,
+            Some(frame) if frame.record().is_some() => Activity::Compiled,
             Some(frame) if frame.position.is_some() => Activity::Interpreter,
             _ => Activity::Library,
         };

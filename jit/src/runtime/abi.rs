@@ -5,7 +5,7 @@
 
 use moontide_heap::{Table, Tag, Value};
 use moontide_vm::Result;
-use moontide_vm::tier::{Machine, Outcome, Packed};
+use moontide_vm::tier::{Machine, Outcome, Packed, Suspension};
 
 /// A valid Lua value, with its tag widened to a word.
 #[derive(Clone, Copy)]
@@ -130,5 +130,20 @@ impl<const N: usize> Caller<N> {
     ) -> Packed {
         vm.enter_runtime(self.record);
         vm.finish_runtime(operation)
+    }
+}
+
+/// Suspensions that live as long as the calling code.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Suspensions {
+    first: *const Suspension,
+    count: usize,
+}
+
+impl Suspensions {
+    pub(super) fn get<'a>(self) -> &'a [Suspension] {
+        // SAFETY: the lifter passes a slice that the code's tables keep.
+        unsafe { std::slice::from_raw_parts(self.first, self.count) }
     }
 }

@@ -11,10 +11,10 @@ mod abi;
 use moontide_bytecode::CompareOp;
 use moontide_bytecode::number::{self, ArithOp};
 use moontide_heap::profile::FieldSite;
-use moontide_heap::{Event, Proto, Str, Table, Value};
-use moontide_vm::tier::{Machine, Outcome, Packed, to_close};
+use moontide_heap::{Event, Proto, Str, Table, Thread, Value};
+use moontide_vm::tier::{Machine, Outcome, Packed, Suspension, TAIL_CALLED, to_close};
 
-pub(crate) use self::abi::{Caller, Flag, MaybeValue, Operands, RawValue, ValueList};
+pub(crate) use self::abi::{Caller, Flag, MaybeValue, Operands, RawValue, Suspensions, ValueList};
 
 pub(crate) extern "C" fn get_field(vm: &mut Machine, caller: Caller<1>, site: &FieldSite) -> Packed {
     let [object] = caller.operands(vm);
@@ -281,6 +281,40 @@ pub(crate) extern "C" fn prepare_loop(vm: &mut Machine, caller: Caller<3>) -> Pa
         vm.set_operands(prepared.as_ref().map_or(&[], |prepared| prepared));
         Ok(Outcome::Done(prepared.is_some().into()))
     })
+}
+
+/// The message that `error` throws from the instruction at `pc`, unless it is a long one.
+pub(crate) extern "C" fn locate_message(
+    vm: &mut Machine,
+    proto: Proto,
+    pc: usize,
+    message: Str,
+) -> Option<Str> {
+    /// `error` has a rule of its own for messages that are far longer.
+    const LONG: usize = 1 << 10;
+    (message.len() < LONG).then(|| vm.message_at(proto, pc, message.as_bytes()))?
+}
+
+/// Returns the address of the first slot to fill in. `caller` is the calling code's first parameter.
+pub(crate) extern "C" fn park(
+    vm: &mut Machine,
+    suspension: &Suspension,
+    arguments: usize,
+    caller: usize,
+) -> u64 {
+    vm.park(suspension, arguments, caller == TAIL_CALLED).expose_provenance() as u64
+}
+
+pub(crate) extern "C" fn recognize(vm: &mut Machine, thread: Thread, known: Suspensions) -> u64 {
+    vm.recognize(thread, known.get())
+}
+
+pub(crate) extern "C" fn suspend_elsewhere(vm: &mut Machine, thread: Thread, suspension: &Suspension) -> u64 {
+    vm.suspend_elsewhere(thread, suspension).expose_provenance() as u64
+}
+
+pub(crate) extern "C" fn finish_in_place(vm: &mut Machine, thread: Thread) {
+    vm.finish_in_place(thread);
 }
 
 pub(crate) extern "C" fn advance_collector(vm: &mut Machine, bytes: usize) {

@@ -15,7 +15,7 @@ pub enum Signal {
     CollectAll = 2,
     /// Finalizers are waiting to be called.
     Finalize = 4,
-    /// The running coroutine has a hook. Raised for as long as that is so.
+    /// The running coroutine has a hook that compiled code cannot serve. Raised for as long as that is so.
     Hook = 8,
     /// Stop the script with an error that it cannot catch.
     Interrupt = 16,

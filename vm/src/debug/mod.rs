@@ -57,12 +57,6 @@ impl Activation {
         self.position.and_then(|(proto, pc)| proto.line(pc))
     }
 
-    /// The name and register of local `n`, if the source declares it.
-    fn declared_local<'a>(&self, n: i64) -> Option<(&'a [u8], Reg)> {
-        let (proto, pc) = self.position?;
-        bytecode::local_name(&proto.get_ref().chunk, proto.function(), n.try_into().ok()?, pc)
-    }
-
     /// The name and slot of local `n`, where negative numbers are the varargs. The call has
     /// the frame at `index`.
     fn find_local<'a>(&self, stack: &Stack, index: usize, n: i64) -> Option<(&'a [u8], usize)> {
@@ -75,7 +69,7 @@ impl Activation {
         if n < 0 {
             return frame.varargs().nth(n.unsigned_abs() as usize - 1).map(|slot| (&b"(vararg)"[..], slot));
         }
-        if let Some((name, reg)) = self.declared_local(n) {
+        if let Some((name, reg)) = declared_local((proto, pc), n) {
             return Some((name, frame.base as usize + usize::from(reg)));
         }
         if let (Instr::Call { func, .. }, false) = (proto.code[pc].instr, self.is_hooked) {
@@ -83,6 +77,22 @@ impl Activation {
         }
         let slot = (frame.base as usize).checked_add((n as usize).checked_sub(1)?)?;
         (slot < end).then(|| (&b"(temporary)"[..], slot))
+    }
+}
+
+/// The name and register of local `n` at an instruction, if the source declares it.
+#[inline]
+fn declared_local<'a>((proto, pc): (Proto, usize), n: i64) -> Option<(&'a [u8], Reg)> {
+    bytecode::local_name(&proto.get_ref().chunk, proto.function(), n.try_into().ok()?, pc)
+}
+
+/// The value of the local in a register. The place of a `pairs` loop in its table is no Lua value.
+#[inline]
+fn shown_local(register: Value) -> Value {
+    if register.tag == Tag::Cursor {
+        Value::NIL
+    } else {
+        register.as_cell().map_or(register, |cell| cell.get())
     }
 }
 
@@ -133,13 +143,19 @@ impl Machine {
         self.walk_activations(thread, level, ControlFlow::Break).break_value()
     }
 
-    /// The instruction that the call at `level` is running, unless that is a host function.
-    fn instruction_at(&self, level: usize) -> Option<(Proto, usize)> {
+    /// The frame of the call at `level`. This costs less than its activation, which needs its caller too.
+    #[inline(always)]
+    fn frame_at(&self, thread: Thread, level: usize) -> Option<FrameView> {
         let visit = |frame: FrameView| match frame.role {
-            Role::Call => ControlFlow::Break(frame.position),
+            Role::Call => ControlFlow::Break(frame),
             _ => ControlFlow::Continue(()),
         };
-        self.walk_frames_after(self.thread, level, visit).break_value()?
+        self.walk_frames_after(thread, level, visit).break_value()
+    }
+
+    /// The instruction that the call at `level` is running, unless that is a host function.
+    fn instruction_at(&self, level: usize) -> Option<(Proto, usize)> {
+        self.frame_at(self.thread, level)?.position
     }
 
     /// The active call whose [`Place::id`] is `id`.
@@ -214,6 +230,9 @@ impl Machine {
     /// The function that a call runs.
     pub(crate) fn function_of(&mut self, activation: &Activation) -> Value {
         activation.function.unwrap_or_else(|| {
+            if let Some(call) = self.native_call(activation.place) {
+                self.shared_tier().closure_is_needed(self, call);
+            }
             let (stack, index) = self.open_frame(activation.place);
             stack.values[stack.frames[index].func as usize]
         })
@@ -222,25 +241,30 @@ impl Machine {
     /// The name and value of a call's local `n`, as `debug.getlocal` numbers them. The name lives as
     /// long as the call's function.
     pub(crate) fn local<'a>(&mut self, activation: &Activation, n: i64) -> Option<(&'a [u8], Value)> {
-        let content = |register: Value| register.as_cell().map_or(register, |cell| cell.get());
-        let (name, value, is_image) = if let Some((name, reg)) = activation.declared_local(n)
-            && let Some(register) = self.read_register(activation.place, reg)
-        {
-            (name, content(register), false)
-        } else {
-            self.read_frame(activation.place, |stack, index, is_image| {
-                let (name, slot) = activation.find_local(stack, index, n)?;
-                let value = content(stack.values[slot]);
-                Some((name, value, is_image(value)))
-            })?
-        };
+        let (name, value, is_image) = self.read_frame(activation.place, |stack, index, is_image| {
+            let (name, slot) = activation.find_local(stack, index, n)?;
+            let value = shown_local(stack.values[slot]);
+            Some((name, value, is_image(value)))
+        })?;
         if is_image {
             // The script gets to hold this object, so it has to exist.
             self.open_frame(activation.place);
             return self.local(activation, n);
         }
-        // The place of a `pairs` loop in its table is no Lua value.
-        Some((name, if value.tag == Tag::Cursor { Value::NIL } else { value }))
+        Some((name, value))
+    }
+
+    /// [`Machine::local`] for the call at `level`, if the source declares that local and its value is at hand.
+    #[inline]
+    pub(crate) fn declared_local<'a>(
+        &self,
+        thread: Thread,
+        level: usize,
+        n: i64,
+    ) -> Option<(&'a [u8], Value)> {
+        let frame = self.frame_at(thread, level)?;
+        let (name, reg) = declared_local(frame.position?, n)?;
+        Some((name, shown_local(self.read_register(&frame, reg)?)))
     }
 
     /// Changes a call's local `n`, and returns its name. A host function's slots are refused, for

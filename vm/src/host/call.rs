@@ -351,7 +351,6 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn yield_then(&self, slot: usize, continuation: HostFn) -> Result<Return> {
         assert!(slot <= self.top());
-        self.callee().raw.has_yielded.set(true);
         let kind = self.continuing(slot, continuation);
         self.raw().stack.frame().kind = kind;
         self.yield_arguments()

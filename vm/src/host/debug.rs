@@ -165,6 +165,14 @@ impl Vm {
         self.raw().local(&activation.raw, n).map(|(name, value)| (name, Value::assume_alive(value)))
     }
 
+    /// A quicker [`Vm::local`] for the call at `level`. It may give `None` where that finds a local.
+    #[inline]
+    pub fn declared_local(&self, thread: Thread<'_>, level: usize, n: i64) -> Option<(&[u8], Value<'_>)> {
+        self.raw()
+            .declared_local(thread.raw, level, n)
+            .map(|(name, value)| (name, Value::assume_alive(value)))
+    }
+
     /// Changes a call's local `n`, and returns its name. A host function's slots are refused.
     pub fn set_local(&self, activation: &Activation<'_>, n: i64, value: Value<'_>) -> Option<Vec<u8>> {
         self.raw().set_local(&activation.raw, n, value.raw)

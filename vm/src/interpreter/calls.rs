@@ -113,7 +113,7 @@ impl Machine {
     #[inline(always)]
     pub(super) fn enter_function(&mut self, closure: Closure) -> Result<Step> {
         let proto = closure.proto;
-        if self.hooks_are_live() {
+        if !self.hooks_allow_compiling() {
             self.hook_lua_call(proto)?;
         } else if proto.countdown.get() > 1 {
             proto.countdown.set(proto.countdown.get() - 1);
@@ -168,11 +168,11 @@ impl Machine {
     /// Gives the newest frame the results of its call, which start at `first`.
     #[inline]
     pub(super) fn deliver(&mut self, first: usize) -> Result<Step> {
-        let &mut Frame { kind, base, .. } = self.stack.frame();
+        let &mut Frame { kind, base, is_parked, .. } = self.stack.frame();
         match kind {
             FrameKind::Lua { .. } => {
                 self.finish_instruction(first);
-                Ok(Step::Execute)
+                if is_parked { self.reenter_frame() } else { Ok(Step::Execute) }
             }
             FrameKind::Compiled { .. } => unreachable!("compiled code takes its results itself"),
             FrameKind::Host | FrameKind::Resuming { .. } => self.return_from(first),

@@ -124,7 +124,11 @@ impl Machine {
                 self.stack.top = first;
                 let resumer = self.enter_thread(thread);
                 if status == Status::Yielded {
-                    return Ok(self.receive(None, resumer, args));
+                    self.count_resume();
+                    return match self.receive(None, resumer, args) {
+                        Step::Execute if self.tiering.tier.is_some() => self.reenter_frame(),
+                        step => Ok(step),
+                    };
                 }
                 return Ok(Step::Call(self.push_all(&resumer.values[args]) as u32 - 1));
             }
@@ -192,7 +196,7 @@ impl Machine {
     /// Does the work of the host function in `slot` if it switches coroutines, for a call by the
     /// dispatch loop that wants so many results. The peer then gets its values without the trampoline.
     #[inline(always)]
-    pub(super) fn try_switch(&mut self, host: HostFunction, slot: usize, wanted: u8) -> Option<Result<Step>> {
+    pub(crate) fn try_switch(&mut self, host: HostFunction, slot: usize, wanted: u8) -> Option<Result<Step>> {
         let frame = Frame { wanted, ..Frame::new(FrameKind::Host, slot) };
         let (thread, is_wrapped) = match host.intrinsic()? {
             Intrinsic::Yield => {

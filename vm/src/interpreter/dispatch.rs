@@ -186,7 +186,7 @@ impl Machine {
             macro_rules! back_edge {
                 ($offset:ident) => {{
                     at.jump($offset);
-                    if !HOOKED && op.feedback.back_edge().count() {
+                    if (!HOOKED || self.hooks_allow_compiling()) && op.feedback.back_edge().count() {
                         leave!(self.loop_is_hot(at.closure, at.proto.pc_of(op)));
                     }
                     let is_signalled = if HOOKED { self.signals.any_but_hook() } else { self.signals.any() };

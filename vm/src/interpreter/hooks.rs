@@ -1,9 +1,13 @@
 //! Debug hooks. While a coroutine has one, it runs in a second copy of the dispatch loop.
+//!
+//! Sandboxes run whole scripts under a hook that only counts. Once that has gone on for a while, all
+//! compiled code is made anew to count its instructions too, and may then run under such a hook.
 
 use moontide_bytecode::Instr;
-use moontide_heap::object::{Frame, FrameKind, Hook, Proto, Role, Thread};
+use moontide_heap::object::{Frame, FrameKind, Hook, HookMask, Proto, Role, Thread};
 use moontide_heap::signals::Signal;
 use moontide_heap::value::Value;
+use moontide_heap::watch::Watch;
 
 use super::Step;
 use crate::error::{Result, Throw};
@@ -36,6 +40,13 @@ impl HookEvent {
     }
 }
 
+/// Compiled code runs only while a count hook is further off than so many instructions.
+pub const COUNTED_STRETCH: u32 = 32;
+/// Compiled code is left for each call of the hook, so one that comes more often than this is better off without it.
+const MIN_COMPILED_COUNT: u32 = 500;
+/// Counting slows all compiled code down, so it starts only after so many instructions under such hooks.
+const INSTRUCTIONS_BEFORE_COUNTING: u64 = 1 << 20;
+
 #[derive(Default)]
 pub(crate) struct HookState {
     /// Whether the running coroutine has a hook that may be called now.
@@ -45,9 +56,17 @@ pub(crate) struct HookState {
     /// The instruction that the newest Lua frame last ran.
     pub last_pc: usize,
     /// How many instructions have started since the last count hook.
-    instructions: u32,
+    instructions: u64,
+    /// That number while no hook is live, for compiled code goes on counting then.
+    paused_instructions: u64,
     /// While `instructions` stays below this, no hook is due before an instruction. Zero if one may always be.
-    quiet_until: u32,
+    quiet_until: u64,
+    /// Compiled code may run while `instructions` stays below this. Zero if it may not at all.
+    compiled_until: CompiledLimit,
+    /// How many instructions had started under hooks that allow compiled code, as of the last reset.
+    countable_instructions: u64,
+    /// Whether compiled code counts its instructions.
+    is_code_counting: bool,
     /// The hook that is running has asked for its coroutine to yield when it returns.
     wants_preemption: bool,
     /// The next instruction has had its hooks already, before its coroutine was preempted.
@@ -56,7 +75,57 @@ pub(crate) struct HookState {
     pub transfer: (usize, usize),
 }
 
+struct CompiledLimit(u64);
+
+impl Default for CompiledLimit {
+    fn default() -> CompiledLimit {
+        CompiledLimit(u64::MAX)
+    }
+}
+
+fn only_counts(HookMask { calls, returns, lines, count }: HookMask) -> bool {
+    !(calls || returns || lines) && count >= MIN_COMPILED_COUNT
+}
+
 impl Machine {
+    /// Whether there is no live hook, or one that compiled code can count for.
+    #[inline(always)]
+    pub(crate) fn hooks_allow_compiling(&self) -> bool {
+        self.hooks.compiled_until.0 != 0
+    }
+
+    /// Whether compiled code that is entered now would get anywhere before a hook is due.
+    #[inline(always)]
+    pub(crate) fn hooks_are_far_off(&self) -> bool {
+        self.hooks.instructions + 2 * u64::from(COUNTED_STRETCH) < self.hooks.compiled_until.0
+    }
+
+    /// If new code must count its instructions: the addresses of the counter and of its limit, both `u64`.
+    pub fn hook_counter_addresses(&self) -> Option<[usize; 2]> {
+        let words = [&self.hooks.instructions, &self.hooks.compiled_until.0];
+        self.hooks.is_code_counting.then(|| words.map(|word| std::ptr::from_ref(word).expose_provenance()))
+    }
+
+    /// Adds the instructions that compiled code had not counted when it was left.
+    pub fn add_instructions(&mut self, count: i32) {
+        self.hooks.instructions = self.hooks.instructions.saturating_add_signed(count.into());
+    }
+
+    fn restart_count(&mut self) {
+        let counted =
+            if self.hooks.is_live { self.hooks.instructions } else { self.hooks.paused_instructions };
+        if self.thread.hook.get().is_some_and(|hook| only_counts(hook.mask)) {
+            self.hooks.countable_instructions = self.hooks.countable_instructions.saturating_add(counted);
+        }
+        (self.hooks.instructions, self.hooks.paused_instructions) = (0, 0);
+    }
+
+    /// How far the count must get before compiled code should start to count, unless it never should.
+    fn count_that_starts_counting(&self, mask: HookMask) -> Option<u64> {
+        (only_counts(mask) && !self.hooks.is_code_counting && self.tiering.tier.is_some())
+            .then(|| INSTRUCTIONS_BEFORE_COUNTING.saturating_sub(self.hooks.countable_instructions).max(1))
+    }
+
     #[inline(always)]
     pub(crate) fn hooks_are_live(&self) -> bool {
         self.hooks.is_live
@@ -66,7 +135,7 @@ impl Machine {
     /// would do. Returns whether it has.
     #[inline(always)]
     pub(super) fn count_quietly(&mut self) -> bool {
-        let count = self.hooks.instructions.wrapping_add(1);
+        let count = self.hooks.instructions + 1;
         let is_quiet = count < self.hooks.quiet_until;
         if is_quiet {
             self.hooks.instructions = count;
@@ -81,22 +150,31 @@ impl Machine {
     }
 
     pub(crate) fn set_hook(&mut self, thread: Thread, hook: Option<Hook>) {
+        self.restart_count();
         thread.hook.set(hook);
+        thread.close_stack();
         self.heap.memory.remember(thread.into());
-        self.hooks.instructions = 0;
         self.update_hook_signal();
         self.heap.leave_compiled_code();
     }
 
     pub(super) fn update_hook_signal(&mut self) {
-        self.hooks.is_live = self.thread.hook.get().is_some() && self.hooks.running.is_none();
-        self.hooks.quiet_until = match self.thread.hook.get().map(|hook| hook.mask) {
-            Some(mask) if self.hooks.is_live && !mask.lines && !self.hooks.is_repeating => {
-                if mask.count == 0 { u32::MAX } else { mask.count }
+        let mask = self.thread.hook.get().filter(|_| self.hooks.running.is_none()).map(|hook| hook.mask);
+        if std::mem::replace(&mut self.hooks.is_live, mask.is_some()) != mask.is_some() {
+            std::mem::swap(&mut self.hooks.instructions, &mut self.hooks.paused_instructions);
+        }
+        (self.hooks.quiet_until, self.hooks.compiled_until.0) = match mask {
+            None => (0, u64::MAX),
+            Some(mask) if mask.lines || self.hooks.is_repeating => (0, 0),
+            Some(HookMask { count: 0, .. }) => (u64::MAX, 0),
+            Some(mask) if only_counts(mask) && self.hooks.is_code_counting => {
+                (mask.count.into(), mask.count.into())
             }
-            _ => 0,
+            Some(mask) => {
+                (self.count_that_starts_counting(mask).unwrap_or(u64::MAX).min(mask.count.into()), 0)
+            }
         };
-        if self.hooks.is_live {
+        if !self.hooks_allow_compiling() {
             self.signals.raise(Signal::Hook);
         } else if self.signals.take(Signal::Hook) {
             self.signals.rearm(self.limits.compiled_stack_end);
@@ -216,9 +294,14 @@ impl Machine {
         if !super::slow::holds_open_values(proto, pc) {
             self.stack.top = 0;
         }
-        self.hooks.instructions = self.hooks.instructions.wrapping_add(1);
-        if hook.mask.count != 0 && self.hooks.instructions >= hook.mask.count {
-            self.hooks.instructions = 0;
+        self.hooks.instructions += 1;
+        if self.count_that_starts_counting(hook.mask).is_some_and(|count| self.hooks.instructions >= count) {
+            self.hooks.is_code_counting = true;
+            self.heap.fire(Watch::Everything);
+            self.update_hook_signal();
+        }
+        if hook.mask.count != 0 && self.hooks.instructions >= hook.mask.count.into() {
+            self.restart_count();
             self.call_hook(HookEvent::Count, None)?;
         }
         let last_pc = std::mem::replace(&mut self.hooks.last_pc, pc);

@@ -30,8 +30,8 @@ use moontide_heap::object::{FrameKind, Role, Status};
 use moontide_heap::value::Value;
 
 pub(crate) use coroutine::Resumer;
-pub use hooks::HookEvent;
 pub(crate) use hooks::HookState;
+pub use hooks::{COUNTED_STRETCH, HookEvent};
 pub(crate) use limits::Limits;
 pub use loops::int_loop_limit;
 pub(crate) use operations::Operations;
@@ -55,6 +55,8 @@ pub(crate) enum Step {
     TailCall(u32),
     /// Give the values from this slot on to the newest frame, as the results of its call.
     Deliver(u32),
+    /// `Execute`, after a switch to the coroutines that so many of the newest frames belong to.
+    EnterInlined(u32),
 }
 
 /// How an operation that may need a metamethod ends.
@@ -92,6 +94,10 @@ impl Machine {
                 Step::Execute if self.hooks_are_live() => self.dispatch::<true, false>(),
                 Step::Execute if self.sampler.is_some() => self.dispatch::<false, true>(),
                 Step::Execute => self.dispatch::<false, false>(),
+                Step::EnterInlined(frames) => {
+                    self.enter_inlined_coroutines(frames as usize);
+                    Ok(Step::Execute)
+                }
                 Step::Poll => self.poll_in_frame(),
                 Step::Call(func) => self.begin_call(func as usize, false),
                 Step::TailCall(func) => self.begin_call(func as usize, true),

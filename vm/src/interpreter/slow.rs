@@ -141,6 +141,13 @@ impl Machine {
                 return Ok(Step::Call(func as u32));
             }
             Instr::Return { first, count } => {
+                // Compiled code does a tail call and its return in one, so they count as one.
+                if self.hooks_are_live()
+                    && pc != 0
+                    && matches!(proto.code[pc - 1].instr, Instr::TailCall { .. })
+                {
+                    self.add_instructions(-1);
+                }
                 self.stack.top = end(slot(first), count);
                 return self.return_from(slot(first));
             }

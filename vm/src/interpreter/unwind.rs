@@ -73,7 +73,7 @@ impl Machine {
         }
     }
 
-    fn call_message_handler(&mut self, handler: Value) -> Value {
+    pub(crate) fn call_message_handler(&mut self, handler: Value) -> Value {
         self.raise_top_past_frame();
         let usual_limit = self.limits.stack_slots;
         self.limits.stack_slots = usual_limit.max(self.stack.top + HANDLER_SLOTS);

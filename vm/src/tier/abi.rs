@@ -5,7 +5,7 @@
 //! payloads. It returns the packed tags of its results and the first payload. What does not fit
 //! goes through the VM's [`Transfer`] buffer.
 //!
-//! Code that takes over a loop gets the frame's registers and its packed varargs after the closure.
+//! Code that takes over a running frame gets the frame's registers and its packed varargs after the closure.
 
 use moontide_heap::value::{Tag, Value};
 use moontide_heap::{Field, field};
@@ -27,6 +27,9 @@ pub struct Packed {
 impl Packed {
     /// There are no results: the segment has been saved, and each native frame returns this.
     pub const UNWIND: Packed = Packed { tags: u64::MAX, first: 0 };
+    /// There are no results, but an error for a landing pad, as the first operand. Each native frame
+    /// without a pad returns this.
+    pub const THROWN: Packed = Packed { tags: !(1 << Packed::COUNT_SHIFT), first: 0 };
     pub const TAGS: usize = 7;
     pub const COUNT_SHIFT: u32 = 56;
     /// From this count on, the real one is in the buffer.

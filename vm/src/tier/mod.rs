@@ -8,11 +8,14 @@
 //! to change (an error, a yield, `debug.setlocal`, a broken assumption) the segment is *saved*: the
 //! tier turns its frames into interpreter frames.
 //! Its native frames then return [`Packed::UNWIND`] one after the other, and the saved ones take
-//! their place.
+//! their place. Common errors and yields have quicker ways: see [`catching`] and [`parking`].
 
 mod abi;
+mod catching;
+mod parking;
 mod saved;
 mod segment;
+mod suspension;
 
 use std::rc::Rc;
 
@@ -23,14 +26,18 @@ use moontide_platform::stack;
 use smallvec::SmallVec;
 
 pub use abi::{Packed, TAIL_CALLED, Transfer};
+pub use catching::Protection;
+use parking::Reentry;
+pub use parking::Resumption;
 pub use saved::SavedFrames;
 pub use segment::Resume;
 pub(crate) use segment::Segment;
+pub use suspension::{Suspension, WaitingCall};
 
 use crate::error::Result;
 pub use crate::frames::FrameView;
 use crate::interpreter::Step;
-pub use crate::interpreter::{Outcome, int_loop_limit, to_close};
+pub use crate::interpreter::{COUNTED_STRETCH, Outcome, int_loop_limit, to_close};
 pub use crate::machine::Machine;
 pub use crate::sampling::Sampler;
 
@@ -48,6 +55,30 @@ pub trait Tier {
         pc: usize,
         registers: &[Value],
     ) -> Option<usize>;
+
+    /// The call at `pc` has yielded, and has now ended. Returns code that takes the frame over after it, if
+    /// there is any, and how many more times that answer may be used. `is_due` says that the last one has
+    /// been used up.
+    fn call_has_ended(
+        &self,
+        vm: &mut Machine,
+        closure: Closure,
+        pc: usize,
+        registers: &[Value],
+        is_due: bool,
+    ) -> (Option<usize>, u32);
+
+    /// A sample of the resumes: see [`Machine::resumption`]. Returns how many to skip before the next.
+    fn coroutine_is_resumed(&self, vm: &mut Machine) -> u32;
+
+    /// A yield is about to save the native frames from the one with `record` on.
+    fn could_not_park(&self, vm: &mut Machine, record: usize);
+
+    /// An error is about to save a segment, as this protected call has no landing pad.
+    fn could_not_catch(&self, vm: &mut Machine, call: CallAddress);
+
+    /// A segment is about to be saved, as the script has asked for the closure of this call, which it has not allocated.
+    fn closure_is_needed(&self, vm: &mut Machine, call: CallAddress);
 
     /// The frame record of the native frame that called the one with `record`, or zero.
     fn caller_of(&self, record: usize) -> usize;
@@ -91,6 +122,8 @@ pub struct CompiledCall {
     /// The function and the next instruction, unless it is a host function.
     pub position: Option<(Proto, usize)>,
     pub is_tail_call: bool,
+    /// Present for `pcall` and `xpcall`.
+    pub protection: Option<Protection>,
 }
 
 /// Calls the code at the last argument with the other six. See [`Packed`].
@@ -106,6 +139,10 @@ pub(crate) struct Tiering {
     /// Buffers of segments that are gone, kept for their capacity.
     #[expect(clippy::vec_box, reason = "they move in and out of segments, which must stay small")]
     spare: Vec<Box<SavedFrames>>,
+    /// Resumes until the tier is next shown one.
+    resumes_left: u32,
+    /// Empty until a coroutine is resumed.
+    reentries: Vec<Reentry>,
     transfer: Transfer,
 }
 
@@ -117,6 +154,8 @@ impl Default for Tiering {
             segments: Vec::new(),
             resume: Resume::Execute,
             spare: Vec::new(),
+            resumes_left: 0,
+            reentries: Vec::new(),
             transfer: Transfer::default(),
         }
     }
@@ -130,6 +169,7 @@ impl Machine {
     /// iterations. Functions that are already loaded stay interpreted.
     pub fn attach_tier(&mut self, tier: Rc<dyn Tier>, first_call_check: u32, first_loop_check: u16) {
         self.tiering.tier = Some(tier);
+        self.tiering.resumes_left = 0;
         self.heap.set_first_countdowns(first_call_check, first_loop_check);
     }
 
@@ -165,7 +205,7 @@ impl Machine {
         // Saved frames are put on the stack whatever its limit; only the interpreter enforces that.
         stack::pointer() > self.limits.compiled_stack_end + ENTRY_MARGIN
             && self.stack.values.len() <= self.limits.stack_slots
-            && !self.hooks_are_live()
+            && self.hooks_are_far_off()
     }
 
     /// Runs the newest frame, which has just been pushed, in compiled code if there is any.
@@ -194,20 +234,40 @@ impl Machine {
     /// The back edge at `pc` has been taken, and its countdown has run out.
     #[cold]
     pub(crate) fn loop_is_hot(&mut self, closure: Closure, pc: usize) -> Result<Step> {
-        let (proto, frame) = (closure.proto, *self.stack.frame());
-        proto.code[pc].feedback.back_edge().set_countdown(u16::MAX);
+        let back_edge = closure.proto.get_ref().code[pc].feedback.back_edge();
+        back_edge.set_countdown(u16::MAX);
         let Some(tier) = self.tiering.tier.clone() else { return Ok(Step::Poll) };
-        if self.signals.any() || !self.can_enter_compiled_code() || !self.may_pack(frame.varargs().len()) {
-            proto.code[pc].feedback.back_edge().set_countdown(1);
+        if !self.can_take_over_frame() {
+            back_edge.set_countdown(1);
             return Ok(if self.signals.any() { Step::Poll } else { Step::Execute });
         }
-        // The tier does not use the stack, and may look at this frame while it has the VM.
-        let values = std::mem::take(&mut self.stack.values);
         let entry =
-            tier.loop_is_hot(self, closure, pc, &values[frame.base as usize..][..proto.registers.into()]);
+            self.with_registers(|vm, closure, registers| tier.loop_is_hot(vm, closure, pc, registers));
+        entry.map_or(Ok(Step::Execute), |entry| self.take_over_frame(entry))
+    }
+
+    /// Lends the closure and the registers of the newest frame, a Lua one, together with the VM. The
+    /// tier does not use the stack meanwhile.
+    fn with_registers<T>(&mut self, body: impl FnOnce(&mut Machine, Closure, &[Value]) -> T) -> T {
+        let frame = *self.stack.frame();
+        let (closure, values) = (self.stack.closure(&frame), std::mem::take(&mut self.stack.values));
+        let result = body(self, closure, &values[frame.base as usize..][..closure.proto.registers.into()]);
         self.stack.values = values;
-        let Some(entry) = entry else { return Ok(Step::Execute) };
-        let varargs = if proto.is_vararg { self.pack_slots(frame.varargs())?.address() } else { 0 };
+        result
+    }
+
+    #[inline(always)]
+    fn can_take_over_frame(&mut self) -> bool {
+        let varargs = self.stack.frame().varargs().len();
+        !self.signals.any() && self.can_enter_compiled_code() && self.may_pack(varargs)
+    }
+
+    /// Goes on with the newest frame, a Lua one, in the code at `entry`.
+    #[inline(always)]
+    fn take_over_frame(&mut self, entry: usize) -> Result<Step> {
+        let frame = *self.stack.frame();
+        let closure = self.stack.closure(&frame);
+        let varargs = if closure.proto.is_vararg { self.pack_slots(frame.varargs())?.address() } else { 0 };
         let registers = self.stack.values[frame.base as usize..].as_ptr();
         self.run_compiled(
             entry,

@@ -1,6 +1,7 @@
 //! Saving a segment: describing its compiled frames as interpreter frames, which then take its place.
 
 use std::cell::Cell;
+use std::rc::Rc;
 
 use moontide_bytecode::Instr;
 use moontide_heap::object::{Closure, Frame, FrameKind, Stack};
@@ -34,7 +35,10 @@ impl SavedFrames {
         let (stack, proto) = (&mut self.stack, closure.proto);
         let func = stack.values.len();
         stack.values.push(closure.into());
-        stack.values.extend_from_slice(varargs);
+        if !varargs.is_empty() {
+            stack.values.resize(func + 1 + usize::from(proto.params), Value::NIL);
+            stack.values.extend_from_slice(varargs);
+        }
         let base = stack.values.len();
         stack.values.resize(base + usize::from(proto.registers).max(open_top.unwrap_or(0)), Value::NIL);
         stack.top = open_top.map_or(stack.values.len(), |top| base + top);
@@ -43,13 +47,21 @@ impl SavedFrames {
         &mut stack.values[base..]
     }
 
-    /// Adds a frame of `pcall` that waits for its function.
-    pub fn push_pcall(&mut self, pcall: Value) {
+    /// Adds a frame of `pcall`, or of `xpcall` with its handler, that waits for its function.
+    pub fn push_pcall(&mut self, pcall: Value, handler: Option<Value>) {
+        self.push_host(FrameKind::Protected { has_handler: handler.is_some() }, pcall, handler);
+    }
+
+    /// Adds the frame of a `function` that resumes `thread`. The frames after it are that coroutine's.
+    pub fn push_resume(&mut self, function: Value, thread: Value, is_wrapped: bool) {
+        self.push_host(FrameKind::Resuming { is_wrapped }, function, Some(thread));
+    }
+
+    fn push_host(&mut self, kind: FrameKind, function: Value, argument: Option<Value>) {
         self.overlap_caller();
-        self.stack
-            .frames
-            .push(Frame::new(FrameKind::Protected { has_handler: false }, self.stack.values.len()));
-        self.stack.values.push(pcall);
+        self.stack.frames.push(Frame::new(kind, self.stack.values.len()));
+        self.stack.values.push(function);
+        self.stack.values.extend(argument);
         self.stack.top = self.stack.values.len();
     }
 
@@ -60,9 +72,14 @@ impl SavedFrames {
         if let Some(frame) = stack.frames.last()
             && let Some((proto, next)) = stack.position(frame)
             && let Some(op) = next.checked_sub(1).map(|pc| &proto.code[pc])
-            && let Instr::Call { func, .. } | Instr::TailCall { func, .. } = op.instr
         {
-            stack.top = frame.base as usize + usize::from(func);
+            match op.instr {
+                Instr::Call { func, .. } | Instr::TailCall { func, .. } => {
+                    stack.top = frame.base as usize + usize::from(func);
+                }
+                Instr::ForInCall { base, .. } => stack.top = frame.base as usize + usize::from(base) + 4,
+                _ => {}
+            }
         }
         stack.values.truncate(stack.top);
     }
@@ -151,6 +168,11 @@ impl Machine {
 
     pub(crate) fn tier(&self) -> &dyn Tier {
         self.tiering.tier.as_deref().expect("only a tier makes compiled frames")
+    }
+
+    /// The tier, for a call that takes the VM too.
+    pub(crate) fn shared_tier(&self) -> Rc<dyn Tier> {
+        self.tiering.tier.clone().expect("only a tier makes compiled frames")
     }
 
     fn recycle(&mut self, mut saved: Box<SavedFrames>) {

@@ -53,12 +53,19 @@ pub enum Resume {
     /// So many values on top of the stack are a function and its arguments.
     TailCall(usize),
     Throw(Throw),
+    /// So many of the newest frames were those of code that was running a coroutine in place.
+    InCoroutine(usize),
+    /// The code has [parked](Machine::park), for the call in `slot`.
+    Parked {
+        slot: u32,
+        wanted: u8,
+    },
 }
 
 impl Machine {
     /// Whether a segment must unwind when control returns to it.
     #[inline(always)]
-    fn must_leave(&self, segment: usize) -> bool {
+    pub(super) fn must_leave(&self, segment: usize) -> bool {
         let segment = &self.tiering.segments[segment];
         segment.code_epoch != self.heap.code_epoch() || segment.saved.is_some()
     }
@@ -95,7 +102,7 @@ impl Machine {
                 self.unwind(self.tiering.segments.len() - 1, Resume::Deliver(1))
             }
             Ok(Outcome::Call(slot)) => self.call_from_compiled(slot, false),
-            Err(throw) => self.unwind(self.tiering.segments.len() - 1, Resume::Throw(throw)),
+            Err(throw) => self.throw_into(self.tiering.segments.len() - 1, throw),
         }
     }
 
@@ -165,7 +172,7 @@ impl Machine {
                 self.stack.move_down(first, self.tiering.segments[segment].top);
                 self.unwind(segment, Resume::Deliver(self.stack.top - self.tiering.segments[segment].top))
             }
-            Err(throw) => self.unwind(segment, Resume::Throw(throw)),
+            Err(throw) => self.throw_into(segment, throw),
         }
     }
 
@@ -179,7 +186,7 @@ impl Machine {
         }
         let needs_interpreter = self.should_stop()
             || self.signals.is_raised(Signal::Finalize)
-            || self.hooks_are_live()
+            || !self.hooks_allow_compiling()
             || self.is_preemption_due();
         !needs_interpreter && !self.must_leave(self.tiering.segments.len() - 1)
     }
@@ -213,7 +220,7 @@ impl Machine {
     }
 
     #[cold]
-    fn unwind(&mut self, segment: usize, resume: Resume) -> Packed {
+    pub(super) fn unwind(&mut self, segment: usize, resume: Resume) -> Packed {
         self.save_segment(segment);
         self.tiering.resume = resume;
         Packed::UNWIND
@@ -226,13 +233,15 @@ impl Machine {
             Resume::Deliver(count) => Ok(Step::Deliver((self.stack.top - count) as u32)),
             Resume::TailCall(count) => Ok(Step::TailCall((self.stack.top - count) as u32)),
             Resume::Throw(throw) => Err(throw),
+            Resume::InCoroutine(frames) => Ok(Step::EnterInlined(frames as u32)),
+            Resume::Parked { slot, wanted } => self.call_after_parking(slot, wanted),
         }
     }
 
     /// The native frames of the segment at `depth` are gone.
     pub(super) fn resume_after_unwinding(&mut self, depth: usize) -> Result<Step> {
         // Whoever catches an error or a yield expands all segments at once, in linear time.
-        if !matches!(self.tiering.resume, Resume::Throw(_)) {
+        if !matches!(self.tiering.resume, Resume::Throw(_) | Resume::Parked { .. }) {
             self.expand_segments(depth);
         }
         self.step_for(self.tiering.resume)

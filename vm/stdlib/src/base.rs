@@ -13,7 +13,7 @@ pub(super) fn open(vm: &Vm) -> Result<Table<'_>> {
         &[
             ("assert", assert, Some(Intrinsic::Assert)),
             ("collectgarbage", collector::collect_garbage, None),
-            ("error", error, None),
+            ("error", error, Some(Intrinsic::Error)),
             ("getmetatable", get_metatable, Some(Intrinsic::GetMetatable)),
             ("load", load::load, None),
             ("next", next, Some(Intrinsic::Next)),
@@ -29,7 +29,7 @@ pub(super) fn open(vm: &Vm) -> Result<Table<'_>> {
             ("tostring", to_string, Some(Intrinsic::ToString)),
             ("type", type_of, Some(Intrinsic::Type)),
             ("warn", warn, None),
-            ("xpcall", xpcall, None),
+            ("xpcall", xpcall, Some(Intrinsic::Xpcall)),
         ],
     )?;
     let step = vm.new_function(ipairs_step).with_intrinsic(Some(Intrinsic::IpairsStep));

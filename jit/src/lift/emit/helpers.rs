@@ -6,12 +6,12 @@
 use moontide_bytecode::CompareOp;
 use moontide_bytecode::number::ArithOp;
 use moontide_heap::profile::FieldSite;
-use moontide_heap::{Event, Proto, Str, Table};
-use moontide_vm::tier::{Machine, Packed};
+use moontide_heap::{Event, Proto, Str, Table, Thread};
+use moontide_vm::tier::{Machine, Packed, Suspension};
 
-use super::layout::{ARRAYS, FIELDS, TABLES, TRANSFER};
+use super::layout::{ARRAYS, COROUTINES, FIELDS, MACHINE, TABLES, TRANSFER};
 use super::signature::{Helper, Leaf, Pure, RunsLua};
-use crate::runtime::{self, Caller, Flag, MaybeValue, Operands, RawValue, ValueList};
+use crate::runtime::{self, Caller, Flag, MaybeValue, Operands, RawValue, Suspensions, ValueList};
 
 macro_rules! helpers {
     ($(
@@ -41,12 +41,13 @@ helpers! {
     CALL = call(&mut Machine, Caller<0>, ValueList) -> Packed, RunsLua;
     PREPARE_LOOP = prepare_loop(&mut Machine, Caller<3>) -> Packed, RunsLua;
 
-    // Lists of values.
+    // Lists of values. These use the VM's stack, which has the registers of a frame that is being taken over.
     RETURN_VALUES = return_values(&mut Machine, ValueList) -> Packed,
-        Leaf.reads(ARRAYS.union(TRANSFER)).writes(TRANSFER);
+        Leaf.reads(ARRAYS.union(TRANSFER)).writes(TRANSFER.union(MACHINE));
     SET_LIST = set_list(&mut Machine, ValueList, usize) -> Flag,
-        Leaf.reads(TABLES.union(TRANSFER)).writes(ARRAYS);
-    PACK_LIST = pack_list(&mut Machine, ValueList) -> Option<Table>, Leaf.reads(ARRAYS.union(TRANSFER));
+        Leaf.reads(TABLES.union(TRANSFER)).writes(ARRAYS.union(MACHINE));
+    PACK_LIST = pack_list(&mut Machine, ValueList) -> Option<Table>,
+        Leaf.reads(ARRAYS.union(TRANSFER)).writes(MACHINE);
     PACK_ARGUMENTS = pack_arguments(&mut Machine, u64, u64, u64, u64, usize) -> Option<Table>,
         Leaf.reads(TRANSFER);
     PACK_RESULTS = pack_results(&mut Machine, u64, u64) -> Option<Table>, Leaf.reads(TRANSFER);
@@ -73,6 +74,14 @@ helpers! {
     COMPARE_STRINGS = compare_strings(Str, Str) -> i64, Leaf;
     CONCAT_TEXT = concat_text(&mut Machine, Operands) -> Option<Str>, Leaf.reads(TRANSFER);
     SUBSTRING = substring(&mut Machine, Str, usize, usize) -> Option<Str>, Leaf;
+    LOCATE_MESSAGE = locate_message(&mut Machine, Proto, usize, Str) -> Option<Str>, Leaf;
+
+    // Coroutines.
+    PARK = park(&mut Machine, &Suspension, usize, usize) -> u64, Leaf.writes(COROUTINES.union(MACHINE));
+    RECOGNIZE = recognize(&mut Machine, Thread, Suspensions) -> u64, Leaf.writes(COROUTINES).cold();
+    SUSPEND_ELSEWHERE = suspend_elsewhere(&mut Machine, Thread, &Suspension) -> u64,
+        Leaf.reads(COROUTINES).writes(COROUTINES);
+    FINISH_IN_PLACE = finish_in_place(&mut Machine, Thread), Leaf.writes(COROUTINES);
 
     ADVANCE_COLLECTOR = advance_collector(&mut Machine, usize), Leaf.cold();
 

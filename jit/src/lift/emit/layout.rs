@@ -5,7 +5,8 @@
 use moontide_heap as heap;
 use moontide_heap::memory::Header;
 use moontide_heap::object::{
-    Access, CellObject, ClosureObject, NumberType, PlainField, ProtoObject, StrObject, UserdataObject,
+    Access, CellObject, ClosureObject, HostObject, NumberType, PlainField, ProtoObject, StrObject,
+    ThreadObject, UserdataObject,
 };
 use moontide_heap::table::{Dict, Entry, KeyList, TableObject};
 use moontide_ir::{Alias, Groups, Width};
@@ -33,6 +34,8 @@ pub(crate) enum Group {
     Counter,
     /// The host's values in userdata, and their borrows. Only a call that may run any code changes those.
     HostValue,
+    /// Where a coroutine is suspended, and the slots of its stack.
+    Coroutine,
 }
 
 impl Group {
@@ -53,6 +56,8 @@ pub(crate) const FIELDS: Groups = Group::set(&[Group::Form, Group::FieldTag, Gro
 /// All that a table holds.
 pub(crate) const TABLES: Groups = ARRAYS.union(FIELDS);
 pub(crate) const TRANSFER: Groups = Group::set(&[Group::Transfer]);
+pub(crate) const MACHINE: Groups = Group::set(&[Group::Machine]);
+pub(crate) const COROUTINES: Groups = Group::set(&[Group::Coroutine]);
 
 /// A part of an object.
 #[derive(Clone, Copy)]
@@ -107,6 +112,10 @@ pub(crate) const SHAPE_KEYS: Field = Field::new(Group::Immutable, KeyList::KEYS)
 pub(crate) const INLINE_KEYS: Field = Field::new(Group::Immutable, KeyList::INLINE);
 pub(crate) const OVERFLOW_KEYS: Field = Field::new(Group::Immutable, KeyList::OVERFLOW);
 pub(crate) const SHAPE_KEY: Field = Field::first::<heap::Str>(Group::Immutable.class(u32::MAX - 1));
+
+pub(crate) const INTRINSIC: Field = Field::new(Group::Immutable, HostObject::INTRINSIC);
+pub(crate) const SUSPENSION: Field = Field::new(Group::Coroutine, ThreadObject::SUSPENSION);
+pub(crate) const SLOTS: Field = Field::new(Group::Coroutine, ThreadObject::SLOTS);
 
 /// Where compiled code finds a function's code.
 pub(crate) const ENTRY: Field = Field::new(Group::Machine, ProtoObject::ENTRY);

@@ -1,8 +1,10 @@
 //! Loads and stores, of words and of Lua values.
 
+use moontide_heap::object::HostObject;
 use moontide_heap::table::Entry;
 use moontide_heap::{self as heap, Str, Tag, TagSet};
 use moontide_ir::{Alias, NodeId, Width};
+use moontide_vm::tier::Transfer;
 use smallvec::SmallVec;
 
 use super::layout::{Field, Group};
@@ -123,6 +125,17 @@ impl Emitter {
         let left = self.sub(count, amount);
         self.store_at(counter, left);
         left
+    }
+
+    /// The first upvalue of a host function, which `proof` has shown to be an intrinsic that has one. Changing
+    /// it drops all code.
+    pub(crate) fn load_upvalue_of_intrinsic(&mut self, host: Val, proof: Option<NodeId>) -> Val {
+        let (tag, payload) = Transfer::value_fields(0);
+        let (tag, payload) = (tag.shifted(HostObject::UPVALUES), payload.shifted(HostObject::UPVALUES));
+        let classes =
+            (Group::Immutable.class(tag.offset as u32), Group::Immutable.class(payload.offset as u32));
+        let proofs = host.proof.into_iter().chain(proof).collect();
+        self.load_value(&Place::at(host.word(), (tag, payload), classes, proofs), TagSet::ANY)
     }
 
     /// An entry of one of the VM's tables of strings.

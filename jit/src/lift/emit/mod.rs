@@ -37,6 +37,8 @@ pub(crate) struct Addresses {
     pub stack_end: usize,
     pub stress_countdown: usize,
     pub allocation_countdown: usize,
+    /// The count of instructions for hooks, and its limit, if the code has to keep that.
+    pub hook_counter: Option<[usize; 2]>,
 }
 
 /// A graph builder that knows Lua's values. It dereferences to the IR's own for plain nodes.

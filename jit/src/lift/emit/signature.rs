@@ -8,13 +8,13 @@ use std::marker::PhantomData;
 use moontide_bytecode::CompareOp;
 use moontide_bytecode::number::ArithOp;
 use moontide_heap::profile::FieldSite;
-use moontide_heap::{Event, Proto, Str, Table, Tag, TagSet};
+use moontide_heap::{Event, Proto, Str, Table, Tag, TagSet, Thread};
 use moontide_ir::{CallKind, Groups, NodeId, Nodes};
-use moontide_vm::tier::{Machine, Packed};
+use moontide_vm::tier::{Machine, Packed, Suspension};
 
 use super::value::{List, Val};
 use super::{Emitter, Word};
-use crate::runtime::{Caller, Flag, MaybeValue, Operands, RawValue, ValueList};
+use crate::runtime::{Caller, Flag, MaybeValue, Operands, RawValue, Suspensions, ValueList};
 
 /// Both targets pass at least so many words in registers. The two words of a struct stay in order only there.
 const ARGUMENT_REGISTERS: usize = 6;
@@ -138,6 +138,9 @@ arguments! {
     [] Table = |_, table: Val| [address_of(table, Tag::Table)];
     [] Str = |_, string: Val| [address_of(string, Tag::Str)];
     [] Proto = |_, proto: Val| [address_of(proto, Tag::Proto)];
+    [] Thread = |_, thread: Val| [address_of(thread, Tag::Thread)];
+    [] &Suspension = |emit, suspension: &Suspension| [emit.word(std::ptr::from_ref(suspension) as usize)];
+    [] Suspensions = |emit, all: &[Suspension]| [emit.word(all.as_ptr() as usize), emit.word(all.len())];
     [] RawValue = |emit, val: Val| emit.halves(val);
     [] Operands = |emit, operands: &[Val]| {
         emit.pass_operands(operands);

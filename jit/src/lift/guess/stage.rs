@@ -11,7 +11,7 @@ use moontide_heap::profile::Target;
 
 use super::inlining::TRIVIAL_SIZE;
 use crate::history::History;
-use crate::unit::Root;
+use crate::unit::{Entry, Root};
 
 /// The most instructions in code that gets every pass at once.
 const MAX_KERNEL_SIZE: usize = 400;
@@ -53,7 +53,8 @@ impl Stage {
             }
         }
         // The counts of a loop are halved before they saturate, so this can only underestimate.
-        let is_long = root.loop_index.is_some() || tight / history.calls.get().max(1) >= MIN_TIGHT_ITERATIONS;
+        let is_long =
+            root.entry != Entry::Start || tight / history.calls.get().max(1) >= MIN_TIGHT_ITERATIONS;
         if is_long && f64::from(tight) >= TIGHT_SHARE * f64::from(all) { Stage::Kernel } else { Stage::Quick }
     }
 }

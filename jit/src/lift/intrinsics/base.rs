@@ -1,58 +1,16 @@
 //! The basic functions.
 
-use moontide_heap::profile::{IndexUse, ValueCount};
+use moontide_heap::profile::IndexUse;
 use moontide_heap::{Event, HostFunction, Intrinsic, Tag, TagSet, Value};
 use moontide_ir::NodeId;
 
 use super::or_call;
-use crate::lift::calls::{Return, Want};
+use crate::lift::calls::Want;
 use crate::lift::emit::{Bounded, List, Val, Vm, helpers};
 use crate::lift::{Flow, Lifter};
 use crate::reason::Reason;
-use crate::unit::StateLayout;
 
 impl Lifter<'_> {
-    pub(super) fn assert(&mut self, args: &List) -> Flow<Option<List>> {
-        let mut results = args.clone();
-        let first = or_call!(results.values.first_mut());
-        *first = self.expect(*first, TagSet::ANY.without(TagSet::FALSY), Reason::Error)?;
-        Ok(Some(results))
-    }
-
-    /// An error in the callee leaves the code, and the interpreter finds the frame of `pcall` in its state.
-    pub(super) fn pcall(&mut self, pcall: HostFunction, args: &List, to: Return) -> Flow<Option<List>> {
-        let (&callee, rest) = or_call!(args.values.split_first());
-        // Where errors are common, catching them in the VM is quicker than leaving the code each time.
-        if self.feedback().seen().contains(Tag::False) {
-            return Ok(None);
-        }
-        let seen = TagSet::EMPTY;
-        let want = match self.want(to) {
-            Want::Fixed { count, .. } => Want::Fixed { count: count.saturating_sub(1), seen },
-            Want::Open { counts: ValueCount::Always(count @ 1..), .. } => {
-                Want::Open { counts: ValueCount::Always(count - 1), seen }
-            }
-            Want::Open { .. } | Want::Forward => Want::Open { counts: ValueCount::Many, seen },
-        };
-        // The results could not be packed without a guard after the call.
-        if matches!(want, Want::Open { counts: ValueCount::Many, .. })
-            && !matches!(self.want(to), Want::Forward)
-        {
-            return Ok(None);
-        }
-        let caller = self.waiting(to, false).state;
-        self.heap.hold(pcall.into());
-        let state = self.frame_state(StateLayout::Pcall(pcall.into()), &[], caller);
-        self.checkpoint();
-        let mut results = self.call_known(
-            callee,
-            List { values: rest.into(), pack: args.pack },
-            Return::ToPcall(state, want),
-        )?;
-        results.values.insert(0, self.constant(true));
-        Ok(Some(results))
-    }
-
     pub(super) fn select_arguments(&mut self, args: &List, want: Want) -> Flow<Option<List>> {
         let (&selector, rest) = or_call!(args.values.split_first());
         let rest = List { values: rest.into(), pack: args.pack };

@@ -28,14 +28,12 @@ impl Lifter<'_> {
     /// The results of calling `host`, if that can be done without a call.
     pub(super) fn intrinsic(&mut self, host: HostFunction, args: &List, to: Return) -> Flow<Option<List>> {
         use Intrinsic::*;
-        if host.intrinsic() == Some(Yield) || host.has_yielded.get() {
-            self.yields += self.state.frequency;
-            return Ok(None);
-        }
         let intrinsic = or_call!(host.intrinsic());
         match intrinsic {
-            Assert => return self.assert(args),
-            Pcall => return self.pcall(host, args, to),
+            Assert => return self.assert(host, args, to),
+            Error => return Err(self.error(host, args, to)),
+            Pcall | Xpcall => return self.pcall(host, intrinsic == Xpcall, args, to),
+            Yield => return self.yield_values(host, args, to).map(Some),
             Select => return self.select_arguments(args, self.want(to)),
             Pack => return Ok(self.table_pack(args).map(|table| List::of(&[table]))),
             _ if args.pack.is_some() => return Ok(None),

@@ -117,7 +117,18 @@ pub fn float_mod(a: f64, b: f64) -> f64 {
 /// `a ^ b`.
 #[inline]
 pub fn float_pow(a: f64, b: f64) -> f64 {
-    if b == 2.0 { a * a } else { a.powf(b) }
+    /// Beyond this, `e^-x` rounds to zero.
+    const UNDERFLOW: f64 = 750.0;
+    // The C library is slow to report an underflow, which every decaying series comes to. For such
+    // a base, `a^b <= e^(-b * (1 - a))`.
+    let underflows = a > 0.0 && a < 1.0 && b * (1.0 - a) > UNDERFLOW;
+    if b == 2.0 {
+        a * a
+    } else if underflows {
+        0.0
+    } else {
+        a.powf(b)
+    }
 }
 
 /// `value << count`: logical, and to the right for a negative count.

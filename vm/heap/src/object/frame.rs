@@ -61,6 +61,8 @@ pub struct Frame {
     /// How many results to leave for a calling Lua frame, or [`Frame::DELIVER`].
     pub wanted: u8,
     pub is_tail_call: bool,
+    /// Whether compiled code has left this Lua frame to wait for a call, and wants it back afterwards.
+    pub is_parked: bool,
     pub role: Role,
     /// How many of its slots a host function has marked to be closed.
     pub closables: u16,
@@ -80,6 +82,7 @@ impl Frame {
             base,
             wanted: Frame::DELIVER,
             is_tail_call: false,
+            is_parked: false,
             role: Role::Call,
             closables: 0,
         }

@@ -40,10 +40,12 @@ impl Closure {
 /// A library function whose meaning the interpreter or the JIT knows, so that they can do its
 /// common cases without calling it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 #[rustfmt::skip]
 pub enum Intrinsic {
     Assert, GetMetatable, Ipairs, IpairsStep, Next, Pairs, Pcall, RawEqual, RawGet, RawLen, RawSet, Select,
     SetMetatable, ToNumber, ToString, Type,
+    Error, Xpcall,
     Resume, ResumeWrapped, Yield,
     Abs, Ceil, Cos, Exp, Floor, Fmod, Log, MathType, Max, Min, Pow, Sin, Sqrt, Tan, ToInteger,
     Byte, Char, StrLen, Sub,
@@ -81,8 +83,6 @@ pub struct HostObject {
     header: Header,
     pub intrinsic: Cell<Option<Intrinsic>>,
     pub is_getter: Cell<bool>,
-    /// Whether it has ever yielded, which compiled code does slowly.
-    pub has_yielded: Cell<bool>,
     /// That of its frames.
     pub role: Cell<Role>,
     upvalue_count: u8,
@@ -157,16 +157,12 @@ impl Heap {
 }
 
 impl HostObject {
+    pub const INTRINSIC: Field<Option<Intrinsic>> = field!(HostObject, intrinsic);
+    /// Where its first upvalue starts, if it has any.
+    pub const UPVALUES: usize = size_of::<HostObject>();
+
     fn new(code: HostCode, upvalue_count: u8) -> HostObject {
         let (intrinsic, is_getter, role) = (Cell::new(None), Cell::new(false), Cell::new(Role::Call));
-        HostObject {
-            header: Header::default(),
-            intrinsic,
-            is_getter,
-            has_yielded: false.into(),
-            role,
-            upvalue_count,
-            code,
-        }
+        HostObject { header: Header::default(), intrinsic, is_getter, role, upvalue_count, code }
     }
 }

@@ -177,10 +177,10 @@ impl FieldKeys {
 
 impl Heap {
     /// Makes a closure of the chunk's entry function, with `env` as its first upvalue.
-    pub fn instantiate(&mut self, chunk: Chunk, env: Value) -> Result<Closure, OutOfMemory> {
+    pub fn instantiate(&mut self, chunk: Rc<Chunk>, env: Value) -> Result<Closure, OutOfMemory> {
         let chunk_bytes = chunk.memory();
         self.memory.check_room(chunk_bytes)?;
-        let (chunk, owner) = (Rc::new(chunk), self.memory.place_owner(ChunkObject::default(), chunk_bytes));
+        let owner = self.memory.place_owner(ChunkObject::default(), chunk_bytes);
         let mut strings = SmallVec::<[_; 32]>::from_elem(None, chunk.strings.len());
         let mut protos = SmallVec::<[Proto; 4]>::with_capacity(chunk.functions.len());
         for (index, function) in chunk.functions.iter().enumerate() {

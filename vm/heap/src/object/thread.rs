@@ -3,10 +3,10 @@
 use std::any::Any;
 use std::cell::{Cell, OnceCell, RefCell, UnsafeCell};
 
-use crate::Heap;
 use crate::memory::{Gc, Header, Memory};
 use crate::object::Stack;
 use crate::value::Value;
+use crate::{Field, Heap, field};
 
 /// What `coroutine.status` reports, but for "running" and "normal", which are both `Active`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +57,10 @@ pub struct ThreadObject {
     pub is_anonymous: Cell<bool>,
     /// Empty while this is the running coroutine, for the VM then holds its stack.
     stack: UnsafeCell<Stack>,
+    /// While the stack is [open](Heap::open_stack): what compiled code calls the arrangement of its
+    /// frames, and its first slot. Otherwise zero.
+    suspension: Cell<u64>,
+    slots: Cell<*mut Value>,
     pub hook: Cell<Option<Hook>>,
     /// The size of the stack when the heap last counted it.
     pub(crate) counted_bytes: Cell<usize>,
@@ -67,6 +71,11 @@ pub struct ThreadObject {
     pub frameless_closables: Cell<u16>,
     /// What the host keeps for this coroutine.
     pub extension: OnceCell<Box<dyn Any>>,
+}
+
+impl ThreadObject {
+    pub const SUSPENSION: Field<u64> = field!(ThreadObject, suspension);
+    pub const SLOTS: Field<*mut Value> = field!(ThreadObject, slots);
 }
 
 pub type Thread = Gc<ThreadObject>;
@@ -80,8 +89,15 @@ impl Thread {
     /// The stack, unless this is the running coroutine. Callers keep the borrow short.
     #[inline(always)]
     pub fn parked_stack<'a>(self) -> &'a mut Stack {
+        self.close_stack();
         // SAFETY: a VM runs on one thread, and no caller holds the borrow across a call that takes it again.
         unsafe { &mut *self.get_ref().stack.get() }
+    }
+
+    /// Has compiled code ask again before it uses the stack.
+    #[inline(always)]
+    pub fn close_stack(self) {
+        self.suspension.set(0);
     }
 
     pub fn new(memory: &mut Memory, status: Status) -> Thread {
@@ -90,6 +106,8 @@ impl Thread {
             status: status.into(),
             is_anonymous: false.into(),
             stack: UnsafeCell::default(),
+            suspension: Cell::new(0),
+            slots: Cell::new(std::ptr::null_mut()),
             hook: Cell::new(None),
             counted_bytes: Cell::new(0),
             closable_offsets: RefCell::default(),
@@ -117,6 +135,18 @@ impl Heap {
         self.gc.threads.push(thread);
         self.count_stack(thread, thread.parked_stack());
         thread
+    }
+
+    /// Lets compiled code read and write the slots of a suspended coroutine, and returns the first.
+    ///
+    /// The stack stays *open* until anything else looks at it. That includes the collector, which is
+    /// told here to do so, and therefore the code's stores need no barrier.
+    #[inline]
+    pub fn open_stack(&mut self, thread: Thread, suspension: u64) -> *mut Value {
+        self.memory.remember(thread.into());
+        thread.slots.set(thread.parked_stack().values.as_mut_ptr());
+        thread.suspension.set(suspension);
+        thread.slots.get()
     }
 
     /// Brings the count of a coroutine's stack up to date.

@@ -175,6 +175,11 @@ impl Indexing<'_> {
         include(self.kinds, kinds.0);
     }
 
+    /// Lets the kinds that it meets from now on replace those so far.
+    pub fn forget_arrays(self) {
+        self.kinds.set(0);
+    }
+
     /// The kinds of all the arrays that it has reached into.
     pub fn array_kinds(self) -> TagSet {
         TagSet(self.kinds.get())

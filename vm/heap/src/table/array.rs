@@ -74,6 +74,18 @@ impl Table {
         self.kinds()
     }
 
+    /// Drops the kinds that the array no longer holds, and returns whether there were any. Compiled code
+    /// relies on kinds only growing between its calls, so this must not happen at a safepoint.
+    pub fn narrow_kinds(self) -> bool {
+        let items = self.used_tags().get(1..).unwrap_or_default();
+        // Without an early exit, each search takes a few vector instructions for many tags.
+        let is_held = |&kind: &Tag| {
+            items.chunks(64).any(|block| block.iter().fold(false, |any, &tag| any | (tag == kind)))
+        };
+        let held = self.kinds().iter().filter(is_held).fold(TagSet::EMPTY, TagSet::with);
+        self.kinds.replace(held) != held
+    }
+
     pub(super) fn used_tags<'a>(self) -> &'a [Tag] {
         if self.end.get() == 0 {
             return &[];

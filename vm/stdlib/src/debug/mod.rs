@@ -57,6 +57,10 @@ fn get_local(call: &mut Call<'_>) -> Result<Return> {
             None => call.ret(Value::NIL),
         };
     }
+    let level = usize::try_from(call.int(n)?).ok();
+    if let Some((name, value)) = level.and_then(|level| call.declared_local(thread, level, index)) {
+        return return_named(call, name, value);
+    }
     let activation = required_activation(call, thread, n)?;
     match call.local(&activation, index) {
         Some((name, value)) => return_named(call, name, value),
