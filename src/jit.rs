@@ -27,7 +27,10 @@ macro_rules! logged_run {
 # lua.load("step = 1\nfunction add(n) return n + step end").set_name("@sum.lua").exec()?;
 # let add: moontide::Function = lua.globals().get("add")?;
 # (0..100).try_for_each(|n| add.call::<()>(n))?;
-# let Some((_, Event::Compiled(compilation))) = lua.jit_log().into_iter().next() else { panic!() };"#
+# let compilation = lua.jit_log().into_iter().find_map(|(_, event)| match event {
+#     Event::Compiled(compilation) if compilation.subject.function.short() == "add" => Some(compilation),
+#     _ => None,
+# }).unwrap();"#
     };
 }
 
