@@ -208,6 +208,17 @@ impl Cursor {
         }
     }
 
+    /// Copies `count` values to other slots, with one wide move for each.
+    #[cfg_attr(not(unoptimized), inline(always))]
+    pub(super) fn copy_long_list(from: *const Value, count: usize, to: *mut Value) {
+        for index in 0..count {
+            // SAFETY: the caller names slots below the stack's top, and the two ranges do not overlap.
+            unsafe { std::ptr::copy_nonoverlapping(from.add(index), to.add(index), 1) };
+            // Otherwise this becomes a call of `memcpy`, which would cost the interpreter's loop its registers.
+            std::hint::black_box(());
+        }
+    }
+
     #[cfg_attr(not(unoptimized), inline(always))]
     pub(super) fn save(self, vm: &mut Machine) {
         *lua_frame(vm).0 = self.pc();

@@ -17,6 +17,9 @@ use super::unwind::to_close;
 use crate::error::Result;
 use crate::machine::Machine;
 
+/// With more varargs than this, wide moves gain more than they lose by waiting for recent narrow stores.
+const LONG_LIST: usize = 16;
+
 /// Arithmetic on two numbers that raises no error. Each case stores for itself, so that its tag is a constant.
 #[cfg_attr(not(unoptimized), inline(always))]
 fn arith(at: Cursor, op: ArithOp, dst: Reg, lhs: Value, rhs: Value, feedback: &Feedback) -> Option<()> {
@@ -549,7 +552,12 @@ impl Machine {
                     if self.stack.top > self.stack.values.len() {
                         break;
                     }
-                    Cursor::adjust(at.registers.wrapping_sub(available), available, at.at(dst, 0), wanted);
+                    let varargs = at.registers.wrapping_sub(available);
+                    if count == OPEN && available > LONG_LIST {
+                        Cursor::copy_long_list(varargs, available, at.at(dst, 0));
+                    } else {
+                        Cursor::adjust(varargs, available, at.at(dst, 0), wanted);
+                    }
                 }
 
                 Instr::CheckClosable { reg } => {
