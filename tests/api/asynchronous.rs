@@ -84,6 +84,19 @@ fn a_script_awaits_wherever_it_could_yield() {
 }
 
 #[test]
+fn hot_loops_await_among_their_own_yields() {
+    let source = "local function twice(n) return select(2, pcall(echo, n)) * 2 end
+        local numbers = coroutine.wrap(function() for i = 1, 5000 do coroutine.yield(twice(i)) end end)
+        local sum = 0
+        for i = 1, 5000 do sum = sum + numbers() + echo(i) end
+        return sum";
+    for lua in vms() {
+        let (sum, polls) = finish(lua.load(source).eval_async::<i64>());
+        assert_eq!((sum.unwrap(), polls), (3 * 5000 * 5001 / 2, 10_000));
+    }
+}
+
+#[test]
 fn waiting_coroutines_are_out_of_reach_and_alive() {
     for lua in vms() {
         let code = "task = coroutine.running()

@@ -88,7 +88,11 @@ impl Machine {
         match self.stack.frames.last().map(|frame| frame.kind) {
             None => Step::Call(0),
             Some(FrameKind::Preempted { height }) => self.end_preemption(height),
-            Some(_) => Step::Deliver(self.stack.top as u32),
+            Some(_) => {
+                // To compiled code an await is a call that yields, so it learns to park for one.
+                self.count_resume();
+                Step::Deliver(self.stack.top as u32)
+            }
         }
     }
 
