@@ -1,5 +1,7 @@
 //! The collector and the memory limit.
 
+use std::time::Duration;
+
 use moontide_vm::GcParameters;
 
 use crate::error::Result;
@@ -27,6 +29,23 @@ impl Lua {
     /// Does what `collectgarbage("step")` does, and says whether that has finished a cycle.
     pub fn gc_step(&self) -> Result<bool> {
         self.operate((), |vm, _| vm.step_collector(0).map(|has_finished| vm.push(has_finished)))
+    }
+
+    /// Has the collector work for at most about `time`, such as what is left of a frame, so that it
+    /// interrupts scripts less. It returns early, and says `true`, once nothing is worth doing.
+    ///
+    /// It always collects what has been allocated since the collector last ran, and does not cut a
+    /// finalizer short. Either can take it past the time.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let lua = moontide::Lua::new();
+    /// lua.load("for i = 1, 1000 do garbage = { i } end").exec()?;
+    /// while !lua.gc_collect_for(Duration::from_millis(1))? {}
+    /// # Ok::<(), moontide::Error>(())
+    /// ```
+    pub fn gc_collect_for(&self, time: Duration) -> Result<bool> {
+        self.operate((), |vm, _| vm.collect_for(time).map(|is_done| vm.push(is_done)))
     }
 
     /// Stops collecting by itself, as `collectgarbage("stop")` does.

@@ -31,6 +31,7 @@ impl Jit {
             poll_flag: vm.signals().pending_address(),
             scanned_mask: Header::SCANNED,
             old_mask: Header::OLD,
+            exempt_flag: vm.heap.memory.exempt_flag_address(),
         }
     }
 

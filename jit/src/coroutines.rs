@@ -88,7 +88,7 @@ impl ResumeProfiles {
         Some(protos)
     }
 
-    /// Forgets the functions that a full collection is about to free.
+    /// Forgets the functions that a major collection is about to free.
     pub(crate) fn retain(&self, is_live: &dyn Fn(Value) -> bool) {
         let mut by_call = self.by_call.borrow_mut();
         by_call.retain(|&(proto, _), profile| {
@@ -107,7 +107,7 @@ impl Jit {
             History::of(proto).add_yields(proto, pc, interval);
         }
         let news = self.resumes.see(&resumption);
-        // Only a full collection tells the profiles what has died.
+        // Only a major collection tells the profiles what has died.
         news.iter().flatten().for_each(|&proto| vm.heap.memory.promote(proto.into()));
         let next = if news.is_some() { 1 } else { (interval + 1).min(MAX_INTERVAL) };
         self.resumes.interval.set(next);

@@ -1,5 +1,5 @@
 //! The life of machine code: it is installed, *retired* when it is replaced or its assumptions break,
-//! and freed at the first full collection that finds no activation of it.
+//! and freed at the first major collection that finds no activation of it.
 
 use std::mem::transmute;
 use std::rc::Rc;
@@ -103,7 +103,7 @@ impl Jit {
         }
     }
 
-    /// After a full collection's marking: drops the code that refers to dead objects, and frees what is retired.
+    /// After a major collection's marking: drops the code that refers to dead objects, and frees what is retired.
     pub(crate) fn free_unused_code(&self, vm: &mut Machine, is_live: &dyn Fn(Value) -> bool) {
         let may_free = !vm.has_saved_segments();
         let units = self.units.borrow().clone();

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use moontide_bytecode::Reg;
-use moontide_heap::{Closure, Proto, Value};
+use moontide_heap::gc::Literals;
+use moontide_heap::{Closure, Proto, Tag, Value};
 use moontide_ir::Random;
 use moontide_vm::Vm;
 use moontide_vm::tier::{CallAddress, CompiledCall, Machine, SavedFrames, Tier};
@@ -254,13 +255,19 @@ impl Tier for Jit {
         self.stopped_at(record, |mut stopped| stopped.save(vm, saved));
     }
 
-    fn collected(&self, vm: &mut Machine, was_full: bool, is_live: &dyn Fn(Value) -> bool) {
-        // Whatever code refers to is old, so only a full collection can free it.
-        if was_full {
-            self.unexplained.borrow_mut().retain(|(_, surprise)| is_live(surprise.proto.into()));
-            self.resumes.retain(is_live);
-            self.free_unused_code(vm, is_live);
+    fn literals(&self) -> Literals {
+        let mut literals = Literals::default();
+        for unit in self.units.borrow().iter().flatten().filter(|unit| unit.is_intact()) {
+            literals.strings.extend(unit.tables.objects.iter().filter(|object| object.tag() == Tag::Str));
+            literals.shapes.extend(&unit.tables.shapes);
         }
+        literals
+    }
+
+    fn collected(&self, vm: &mut Machine, is_live: &dyn Fn(Value) -> bool) {
+        self.unexplained.borrow_mut().retain(|(_, surprise)| is_live(surprise.proto.into()));
+        self.resumes.retain(is_live);
+        self.free_unused_code(vm, is_live);
     }
 
     fn signalled(&self, vm: &mut Machine) {

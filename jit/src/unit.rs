@@ -186,7 +186,7 @@ pub(crate) struct Tables {
 /// ```
 ///
 /// A unit without code is freed when its compilation ends. A retired or orphaned one is freed by the
-/// first full collection that finds no activation of it.
+/// first major collection that finds no activation of it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Life {
     Compiling,

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
+use std::time::Duration;
 
 use moontide::{ErrorKind, Function, Lua, LuaString, Result, Table, ThreadStatus, UserData};
 
@@ -101,4 +102,21 @@ fn app_data_is_replaced_by_type_and_freed_with_the_vm() {
     assert_eq!((lua.app_data::<i32>().as_deref(), Rc::strong_count(&token)), (Some(&2), 2));
     drop(lua);
     assert_eq!(Rc::strong_count(&token), 1);
+}
+
+#[test]
+fn collecting_in_spare_time_gets_through_a_large_heap() -> Result<()> {
+    let lua = Lua::new();
+    lua.load("collectgarbage('stop') world = {} for i = 1, 100000 do world[i] = { i } end").exec()?;
+    lua.gc_collect()?;
+    let live = lua.used_memory();
+    lua.load("for i = 1, 100000 do world[i] = { -i } end").exec()?;
+    // With no time to spare, each call takes one step.
+    let calls = (1..100_000)
+        .find(|_| lua.gc_collect_for(Duration::ZERO).unwrap() && lua.used_memory() < live / 10 * 11);
+    assert!(calls.is_some_and(|calls| calls > 10), "{calls:?}");
+
+    lua.load("world = nil").exec()?;
+    assert!((0..100).any(|_| lua.gc_collect_for(Duration::MAX).unwrap() && lua.used_memory() < live / 10));
+    Ok(())
 }

@@ -1,6 +1,8 @@
 //! Running the collector: showing it the roots, and calling the finalizers that it finds due.
 
-use moontide_heap::gc::{Mutator, is_marked};
+use std::time::{Duration, Instant};
+
+use moontide_heap::gc::{Collection, GcMode, Mutator, is_traced};
 use moontide_heap::names::Event;
 use moontide_heap::object::Role;
 use moontide_heap::signals::Signal;
@@ -10,30 +12,38 @@ use crate::frames::CompiledRoots;
 use crate::machine::Machine;
 
 impl Machine {
-    /// Collects garbage. The running frame's values must all be below the stack's top.
-    /// Finalizers are left pending.
-    pub(crate) fn collect(&mut self, full: bool) {
+    /// Takes one step of the collector, and returns whether that has ended a cycle. The running
+    /// frame's values must all be below the stack's top. Finalizers are left pending.
+    fn collect(&mut self, collection: Collection) -> bool {
         // The request may refer to objects that are about to die.
         self.answer_host_request();
         let CompiledRoots { mut values, shapes, calls } = self.compiled_roots();
         values.extend(self.roots());
-        let (thread, stack) = (self.thread, &mut self.stack);
-        let mutator = Mutator { thread, stack, values: &values, shapes: &shapes, compiled_frames: calls };
-        let marked = self.heap.mark(full, mutator);
-        if let Some(tier) = self.tiering.tier.clone() {
-            tier.collected(self, full, &is_marked);
+        let tier = self.tiering.tier.clone();
+        let mutator = Mutator {
+            thread: self.thread,
+            stack: &mut self.stack,
+            values: &values,
+            shapes: &shapes,
+            compiled_frames: calls,
+            literals: &|| tier.as_ref().map(|tier| tier.literals()).unwrap_or_default(),
+        };
+        let marked = self.heap.mark(collection, mutator);
+        if let Some(tier) = tier.filter(|_| marked.has_found_garbage) {
+            tier.collected(self, &is_traced);
         }
-        self.heap.sweep(marked);
-        if full {
+        if marked.has_found_garbage {
             self.chunks.clear();
         }
+        let has_ended_cycle = self.heap.sweep(marked);
         self.sample_if_due(true);
+        has_ended_cycle
     }
 
-    /// Runs the collection that allocation has asked for, and enforces the memory limit.
+    /// Takes the step that allocation has asked for, and enforces the memory limit.
     pub(crate) fn collect_as_due(&mut self) -> Result<()> {
-        let Some(due) = self.heap.due_collection() else { return Ok(()) };
-        self.collect(due.is_full);
+        let Some(collection) = self.heap.due_collection() else { return Ok(()) };
+        self.collect(collection);
         // Time may have run out meanwhile, and that is then the error to report.
         if !self.heap.memory.is_over_limit() || self.is_interrupted() {
             return Ok(());
@@ -46,7 +56,7 @@ impl Machine {
     /// or else the script's next request would be refused too.
     pub(crate) fn collect_after_refusal(&mut self) {
         if self.must_collect_after_error() {
-            self.collect(true);
+            self.collect(Collection::Full);
         }
     }
 
@@ -67,16 +77,43 @@ impl Machine {
         Ok(())
     }
 
-    /// `collectgarbage("step")`, which says whether it has finished a cycle.
-    pub(crate) fn step_collector(&mut self, bytes: usize) -> Result<bool> {
-        let Some(due) = self.heap.step(bytes) else { return Ok(false) };
-        self.collect_garbage(due.is_full).map(|()| due.ends_cycle)
+    /// Takes a step now, calls the finalizers that are then due, and says whether a cycle has ended.
+    pub(crate) fn collect_and_finalize(&mut self, collection: Collection) -> Result<bool> {
+        let has_ended_cycle = self.collect(collection);
+        self.call_finalizers().map(|()| has_ended_cycle)
     }
 
-    /// Collects garbage now, in full or only among new objects, and calls the finalizers.
-    pub(crate) fn collect_garbage(&mut self, full: bool) -> Result<()> {
-        self.collect(full);
-        self.call_finalizers()
+    /// `collectgarbage()`.
+    pub(crate) fn collect_everything(&mut self) -> Result<()> {
+        // Objects that wait for their finalizers would keep others alive.
+        if self.heap.finalize_all_dead() {
+            self.call_finalizers()?;
+        }
+        self.collect_and_finalize(Collection::Full).map(drop)
+    }
+
+    /// `collectgarbage("step")`, which says whether it has finished a cycle.
+    pub(crate) fn step_collector(&mut self, bytes: usize) -> Result<bool> {
+        // As in PUC Lua, a generational step without a size counts as a whole collection.
+        if bytes == 0 && self.heap.gc_parameters().mode == GcMode::Generational {
+            let step = self.heap.step_in_spare_time();
+            return self.collect_and_finalize(step).map(|_| true);
+        }
+        self.collect_and_finalize(self.heap.step_of_size(bytes))
+    }
+
+    /// Takes steps until `time` is over, and at least one. Says whether the collector is left with
+    /// nothing to do.
+    pub(crate) fn collect_for(&mut self, time: Duration) -> Result<bool> {
+        // The clock cannot express every duration.
+        let deadline = Instant::now() + time.min(Duration::from_secs(u32::MAX.into()));
+        loop {
+            let step = self.heap.step_in_spare_time().until(deadline);
+            self.collect_and_finalize(step)?;
+            if !self.heap.is_in_cycle() || Instant::now() >= deadline {
+                return Ok(!self.heap.is_in_cycle());
+            }
+        }
     }
 
     /// Errors in finalizers become warnings, unless the script has been interrupted.

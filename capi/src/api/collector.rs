@@ -22,9 +22,9 @@ const REFUSED: c_int = -1;
 /// It is variadic in C, but both conventions pass so few integers just like named ones. Those that
 /// an option does not have are arbitrary.
 #[unsafe(no_mangle)]
-extern "C" fn lua_gc(state: &State, option: c_int, first: c_int, second: c_int) -> c_int {
+extern "C" fn lua_gc(state: &State, option: c_int, first: c_int, second: c_int, third: c_int) -> c_int {
     // Only an interrupt can fail here. It stays raised, and stops the script once C code has returned.
-    state.with(|vm| match vm.catch(|vm| control(vm, option, first.into(), second.into())) {
+    state.with(|vm| match vm.catch(|vm| control(vm, option, [first, second, third].map(i64::from))) {
         Ok(answer) => Ok(answer as c_int),
         Err(_) => {
             vm.truncate(vm.top() - 1);
@@ -33,8 +33,8 @@ extern "C" fn lua_gc(state: &State, option: c_int, first: c_int, second: c_int) 
     })
 }
 
-fn control(vm: &mut Vm, option: c_int, first: i64, second: i64) -> Result<i64> {
-    let mut parameters = vm.gc_parameters();
+fn control(vm: &mut Vm, option: c_int, arguments: [i64; 3]) -> Result<i64> {
+    let (mut parameters, first) = (vm.gc_parameters(), arguments[0]);
     let previous = match option {
         _ if vm.is_finalizing() => return Ok(REFUSED.into()),
         COLLECT => return vm.collect_garbage(true).map(|()| 0),
@@ -50,7 +50,7 @@ fn control(vm: &mut Vm, option: c_int, first: i64, second: i64) -> Result<i64> {
         SET_STEP_MULTIPLIER => std::mem::replace(&mut parameters.step_multiplier, first),
         GENERATIONAL | INCREMENTAL => {
             let mode = if option == INCREMENTAL { GcMode::Incremental } else { GcMode::Generational };
-            if parameters.switch_mode(mode, first, second) == GcMode::Incremental {
+            if parameters.switch_mode(mode, arguments) == GcMode::Incremental {
                 INCREMENTAL
             } else {
                 GENERATIONAL

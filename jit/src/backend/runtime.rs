@@ -21,14 +21,16 @@ pub(crate) struct Runtime {
     pub size_classes: Vec<SizeClass>,
     /// `fn(context, size: u64) -> *mut u8`: allocates when a size class has no room.
     pub refill: usize,
-    /// `fn(context, object: u64, tag: u64, value: u64)`: records an old-to-young reference.
+    /// `fn(context, object: u64, tag: u64, value: u64)`: tells the collector of a store.
     pub barrier: usize,
     /// The one bit of an object's first byte that says that the collector has scanned it, so that
     /// stores into it need the barrier.
     pub scanned_mask: u8,
-    /// The one bit of an object's first byte that says that it is old, so that references to it need
-    /// no barrier.
+    /// The one bit of an object's first byte that says that it is old.
     pub old_mask: u8,
+    /// The address of a byte that holds `old_mask` while references to old objects need no barrier,
+    /// and else zero. It changes only at safepoints.
+    pub exempt_flag: usize,
 }
 
 /// A run of free cells that generated code allocates from.

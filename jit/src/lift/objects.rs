@@ -36,8 +36,9 @@ impl Lifter<'_> {
 
     /// Follows the store of `val` in `object`.
     pub(super) fn barrier(&mut self, object: Val, val: Val) {
-        // The objects in the code are old already.
-        if val.tags.overlaps(TagSet::REFERENCE) && self.as_constant(val).is_none() {
+        // The objects in the code are old already, and a cycle keeps the strings among them.
+        let is_literal = self.as_constant(val).is_some_and(|constant| constant.tag() == Tag::Str);
+        if val.tags.overlaps(TagSet::REFERENCE) && !is_literal {
             let is_reference = self.emit.has_tag_in(val, TagSet::REFERENCE);
             self.emit.barrier(object.word(), val.tag, val.word(), is_reference);
         }

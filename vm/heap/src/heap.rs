@@ -69,10 +69,9 @@ impl Heap {
         &self.signals
     }
 
-    /// What the heap itself keeps alive. Those that never change are included only if `constants`.
-    pub fn roots(&self, constants: bool) -> impl Iterator<Item = Value> {
-        let names = constants.then(|| self.names.all()).into_iter().flatten().map(Value::from);
-        names.chain(self.type_metatables.into_iter().flatten().map(Value::from))
+    /// What the heap itself keeps alive.
+    pub(crate) fn roots(&self) -> impl Iterator<Item = Value> {
+        self.type_metatables.iter().flatten().map(|&metatable| metatable.into())
     }
 }
 
@@ -85,9 +84,16 @@ impl Heap {
 
     /// Collects all that `values` do not reach.
     pub(crate) fn collect_keeping(&mut self, is_full: bool, values: &[Value]) {
+        use crate::gc::Collection;
+        self.step_keeping(if is_full { Collection::Full } else { Collection::MINOR }, values);
+    }
+
+    /// Takes a step with `values` for roots, and returns whether it has ended a cycle.
+    pub(crate) fn step_keeping(&mut self, collection: crate::gc::Collection, values: &[Value]) -> bool {
         let (thread, stack) = (self.new_main_thread(), &mut Default::default());
-        let marked =
-            self.mark(is_full, crate::gc::Mutator { thread, stack, values, shapes: &[], compiled_frames: 0 });
-        self.sweep(marked);
+        let literals = &Default::default;
+        let mutator = crate::gc::Mutator { thread, stack, values, shapes: &[], compiled_frames: 0, literals };
+        let marked = self.mark(collection, mutator);
+        self.sweep(marked)
     }
 }

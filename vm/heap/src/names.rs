@@ -74,7 +74,7 @@ impl Names {
     pub(crate) fn new(interner: &mut Interner, memory: &mut Memory) -> Names {
         let bytes = std::array::from_fn(|byte| interner.single_byte(memory, byte as u8));
         let mut intern = |bytes: &[u8]| interner.intern(memory, bytes);
-        Names {
+        let names = Names {
             events: std::array::from_fn(|event| {
                 let name = intern(EVENT_NAMES[event].as_bytes());
                 Value::from(name).header().inspect(|header| header.set(Header::UNUSED_EVENT));
@@ -84,7 +84,9 @@ impl Names {
             bytes,
             out_of_memory: intern(b"not enough memory"),
             loaded: intern(b"_LOADED"),
-        }
+        };
+        names.all().for_each(|name| memory.make_permanent(name.into()));
+        names
     }
 
     /// The string of one byte.

@@ -10,6 +10,7 @@ pub mod file;
 pub mod float;
 pub mod fork;
 mod monitor;
+pub mod pages;
 pub mod pool;
 pub mod process;
 pub mod stack;

@@ -1,7 +1,7 @@
 //! The chunks that have been loaded more than once lately, as a module is into each of many sandboxes.
 //!
 //! A chunk is immutable, so all its functions can share one. Loading it again then skips the compiler
-//! or the verifier. A full collection empties the cache, so it never keeps memory from a script.
+//! or the verifier. A major collection empties the cache, so it never keeps memory from a script.
 
 use std::hash::BuildHasher;
 use std::rc::Rc;

@@ -1,10 +1,12 @@
 //! The collector and the memory limit.
 
+use std::time::Duration;
+
 use moontide_bytecode::Allowance;
-use moontide_heap::gc::GcParameters;
+use moontide_heap::gc::{Collection, GcParameters};
 use moontide_heap::memory::{Lender, Reservation};
 
-use super::Vm;
+use super::{Value, Vm};
 use crate::error::Result;
 
 impl Vm {
@@ -40,6 +42,11 @@ impl Vm {
         self.raw().within_allowance(|allowance, _| work(allowance))
     }
 
+    /// Spares the collector a name, or a function without upvalues, that will be needed to the end.
+    pub fn make_permanent<'a>(&self, value: impl Into<Value<'a>>) {
+        self.raw().heap.memory.make_permanent(value.into().raw);
+    }
+
     pub fn gc_parameters(&self) -> GcParameters {
         self.raw().heap.gc_parameters()
     }
@@ -48,7 +55,7 @@ impl Vm {
         self.raw().heap.set_gc_parameters(parameters);
     }
 
-    /// How many collections have ended. An address names one object for as long as this stays the same.
+    /// How many steps the collector has taken. An address names one object for as long as this stays the same.
     #[inline]
     pub fn collections(&self) -> u64 {
         self.raw().heap.collections()
@@ -61,12 +68,23 @@ impl Vm {
 
     /// Collects garbage now, in full or only among new objects, and calls the finalizers.
     pub fn collect_garbage(&mut self, full: bool) -> Result<()> {
-        self.try_running_code(|machine| machine.collect_garbage(full))
+        self.try_running_code(|machine| {
+            if full {
+                machine.collect_everything()
+            } else {
+                machine.collect_and_finalize(Collection::MINOR).map(drop)
+            }
+        })
     }
 
     /// `collectgarbage("step")`, which says whether it has finished a cycle.
     pub fn step_collector(&mut self, bytes: usize) -> Result<bool> {
         self.try_running_code(|machine| machine.step_collector(bytes))
+    }
+
+    /// Has the collector work ahead for at most about `time`. Says whether it is left with nothing to do.
+    pub fn collect_for(&mut self, time: Duration) -> Result<bool> {
+        self.try_running_code(|machine| machine.collect_for(time))
     }
 
     /// A safepoint for a host that allocates without running any script. The memory limit is for

@@ -60,6 +60,18 @@ impl Pending {
 }
 
 impl Vm {
+    /// Copies the elements of `table` at `source` to start at `destination`, if both lie between 1 and
+    /// the end of the array part. Returns whether it did.
+    #[inline]
+    pub fn copy_elements_within(
+        &self,
+        table: super::Table<'_>,
+        source: std::ops::Range<usize>,
+        destination: usize,
+    ) -> bool {
+        self.raw().heap.copy_elements_within(table.raw, source, destination)
+    }
+
     /// Lends the machine to `body`, which may run Lua code and leaves no frame behind.
     #[inline(always)]
     pub(super) fn running_code<T>(&mut self, body: impl FnOnce(&mut Machine) -> T) -> T {

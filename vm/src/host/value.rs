@@ -236,13 +236,6 @@ impl Table<'_> {
     pub fn is_dense(self) -> bool {
         !self.raw.kinds().contains(Tag::Nil)
     }
-
-    /// Copies the elements at `source` to start at `destination`, if both lie between 1 and the end
-    /// of the array part. Returns whether it did.
-    #[inline]
-    pub fn copy_elements_within(self, source: std::ops::Range<usize>, destination: usize) -> bool {
-        self.raw.copy_elements_within(source, destination)
-    }
 }
 
 impl Thread<'_> {

@@ -20,6 +20,7 @@ mod suspension;
 use std::rc::Rc;
 
 use moontide_bytecode::Reg;
+use moontide_heap::gc::Literals;
 use moontide_heap::object::{Closure, Frame, FrameKind, Proto};
 use moontide_heap::value::{Tag, Value};
 use moontide_platform::stack;
@@ -99,8 +100,12 @@ pub trait Tier {
     /// Adds the interpreter frames that take over from one native frame, and allocates its objects.
     fn save_frame(&self, vm: &mut Machine, record: usize, saved: &mut SavedFrames);
 
-    /// Marking has ended: whatever is not `is_live` is about to be freed.
-    fn collected(&self, vm: &mut Machine, was_full: bool, is_live: &dyn Fn(Value) -> bool);
+    /// What its code stores without a barrier.
+    fn literals(&self) -> Literals;
+
+    /// A major collection has ended its marking: whatever is not `is_live` is about to be freed.
+    /// Minor ones free nothing that code refers to.
+    fn collected(&self, vm: &mut Machine, is_live: &dyn Fn(Value) -> bool);
 
     /// [`Signal::Tier`](crate::Signal::Tier) was raised.
     fn signalled(&self, vm: &mut Machine);

@@ -47,8 +47,9 @@ fn set_running(call: &Call<'_>, is_running: bool) -> Result<Return> {
 
 fn switch_mode(call: &Call<'_>, mode: GcMode) -> Result<Return> {
     let mut parameters = call.gc_parameters();
-    let previous =
-        parameters.switch_mode(mode, call.optional(2, 0, Call::int)?, call.optional(3, 0, Call::int)?);
+    let argument = |position| call.optional(position, 0, Call::int);
+    let step_size = if mode == GcMode::Incremental { argument(4)? } else { 0 };
+    let previous = parameters.switch_mode(mode, [argument(2)?, argument(3)?, step_size]);
     call.set_gc_parameters(parameters);
     call.ret_bytes(if previous == GcMode::Incremental { "incremental" } else { "generational" })
 }

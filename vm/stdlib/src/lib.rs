@@ -116,7 +116,10 @@ type Export = (&'static str, HostFn, Option<Intrinsic>);
 
 fn export<'a>(vm: &Vm, table: Table<'a>, functions: &[Export]) -> Result<Table<'a>> {
     for &(name, body, intrinsic) in functions {
-        vm.set_named(table, name, vm.new_function(body).with_intrinsic(intrinsic))?;
+        let (name, function) = (vm.intern(name), vm.new_function(body).with_intrinsic(intrinsic));
+        vm.make_permanent(name);
+        vm.make_permanent(function);
+        vm.set_field(table, name, function)?;
     }
     Ok(table)
 }

@@ -46,6 +46,8 @@ impl Lowering<'_, '_> {
             unreachable!("a barrier has five inputs")
         };
         let (object, value) = (self.value(object), self.value(value));
+        // Later nodes may share this constant, so it has to be made before any branch.
+        let (base, offset) = self.absolute(self.stubs.runtime().exempt_flag as i64);
         let (slow, done) = (self.cold_block(), self.continuation());
         if self.graph.as_bool(is_reference) != Some(true) {
             let check = self.continuation();
@@ -54,14 +56,16 @@ impl Lowering<'_, '_> {
         }
         // One test covers both objects, so there is no branch on age to mispredict.
         let (scanned_mask, old_mask) = (self.stubs.runtime().scanned_mask, self.stubs.runtime().old_mask);
-        let (mut scanned, mut old) = (self.header(object), self.header(value));
+        let exempt = self.ins().uload8(I32, MemFlagsData::trusted(), base, offset);
+        let (mut scanned, value_flags) = (self.header(object), self.header(value));
+        let mut old = self.ins().band(value_flags, exempt);
         let higher = if scanned_mask > old_mask { &mut scanned } else { &mut old };
         let gap = scanned_mask.ilog2().abs_diff(old_mask.ilog2());
         if gap != 0 {
             *higher = self.ins().ushr_imm_u(*higher, i64::from(gap));
         }
-        let scanned_to_young = self.ins().band_not(scanned, old);
-        let is_needed = self.ins().band_imm_u(scanned_to_young, i64::from(scanned_mask.min(old_mask)));
+        let unseen = self.ins().band_not(scanned, old);
+        let is_needed = self.ins().band_imm_u(unseen, i64::from(scanned_mask.min(old_mask)));
         self.ins().brif(is_needed, slow, &[], done, &[]);
 
         self.builder.switch_to_block(slow);

@@ -78,7 +78,7 @@ fn allocation_bumps_a_cursor_and_refills_when_it_runs_out() {
 }
 
 #[test]
-fn the_barrier_fires_only_from_scanned_to_young() {
+fn the_barrier_fires_only_from_scanned_objects_to_those_that_are_not_exempt() {
     let mut machine = Machine::new();
     let code = machine.install(&graph(|b, p| {
         let first_reference_tag = b.int(5);
@@ -86,9 +86,10 @@ fn the_barrier_fires_only_from_scanned_to_young() {
         b.barrier(p[1], p[2], p[3], is_reference);
         [p[1], p[3]]
     }));
-    for bits in 0..=255u8 {
+    for (bits, exempt) in (0..=255u8).flat_map(|bits| [(bits, OLD), (bits, 0)]) {
+        machine.mock.exempt_flag.set(exempt);
         let mut headers = [bits & 15 | 0x30, bits >> 4 | 0x50];
-        let fires = headers[0] & SCANNED != 0 && headers[1] & OLD == 0;
+        let fires = headers[0] & SCANNED != 0 && headers[1] & exempt == 0;
         let (object, value) = (pointer(&mut headers), pointer(&mut headers) + 1);
         assert_eq!(machine.run(&code, &[0, object, 6, value]), Pair(object, value));
         assert_eq!(machine.mock.barriers.take(), if fires { vec![[object, 6, value]] } else { vec![] });

@@ -43,6 +43,7 @@ struct Mock {
     leave_after: Cell<usize>,
     free_run: [Cell<u64>; 2],
     chunks: RefCell<Vec<Vec<u64>>>,
+    exempt_flag: Cell<u8>,
     barriers: RefCell<Vec<[u64; 3]>>,
 }
 
@@ -119,6 +120,7 @@ impl Machine {
             barrier: address_of(barrier as *const ()),
             scanned_mask: SCANNED,
             old_mask: OLD,
+            exempt_flag: address_of(&mock.exempt_flag),
         };
         Machine { mock, stubs: Stubs::new(runtime).unwrap(), backend: Backend::new(Target::Host).unwrap() }
     }

@@ -106,6 +106,9 @@ impl Lifter<'_> {
                     .ok_or_else(|| lifter.exit(Reason::Shape))?;
                 lifter.emit.store(table, METATABLE, link);
                 lifter.change_shape(shaped, shape);
+                let linked = lifter.emit.word(link & !TableObject::ELIDED);
+                let (tag, always) = (lifter.emit.with_tag(Tag::Table, linked).tag, lifter.emit.bool(true));
+                lifter.emit.barrier(table.word(), tag, linked, always);
                 Ok(Vals::new())
             };
             let arms = lifter.by_shape(table, &shapes, change, None);
@@ -119,8 +122,7 @@ impl Lifter<'_> {
         Ok(Some(table))
     }
 
-    /// How a metatable behaves and what a table stores for it, if that is known. Both are old
-    /// objects, so storing them needs no barrier.
+    /// How a metatable behaves and what a table stores for it, if that is known.
     fn describe_metatable(&mut self, metatable: Val) -> Flow<Option<(Meta, usize)>> {
         if let Some(constant) = self.as_constant(metatable) {
             let metatable = or_call!(constant.as_table());

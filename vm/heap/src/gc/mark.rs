@@ -1,149 +1,243 @@
-//! Tracing: finds what is reachable, and clears from weak tables what is not.
+//! Finding what is reachable, for both kinds of collection. Weak tables are in [`super::weak`].
 
-use hashbrown::HashMap;
-use smallvec::SmallVec;
+use std::ops::Range;
 
-use super::Mutator;
+use super::weak::{WeakTables, Weakness};
+use super::{Mutator, is_marked, is_traced};
 use crate::Heap;
-use crate::memory::{Header, Memory};
-use crate::names::Event;
+use crate::memory::{Fuel, Header, Memory};
 use crate::object::{ChunkObject, Proto, Stack, Thread};
-use crate::table::{Entry, ShapeId, Table};
-use crate::value::{Tag, TagSet, Value};
+use crate::table::{Entry, Table};
+use crate::value::{Tag, Value};
 
-/// The size to tell the heap: only strings and userdata can be large objects.
-#[inline(always)]
-fn size_class(value: Value) -> usize {
-    match (value.as_str(), value.as_userdata()) {
-        (Some(string), _) => string.allocated_size(),
-        (_, Some(userdata)) => userdata.allocated_size(),
-        _ => 0,
+/// The fuel for fetching an object, beyond that for its references.
+pub(super) const OBJECT_COST: usize = 6;
+/// How many objects are being loaded ahead of their scan.
+const PREFETCHED: usize = 8;
+/// The number of values from which a stack is paced as a root, and not as a survivor.
+const DEEP_STACK: usize = 512;
+/// The lists of objects keep room for so many between collections.
+pub(super) const MAX_KEPT_CAPACITY: usize = 64 << 10;
+
+/// A table that is being scanned in pieces: first its array, then its dictionary.
+#[derive(Clone, Copy)]
+pub(super) struct Scan {
+    pub table: Table,
+    pub weakness: Weakness,
+    /// The next element, or `usize::MAX` once the array is done.
+    pub element: usize,
+    pub entry: usize,
+}
+
+/// What a collection has found but not yet looked into.
+#[derive(Default)]
+pub(super) struct Worklist {
+    /// Those of a minor collection. A major one shares its list with the barrier.
+    gray: Vec<Value>,
+    /// Tables whose array and dictionary are still to be scanned.
+    pub long_tables: Vec<Table>,
+    /// There is one at most, so that moving a table's values has only one position to care about.
+    pub scan: Option<Scan>,
+    pub weak: WeakTables,
+    /// The tables whose arrays should shrink at the end of this step.
+    pub oversized: Vec<Table>,
+}
+
+impl Worklist {
+    /// Empties it, and gives up most of its memory.
+    pub(super) fn reset(&mut self) {
+        self.gray.shrink_to(MAX_KEPT_CAPACITY);
+        (self.long_tables, self.scan) = (Vec::new(), None);
+        self.weak.reset();
     }
 }
 
-/// Whether `value` has survived the collection in progress, or is no object at all.
-#[inline]
-pub fn is_marked(value: Value) -> bool {
-    !value.is_reference() || Memory::is_marked(value.bits as usize, size_class(value))
-}
-
-pub(super) struct Marker<'heap> {
-    pub heap: &'heap mut Heap,
+/// Marks young objects or, if `IS_MAJOR`, traces objects of any age.
+///
+/// While a cycle is marking, a minor collection also works for it: it traces each survivor, and
+/// *shades* the old objects that those, the roots and changed objects refer to. So after a minor
+/// collection no object that the cycle has scanned refers to one that the cycle has not found.
+pub(super) struct Marker<'a, const IS_MAJOR: bool> {
+    pub heap: &'a mut Heap,
+    pub fuel: Fuel,
     /// The coroutine whose stack the mutator holds.
     running: Thread,
-    /// Marked objects that have not been scanned.
-    gray: Vec<Value>,
-    /// In a full collection, whether each shape's referents are marked. Otherwise they are old.
-    shapes_seen: Vec<bool>,
-    weak_values: Vec<Table>,
-    weak_keys: Vec<Table>,
-    /// Halves of entries in weak-keyed tables, by the address of the unmarked half that they wait for.
-    waiting: HashMap<u64, SmallVec<[Value; 1]>>,
-    is_full: bool,
-    cleared_entries: bool,
-    oversized: Vec<Table>,
+    /// In a minor collection: whether the old objects that it meets just now must be shaded.
+    pub is_shading: bool,
+    /// A table with more values than this is scanned in pieces of this length.
+    pub piece_length: usize,
 }
 
-/// What marking has found out, besides the marks.
-pub(super) struct Findings {
-    /// The emptied stack of gray objects.
-    pub(crate) gray: Vec<Value>,
-    /// Whether any weak entry was removed.
-    pub(crate) cleared_entries: bool,
-    /// After a full collection: whether any table has each shape.
-    pub(crate) shapes_seen: Vec<bool>,
-    /// After a full collection: the tables whose arrays should shrink.
-    pub(crate) oversized: Vec<Table>,
-}
-
-impl<'heap> Marker<'heap> {
-    pub(super) fn new(
-        heap: &'heap mut Heap,
-        running: Thread,
-        gray: Vec<Value>,
-        is_full: bool,
-    ) -> Marker<'heap> {
-        let shapes_seen = vec![false; if is_full { heap.shapes.id_limit() } else { 0 }];
-        Marker {
-            heap,
-            running,
-            gray,
-            shapes_seen,
-            weak_values: Vec::new(),
-            weak_keys: Vec::new(),
-            waiting: HashMap::new(),
-            is_full,
-            cleared_entries: false,
-            oversized: Vec::new(),
-        }
+impl<'a, const IS_MAJOR: bool> Marker<'a, IS_MAJOR> {
+    pub(super) fn new(heap: &'a mut Heap, running: Thread, fuel: Fuel) -> Self {
+        let piece_length = if IS_MAJOR { heap.gc.pacing.piece_length() } else { usize::MAX };
+        let is_shading = !IS_MAJOR && heap.memory.is_marking();
+        Marker { heap, fuel, running, is_shading, piece_length }
     }
 
-    pub(super) fn into_findings(self) -> Findings {
-        let Marker { gray, cleared_entries, shapes_seen, oversized, .. } = self;
-        Findings { gray, cleared_entries, shapes_seen, oversized }
+    #[inline(always)]
+    pub(super) fn list(&mut self) -> &mut Worklist {
+        if IS_MAJOR { &mut self.heap.gc.cycle.worklist } else { &mut self.heap.gc.minor_worklist }
+    }
+
+    /// Whether this collection has found `value` so far.
+    #[inline(always)]
+    pub(super) fn is_live(value: Value) -> bool {
+        if IS_MAJOR { is_traced(value) } else { is_marked(value) }
     }
 
     #[inline(always)]
     pub(super) fn mark(&mut self, value: Value) {
         let Some(header) = value.header() else { return };
-        if Memory::mark(header.address(), size_class(value)) {
-            if value.tag == Tag::Str {
-                header.set(Header::OLD);
+        let (address, size) = value.allocation();
+        if IS_MAJOR {
+            self.heap.memory.shade(value);
+        } else if !self.heap.memory.keep(address, size) {
+            if self.is_shading {
+                self.heap.memory.shade(value);
+            }
+        } else if value.tag == Tag::Str {
+            header.set(Header::OLD);
+        } else {
+            self.list().gray.push(value);
+        }
+    }
+
+    /// Marks memory that has no references of its own.
+    #[inline(always)]
+    fn mark_buffer(&mut self, address: usize, size: usize) {
+        if IS_MAJOR {
+            self.heap.memory.find(address, size);
+        } else {
+            self.heap.memory.keep(address, size);
+        }
+    }
+
+    /// Marks the roots that may have changed since the last step. Their cost is not counted, since
+    /// it has nothing to do with how much survives.
+    pub(super) fn mark_roots(&mut self, mutator: &mut Mutator<'_>) {
+        let fuel = self.fuel;
+        let recorded = &mut self.heap.memory.recorded;
+        let mut roots = std::mem::take(&mut recorded.promoted);
+        if IS_MAJOR {
+            // A full collection starts from the true roots only.
+            roots.clear();
+            recorded.remembered.clear();
+        } else {
+            self.heap.gc.minor_worklist.gray.append(&mut recorded.remembered);
+        }
+        roots.extend(self.heap.roots());
+        roots.extend(mutator.values);
+        self.heap.gc.host_roots.list_new(&mut roots);
+        roots.push(mutator.thread.into());
+        roots.drain(..).for_each(|root| self.mark(root));
+        roots.shrink_to(MAX_KEPT_CAPACITY);
+        self.heap.memory.recorded.promoted = roots;
+        mutator.shapes.iter().for_each(|&shape| self.heap.note_shape(shape));
+        // Stacks have no barrier: a coroutine is remembered when it stops running.
+        self.scan_stack(mutator.thread, mutator.stack);
+        self.fuel = fuel;
+    }
+
+    /// Scans until the fuel is spent, and returns whether nothing is left to scan. Weak tables come
+    /// last, when most of what they refer to has been found some other way.
+    pub(super) fn advance(&mut self) -> bool {
+        loop {
+            if IS_MAJOR && self.fuel.is_spent() {
+                return false;
+            }
+            if !self.gray().is_empty() {
+                self.scan_gray();
+            } else if let Some(scan) = self.list().scan {
+                let next = self.scan_piece(scan);
+                self.list().scan = next;
+            } else if let Some(table) = self.list().long_tables.pop() {
+                self.list().scan = Some(Scan { table, weakness: Weakness::NONE, element: 0, entry: 0 });
+            } else if let Some(table) = self.list().weak.next_postponed() {
+                self.begin_weak_scan(table);
             } else {
-                self.gray.push(value);
+                return true;
             }
         }
     }
 
-    pub(super) fn mark_roots(&mut self, mutator: &mut Mutator<'_>) {
-        self.gray.append(&mut self.heap.memory.recorded.remembered);
-        let mut roots = std::mem::take(&mut self.heap.memory.recorded.promoted);
-        roots.extend(self.heap.roots(self.is_full || self.heap.gc.collections == 0));
-        roots.extend(self.heap.gc.pending.iter().chain(mutator.values));
-        roots.extend(self.heap.gc.host_roots.values());
-        roots.drain(..).for_each(|root| self.mark(root));
-        self.heap.memory.recorded.promoted = roots;
-        // Stacks have no barrier: a coroutine is remembered when it stops running.
-        mutator.shapes.iter().for_each(|&shape| self.mark_shape(shape));
-        self.mark(mutator.thread.into());
-        self.scan_stack(mutator.stack);
-        self.heap.count_stack(mutator.thread, mutator.stack);
+    #[inline(always)]
+    fn gray(&mut self) -> &mut Vec<Value> {
+        if IS_MAJOR { &mut self.heap.memory.recorded.gray } else { &mut self.list().gray }
     }
 
-    /// Marks all that the marked objects reach.
-    pub(super) fn finish(&mut self) {
-        while let Some(object) = self.gray.pop() {
-            if let Some(header) = object.header() {
-                header.set(Header::OLD | Header::SCANNED);
+    /// Scans gray objects until there are none, or the fuel is spent. Each waits in a short queue
+    /// while it is being loaded, since waiting for memory is most of the work on a large heap.
+    fn scan_gray(&mut self) {
+        let (mut queue, mut first, mut end) = ([Value::NIL; PREFETCHED], 0, 0);
+        loop {
+            while end - first < PREFETCHED
+                && !(IS_MAJOR && self.fuel.is_spent())
+                && let Some(object) = self.gray().pop()
+            {
+                Memory::prefetch(object.bits as usize);
+                queue[end % PREFETCHED] = object;
+                self.fuel.spend(OBJECT_COST);
+                end += 1;
             }
-            if !self.waiting.is_empty() {
-                self.waiting.remove(&object.bits).into_iter().flatten().for_each(|value| self.mark(value));
+            if first == end {
+                return;
             }
-            if let Some(table) = object.as_table() {
-                self.scan_table(table);
-            } else if let Some(cell) = object.as_cell() {
-                self.mark(cell.get());
-            } else if let Some(closure) = object.as_closure() {
-                self.mark(closure.proto.into());
-                closure.cells().iter().for_each(|cell| self.mark(cell.get().into()));
-            } else if let Some(host) = object.as_host() {
-                host.upvalues().iter().for_each(|value| self.mark(value.get()));
-            } else if let Some(userdata) = object.as_userdata() {
-                userdata.referents().for_each(|referent| self.mark(referent));
-            } else if let Some(thread) = object.as_thread() {
-                self.scan_thread(thread);
-            } else if let Some(proto) = object.as_proto() {
-                self.scan_proto(proto);
-            }
+            self.scan_object(queue[first % PREFETCHED]);
+            first += 1;
+        }
+    }
+
+    #[inline(always)]
+    fn scan_object(&mut self, object: Value) {
+        // The test keeps a cycle from writing to every object.
+        if let Some(header) = object.header().filter(|header| !header.has(Header::SCANNED)) {
+            header.set(Header::OLD | Header::SCANNED);
+        }
+        if !IS_MAJOR && self.heap.memory.is_marking() {
+            // The cycle will still scan an untraced object itself, if that is reachable.
+            self.is_shading = is_traced(object);
+        }
+        self.release_waiting_for(object);
+        if let Some(table) = object.as_table() {
+            self.scan_table(table);
+        } else if let Some(cell) = object.as_cell() {
+            self.mark(cell.get());
+        } else if let Some(closure) = object.as_closure() {
+            self.mark(closure.proto.into());
+            self.mark_all(closure.cells().iter().map(|cell| cell.get().into()));
+        } else {
+            self.scan_rare_object(object);
+        }
+    }
+
+    fn scan_rare_object(&mut self, object: Value) {
+        if let Some(host) = object.as_host() {
+            self.mark_all(host.upvalues().iter().map(|value| value.get()));
+        } else if let Some(userdata) = object.as_userdata() {
+            self.mark_all(userdata.referents());
+        } else if let Some(thread) = object.as_thread() {
+            self.scan_thread(thread);
+        } else if let Some(proto) = object.as_proto() {
+            self.scan_proto(proto);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn mark_all(&mut self, values: impl Iterator<Item = Value>) {
+        self.fuel.spend(values.size_hint().0);
+        for value in values {
+            self.mark(value);
         }
     }
 
     fn scan_proto(&mut self, proto: Proto) {
-        Memory::mark(proto.chunk_owner.address(), size_of::<ChunkObject>());
-        proto.constants.iter().for_each(|&constant| self.mark(constant));
-        proto.children.iter().for_each(|&child| self.mark(child.into()));
-        if !self.is_full {
-            proto.cached_objects().for_each(|object| self.mark(object));
+        // It was made together with its functions, and so is as old as they are.
+        self.mark_buffer(proto.chunk_owner.address(), size_of::<ChunkObject>());
+        self.mark_all(proto.constants.iter().copied());
+        self.mark_all(proto.children.iter().map(|&child| child.into()));
+        if !IS_MAJOR {
+            self.mark_all(proto.cached_objects());
         }
     }
 
@@ -152,132 +246,100 @@ impl<'heap> Marker<'heap> {
             self.mark(hook.function);
         }
         if thread != self.running {
-            self.scan_stack(thread.parked_stack());
-            self.heap.count_stack(thread, thread.parked_stack());
+            self.scan_stack(thread, thread.parked_stack());
         }
     }
 
     /// Also clears the slots that are not in use, and gives up those that no frame can reach.
-    fn scan_stack(&mut self, stack: &mut Stack) {
-        stack.values[..stack.top].iter().for_each(|&value| self.mark(value));
-        let reach = stack.reach();
-        stack.values.truncate(reach);
-        stack.values[stack.top..].fill(Value::NIL);
-        if self.is_full {
-            stack.values.shrink_to(2 * reach + 16);
-            stack.frames.shrink_to(2 * stack.frames.len() + 4);
+    fn scan_stack(&mut self, thread: Thread, stack: &mut Stack) {
+        self.fuel.spend(4 * OBJECT_COST);
+        let (fuel, values) = (self.fuel, &stack.values[..stack.top]);
+        self.mark_all(values.iter().copied());
+        if !IS_MAJOR && values.len() > DEEP_STACK {
+            self.heap.gc.pacing.note_deep_stack(size_of_val(values));
+            self.fuel = fuel;
         }
+        stack.values.truncate(stack.reach());
+        stack.values[stack.top..].fill(Value::NIL);
+        if IS_MAJOR {
+            stack.give_back_memory();
+        }
+        self.heap.count_stack(thread, stack);
     }
 
     #[inline(always)]
     fn scan_table(&mut self, table: Table) {
-        table.for_each_buffer(|buffer, size| _ = Memory::mark(buffer, size));
-        if self.is_full && table.is_mostly_unused() {
-            self.oversized.push(table);
+        table.for_each_buffer(|buffer, size| self.mark_buffer(buffer, size));
+        if IS_MAJOR && table.is_mostly_unused() {
+            self.list().oversized.push(table);
         }
-        self.mark_shape(table.shape());
+        if IS_MAJOR || self.is_shading {
+            self.heap.see_shape(table.shape());
+        }
         if let Some((metatable, _)) = table.metatable_link() {
             self.mark(metatable.into());
-            if let Some(mode) = self.heap.metamethod(table, Event::Mode).as_str() {
-                return self.scan_weak_table(
-                    table,
-                    mode.as_bytes().contains(&b'k'),
-                    mode.as_bytes().contains(&b'v'),
-                );
+            if self.heap.weakness(table) != Weakness::NONE {
+                return self.postpone(table);
             }
         }
-        self.scan_strongly_keyed(table, Marker::mark);
-        for entry in table.dict().map_or(&[][..], |dict| dict.entries()) {
-            if !Marker::drop_if_empty(table, entry) {
-                self.mark(entry.key());
-                self.mark(entry.value());
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn mark_shape(&mut self, shape: ShapeId) {
-        if let Some(seen) = self.shapes_seen.get_mut(shape.0 as usize)
-            && !std::mem::replace(seen, true)
-        {
-            let referents: Vec<Value> = self.heap.shapes[shape].referents().collect();
-            referents.into_iter().for_each(|referent| self.mark(referent));
-        }
-    }
-
-    /// Visits the values in the array and in slots, whose keys cannot be collected.
-    #[inline(always)]
-    fn scan_strongly_keyed(&mut self, table: Table, mut visit: impl FnMut(&mut Self, Value)) {
-        let end = if table.kinds().overlaps(TagSet::REFERENCE) {
-            table.array_end()
-        } else {
-            table.array_end().min(1)
-        };
-        (0..end).for_each(|index| visit(self, table.element_place(index).get()));
         let (inline, overflow) = self.heap.shapes[table.shape()].slot_counts();
-        table.places(inline, overflow).for_each(|place| visit(self, place.get()));
+        self.mark_all(table.places(inline, 0).map(|place| place.get()));
+        self.mark_all(table.places(0, overflow).map(|place| place.get()));
+        let (elements, entries) = (table.reference_end(), table.entries());
+        if IS_MAJOR && elements + entries.len() > self.piece_length {
+            self.list().long_tables.push(table);
+        } else {
+            self.scan_elements(table, 0..elements);
+            self.scan_entries(table, entries);
+        }
     }
 
-    /// Lets go of the key of a removed entry. A singleton table keeps its field names, for caches
-    /// point at their entries.
+    /// Scans the next piece of a table, and returns how to go on if there may be more. The table
+    /// can have changed in any way since the last piece.
+    fn scan_piece(&mut self, mut scan: Scan) -> Option<Scan> {
+        let Scan { table, weakness, .. } = scan;
+        let length = self.piece_length;
+        let piece = |start: usize, end: usize| start.min(end)..start.saturating_add(length).min(end);
+        let elements = piece(scan.element, table.reference_end());
+        let mut entries = piece(scan.entry, table.entries().len());
+        if elements.end < table.reference_end() {
+            (scan.element, entries) = (elements.end, 0..0);
+        } else {
+            (scan.element, scan.entry) = (usize::MAX, entries.end);
+        }
+        if weakness == Weakness::NONE {
+            self.scan_elements(table, elements);
+            self.scan_entries(table, &table.entries()[entries]);
+        } else {
+            self.scan_weak_piece(table, weakness, elements, entries);
+        }
+        (scan.element != usize::MAX || scan.entry < table.entries().len()).then_some(scan)
+    }
+
     #[inline(always)]
-    fn drop_if_empty(table: Table, entry: &Entry) -> bool {
-        let is_dead = entry.value().is_nil()
-            && entry.key().is_reference()
-            && !(table.is_singleton() && entry.key().as_str().is_some_and(|key| key.is_short()));
-        if is_dead {
-            entry.kill();
-        }
-        is_dead
+    fn scan_elements(&mut self, table: Table, indexes: Range<usize>) {
+        self.mark_all(indexes.map(|index| table.element_place(index).get()));
     }
 
-    /// Strings are values: they are never removed from a weak table.
-    fn mark_if(&mut self, is_strong: bool, value: Value) {
-        if is_strong || value.tag == Tag::Str {
-            self.mark(value);
+    #[inline(always)]
+    fn scan_entries(&mut self, table: Table, entries: &[Entry]) {
+        self.fuel.spend(3 * entries.len());
+        for entry in entries.iter().filter(|entry| !drop_if_empty(table, entry)) {
+            self.mark(entry.key());
+            self.mark(entry.value());
         }
     }
+}
 
-    #[inline(never)]
-    fn scan_weak_table(&mut self, table: Table, weak_keys: bool, weak_values: bool) {
-        if weak_keys {
-            self.weak_keys.push(table);
-        }
-        if weak_values {
-            self.weak_values.push(table);
-        }
-        self.scan_strongly_keyed(table, |marker, value| marker.mark_if(!weak_values, value));
-        for entry in table.dict().map_or(&[][..], |dict| dict.entries()) {
-            if Marker::drop_if_empty(table, entry) {
-                continue;
-            }
-            let (key, value) = (entry.key(), entry.value());
-            let is_long_string = key.as_str().is_some_and(|key| !key.is_short());
-            if weak_keys && weak_values && is_long_string && value.tag != Tag::Str && !is_marked(value) {
-                // The key goes with its entry, so that one collection frees both.
-                self.waiting.entry(value.bits).or_default().push(key);
-                continue;
-            }
-            self.mark_if(!weak_keys, key);
-            if weak_values || is_marked(key) {
-                self.mark_if(!weak_values, value);
-            } else if !is_marked(value) {
-                self.waiting.entry(key.bits).or_default().push(value);
-            }
-        }
+/// Lets go of the key of a removed entry. A singleton table keeps its field names, for caches
+/// point at their entries.
+#[inline(always)]
+pub(super) fn drop_if_empty(table: Table, entry: &Entry) -> bool {
+    let is_dead = entry.value().is_nil()
+        && entry.key().is_reference()
+        && !(table.is_singleton() && entry.key().as_str().is_some_and(|key| key.is_short()));
+    if is_dead {
+        entry.kill();
     }
-
-    pub(super) fn clear_weak_values(&mut self) {
-        for table in std::mem::take(&mut self.weak_values) {
-            self.cleared_entries |= self.heap.clear_values(table, |value| !is_marked(value));
-        }
-    }
-
-    pub(super) fn clear_weak_keys(&mut self) {
-        let entries = self.weak_keys.iter().filter_map(|table| table.dict()).flat_map(|dict| dict.entries());
-        for entry in entries.filter(|entry| !is_marked(entry.key())) {
-            entry.kill();
-            self.cleared_entries = true;
-        }
-    }
+    is_dead
 }

@@ -1,54 +1,68 @@
-//! The collector: stop-the-world, non-moving, and generational through sticky mark bits.
+//! The collector: non-moving, generational, and incremental in the old generation.
 //!
-//! A minor collection keeps the marks of the last one, so it traces only objects that are new,
-//! from the roots and from what the write barrier recorded. Whatever survives it is old. A full
-//! collection clears all marks first; only then can old objects, and what caches hold, be freed.
+//! It works in *steps*. Each step is a minor collection, followed by a bounded piece of the major
+//! [cycle](cycle) if one is in progress.
+//!
+//! A *minor* collection visits only the young objects, from the roots and from what the write
+//! barrier has recorded. It *marks* those that it finds, and a marked object is old from then on.
+//! A *major* collection *traces* all that is reachable, in a bit of its own; only it can free old
+//! objects, and what caches hold. A *full* collection is a major one that is done in one step.
 
+mod cycle;
 mod finalize;
 mod mark;
 mod pacing;
 mod roots;
 mod verify;
+mod weak;
 
-use std::collections::VecDeque;
 use std::rc::Rc;
 
-pub use mark::is_marked;
-use mark::{Findings, Marker};
+use cycle::Cycle;
+use finalize::Finalizers;
+use mark::{Marker, Worklist};
 pub(crate) use pacing::Pacing;
-pub use pacing::{Due, GcMode, GcParameters};
+use pacing::Survival;
+pub use pacing::{Collection, GcMode, GcParameters};
 pub use roots::{Roots, Ticket};
 use verify::Moment;
 
 use crate::Heap;
-use crate::object::{Proto, SharedCell, Stack, Thread};
+use crate::memory::{Fuel, Memory, Roster};
+use crate::object::{Proto, Stack, Thread};
 use crate::signals::Signal;
-use crate::table::{ShapeId, Table};
+use crate::table::ShapeId;
 use crate::value::Value;
-use crate::watch::Watch;
 
-/// The marker's stack keeps room for so many objects between collections.
-const MAX_KEPT_GRAY: usize = 64 << 10;
+/// Whether `value` is old, or is no object at all.
+#[inline]
+fn is_marked(value: Value) -> bool {
+    let (address, size) = value.allocation();
+    !value.is_reference() || Memory::is_marked(address, size)
+}
+
+/// Whether the major collection has found `value`, or that is no object at all.
+#[inline]
+pub fn is_traced(value: Value) -> bool {
+    let (address, size) = value.allocation();
+    !value.is_reference() || Memory::is_traced(address, size)
+}
 
 #[derive(Default)]
 pub(crate) struct Collector {
+    /// How many steps have ended.
     pub collections: u64,
     pub(crate) pacing: Pacing,
     pub host_roots: Rc<Roots>,
-    /// Every prototype and every coroutine. Those before the count beside each are marked.
-    pub protos: Vec<Proto>,
-    old_protos: usize,
-    pub threads: Vec<Thread>,
-    old_threads: usize,
-    /// Objects with a `__gc` to come, in the order in which they got it.
-    finalizable: Vec<Value>,
-    old_finalizable: usize,
-    /// Objects found dead, whose `__gc` is to be called next.
-    pending: VecDeque<Value>,
-    /// The last finalizers have been started, and no more are registered.
-    is_closing: bool,
-    /// The marker's stack, kept for its capacity.
-    gray: Vec<Value>,
+    /// Every prototype and every coroutine.
+    pub protos: Roster<Proto>,
+    pub threads: Roster<Thread>,
+    finalizers: Finalizers,
+    cycle: Cycle,
+    /// That of minor collections, kept for its capacity.
+    minor_worklist: Worklist,
+    /// Whether this step has removed a weak entry.
+    has_cleared_entries: bool,
     /// What the set of strings took when the heap last counted it.
     counted_overhead: usize,
 }
@@ -64,78 +78,126 @@ pub struct Mutator<'a> {
     pub shapes: &'a [ShapeId],
     /// How many compiled frames those came from. A collection takes longer for each.
     pub compiled_frames: usize,
+    pub literals: &'a dyn Fn() -> Literals,
 }
 
-/// A collection between [`Heap::mark`] and [`Heap::sweep`]. Meanwhile [`is_marked`] says which
-/// objects survive, dead ones can still be read, and nothing may be allocated.
+/// The strings and shapes in compiled code, which it gives to objects without a barrier. A cycle
+/// that takes several steps therefore keeps them. No program can tell, for neither has a finalizer
+/// or ever leaves a weak table.
+#[derive(Default)]
+pub struct Literals {
+    pub strings: Vec<Value>,
+    pub shapes: Vec<ShapeId>,
+}
+
+/// A step between [`Heap::mark`] and [`Heap::sweep`]. Meanwhile nothing may be allocated.
 #[must_use]
 pub struct Marked {
-    is_full: bool,
-    size_before: usize,
-    cleared_entries: bool,
-    oversized: Vec<Table>,
+    /// Whether a major collection has just finished marking. Then [`is_traced`] says which objects
+    /// survive, dead ones can still be read, and all weak references to them must be dropped.
+    pub has_found_garbage: bool,
+    fuel: Fuel,
 }
 
 impl Heap {
-    /// Finds what is reachable, and removes all else from weak tables and caches.
-    pub fn mark(&mut self, is_full: bool, mut mutator: Mutator<'_>) -> Marked {
-        self.signals.take(Signal::Collect);
-        self.gc.host_roots.remove_abandoned();
-        let size_before = self.memory.bytes();
-        self.gc.pacing.stack_slots = mutator.stack.top;
-        self.gc.pacing.compiled_frames = mutator.compiled_frames;
-        if self.gc.pacing.is_stressed() {
-            self.verify(&mutator, Moment::BeforeMarking);
+    /// The first half of a step: looks for what is reachable, and clears weak references to what is not.
+    pub fn mark(&mut self, collection: Collection, mut mutator: Mutator<'_>) -> Marked {
+        self.verify_if_stressed(&mutator, Moment::BeforeStep);
+        self.gc.host_roots.remove_abandoned_if_few();
+        self.memory.renew_spares();
+        self.gc.pacing.begin_step(mutator.compiled_frames);
+        let mut fuel = match collection {
+            Collection::Full => {
+                self.signals.take(Signal::CollectAll);
+                self.begin_full_collection(&mut mutator);
+                Fuel::UNLIMITED
+            }
+            Collection::Step { starts_cycle, work } => {
+                let survival = self.begin_step(starts_cycle, &mut mutator);
+                self.account_for_minor(survival, work, None)
+            }
+            Collection::StepUntil { starts_cycle, work, deadline } => {
+                let survival = self.begin_step(starts_cycle, &mut mutator);
+                self.account_for_minor(survival, work, Some(deadline))
+            }
+        };
+        let has_found_garbage = self.advance_marking(&mutator, &mut fuel);
+        if has_found_garbage {
+            self.verify_if_stressed(&mutator, Moment::AfterMarking);
         }
-        if is_full {
-            self.signals.take(Signal::CollectAll);
-            self.memory.unmark_all();
-            (self.gc.old_protos, self.gc.old_threads, self.gc.old_finalizable) = (0, 0, 0);
-        }
-        let gray = std::mem::take(&mut self.gc.gray);
-        let mut marker = Marker::new(self, mutator.thread, gray, is_full);
-        marker.mark_roots(&mut mutator);
-        marker.finish();
-        marker.clear_weak_values();
-
-        // Objects with a finalizer come back to life for it, with all that they reach.
-        let dead = marker.heap.gc.take_unmarked_finalizable();
-        dead.iter().for_each(|&object| marker.mark(object));
-        marker.finish();
-        marker.clear_weak_values();
-        marker.clear_weak_keys();
-        let Findings { gray, cleared_entries, shapes_seen, oversized } = marker.into_findings();
-
-        self.gc.gray = gray;
-        self.gc.gray.shrink_to(MAX_KEPT_GRAY);
-        self.gc.pending.extend(dead);
-        self.forget_unmarked(is_full, &shapes_seen);
-        if self.gc.pacing.is_stressed() {
-            self.verify(&mutator, Moment::AfterMarking);
-        }
-        Marked { is_full, size_before, cleared_entries, oversized }
+        Marked { has_found_garbage, fuel }
     }
 
-    /// Frees what is unmarked, and plans the next collection. Finalizers are left pending.
-    pub fn sweep(&mut self, Marked { is_full, size_before, cleared_entries, oversized }: Marked) {
-        self.memory.release_unmarked(self.gc.pacing.is_stressed());
+    /// The second half of a step: frees garbage, and plans the next step. Finalizers are left
+    /// pending. Returns whether this step has ended a cycle.
+    pub fn sweep(&mut self, Marked { mut fuel, .. }: Marked) -> bool {
+        let has_ended_cycle = self.advance_sweeping(&mut fuel);
+        let oversized = std::mem::take(&mut self.gc.cycle.worklist.oversized);
         oversized.iter().for_each(|&table| self.shrink_array(table));
-        self.gc.collections += 1;
-        let overhead = self.interner.allocated_bytes();
-        self.memory.account_overhead(std::mem::replace(&mut self.gc.counted_overhead, overhead), overhead);
-        self.refill_singleton_allowance();
-        self.memory.settle_with_lender();
-        self.plan_next_collection(is_full, size_before);
-        if !self.gc.pending.is_empty() {
-            self.signals.raise(Signal::Finalize);
-        }
-        if cleared_entries || !oversized.is_empty() {
+        if std::mem::take(&mut self.gc.has_cleared_entries) || !oversized.is_empty() {
             // Compiled code may have kept such an entry, or the address of such an array, in a register.
             self.leave_compiled_code();
         }
+        self.gc.collections += 1;
+        let overhead = self.interner.allocated_bytes();
+        self.memory.account_overhead(std::mem::replace(&mut self.gc.counted_overhead, overhead), overhead);
+        self.signals.take(Signal::Collect);
+        self.memory.settle_with_lender();
+        self.plan_next_step(fuel);
+        if self.gc.finalizers.are_due() {
+            self.signals.raise(Signal::Finalize);
+        }
+        has_ended_cycle
     }
 
-    /// How many collections have ended. An address names one object for as long as this stays the same.
+    /// A cycle starts before the minor collection, so that this shades the roots for it.
+    fn begin_step(&mut self, starts_cycle: bool, mutator: &mut Mutator<'_>) -> Survival {
+        if starts_cycle && !self.is_cycle_active() {
+            self.begin_cycle();
+            mutator.stack.give_back_memory();
+        }
+        let survival = self.collect_young(mutator);
+        self.verify_if_stressed(mutator, Moment::AfterMinor);
+        survival
+    }
+
+    /// A minor collection. Afterwards all objects are old.
+    fn collect_young(&mut self, mutator: &mut Mutator<'_>) -> Survival {
+        let (size_before, recorded_work) = (self.memory.bytes(), self.memory.recorded.take_work());
+        let mut marker = Marker::<false>::new(self, mutator.thread, Fuel::UNLIMITED);
+        marker.mark_roots(mutator);
+        marker.advance();
+        marker.clear_weak_values();
+        let live_work = Fuel::UNLIMITED.left() - marker.fuel.left();
+
+        // Objects with a finalizer come back to life for it, with all that they reach.
+        for object in marker.heap.gc.finalizers.separate_young() {
+            marker.mark(object);
+        }
+        marker.advance();
+        marker.clear_weak_values();
+        marker.clear_weak_keys();
+        self.gc.minor_worklist.reset();
+
+        self.interner.sweep_young(|string| is_marked(string.into()));
+        self.gc.threads.sweep_young(|&thread| thread.survives(is_marked, &mut self.memory));
+        let mut protos = std::mem::take(&mut self.gc.protos);
+        protos.sweep_young(|&proto| self.proto_survives(proto, is_marked));
+        self.gc.protos = protos;
+        self.memory.release_unmarked();
+        Survival { size_before, recorded_work, live_work }
+    }
+
+    /// Whether `proto` is live. If not, its code is removed.
+    fn proto_survives(&mut self, proto: Proto, is_live: fn(Value) -> bool) -> bool {
+        let survives = is_live(proto.into());
+        if !survives {
+            self.remove_code(proto);
+        }
+        survives
+    }
+
+    /// How many steps have ended. An address names one object for as long as this stays the same.
     #[inline]
     pub fn collections(&self) -> u64 {
         self.gc.collections
@@ -146,38 +208,15 @@ impl Heap {
     pub fn host_roots(&self) -> &Rc<Roots> {
         &self.gc.host_roots
     }
+}
 
-    /// Removes dead objects from everything that refers to them weakly.
-    fn forget_unmarked(&mut self, full: bool, shapes_seen: &[bool]) {
-        self.interner.forget_unmarked(full);
-        for thread in self.gc.threads.extract_if(self.gc.old_threads.., |thread| !is_marked((*thread).into()))
-        {
-            self.memory.account(thread.counted_bytes.get(), 0);
+impl Thread {
+    /// Whether it is live. If not, its stack ceases to count.
+    fn survives(self, is_live: fn(Value) -> bool, memory: &mut Memory) -> bool {
+        let survives = is_live(self.into());
+        if !survives {
+            memory.account(self.counted_bytes.get(), 0);
         }
-        self.gc.old_threads = self.gc.threads.len();
-        let dead = self.gc.protos.extract_if(self.gc.old_protos.., |proto| !is_marked((*proto).into()));
-        let dead: Vec<Proto> = dead.collect();
-        dead.into_iter().for_each(|proto| self.remove_code(proto));
-        self.gc.old_protos = self.gc.protos.len();
-        if full {
-            self.forget_in_caches(shapes_seen);
-        }
-    }
-
-    fn forget_in_caches(&mut self, shapes_seen: &[bool]) {
-        self.shapes.free_dead(is_marked, shapes_seen);
-        self.lookups.clear();
-        self.watchers.retain(is_marked);
-        for index in 0..self.gc.protos.len() {
-            let proto = self.gc.protos[index];
-            proto.retain_shapes(|shape| self.shapes.is_live(shape));
-            proto.call_sites.iter().for_each(|site| site.retain_targets(is_marked));
-            for (upvalue, shared) in proto.shared_cells.iter().enumerate() {
-                if matches!(shared.get(), SharedCell::Same(cell) if !is_marked(cell.into())) {
-                    shared.set(SharedCell::NoClosures);
-                    self.fire(Watch::Capture(proto, upvalue as u8));
-                }
-            }
-        }
+        survives
     }
 }

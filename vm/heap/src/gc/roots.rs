@@ -6,13 +6,18 @@ use std::sync::{Arc, Weak};
 
 use crate::value::Value;
 
-/// A slab of values that every collection marks. It is shared, so that a slot can be given up
+/// A minor collection looks at the first so many slots, and at each further group of so many that has changed.
+const GROUP: usize = 256;
+
+/// A slab of values that the collector keeps alive. It is shared, so that a slot can be given up
 /// without the VM: while the collector drops a closure, or after the VM is gone.
 #[derive(Default)]
 pub struct Roots {
     /// A free slot holds the next one's index as an integer. The list ends at the length.
     slots: RefCell<Vec<Value>>,
     first_free: Cell<usize>,
+    /// Whether a value has been put in each group since the last collection.
+    is_changed: RefCell<Vec<bool>>,
     /// The slots that tickets stand for, by the tickets' addresses, which the `Weak`s keep unique.
     ticketed: RefCell<HashMap<*const (), (Weak<()>, usize)>>,
 }
@@ -33,11 +38,31 @@ impl Roots {
                 slots.len()
             }
         });
+        if slot >= GROUP {
+            self.note_change(slot / GROUP);
+        }
         slot
     }
 
-    fn get(&self, slot: usize) -> Value {
-        self.slots.borrow()[slot]
+    fn note_change(&self, group: usize) {
+        let mut is_changed = self.is_changed.borrow_mut();
+        let length = is_changed.len().max(group + 1);
+        is_changed.resize(length, false);
+        is_changed[group] = true;
+    }
+
+    pub(super) fn get(&self, slot: usize) -> Option<Value> {
+        self.slots.borrow().get(slot).copied()
+    }
+
+    /// Adds the values that have been inserted since the last call, and some others.
+    pub(super) fn list_new(&self, list: &mut Vec<Value>) {
+        let (slots, mut is_changed) = (self.slots.borrow(), self.is_changed.borrow_mut());
+        for (group, values) in slots.chunks(GROUP).enumerate() {
+            if group == 0 || std::mem::take(&mut is_changed[group]) {
+                list.extend(values);
+            }
+        }
     }
 
     #[inline]
@@ -61,7 +86,14 @@ impl Roots {
 
     /// The value of a ticket, if it was issued here.
     pub fn redeem(&self, ticket: &Ticket) -> Option<Value> {
-        self.ticketed.borrow().get(&Arc::as_ptr(&ticket.0)).map(|&(_, slot)| self.get(slot))
+        self.ticketed.borrow().get(&Arc::as_ptr(&ticket.0)).and_then(|&(_, slot)| self.get(slot))
+    }
+
+    /// Looking through many tickets is left to major collections.
+    pub(super) fn remove_abandoned_if_few(&self) {
+        if self.ticketed.borrow().capacity() <= 16 * GROUP {
+            self.remove_abandoned();
+        }
     }
 
     /// Frees the slots whose tickets are gone.
@@ -70,9 +102,5 @@ impl Roots {
         for (_, (_, slot)) in ticketed.extract_if(|_, (ticket, _)| ticket.strong_count() == 0) {
             self.remove(slot);
         }
-    }
-
-    pub fn values(&self) -> impl ExactSizeIterator<Item = Value> {
-        (0..self.slots.borrow().len()).map(|slot| self.get(slot))
     }
 }

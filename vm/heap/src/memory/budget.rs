@@ -11,6 +11,8 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use moontide_platform::pages::{self, Mapping};
+
 use super::Memory;
 use crate::signals::Signal;
 
@@ -105,9 +107,9 @@ impl Drop for Reservation {
     }
 }
 
-/// The pages are never touched, so asking costs two system calls.
+/// The pages are never touched, so asking costs only a few system calls.
 fn system_could_supply(bytes: usize) -> bool {
-    memmap2::MmapMut::map_anon(bytes).is_ok()
+    Mapping::new(bytes.next_multiple_of(pages::size()), pages::size()).is_some()
 }
 
 impl Memory {
@@ -172,7 +174,7 @@ impl Memory {
         }
     }
 
-    /// After a full collection: lifts the system's limit if enough has been given back.
+    /// After a major collection: lifts the system's limit if enough has been given back.
     pub(crate) fn reconsider_system_limit(&mut self) {
         if self.budget.system_limit != usize::MAX {
             self.probe_system();

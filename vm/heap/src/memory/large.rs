@@ -5,10 +5,17 @@
 
 use std::alloc::{self, Layout};
 
+use moontide_platform::pages;
+
+use super::Fuel;
+use super::pool::{BLOCK_SIZE, DISCARD_COST};
+
 const MAX_SPARES: usize = 256;
 const MAX_SPARE_BYTES: usize = 32 << 20;
 /// Sizes are rounded up to one of so many between two powers of two, so that similar objects can share a spare.
 const SIZES_PER_DOUBLING: usize = 16;
+/// A sweep gives back the pages of a huge object in pieces of this size, since all at once would take long.
+const DISCARDED_AT_ONCE: usize = 2 << 20;
 
 /// Precedes the object.
 #[repr(C, align(16))]
@@ -16,7 +23,9 @@ struct Prefix {
     size: usize,
     /// The object's place in [`LargeSpace::objects`].
     index: u32,
+    /// These mean what they do for [a cell](super::block).
     marked: bool,
+    traced: bool,
 }
 
 fn prefix<'a>(address: usize) -> &'a mut Prefix {
@@ -54,13 +63,41 @@ pub(super) fn is_marked(address: usize) -> bool {
     prefix(address).marked
 }
 
+/// Traces the object at `address`, and returns whether it was untraced.
+pub(super) fn trace(address: usize) -> bool {
+    !std::mem::replace(&mut prefix(address).traced, true)
+}
+
+pub(super) fn is_traced(address: usize) -> bool {
+    prefix(address).traced
+}
+
+pub(super) fn size_at(address: usize) -> usize {
+    prefix(address).size
+}
+
+/// How far a sweep has got in [`LargeSpace::objects`], which it compacts as it goes.
+#[derive(Default)]
+struct Sweep {
+    /// The places from `kept` up to `next` are empty.
+    kept: usize,
+    next: usize,
+    /// Objects from here on were made after marking ended, and so live without a trace.
+    end: usize,
+    /// How many bytes of the dead object at `next` have been given back.
+    discarded: usize,
+}
+
 #[derive(Default)]
 pub(super) struct LargeSpace {
-    /// Addresses, or zero for an object that was freed early. Those before `old` are marked.
+    /// Addresses, or zero for an object that is gone. Those before `old` are marked.
     objects: Vec<usize>,
     old: usize,
+    sweep: Sweep,
     pub bytes: usize,
     spares: Vec<Allocation>,
+    /// How many more bytes of spares may be kept until the next collection.
+    spare_room: usize,
 }
 
 impl LargeSpace {
@@ -70,7 +107,7 @@ impl LargeSpace {
         let start = self.take_spare(layout).unwrap_or_else(|| unsafe { alloc::alloc(layout) });
         let index = u32::try_from(self.objects.len()).ok()?;
         self.objects.push(0);
-        self.adopt(start, Prefix { size, index, marked: false })
+        self.adopt(start, Prefix { size, index, marked: false, traced: false })
     }
 
     /// If no spare fits, frees as much as is about to be allocated, so that spares do not add to the peak.
@@ -92,11 +129,11 @@ impl LargeSpace {
     /// `object` is a live object of this space, and is not used again after a success.
     pub(super) unsafe fn resize(&mut self, object: *mut u8, size: usize) -> Option<*mut u8> {
         let old = prefix(object as usize);
-        let Prefix { size: old_size, index, marked } = *old;
+        let Prefix { size: old_size, index, marked, traced } = *old;
         // SAFETY: the allocation starts at the prefix and has this layout.
         let start =
             unsafe { alloc::realloc((&raw mut *old).cast(), layout(old_size)?, layout(size)?.size()) };
-        let object = self.adopt(start, Prefix { size, index, marked })?;
+        let object = self.adopt(start, Prefix { size, index, marked, traced })?;
         self.bytes -= old_size;
         Some(object)
     }
@@ -132,44 +169,119 @@ impl LargeSpace {
         Allocation { start: address - size_of::<Prefix>(), layout }
     }
 
-    pub(super) fn unmark_all(&mut self) {
-        self.objects
-            .iter()
-            .filter(|&&address| address != 0)
-            .for_each(|&address| prefix(address).marked = false);
-        self.old = 0;
+    fn addresses(&self) -> impl Iterator<Item = usize> {
+        self.objects.iter().copied().filter(|&address| address != 0)
     }
 
-    /// Keeps at most `spare_bytes` of what it frees for reuse.
-    pub(super) fn release_unmarked(&mut self, spare_bytes: usize) {
+    pub(super) fn is_all_traced(&self) -> bool {
+        self.old == self.objects.len() && self.addresses().all(is_traced)
+    }
+
+    pub(super) fn clear_traces(&mut self) {
+        self.addresses().for_each(|address| prefix(address).traced = false);
+    }
+
+    /// Frees the spares that have found no use, and lets this collection keep `bytes` of new ones.
+    pub(super) fn renew_spares(&mut self, bytes: usize) {
         self.spares.clear();
-        let mut room = spare_bytes.min(MAX_SPARE_BYTES);
+        self.spare_room = bytes.min(MAX_SPARE_BYTES);
+    }
+
+    /// # Safety
+    ///
+    /// As for [`LargeSpace::free`].
+    unsafe fn free_or_keep_as_spare(&mut self, address: usize) {
+        // SAFETY: the caller's contract.
+        let allocation = unsafe { self.remove(address) };
+        if allocation.layout.size() <= self.spare_room && self.spares.len() < MAX_SPARES {
+            self.spare_room -= allocation.layout.size();
+            self.spares.push(allocation);
+        }
+    }
+
+    /// Moves the object at `address` to an earlier place in the list, which is empty.
+    fn relist(&mut self, address: usize, index: usize) {
+        self.objects[std::mem::replace(&mut prefix(address).index, index as u32) as usize] = 0;
+        self.objects[index] = address;
+    }
+
+    /// Ends a minor collection: frees the young objects that are unmarked.
+    pub(super) fn release_unmarked(&mut self) {
         for index in self.old..self.objects.len() {
             match self.objects[index] {
                 0 => {}
                 address if is_marked(address) => {
-                    prefix(address).index = self.old as u32;
-                    self.objects[self.old] = address;
+                    self.relist(address, self.old);
                     self.old += 1;
                 }
-                address => {
-                    // SAFETY: nothing reaches an object that a finished collection left unmarked.
-                    let allocation = unsafe { self.remove(address) };
-                    if allocation.layout.size() <= room && self.spares.len() < MAX_SPARES {
-                        room -= allocation.layout.size();
-                        self.spares.push(allocation);
-                    }
-                }
+                // SAFETY: nothing reaches an object that a finished collection left unmarked.
+                address => unsafe { self.free_or_keep_as_spare(address) },
             }
         }
         self.objects.truncate(self.old);
+    }
+
+    pub(super) fn begin_sweep(&mut self) {
+        self.old = self.objects.len();
+        self.sweep = Sweep { end: self.old, ..Sweep::default() };
+    }
+
+    /// Frees untraced objects until the fuel is spent, and returns whether the sweep is over. There
+    /// must be no young objects.
+    pub(super) fn sweep(&mut self, fuel: &mut Fuel) -> bool {
+        debug_assert_eq!(self.old, self.objects.len());
+        while let Some(&address) = self.objects.get(self.sweep.next) {
+            if fuel.is_spent() {
+                return false;
+            }
+            fuel.spend(16);
+            let is_done = match address {
+                0 => true,
+                _ if is_traced(address) || self.sweep.next >= self.sweep.end => {
+                    (prefix(address).marked, prefix(address).traced) = (true, false);
+                    self.relist(address, self.sweep.kept);
+                    self.sweep.kept += 1;
+                    true
+                }
+                // SAFETY: nothing reaches an object that marking left untraced.
+                _ => unsafe { self.free_gradually(address, fuel) },
+            };
+            self.sweep.next += usize::from(is_done);
+        }
+        self.objects.truncate(self.sweep.kept);
+        self.old = self.sweep.kept;
+        self.sweep = Sweep { kept: self.old, next: self.old, ..Sweep::default() };
+        true
+    }
+
+    /// Gives back the next piece of an object, and returns whether that was the last.
+    ///
+    /// # Safety
+    ///
+    /// As for [`LargeSpace::free`].
+    unsafe fn free_gradually(&mut self, address: usize, fuel: &mut Fuel) -> bool {
+        let (size, done) = (prefix(address).size, self.sweep.discarded);
+        fuel.spend((size - done).min(DISCARDED_AT_ONCE) * DISCARD_COST / BLOCK_SIZE);
+        let is_last = size - done <= DISCARDED_AT_ONCE || size <= self.spare_room;
+        self.sweep.discarded = if is_last { 0 } else { done + DISCARDED_AT_ONCE };
+        // SAFETY: the caller's contract. The piece is within the object, and so after its prefix.
+        unsafe {
+            if is_last {
+                self.free_or_keep_as_spare(address);
+            } else {
+                pages::discard(address + done..address + done + DISCARDED_AT_ONCE);
+            }
+        }
+        is_last
     }
 }
 
 impl Drop for LargeSpace {
     fn drop(&mut self) {
-        self.unmark_all();
-        self.release_unmarked(0);
+        for address in self.addresses().collect::<Vec<usize>>() {
+            // SAFETY: no object is used after its heap has been dropped.
+            unsafe { self.free(address) };
+        }
     }
 }
 
@@ -181,11 +293,33 @@ mod tests {
         space.spares.iter().map(|spare| spare.layout.size()).sum()
     }
 
+    fn collect(space: &mut LargeSpace) {
+        space.renew_spares(usize::MAX);
+        space.release_unmarked();
+    }
+
+    #[test]
+    fn a_sweep_takes_a_huge_object_in_pieces_and_spares_newer_ones() {
+        let mut space = LargeSpace::default();
+        let [_, kept] = [100 << 20, 10_000].map(|size| space.allocate(size).unwrap() as usize);
+        trace(kept);
+        space.begin_sweep();
+        let mut steps = 0;
+        while !space.sweep(&mut Fuel::new(100)) {
+            mark(space.allocate(10_000).unwrap() as usize);
+            space.release_unmarked();
+            steps += 1;
+        }
+        assert!(steps >= 50);
+        assert_eq!((space.bytes, space.objects.len()), ((steps + 1) * 10_000, steps + 1));
+        assert!(space.addresses().all(|address| is_marked(address) && !is_traced(address)));
+    }
+
     #[test]
     fn a_dead_object_makes_room_for_one_of_about_its_size() {
         let mut space = LargeSpace::default();
         let first = space.allocate(1_000_000);
-        space.release_unmarked(usize::MAX);
+        collect(&mut space);
         assert_eq!((space.bytes, space.spares.len()), (0, 1));
         assert_eq!(space.allocate(1_000_100), first);
         assert_eq!((space.bytes, space.spares.len()), (1_000_100, 0));
@@ -195,13 +329,13 @@ mod tests {
     fn spares_are_bounded_and_are_given_back() {
         let mut space = LargeSpace::default();
         (0..100).for_each(|_| _ = space.allocate(1_000_000));
-        space.release_unmarked(usize::MAX);
+        collect(&mut space);
         let kept = spare_bytes(&space);
         assert!((MAX_SPARE_BYTES / 2..=MAX_SPARE_BYTES).contains(&kept));
         space.allocate(5_000_000);
         assert!(spare_bytes(&space) <= kept - 5_000_000);
-        space.release_unmarked(usize::MAX);
-        space.release_unmarked(usize::MAX);
+        collect(&mut space);
+        collect(&mut space);
         assert!(space.spares.is_empty());
     }
 }

@@ -1,50 +1,76 @@
 //! The supply of empty blocks: takes memory from the system in chunks, and gives unused pages back.
 
-use std::ops::Range;
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
 
-use memmap2::MmapMut;
+use moontide_platform::pages::{self, Mapping};
 
-use super::sanitizer;
+use super::{Fuel, sanitizer};
 
-/// Blocks are also aligned to this, so a cell's address leads to its block.
-pub(super) const BLOCK_SIZE: usize = 32 << 10;
-const FIRST_CHUNK_SIZE: usize = 1 << 20;
-const CHUNK_SIZE: usize = 4 << 20;
+/// Chunks are also aligned to this, so a cell's address leads to the start of its chunk.
+pub(super) const CHUNK_SIZE: usize = 1 << 20;
+pub(super) const BLOCK_SIZE: usize = CHUNK_SIZE / u32::BITS as usize;
+/// A bit for each block of a chunk but the first, which [describes](super::block) the others.
+const ALL_BLOCKS: u32 = !1;
+/// The fuel for asking the system to take pages back, and for each block's worth of them.
+pub(super) const DISCARD_COST: usize = 1000;
+
+thread_local! {
+    /// A chunk of the last pool that this thread dropped. With it, VMs that follow each other pay
+    /// for no system call or page fault.
+    static SPARE_CHUNK: Cell<Option<Mapping>> = const { Cell::new(None) };
+}
+
+struct Chunk {
+    mapping: Mapping,
+    /// A bit for each empty block that has not been used since the system last had its pages.
+    untouched: u32,
+}
 
 /// Deals in the addresses of blocks. They stay mapped for as long as any block of their chunk is taken.
+#[derive(Default)]
 pub(super) struct BlockPool {
     /// Empty blocks that have been used. The last is the likeliest to be in the processor's cache.
     resident: Vec<usize>,
-    /// Runs of empty blocks that take no physical memory.
-    untouched: Vec<Range<usize>>,
-    /// Only its capacity is used. The allocator reuses this memory, so that a short-lived VM pays
-    /// for no system call or page fault.
-    _first_chunk: Vec<u8>,
-    chunks: Vec<MmapMut>,
+    /// By their addresses.
+    chunks: BTreeMap<usize, Chunk>,
+    /// The addresses of those that have an untouched block.
+    with_untouched: BTreeSet<usize>,
     /// How many blocks have been taken and not given back.
     taken: usize,
 }
 
 impl BlockPool {
-    pub(super) fn new() -> BlockPool {
-        let mut first_chunk = Vec::with_capacity(FIRST_CHUNK_SIZE + BLOCK_SIZE);
-        BlockPool {
-            resident: Vec::new(),
-            untouched: vec![blocks_in(first_chunk.as_mut_ptr(), FIRST_CHUNK_SIZE)],
-            _first_chunk: first_chunk,
-            chunks: Vec::new(),
-            taken: 0,
-        }
-    }
-
     /// An uninitialised block.
     pub(super) fn take(&mut self) -> usize {
         self.taken += 1;
-        self.resident.pop().unwrap_or_else(|| {
-            let run = self.untouched.pop().unwrap_or_else(|| self.map_chunk());
-            self.untouched.extend(Some(run.start + BLOCK_SIZE..run.end).filter(|rest| !rest.is_empty()));
-            run.start
-        })
+        self.resident.pop().unwrap_or_else(|| self.take_untouched())
+    }
+
+    fn take_untouched(&mut self) -> usize {
+        let start = self.with_untouched.first().copied().unwrap_or_else(|| self.add_chunk());
+        let untouched = &mut self.chunk(start).untouched;
+        let index = untouched.trailing_zeros() as usize;
+        *untouched &= *untouched - 1;
+        if *untouched == 0 {
+            self.with_untouched.remove(&start);
+        }
+        start + index * BLOCK_SIZE
+    }
+
+    fn add_chunk(&mut self) -> usize {
+        let spare = SPARE_CHUNK.try_with(Cell::take).ok().flatten();
+        let Some(mapping) = spare.or_else(|| Mapping::new(CHUNK_SIZE, CHUNK_SIZE)) else {
+            std::alloc::handle_alloc_error(std::alloc::Layout::new::<[u8; CHUNK_SIZE]>());
+        };
+        let start = mapping.addresses().start;
+        self.chunks.insert(start, Chunk { mapping, untouched: ALL_BLOCKS });
+        self.with_untouched.insert(start);
+        start
+    }
+
+    fn chunk(&mut self, start: usize) -> &mut Chunk {
+        self.chunks.get_mut(&start).expect("a block is in a chunk")
     }
 
     pub(super) fn give_back(&mut self, block: usize) {
@@ -56,67 +82,67 @@ impl BlockPool {
         self.taken * BLOCK_SIZE
     }
 
-    fn map_chunk(&mut self) -> Range<usize> {
-        let Ok(mut chunk) = MmapMut::map_anon(CHUNK_SIZE + BLOCK_SIZE) else {
-            std::alloc::handle_alloc_error(std::alloc::Layout::new::<[u8; CHUNK_SIZE]>());
-        };
-        let blocks = blocks_in(chunk.as_mut_ptr(), CHUNK_SIZE);
-        self.chunks.push(chunk);
-        blocks
+    /// Lets the system have the pages of all empty blocks but `kept_bytes` of them. Returns whether
+    /// the fuel was enough.
+    pub(super) fn shrink_to(&mut self, kept_bytes: usize, fuel: &mut Fuel) -> bool {
+        const BATCH: usize = 32;
+        let kept = kept_bytes / BLOCK_SIZE;
+        while self.resident.len() > kept && !fuel.is_spent() {
+            let mut blocks = self.resident.split_off(self.resident.len().saturating_sub(BATCH).max(kept));
+            blocks.sort_unstable();
+            // The first block of each chunk keeps a run of neighbours from spanning two.
+            for neighbours in blocks.chunk_by(|block, next| block + BLOCK_SIZE == *next) {
+                self.discard(neighbours[0], neighbours.len());
+                fuel.spend((1 + neighbours.len()) * DISCARD_COST);
+            }
+        }
+        self.resident.len() <= kept
     }
 
-    /// Lets the system have the pages of all empty blocks but `kept_bytes` of them.
-    pub(super) fn shrink_to(&mut self, kept_bytes: usize) {
-        let surplus = self.resident.len().saturating_sub(kept_bytes / BLOCK_SIZE);
-        let mut blocks: Vec<usize> = self.resident.drain(..surplus).collect();
-        if blocks.is_empty() {
-            return;
+    /// A chunk that is left without any block is unmapped, for a system that does not overcommit
+    /// counts addresses as memory.
+    fn discard(&mut self, first: usize, count: usize) {
+        let (run, start) = (first..first + count * BLOCK_SIZE, first - first % CHUNK_SIZE);
+        sanitizer::allow(run.clone());
+        let untouched = &mut self.chunk(start).untouched;
+        *untouched |= ((1 << count) - 1) << (first % CHUNK_SIZE / BLOCK_SIZE);
+        if *untouched == ALL_BLOCKS {
+            self.chunks.remove(&start);
+            self.with_untouched.remove(&start);
+        } else {
+            // SAFETY: the blocks are in one of this pool's chunks, and are empty.
+            unsafe { pages::discard(run) };
+            self.with_untouched.insert(start);
         }
-        blocks.sort_unstable();
-        for neighbours in blocks.chunk_by(|block, next| block + BLOCK_SIZE == *next) {
-            let run = neighbours[0]..neighbours[0] + neighbours.len() * BLOCK_SIZE;
-            // SAFETY: the blocks are in this pool's chunks, and are empty.
-            unsafe { discard_pages(run.clone()) };
-            sanitizer::allow(run.clone());
-            self.untouched.push(run);
-        }
-        self.unmap_untouched_chunks();
-    }
-
-    /// Gives back the addresses too, which a system that does not overcommit counts as memory.
-    fn unmap_untouched_chunks(&mut self) {
-        self.untouched.sort_unstable_by_key(|run| run.start);
-        // Chunks are one block longer than their blocks, so no run spans two of them.
-        self.untouched.dedup_by(|next, run| (run.end == next.start).then(|| run.end = next.end).is_some());
-        let whole: Vec<usize> =
-            self.untouched.extract_if(.., |run| run.len() == CHUNK_SIZE).map(|run| run.start).collect();
-        self.chunks.retain_mut(|chunk| {
-            whole.binary_search(&blocks_in(chunk.as_mut_ptr(), CHUNK_SIZE).start).is_err()
-        });
     }
 }
 
 impl Drop for BlockPool {
     fn drop(&mut self) {
-        // Whoever gets these addresses next may use them.
-        self.resident.iter().for_each(|&block| sanitizer::allow(block..block + BLOCK_SIZE));
+        for Chunk { mapping, .. } in std::mem::take(&mut self.chunks).into_values() {
+            // Whoever gets these addresses next may use them.
+            sanitizer::allow(mapping.addresses());
+            // This unmaps the previous spare or, if the thread is ending, this chunk.
+            let _ = SPARE_CHUNK.try_with(|spare| spare.set(Some(mapping)));
+        }
     }
 }
 
-/// The aligned blocks of a chunk that is one block longer than `size`.
-fn blocks_in(chunk: *mut u8, size: usize) -> Range<usize> {
-    let start = (chunk as usize).next_multiple_of(BLOCK_SIZE);
-    start..start + size
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// # Safety
-///
-/// The range is mapped, and nothing relies on its contents.
-unsafe fn discard_pages(range: Range<usize>) {
-    // SAFETY: the call takes no pointer.
-    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
-    // A page may be larger than a block, and then hold cells that are in use.
-    let pages = range.start.next_multiple_of(page)..range.end / page * page;
-    // SAFETY: the pages lie within the range. If the call fails, they merely stay resident.
-    unsafe { libc::madvise(pages.start as *mut libc::c_void, pages.len(), libc::MADV_DONTNEED) };
+    #[test]
+    fn gives_chunks_back_a_few_blocks_at_a_time() {
+        let mut pool = BlockPool::default();
+        let blocks: Vec<usize> = (0..1000).map(|_| pool.take()).collect();
+        blocks[1..].iter().for_each(|&block| pool.give_back(block));
+        let steps = (1..).find(|_| pool.shrink_to(0, &mut Fuel::new(1))).unwrap();
+        assert!(steps > 30 && pool.chunks.len() == 1, "{steps} steps, {} chunks", pool.chunks.len());
+
+        let mut again: Vec<usize> = (0..1000).map(|_| pool.take()).chain([blocks[0]]).collect();
+        again.sort_unstable();
+        again.dedup();
+        assert_eq!((again.len(), pool.chunks.len()), (1001, 33));
+    }
 }

@@ -1,17 +1,15 @@
-//! Cells of up to 8 KiB, in blocks of one size class each.
+//! Cells of up to 8 KiB, in [blocks](super::block) of one size class each.
 //!
-//! Mark bits sit in the block's header and are sticky: a marked cell is in use, and any other is
-//! free once a collection ends. So there is no sweep. Allocation bumps through the runs of
-//! unmarked cells, and never touches a dead object.
+//! Allocation bumps through the runs of unmarked cells. It uses only blocks that have been swept.
 
-use std::ptr::NonNull;
-
+use super::block::{Block, GRANULE, Run};
 use super::pool::{BLOCK_SIZE, BlockPool};
-use super::sanitizer;
+use super::{Fuel, sanitizer};
+
+/// The fuel for sweeping a block, whose bits are seldom in the cache.
+const SWEEP_COST: usize = 64;
 
 pub(crate) const MAX_SIZE: usize = 8192;
-const GRANULE: usize = 16;
-const FIRST_CELL: usize = size_of::<BlockHeader>().next_multiple_of(64);
 /// Every multiple of the granule up to here is a class; above, there are four per doubling.
 const EXACT_LIMIT: usize = 256;
 const CLASSES: usize = class_of(MAX_SIZE) + 1;
@@ -34,120 +32,38 @@ pub const fn cell_size(size: usize) -> usize {
     (size + step - 1) & !(step - 1)
 }
 
-#[repr(C)]
-struct BlockHeader {
-    /// One bit per granule, set at the start of each marked cell.
-    marks: [u64; BLOCK_SIZE / GRANULE / 64],
-    cell_size: u32,
-    marked_bytes: u32,
-}
-
-#[derive(Clone, Copy)]
-struct Block(NonNull<BlockHeader>);
-
-impl Block {
-    #[inline(always)]
-    fn containing(address: usize) -> Block {
-        // SAFETY: no chunk is mapped at address zero.
-        Block(unsafe { NonNull::new_unchecked((address & !(BLOCK_SIZE - 1)) as *mut BlockHeader) })
-    }
-
-    #[inline(always)]
-    fn header<'a>(self) -> &'a mut BlockHeader {
-        // SAFETY: chunks stay mapped while the space lives, and no two borrows of a header overlap
-        // because this module never keeps one across a call.
-        unsafe { &mut *self.0.as_ptr() }
-    }
-
-    fn start(self) -> usize {
-        self.0.as_ptr() as usize
-    }
-
-    fn clear_marks(self) {
-        let header = self.header();
-        header.marks.fill(0);
-        header.marked_bytes = 0;
-    }
-
-    /// The first run of free cells at or after `offset`.
-    fn free_run(self, mut offset: usize) -> Option<Run> {
-        let header = self.header();
-        let size = header.cell_size as usize;
-        let end = BLOCK_SIZE - (BLOCK_SIZE - FIRST_CELL) % size;
-        while offset < end && header.marks[offset / GRANULE / 64] >> (offset / GRANULE % 64) & 1 != 0 {
-            offset += size;
-        }
-        if offset >= end {
-            return None;
-        }
-        let first = offset / GRANULE;
-        let limit = (first / 64..header.marks.len())
-            .find_map(|word| {
-                let marks = header.marks[word] & if word == first / 64 { !0 << (first % 64) } else { !0 };
-                (marks != 0).then(|| (word * 64 + marks.trailing_zeros() as usize) * GRANULE)
-            })
-            .unwrap_or(end);
-        Some(Run { cursor: self.start() + offset, limit: self.start() + limit })
-    }
-}
-
-/// Marks the cell at `address`, and returns whether it was unmarked.
-#[inline(always)]
-pub(super) fn mark(address: usize) -> bool {
-    let header = Block::containing(address).header();
-    let granule = address % BLOCK_SIZE / GRANULE;
-    let (word, bit) = (&mut header.marks[granule / 64], 1 << (granule % 64));
-    if *word & bit != 0 {
-        return false;
-    }
-    *word |= bit;
-    header.marked_bytes += header.cell_size;
-    true
-}
-
-#[inline(always)]
-pub(super) fn is_marked(address: usize) -> bool {
-    let granule = address % BLOCK_SIZE / GRANULE;
-    Block::containing(address).header().marks[granule / 64] >> (granule % 64) & 1 != 0
-}
-
-/// The size of the cell at `address`.
-#[inline(always)]
-pub(super) fn size_at(address: usize) -> usize {
-    Block::containing(address).header().cell_size as usize
-}
-
-/// Consecutive free cells. Compiled code bumps `cursor` itself.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-struct Run {
-    cursor: usize,
-    limit: usize,
-}
-
-#[derive(Default)]
-struct Class {
-    /// Blocks with room that have not been allocated from since the last collection.
-    available: Vec<Block>,
-    /// Blocks that have, each with its marked bytes at that time. The last holds the current run.
-    active: Vec<(Block, u32)>,
-    full: Vec<Block>,
-}
-
 pub(super) struct SmallSpace {
     runs: [Run; CLASSES],
-    classes: [Class; CLASSES],
+    /// For each class, the blocks with room that have not been allocated from since the last collection.
+    available: [Vec<Block>; CLASSES],
+    /// The blocks that have, each with its marked bytes at that time.
+    active: Vec<(Block, usize)>,
+    full: Vec<Block>,
+    unswept: Vec<Block>,
+    /// For each class, how many of the first available blocks have had their free pages given back.
+    trimmed: [u32; CLASSES],
     pub pool: BlockPool,
-    marked_bytes: usize,
+    /// The total over all blocks, as of the last collection.
+    pub marked_bytes: usize,
+    /// A run counts as used once it is started, so a small heap needs short ones.
+    pub longest_run: usize,
+    /// Whether freed cells are [poisoned](Block::poison).
+    pub poisons: bool,
 }
 
 impl SmallSpace {
     pub(super) fn new() -> SmallSpace {
         SmallSpace {
             runs: [Run::default(); CLASSES],
-            classes: std::array::from_fn(|_| Class::default()),
-            pool: BlockPool::new(),
+            available: [const { Vec::new() }; CLASSES],
+            active: Vec::new(),
+            full: Vec::new(),
+            unswept: Vec::new(),
+            trimmed: [0; CLASSES],
+            pool: BlockPool::default(),
             marked_bytes: 0,
+            longest_run: BLOCK_SIZE,
+            poisons: sanitizer::IS_ON,
         }
     }
 
@@ -168,87 +84,123 @@ impl SmallSpace {
 
     /// Starts the next run for `size`, and returns its length in bytes.
     pub(super) fn refill(&mut self, size: usize) -> usize {
-        let index = class_of(size);
-        let used_up = self.runs[index].limit;
-        let current = self.classes[index].active.last();
-        let mut run =
-            current.and_then(|(block, _)| block.free_run(used_up - block.start())).unwrap_or_else(|| {
-                let block =
-                    self.classes[index].available.pop().unwrap_or_else(|| self.empty_block(cell_size(size)));
-                self.classes[index].active.push((block, block.header().marked_bytes));
-                block.free_run(FIRST_CELL).expect("an available block has room")
-            });
-        if sanitizer::IS_ON {
-            // The rest of the run stays forbidden until each of its cells is allocated.
-            run.limit = run.cursor + cell_size(size);
-            sanitizer::allow(run.cursor..run.limit);
+        let (class, size) = (class_of(size), cell_size(size));
+        let used_up = self.runs[class].limit;
+        let next_in_block = (used_up != 0).then(|| Block::containing(used_up - 1).free_run(used_up));
+        let mut run = next_in_block.flatten().unwrap_or_else(|| self.activate_block(class, size).first_run());
+        // Under the sanitizer, each cell stays forbidden until it is allocated.
+        let longest = if sanitizer::IS_ON { 0 } else { self.longest_run };
+        if run.limit - run.cursor > longest {
+            run.limit = run.cursor + (longest / size).max(1) * size;
         }
-        self.runs[index] = run;
+        sanitizer::allow(run.cursor..run.limit);
+        self.runs[class] = run;
         run.limit - run.cursor
     }
 
-    fn empty_block(&mut self, cell_size: usize) -> Block {
-        let block = Block::containing(self.pool.take());
-        let header = BlockHeader { marks: [0; _], cell_size: cell_size as u32, marked_bytes: 0 };
-        // SAFETY: the block is in a chunk, and nothing else uses it.
-        unsafe { block.0.write(header) };
+    fn activate_block(&mut self, class: usize, cell_size: usize) -> Block {
+        // SAFETY: the pool has just given it out.
+        let block =
+            self.available[class].pop().unwrap_or_else(|| unsafe { Block::new(self.pool.take(), cell_size) });
+        self.active.push((block, block.marked_bytes()));
         block
     }
 
     /// Bytes of the current runs that have not been handed out.
     pub(super) fn unused_bytes(&self) -> usize {
-        self.runs.iter().map(|run| run.limit - run.cursor).sum()
+        if self.active.is_empty() { 0 } else { self.runs.iter().map(|run| run.limit - run.cursor).sum() }
     }
 
-    /// Forgets all marks, ahead of a full collection.
-    pub(super) fn unmark_all(&mut self) {
-        for Class { available, active, full } in &mut self.classes {
-            active.extend(available.drain(..).chain(full.drain(..)).map(|block| (block, 0)));
-            for (block, marked_before) in active {
-                block.clear_marks();
-                *marked_before = 0;
-            }
-        }
-        self.marked_bytes = 0;
-    }
-
-    /// Overwrites the cells that are about to be freed.
-    pub(super) fn poison_unmarked(&mut self, byte: u8) {
-        for &(block, _) in self.classes.iter().flat_map(|class| &class.active) {
-            let next = |run: &Run| block.free_run(run.limit - block.start());
-            for run in std::iter::successors(block.free_run(FIRST_CELL), next) {
-                sanitizer::allow(run.cursor..run.limit);
-                // SAFETY: the run is within its block, and holds no live object.
-                unsafe { (run.cursor as *mut u8).write_bytes(byte, run.limit - run.cursor) };
-                sanitizer::forbid(run.cursor..run.limit);
-            }
-        }
-    }
-
-    /// Frees every unmarked cell, and returns the size of the marked ones.
-    pub(super) fn release_unmarked(&mut self) -> usize {
+    /// Ends a minor collection: frees the unmarked cells of the blocks that have been allocated from.
+    pub(super) fn release_unmarked(&mut self) {
         self.runs.fill(Run::default());
-        for class in &mut self.classes {
-            for (block, marked_before) in class.active.drain(..) {
-                let header = block.header();
-                self.marked_bytes += (header.marked_bytes - marked_before) as usize;
-                let room = BLOCK_SIZE - FIRST_CELL - header.marked_bytes as usize;
-                if header.marked_bytes == 0 {
-                    self.pool.give_back(block.start());
-                } else if room >= (BLOCK_SIZE / 4).max(header.cell_size as usize) {
-                    class.available.push(block);
-                } else {
-                    class.full.push(block);
+        while let Some((block, marked_before)) = self.active.pop() {
+            self.marked_bytes += block.marked_bytes() - marked_before;
+            self.shelve(block);
+        }
+    }
+
+    /// Puts a block whose marks are final in the list that suits it.
+    fn shelve(&mut self, block: Block) {
+        if self.poisons {
+            block.poison();
+        }
+        if block.marked_bytes() == 0 {
+            self.pool.give_back(block.start());
+        } else if block.has_room() {
+            self.available[class_of(block.cell_size())].push(block);
+        } else {
+            self.full.push(block);
+        }
+    }
+
+    /// Takes all blocks out of use until they have been swept.
+    pub(super) fn begin_sweep(&mut self) {
+        self.runs.fill(Run::default());
+        for (block, marked_before) in self.active.drain(..) {
+            self.marked_bytes += block.marked_bytes() - marked_before;
+            self.unswept.push(block);
+        }
+        self.unswept.append(&mut self.full);
+        // These come last, and so are swept first: allocation needs them.
+        for blocks in self.available.iter_mut().filter(|blocks| !blocks.is_empty()) {
+            self.unswept.append(blocks);
+        }
+        self.trimmed.fill(0);
+    }
+
+    /// Frees untraced cells until the fuel is spent, and returns whether the sweep is over.
+    pub(super) fn sweep(&mut self, fuel: &mut Fuel) -> bool {
+        while !fuel.is_spent()
+            && let Some(block) = self.unswept.pop()
+        {
+            self.marked_bytes -= block.marked_bytes();
+            block.sweep();
+            self.marked_bytes += block.marked_bytes();
+            self.shelve(block);
+            fuel.spend(SWEEP_COST);
+        }
+        self.unswept.is_empty()
+    }
+
+    /// Lets the system have the free pages inside the blocks that would be allocated from last: all
+    /// but `kept_bytes` of blocks in each class. Returns whether the fuel was enough.
+    pub(super) fn trim_sparse_blocks(&mut self, kept_bytes: usize, fuel: &mut Fuel) -> bool {
+        // Poison has to stay where it is.
+        if self.poisons || self.pool.taken_bytes() <= kept_bytes {
+            return true;
+        }
+        for (blocks, trimmed) in self.available.iter().zip(&mut self.trimmed) {
+            while *trimmed as usize + kept_bytes / BLOCK_SIZE < blocks.len() {
+                if fuel.is_spent() {
+                    return false;
                 }
+                blocks[*trimmed as usize].trim(fuel);
+                fuel.spend(SWEEP_COST);
+                *trimmed += 1;
             }
         }
-        self.marked_bytes
+        true
+    }
+
+    /// The blocks that are not being allocated from.
+    fn shelved(&self) -> impl Iterator<Item = Block> {
+        self.available.iter().flatten().chain(&self.full).chain(&self.unswept).copied()
+    }
+
+    pub(super) fn is_all_traced(&self) -> bool {
+        self.active.is_empty() && self.unswept.is_empty() && self.shelved().all(Block::is_all_traced)
+    }
+
+    pub(super) fn clear_traces(&mut self) {
+        self.shelved().chain(self.active.iter().map(|&(block, _)| block)).for_each(Block::clear_traces);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::memory::block::{mark, trace};
 
     #[test]
     fn each_class_has_one_cell_size() {
@@ -259,18 +211,45 @@ mod tests {
         }
     }
 
+    fn allocate(space: &mut SmallSpace, size: usize) -> usize {
+        space.bump(size).unwrap_or_else(|| {
+            space.refill(size);
+            space.bump(size).unwrap()
+        }) as usize
+    }
+
     #[test]
-    fn allocation_skips_marked_cells() {
+    fn allocation_skips_marked_cells_until_a_sweep_finds_them_untraced() {
         let mut space = SmallSpace::new();
-        let allocate = |space: &mut SmallSpace| {
-            space.bump(48).unwrap_or_else(|| {
-                space.refill(48);
-                space.bump(48).unwrap()
-            }) as usize
-        };
-        let cells: Vec<usize> = (0..5).map(|_| allocate(&mut space)).collect();
+        let cells: Vec<usize> = (0..5).map(|_| allocate(&mut space, 48)).collect();
         assert!(mark(cells[0]) && mark(cells[2]) && !mark(cells[2]));
-        assert_eq!(space.release_unmarked(), 96);
-        assert_eq!([allocate(&mut space), allocate(&mut space)], [cells[1], cells[3]]);
+        space.release_unmarked();
+        assert_eq!(space.marked_bytes, 96);
+        assert_eq!([(); 2].map(|()| allocate(&mut space, 48)), [cells[1], cells[3]]);
+
+        assert!(trace(cells[2]));
+        space.begin_sweep();
+        assert!(space.sweep(&mut Fuel::new(1)));
+        assert_eq!(space.marked_bytes, 48);
+        assert_eq!([(); 3].map(|()| allocate(&mut space, 48)), [cells[0], cells[1], cells[3]]);
+    }
+
+    #[test]
+    fn trimming_leaves_the_survivors_alone() {
+        for size in [16, 48, 1280, 5120, 8192] {
+            let mut space = SmallSpace::new();
+            let cells: Vec<usize> = (0..(1 << 20) / size).map(|_| allocate(&mut space, size)).collect();
+            let survivors = || cells.iter().step_by(20_000 / size + 1);
+            for &cell in survivors() {
+                mark(cell);
+                // SAFETY: the cell has this size.
+                unsafe { (cell as *mut u8).write_bytes(7, size) };
+            }
+            space.release_unmarked();
+            assert!(space.trim_sparse_blocks(0, &mut Fuel::new(usize::MAX)));
+            // SAFETY: the survivors are still allocated.
+            let contents = |&cell: &usize| unsafe { std::slice::from_raw_parts(cell as *const u8, size) };
+            assert!(survivors().flat_map(contents).all(|&byte| byte == 7));
+        }
     }
 }

@@ -111,6 +111,13 @@ impl Stack {
         }
     }
 
+    /// Gives up the room that deeper calls once needed.
+    pub(crate) fn give_back_memory(&mut self) {
+        self.values.truncate(self.reach());
+        self.values.shrink_to(2 * self.values.len() + 16);
+        self.frames.shrink_to(2 * self.frames.len() + 4);
+    }
+
     pub(crate) fn allocated_bytes(&self) -> usize {
         self.values.capacity() * size_of::<Value>() + self.frames.capacity() * size_of::<Frame>()
     }

@@ -159,21 +159,10 @@ impl Table {
         }
     }
 
-    /// Copies the elements at `source` to start at `destination`, if both are within the array's
-    /// end and neither includes key zero. Returns whether it did.
-    pub fn copy_elements_within(self, source: Range<usize>, destination: usize) -> bool {
-        let fits = source.start.min(destination) >= 1
-            && source.start <= source.end
-            && source.end.max(destination.saturating_add(source.len())) <= self.array_end();
-        if fits {
-            // SAFETY: both ranges are initialised.
-            unsafe {
-                let elements = self.elements.get();
-                elements.add(destination).copy_from(elements.add(source.start), source.len());
-                self.tags().add(destination).copy_from(self.tags().add(source.start), source.len());
-            }
-        }
-        fits
+    /// The end of the elements that may refer to objects. The kinds say nothing of key zero.
+    #[inline(always)]
+    pub(crate) fn reference_end(self) -> usize {
+        if self.kinds().overlaps(TagSet::REFERENCE) { self.array_end() } else { self.array_end().min(1) }
     }
 
     /// Whether the array is large, and at least three quarters of it lie past its end. For this the
@@ -280,6 +269,24 @@ impl Heap {
         stays_in_array && self.set_int(table, key, value).is_ok()
     }
 
+    /// Copies the elements at `source` to start at `destination`, if both are within the array's
+    /// end and neither includes key zero. Returns whether it did.
+    pub fn copy_elements_within(&mut self, table: Table, source: Range<usize>, destination: usize) -> bool {
+        let fits = source.start.min(destination) >= 1
+            && source.start <= source.end
+            && source.end.max(destination.saturating_add(source.len())) <= table.array_end();
+        if fits {
+            self.note_shift(table, source.clone(), destination);
+            // SAFETY: both ranges are initialised.
+            unsafe {
+                let elements = table.elements.get();
+                elements.add(destination).copy_from(elements.add(source.start), source.len());
+                table.tags().add(destination).copy_from(table.tags().add(source.start), source.len());
+            }
+        }
+        fits
+    }
+
     /// Stores `values` at the keys from `first` on, and keeps trailing nils within the array's end,
     /// which is how `{1, nil, 3}` comes to have length 3.
     pub fn store_list(&mut self, table: Table, first: usize, values: &[Value]) -> Result<(), OutOfMemory> {
@@ -298,8 +305,8 @@ impl Heap {
         }
         table.kinds.set(kinds);
         table.end.set(table.end.get().max(end as u32));
-        if kinds.overlaps(TagSet::REFERENCE) {
-            self.memory.remember(table.into());
+        if table.header.has(Header::SCANNED) {
+            values.iter().for_each(|&value| self.memory.barrier(table, value));
         }
         Ok(())
     }
@@ -350,9 +357,10 @@ impl Heap {
         table.elements.set(elements);
         table.capacity.set(capacity as u32);
         table.end.set(end.max(1) as u32);
-        self.memory.remember(table.into());
+        self.memory.remember_buffers(table);
         if let Some(dict) = table.dict().filter(|dict| dict.has_int_keys()) {
             dict.move_int_keys(|key, value| table.try_set_element(key, value));
+            self.note_rearrangement(table);
         }
         Ok(())
     }

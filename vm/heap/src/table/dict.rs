@@ -367,7 +367,8 @@ impl Heap {
     fn attach(&mut self, table: Table, dict: Dict) {
         table.extra.set(dict.0.cast());
         table.overflow.set(TableObject::DICTIONARY);
-        self.memory.remember(table.into());
+        self.memory.remember_buffers(table);
+        self.note_rearrangement(table);
     }
 
     /// The table's dictionary. A table in slot form gets one, with room for `spare` more keys.
@@ -386,7 +387,8 @@ impl Heap {
         for (index, &key) in shape.keys().iter().enumerate() {
             dict.append(key.into(), table.place(shape.slot(index)).get(), Stability::MUTABLE);
         }
-        table.shape.set(self.shapes.with_meta(ShapeId::DICTIONARY, shape.meta));
+        let shape = self.shapes.with_meta(ShapeId::DICTIONARY, shape.meta);
+        self.set_shape(table, shape);
         self.attach(table, dict);
         Ok(dict)
     }
@@ -500,7 +502,8 @@ impl Heap {
     pub(super) fn drop_dict_if_empty(&mut self, table: Table, dict: Dict) {
         let shape = &self.shapes[table.shape()];
         if matches!(shape.fields, Fields::Dictionary) && !dict.entries().iter().any(Entry::is_needed) {
-            table.shape.set(self.shapes.with_meta(ShapeId::EMPTY, shape.meta));
+            let shape = self.shapes.with_meta(ShapeId::EMPTY, shape.meta);
+            self.set_shape(table, shape);
             table.overflow.set(0);
             table.extra.set(std::ptr::null_mut());
         }

@@ -163,9 +163,15 @@ impl Lookups {
         self.epoch += 1;
     }
 
-    /// Forgets everything, for shape ids are about to be reused.
+    /// Forgets everything, for shape ids are about to be reused. A table that has had little use
+    /// since the last time shrinks, so that clearing it costs no more than filling it did.
     pub(crate) fn clear(&mut self) {
         self.expire();
+        let misses = std::mem::take(&mut self.misses);
+        if misses < self.entries.len() / 16 && self.entries.len() > FIRST_CAPACITY {
+            self.entries.truncate(self.entries.len() / 2);
+            self.entries.shrink_to_fit();
+        }
         self.entries.fill((0, Lookup::empty()));
     }
 
@@ -342,7 +348,7 @@ impl Heap {
             && lookup.overflow <= table.overflow.get()
             && (lookup.is_final || !place.get().is_nil());
         if may_store {
-            table.shape.set(lookup.next_shape);
+            self.set_shape(table, lookup.next_shape);
             place.set(value);
             self.memory.barrier(table, value);
         }

@@ -172,7 +172,8 @@ impl Heap {
         table.metatable.set(metatable.map_or(0, Table::address));
         self.memory.barrier(table, metatable.into());
         if !table.is_singleton() {
-            table.shape.set(self.shapes.with_meta(table.shape(), meta));
+            let shape = self.shapes.with_meta(table.shape(), meta);
+            self.set_shape(table, shape);
         } else if self.shapes.replace_meta(table.shape(), meta) != meta {
             self.fire(Watch::Metatable(table));
         }
@@ -186,7 +187,8 @@ impl Heap {
             && metatable != user
             && self.can_delegate_to(index)
         {
-            metatable.shape.set(self.shapes.sealed(metatable.shape()));
+            let sealed = self.shapes.sealed(metatable.shape());
+            self.set_shape(metatable, sealed);
             return Meta::Delegate(index);
         }
         let is_reused = metatable.header.has(Header::METATABLE);

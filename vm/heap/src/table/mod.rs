@@ -143,7 +143,13 @@ impl Table {
 
     /// How many values in the array and the dictionary a scan of the table visits.
     pub(crate) fn scan_length(self) -> usize {
-        self.array_end() + self.dict().map_or(0, |dict| dict.entries().len())
+        self.array_end() + self.entries().len()
+    }
+
+    /// Those of its dictionary, if it has one. They are valid until the next key is added.
+    #[inline(always)]
+    pub(crate) fn entries<'a>(self) -> &'a [Entry] {
+        self.dict().map_or(&[], Dict::entries)
     }
 
     /// `table[key]`, without metamethods.
@@ -168,8 +174,8 @@ impl Table {
 
     /// Visits the address and size of each allocation that the table owns.
     #[inline(always)]
-    pub(crate) fn for_each_buffer(self, visit: impl Fn(usize, usize)) {
-        let visit = |buffer: usize, size| {
+    pub(crate) fn for_each_buffer(self, mut visit: impl FnMut(usize, usize)) {
+        let mut visit = |buffer: usize, size| {
             if size != 0 && !Memory::is_inside(self.address(), buffer) {
                 visit(buffer, size);
             }
@@ -265,7 +271,7 @@ impl Heap {
         if slot.index >= table.overflow.get() {
             self.grow_overflow(table);
         }
-        table.shape.set(shape);
+        self.set_shape(table, shape);
         table.place(slot).set(value);
         self.memory.barrier(table, value);
     }
@@ -281,13 +287,20 @@ impl Heap {
         }
         table.extra.set(buffer);
         table.overflow.set(new as u8);
-        self.memory.remember(table.into());
+        self.memory.remember_buffers(table);
     }
 
-    /// Removes the values of a weak table that `is_dead`, and returns whether there were any.
-    pub(crate) fn clear_values(&mut self, table: Table, is_dead: impl Fn(Value) -> bool) -> bool {
+    /// Removes the values of a weak table that `is_dead`, from its slots and from the given
+    /// elements and entries. Returns whether there were any.
+    pub(crate) fn clear_values<'a>(
+        &mut self,
+        table: Table,
+        elements: impl Iterator<Item = usize>,
+        entries: impl Iterator<Item = &'a Entry>,
+        is_dead: impl Fn(Value) -> bool,
+    ) -> bool {
         let mut cleared = false;
-        for key in (0..table.array_end() as i64).rev().filter(|&key| table.element(key).is_some_and(&is_dead))
+        for key in elements.map(|index| index as i64).filter(|&key| table.element(key).is_some_and(&is_dead))
         {
             cleared = table.try_set_element(key, Value::NIL);
         }
@@ -296,7 +309,7 @@ impl Heap {
             place.set(Value::NIL);
             cleared = true;
         }
-        for entry in table.dict().into_iter().flat_map(Dict::entries).filter(|entry| is_dead(entry.value())) {
+        for entry in entries.filter(|entry| is_dead(entry.value())) {
             self.set_entry(table, entry, Value::NIL);
             cleared = true;
         }

@@ -6,7 +6,7 @@
 //!
 //! Records with many optional fields could need a shape for every subset of them. So the more often a
 //! shape's history has *forked*, by adding another key than the first table to get that far did, the
-//! sooner it is refused. After a refusal, a full collection may also free the shapes that no table has.
+//! sooner it is refused. After a refusal, a major collection may also free the shapes that no table has.
 
 use std::cell::{Cell, OnceCell};
 use std::ops::Index;
@@ -14,6 +14,7 @@ use std::ops::Index;
 use hashbrown::{HashMap, HashSet, HashTable};
 
 use super::{Directory, Meta, Table, TableObject};
+use crate::memory::Memory;
 use crate::object::Str;
 use crate::value::Tag;
 use crate::value::Value;
@@ -195,6 +196,8 @@ enum Step {
 pub(crate) struct Shapes {
     shapes: Vec<Shape>,
     is_free: Vec<bool>,
+    /// Whether the latest major collection has found that some table has, or may get, each shape.
+    is_seen: Vec<bool>,
     free: Vec<ShapeId>,
     transitions: HashMap<(ShapeId, Step), ShapeId>,
     /// Made when compiled code first needs it.
@@ -206,7 +209,7 @@ pub(crate) struct Shapes {
     pub(super) singleton_allowance: u32,
     /// Whether a shape has been refused since the unused ones were last freed.
     has_refused: bool,
-    /// How many full collections have found that so, and found most shapes unused.
+    /// How many major collections have found that so, and found most shapes unused.
     crowded_collections: u64,
 }
 
@@ -224,6 +227,7 @@ impl Shapes {
         let mut shapes = Shapes {
             shapes: Vec::new(),
             is_free: Vec::new(),
+            is_seen: Vec::new(),
             free: Vec::new(),
             transitions: HashMap::new(),
             directory: OnceCell::new(),
@@ -242,9 +246,32 @@ impl Shapes {
         shapes
     }
 
-    /// One more than the highest id.
-    pub(crate) fn id_limit(&self) -> usize {
-        self.shapes.len()
+    pub(crate) fn clear_seen(&mut self) {
+        self.is_seen.fill(false);
+    }
+
+    pub(crate) fn is_seen(&self, id: ShapeId) -> bool {
+        self.is_seen[id.0 as usize]
+    }
+
+    /// Has the major collection keep a shape that a table has.
+    #[inline(always)]
+    pub(crate) fn see(&mut self, id: ShapeId, memory: &mut Memory) {
+        if !self.is_seen(id) {
+            self.see_first(id, memory);
+        }
+    }
+
+    #[cold]
+    fn see_first(&mut self, id: ShapeId, memory: &mut Memory) {
+        self.is_seen[id.0 as usize] = true;
+        self[id].referents().for_each(|referent| memory.shade(referent));
+    }
+
+    /// At the end of marking: keeps a shape that a table may have, unless its metatable is dead.
+    pub(crate) fn see_keys(&mut self, id: ShapeId, memory: &mut Memory) {
+        self.is_seen[id.0 as usize] = true;
+        self[id].keys().iter().for_each(|&key| memory.shade(key.into()));
     }
 
     pub(super) fn get_mut(&mut self, id: ShapeId) -> &mut Shape {
@@ -266,12 +293,13 @@ impl Shapes {
             index: OnceCell::new(),
         };
         let id = if let Some(id) = self.free.pop() {
-            self.is_free[id.0 as usize] = false;
+            (self.is_free[id.0 as usize], self.is_seen[id.0 as usize]) = (false, false);
             *self.get_mut(id) = shape;
             id
         } else {
             self.shapes.push(shape);
             self.is_free.push(false);
+            self.is_seen.push(false);
             ShapeId(self.shapes.len() as u32 - 1)
         };
         self.replace_meta(id, meta);
@@ -342,10 +370,10 @@ impl Shapes {
         is_allowed
     }
 
-    /// Whether this full collection should free all unused shapes. Compiled code that mentions one is
+    /// Whether this major collection should free all unused shapes. Compiled code that mentions one is
     /// lost, so a program that keeps running out has to wait twice as long each time.
-    fn should_free_unused(&mut self, in_use: &[bool]) -> bool {
-        if !self.has_refused || in_use.iter().filter(|&&is_used| is_used).count() > self.count() / 2 {
+    fn should_free_unused(&mut self) -> bool {
+        if !self.has_refused || self.is_seen.iter().filter(|&&is_seen| is_seen).count() > self.count() / 2 {
             return false;
         }
         self.crowded_collections += 1;
@@ -391,14 +419,14 @@ impl Shapes {
         !self.is_free[id.0 as usize]
     }
 
-    /// Frees the shapes that no table can have again. `in_use` says which ones some table has now.
-    pub(crate) fn free_dead(&mut self, is_live: impl Fn(Value) -> bool, in_use: &[bool]) {
-        let frees_unused = self.should_free_unused(in_use);
+    /// Frees the shapes that no table can have again.
+    pub(crate) fn free_dead(&mut self, is_live: impl Fn(Value) -> bool) {
+        let frees_unused = self.should_free_unused();
         for (index, (shape, is_free)) in self.shapes.iter_mut().zip(&mut self.is_free).enumerate() {
             (shape.last_key, shape.last_meta, shape.sealed) =
                 (None, (Meta::None, ShapeId::NONE), ShapeId::NONE);
             let is_dispensable = shape.is_obsolete || frees_unused && index > ShapeId::DICTIONARY.0 as usize;
-            if !*is_free && (is_dispensable && !in_use[index] || !shape.referents().all(&is_live)) {
+            if !*is_free && (is_dispensable && !self.is_seen[index] || !shape.referents().all(&is_live)) {
                 (shape.fields, shape.meta, *is_free) = (Fields::Dictionary, Meta::None, true);
                 shape.index.take();
                 self.free.push(ShapeId(index as u32));
@@ -419,6 +447,12 @@ impl Shapes {
 impl Heap {
     pub fn shape(&self, id: ShapeId) -> &Shape {
         &self.shapes[id]
+    }
+
+    #[inline(always)]
+    pub(super) fn set_shape(&mut self, table: Table, shape: ShapeId) {
+        table.shape.set(shape);
+        self.note_shape(shape);
     }
 
     /// Whether `id` has survived every collection so far.

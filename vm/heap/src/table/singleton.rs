@@ -13,7 +13,8 @@ use crate::watch::{Assumptions, Stability, Watch};
 
 /// A singleton costs time and memory, which a program that makes ever new metatables must not pay.
 pub(super) const MAX_ALLOWANCE: u32 = 4096;
-const ALLOWANCE_PER_COLLECTION: u32 = 32;
+/// The allowance grows by one for each so many bytes that the program allocates.
+const BYTES_PER_SINGLETON: usize = 64 << 10;
 
 impl Table {
     #[inline(always)]
@@ -42,14 +43,15 @@ impl Heap {
         let Ok(dict) = self.to_dictionary(table, 4) else { return false };
         self.shapes.singleton_allowance -= 1;
         dict.make_singleton();
-        table.shape.set(self.shapes.add(Fields::Singleton(table), self.shapes[table.shape()].meta));
         self.memory.promote(table.into());
+        let shape = self.shapes.add(Fields::Singleton(table), self.shapes[table.shape()].meta);
+        self.set_shape(table, shape);
         true
     }
 
-    pub(crate) fn refill_singleton_allowance(&mut self) {
-        self.shapes.singleton_allowance =
-            (self.shapes.singleton_allowance + ALLOWANCE_PER_COLLECTION).min(MAX_ALLOWANCE);
+    pub(crate) fn refill_singleton_allowance(&mut self, allocated: usize) {
+        let earned = allocated.div_ceil(BYTES_PER_SINGLETON).min(MAX_ALLOWANCE as usize) as u32;
+        self.shapes.singleton_allowance = (self.shapes.singleton_allowance + earned).min(MAX_ALLOWANCE);
     }
 
     /// The value of a singleton table's field, if it can be relied on. A change then expires the

@@ -11,7 +11,7 @@ use moontide_bytecode::number::{self, Number};
 
 pub use tag::{Tag, TagSet};
 
-use crate::memory::{Gc, Header};
+use crate::memory::{Gc, Header, LARGE_STRING_OFFSET};
 use crate::object::{Closure, HostFunction, Proto, Str, Thread, Userdata, VarCell};
 use crate::table::Table;
 
@@ -153,6 +153,25 @@ impl Value {
     pub fn header(self) -> Option<Gc<Header>> {
         // SAFETY: every heap object starts with a header.
         self.is_reference().then(|| unsafe { Gc::from_address(self.bits as usize) })
+    }
+
+    /// Whether it is an object that will survive minor collections.
+    #[inline(always)]
+    pub(crate) fn is_old(self) -> bool {
+        self.header().is_some_and(|header| header.has(Header::OLD))
+    }
+
+    /// For an object: the address of its memory, and a size that is small only if that memory is.
+    #[inline(always)]
+    pub(crate) fn allocation(self) -> (usize, usize) {
+        let address = self.bits as usize;
+        if self.tag != Tag::Userdata && address & LARGE_STRING_OFFSET == 0 {
+            return (address, 0);
+        }
+        std::hint::cold_path();
+        self.as_userdata().map_or((address.wrapping_sub(LARGE_STRING_OFFSET), usize::MAX), |userdata| {
+            (address, userdata.allocated_size())
+        })
     }
 
     pub fn type_name(self) -> &'static str {

@@ -13,6 +13,8 @@ use super::stream::Stream;
 
 /// So many files may be opened, beyond twice those in use, before the dropped ones are looked for.
 const SLACK: usize = 64;
+/// While dropped files pile up, opening one counts as allocating so many bytes.
+const STEP_PER_FILE: usize = 1 << 20;
 
 #[derive(Default)]
 pub(super) struct OpenFiles {
@@ -92,7 +94,8 @@ pub(crate) fn with_descriptor<T>(
     }
 }
 
-/// Most dropped files are young, so a full collection is the last resort.
+/// Most dropped files are young, so a major collection is the last resort. It gets a step for each
+/// further file that is opened, until it ends.
 #[cold]
 fn close_dropped_files(vm: &mut Vm) -> Result<()> {
     let are_piling_up = |vm: &Vm| {
@@ -102,7 +105,9 @@ fn close_dropped_files(vm: &mut Vm) -> Result<()> {
     if are_piling_up(vm) && vm.gc_parameters().is_running && !vm.is_finalizing() {
         vm.collect_garbage(false)?;
         if are_piling_up(vm) {
-            vm.collect_garbage(true)?;
+            if !vm.step_collector(STEP_PER_FILE)? {
+                return Ok(());
+            }
             let live = open_files(vm).count_open();
             open_files(vm).live = live;
         }

@@ -109,7 +109,7 @@ impl<'a> List<'a> {
             && self.value.is_identical(target.value)
             && (!table.has_metatable() || table.is_dense())
             && let (Ok(from), Ok(to)) = (usize::try_from(from), usize::try_from(to))
-            && table.copy_elements_within(from..from + count as usize, to)
+            && vm.copy_elements_within(table, from..from + count as usize, to)
         {
             return Ok(());
         }

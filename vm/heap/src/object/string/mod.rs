@@ -1,13 +1,14 @@
 //! Immutable byte strings. Short ones are interned, so they are equal only if they are the same.
 
+mod interner;
+
 use std::cell::Cell;
 use std::hash::{BuildHasher, Hasher};
 
-use hashbrown::HashTable;
+pub(crate) use interner::Interner;
 use moontide_bytecode::MAX_SHORT_STRING;
-use moontide_bytecode::bytes::short_equals;
 
-use crate::memory::{Gc, Header, Memory, OutOfMemory};
+use crate::memory::{Gc, Header, LARGE_STRING_OFFSET, MAX_SMALL_SIZE, Memory, OutOfMemory};
 use crate::{Field, Heap, field};
 
 /// The bytes follow, and then a zero for C code.
@@ -90,11 +91,6 @@ impl Str {
     }
 
     #[inline(always)]
-    pub(crate) fn allocated_size(self) -> usize {
-        StrObject::size_for(self.len())
-    }
-
-    #[inline(always)]
     fn short(memory: &mut Memory, bytes: &[u8], hash: u32) -> Str {
         let cell = memory.allocate_small(StrObject::size_for(bytes.len()));
         // SAFETY: just allocated for this length.
@@ -131,64 +127,6 @@ impl Str {
     }
 }
 
-/// The set of short strings. It holds them weakly.
-pub(crate) struct Interner {
-    old: HashTable<Str>,
-    /// Those made since the last collection. Most are dead by the next, which empties this at once.
-    young: HashTable<Str>,
-    seed: u32,
-}
-
-impl Interner {
-    pub(crate) fn new(seed: u32) -> Interner {
-        Interner { old: HashTable::new(), young: HashTable::with_capacity(400), seed }
-    }
-
-    #[inline]
-    pub(crate) fn intern(&mut self, memory: &mut Memory, bytes: &[u8]) -> Str {
-        assert!(bytes.len() <= MAX_SHORT_STRING);
-        let hash = hash_bytes(self.seed, bytes);
-        let find = |strings: &HashTable<Str>| {
-            strings
-                .find(spread(hash), |known| {
-                    known.short_hash() == hash && short_equals(known.as_bytes(), bytes)
-                })
-                .copied()
-        };
-        find(&self.old).or_else(|| find(&self.young)).unwrap_or_else(|| {
-            *self.young.insert_unique(spread(hash), Str::short(memory, bytes, hash), table_hash).get()
-        })
-    }
-
-    /// The string of one byte, which [`Names`](crate::Names) keeps in place of this set.
-    pub(crate) fn single_byte(&self, memory: &mut Memory, byte: u8) -> Str {
-        Str::short(memory, &[byte], hash_bytes(self.seed, &[byte]))
-    }
-
-    pub(crate) fn allocated_bytes(&self) -> usize {
-        self.old.allocation_size() + self.young.allocation_size()
-    }
-
-    pub(crate) fn forget_unmarked(&mut self, full: bool) {
-        let is_marked = |string: Str| Memory::is_marked(string.address(), StrObject::BYTES);
-        if full {
-            self.old.retain(|string| is_marked(*string));
-            self.old.shrink_to(self.old.len() * 2 + self.young.len(), table_hash);
-        }
-        let made = self.young.len();
-        for string in self.young.drain().filter(|&string| is_marked(string)) {
-            self.old.insert_unique(table_hash(&string), string, table_hash);
-        }
-        if full {
-            self.young.shrink_to(made * 2, table_hash);
-        }
-    }
-}
-
-fn table_hash(string: &Str) -> u64 {
-    string.table_hash()
-}
-
 impl Heap {
     /// The string for a name of at most 40 bytes.
     ///
@@ -223,7 +161,9 @@ impl Heap {
             }
             return Ok(self.intern(&joined[..len]));
         }
-        let memory = self.memory.allocate(StrObject::size_for(len))?;
+        let size = StrObject::size_for(len);
+        let offset = if size > MAX_SMALL_SIZE { LARGE_STRING_OFFSET } else { 0 };
+        let memory = self.memory.allocate(offset + size)?.wrapping_add(offset);
         // SAFETY: just allocated for this length.
         Ok(unsafe { Str::build(memory, len, self.interner.seed, parts.iter().copied()) })
     }

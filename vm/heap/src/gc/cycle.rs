@@ -1,0 +1,274 @@
+//! A major collection, as a series of phases that can each be interrupted.
+//!
+//! A piece of the cycle always follows a minor collection, so it meets no young object, and the roots
+//! have just been shaded. Marking has therefore ended as soon as there is nothing left to scan.
+//! What becomes old during the cycle survives it.
+
+use std::ops::Range;
+
+use super::mark::{MAX_KEPT_CAPACITY, Marker, Worklist};
+use super::{Literals, Mutator, is_traced};
+use crate::Heap;
+use crate::memory::Fuel;
+use crate::object::SharedCell;
+use crate::table::{ShapeId, Table};
+use crate::value::Value;
+use crate::watch::Watch;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Phase {
+    #[default]
+    Idle,
+    /// Traces what the program can reach. At the end, dead weak values are removed.
+    Marking,
+    /// Looks for the dead among the objects with finalizers.
+    Separating,
+    /// Traces what those reach. At the end, dead weak keys are removed, and caches drop dead objects.
+    Resurrecting,
+    /// Takes dead objects off the lists of strings, coroutines and owners. They are still intact.
+    Forgetting,
+    /// Frees their cells.
+    Sweeping,
+    /// Takes the place of those two if a full collection has found nothing dead.
+    Untracing,
+    /// Gives the system the memory that will not be needed soon.
+    Releasing,
+    /// Waits for the last finalizers to be called. The next cycle may start regardless.
+    Finalizing,
+}
+
+#[derive(Default)]
+pub(super) struct Cycle {
+    pub phase: Phase,
+    /// Whether it is done in one step, without a minor collection before it.
+    pub is_full: bool,
+    pub worklist: Worklist,
+    /// The next of the host's roots to trace.
+    pub next_root: usize,
+    /// Fuel for work that the program has caused to be done again.
+    pub credit: usize,
+}
+
+impl Heap {
+    /// Whether a cycle is under way that does more than wait for finalizers.
+    pub(super) fn is_cycle_active(&self) -> bool {
+        !matches!(self.gc.cycle.phase, Phase::Idle | Phase::Finalizing)
+    }
+
+    fn enter(&mut self, phase: Phase) {
+        let is_marking = matches!(phase, Phase::Marking | Phase::Separating | Phase::Resurrecting);
+        self.gc.cycle.phase = phase;
+        self.memory.set_marking(is_marking);
+        self.memory.recorded.traces_survivors = is_marking || phase == Phase::Forgetting;
+    }
+
+    pub(super) fn begin_cycle(&mut self) {
+        self.enter(Phase::Marking);
+        (self.gc.cycle.is_full, self.gc.cycle.next_root) = (false, 0);
+        self.gc.pacing.begin_cycle();
+        self.gc.host_roots.remove_abandoned();
+        self.shapes.clear_seen();
+        self.memory.trace_permanent();
+        // Minor collections leave these roots out, since they are old.
+        self.gc.finalizers.pending().for_each(|object| self.memory.shade(object));
+    }
+
+    /// Drops the cycle in progress, in any phase. What it has found dead stays unreachable, and
+    /// the next cycle finds that again.
+    pub(super) fn abandon_cycle(&mut self) {
+        if self.is_cycle_active() {
+            self.memory.clear_traces();
+            self.memory.recorded.gray.clear();
+            self.memory.recorded.tally = None;
+            self.gc.cycle.worklist.reset();
+            self.enter(Phase::Idle);
+        }
+    }
+
+    pub(super) fn begin_full_collection(&mut self, mutator: &mut Mutator<'_>) {
+        self.abandon_cycle();
+        self.begin_cycle();
+        self.gc.cycle.is_full = true;
+        self.gc.pacing.note_size_before_full(self.memory.bytes());
+        self.memory.recorded.take_work();
+        Marker::<true>::new(self, mutator.thread, Fuel::UNLIMITED).mark_roots(mutator);
+    }
+
+    /// Runs the phases that mark, and returns whether the last of them has ended just now.
+    pub(super) fn advance_marking(&mut self, mutator: &Mutator<'_>, fuel: &mut Fuel) -> bool {
+        if !self.memory.is_marking() {
+            return false;
+        }
+        let has_ended = Marker::<true>::new(self, mutator.thread, *fuel).run_phases(fuel);
+        if has_ended {
+            self.end_marking(mutator);
+        }
+        has_ended
+    }
+
+    fn end_marking(&mut self, mutator: &Mutator<'_>) {
+        let resurrected = self.memory.recorded.tally.take().unwrap_or(0);
+        self.gc.pacing.note_short_lived(resurrected);
+        if !self.gc.cycle.is_full {
+            let Literals { strings, shapes } = (mutator.literals)();
+            strings.into_iter().for_each(|string| self.memory.shade(string));
+            shapes.into_iter().for_each(|shape| self.shapes.see_keys(shape, &mut self.memory));
+        }
+        self.gc.cycle.worklist.reset();
+        self.memory.recorded.gray.shrink_to(MAX_KEPT_CAPACITY.min(self.memory.bytes() / 256));
+        self.gc.finalizers.queue_separated();
+        if self.gc.cycle.is_full && self.memory.is_all_traced() {
+            return self.enter(Phase::Untracing);
+        }
+        self.enter(Phase::Forgetting);
+        self.forget_in_caches();
+        self.interner.begin_sweep();
+        self.gc.threads.begin_sweep();
+        self.memory.begin_dropping_owners();
+    }
+
+    /// Removes dead objects from the caches and profiles, which the program reads without a barrier.
+    fn forget_in_caches(&mut self) {
+        self.shapes.free_dead(is_traced);
+        self.lookups.clear();
+        self.watchers.retain(is_traced);
+        let mut protos = std::mem::take(&mut self.gc.protos);
+        protos.begin_sweep();
+        protos.sweep(&mut { Fuel::UNLIMITED }, |&proto, _| self.proto_survives(proto, is_traced));
+        for &proto in protos.iter() {
+            proto.retain_shapes(|shape| self.shapes.is_live(shape));
+            proto.call_sites.iter().for_each(|site| site.retain_targets(is_traced));
+            for (upvalue, shared) in proto.shared_cells.iter().enumerate() {
+                if matches!(shared.get(), SharedCell::Same(cell) if !is_traced(cell.into())) {
+                    shared.set(SharedCell::NoClosures);
+                    self.fire(Watch::Capture(proto, upvalue as u8));
+                }
+            }
+        }
+        self.gc.protos = protos;
+    }
+
+    /// Runs the phases that free, and returns whether the cycle has ended just now.
+    pub(super) fn advance_sweeping(&mut self, fuel: &mut Fuel) -> bool {
+        // Finalizers get their share even if the rest takes all the fuel.
+        self.gc.finalizers.allow_calls_for(fuel.left_in_time());
+        if self.gc.cycle.phase == Phase::Forgetting
+            && self.interner.sweep(fuel)
+            // A coroutine is an owner, so this has to come first.
+            && self.gc.threads.sweep(fuel, |&thread, _| thread.survives(is_traced, &mut self.memory))
+            && self.memory.drop_owners(fuel)
+        {
+            self.memory.begin_sweep();
+            self.enter(Phase::Sweeping);
+        }
+        if self.gc.cycle.phase == Phase::Sweeping && self.memory.sweep(fuel) {
+            self.note_live_size();
+            self.enter(Phase::Releasing);
+        }
+        if self.gc.cycle.phase == Phase::Untracing {
+            self.memory.clear_traces();
+            self.note_live_size();
+            self.enter(Phase::Releasing);
+        }
+        if self.gc.cycle.phase == Phase::Releasing && self.give_back_memory(fuel) {
+            self.enter(Phase::Finalizing);
+        }
+        let has_ended = self.gc.cycle.phase == Phase::Finalizing && !self.gc.finalizers.have_backlog();
+        if has_ended {
+            self.enter(Phase::Idle);
+        }
+        has_ended
+    }
+
+    /// The barrier for a shape that a table takes, or may take.
+    #[inline(always)]
+    pub(crate) fn note_shape(&mut self, shape: ShapeId) {
+        if self.memory.is_marking() {
+            self.see_shape(shape);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn see_shape(&mut self, shape: ShapeId) {
+        self.shapes.see(shape, &mut self.memory);
+    }
+
+    /// The barrier for a table whose values have changed places. If it is being scanned, some may
+    /// have gone to the part that is done, so the scan starts again.
+    #[inline]
+    pub(crate) fn note_rearrangement(&mut self, table: Table) {
+        if self.memory.is_marking() {
+            let Cycle { worklist, credit, .. } = &mut self.gc.cycle;
+            worklist.weak.forget_positions(table);
+            if let Some(scan) = worklist.scan.as_mut().filter(|scan| scan.table == table) {
+                *credit += scan.element.min(table.array_end()) + 3 * scan.entry;
+                (scan.element, scan.entry) = (0, 0);
+            }
+        }
+    }
+
+    /// The barrier for the elements at `source`, which are about to be copied to `destination`. A
+    /// list can be shifted all the time, so here the scan goes on, and only the values that pass it are shaded.
+    #[inline]
+    pub(crate) fn note_shift(&mut self, table: Table, source: Range<usize>, destination: usize) {
+        if self.memory.is_marking() {
+            let worklist = &mut self.gc.cycle.worklist;
+            worklist.weak.forget_positions(table);
+            if let Some(scan) = worklist.scan.filter(|scan| scan.table == table) {
+                let passing_end = scan.element.saturating_add(source.start.saturating_sub(destination));
+                let passing = source.start.max(scan.element)..source.end.min(passing_end);
+                // The next minor collection sees to the young ones, which may be dead by then.
+                for value in
+                    passing.map(|index| table.element_place(index).get()).filter(|value| value.is_old())
+                {
+                    self.memory.shade(value);
+                }
+            }
+        }
+    }
+}
+
+impl Marker<'_, true> {
+    /// Returns whether marking has ended.
+    fn run_phases(&mut self, fuel: &mut Fuel) -> bool {
+        let mut borrowed = None;
+        if self.heap.gc.cycle.phase == Phase::Marking && self.advance_through(Marker::next_host_root) {
+            self.clear_weak_values();
+            self.heap.gc.finalizers.begin_separating();
+            self.heap.enter(Phase::Separating);
+            if self.list().weak.has_doubts() {
+                // The program could get at dead objects through weak keys, which stay until the
+                // end of marking. So it must not run before that.
+                borrowed = Some(std::mem::replace(&mut self.fuel, Fuel::UNLIMITED));
+            }
+        }
+        if self.heap.gc.cycle.phase == Phase::Separating && self.heap.gc.finalizers.separate(&mut self.fuel) {
+            self.heap.memory.recorded.tally = Some(0);
+            self.heap.enter(Phase::Resurrecting);
+        }
+        let has_ended = self.heap.gc.cycle.phase == Phase::Resurrecting
+            && self.advance_through(|marker| marker.heap.gc.finalizers.next_to_resurrect());
+        if has_ended {
+            self.clear_weak_values();
+            self.clear_weak_keys();
+        }
+        *fuel = borrowed.unwrap_or(self.fuel);
+        has_ended
+    }
+
+    /// [`Marker::advance`], with roots that `next_root` gives one at a time.
+    fn advance_through(&mut self, next_root: impl Fn(&mut Self) -> Option<Value>) -> bool {
+        while !self.fuel.is_spent() {
+            let Some(root) = next_root(self) else { return self.advance() };
+            self.mark_all([root].into_iter());
+        }
+        false
+    }
+
+    fn next_host_root(&mut self) -> Option<Value> {
+        let gc = &mut self.heap.gc;
+        let root = gc.host_roots.get(gc.cycle.next_root)?;
+        gc.cycle.next_root += 1;
+        Some(root)
+    }
+}

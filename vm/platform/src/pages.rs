@@ -1,0 +1,77 @@
+//! Pages of virtual memory.
+
+use std::ops::Range;
+
+/// The size of a page in bytes.
+pub fn size() -> usize {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// Lets the system have the pages that lie wholly within `addresses`. They stay mapped, and their
+/// contents become arbitrary.
+///
+/// # Safety
+///
+/// The addresses are the caller's own private memory, and nothing relies on their contents.
+pub unsafe fn discard(addresses: Range<usize>) {
+    let pages = addresses.start.next_multiple_of(size())..addresses.end / size() * size();
+    if !pages.is_empty() {
+        // SAFETY: the pages lie within the range. If the call fails, they merely stay resident.
+        unsafe { libc::madvise(pages.start as *mut libc::c_void, pages.len(), libc::MADV_DONTNEED) };
+    }
+}
+
+/// Private, zeroed memory. Dropping it unmaps it.
+pub struct Mapping(Range<usize>);
+
+impl Mapping {
+    /// `alignment` is a power of two, and `size` a multiple of the size of a page.
+    pub fn new(size: usize, alignment: usize) -> Option<Mapping> {
+        let (length, access) =
+            (size + alignment.saturating_sub(self::size()), libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: the system chooses unused addresses.
+        let first = unsafe {
+            libc::mmap(std::ptr::null_mut(), length, access, libc::MAP_PRIVATE | libc::MAP_ANON, -1, 0)
+        };
+        if first == libc::MAP_FAILED {
+            return None;
+        }
+        // Mappings are mostly placed downwards, so the upper end is the one that meets the last
+        // mapping, with which the system can then merge it.
+        let (first, end) = (first as usize, first as usize + length);
+        let start = (end - size) / alignment * alignment;
+        drop([Mapping(first..start), Mapping(start + size..end)]);
+        Some(Mapping(start..start + size))
+    }
+
+    pub fn addresses(&self) -> Range<usize> {
+        self.0.clone()
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        if !self.0.is_empty() {
+            // SAFETY: this owns the addresses, and lends out no reference to them.
+            unsafe { libc::munmap(self.0.start as *mut libc::c_void, self.0.len()) };
+        }
+    }
+}
+
+/// Asks the processor to start loading the memory at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch(address: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address as *const i8);
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let _ = address;
+}
