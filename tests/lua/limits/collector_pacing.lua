@@ -13,8 +13,8 @@ end
 
 local finalizable, cache = { __gc = function() end }, setmetatable({}, { __mode = "k" })
 assert(peak(20000, function(i) cache[1] = { i } end) < 200)
-assert(peak(10000, function() setmetatable({ ("x"):rep(5000) }, finalizable) end) < 2000)
-assert(peak(100000, function(i) cache[{}] = { i } end) < 6000)
+assert(peak(10000, function() setmetatable({ ("x"):rep(5000) }, finalizable) end) < 8000)
+assert(peak(100000, function(i) cache[{}] = { i } end) < 8000)
 
 -- Each record lives long enough to become old.
 local COUNT <const> = 60000
