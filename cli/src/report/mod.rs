@@ -126,7 +126,9 @@ fn describe_passes(compilation: &Compilation) -> Vec<String> {
         lines.push(format!("    inlined the calls at {}", calls.join(", ")));
     }
     let changes: Vec<&str> = report.changes.keys().copied().collect();
-    lines.push(format!("    changed by {}", changes.join(", ")));
+    if !changes.is_empty() {
+        lines.push(format!("    changed by {}", changes.join(", ")));
+    }
     // A pass that runs several times may decline a loop each time.
     let mut said = BTreeSet::new();
     let remarks =
