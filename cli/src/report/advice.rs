@@ -24,7 +24,8 @@ pub(super) fn advise(finding: &Finding, run_time: Duration) -> Option<&'static s
 fn remedy(reason: Reason) -> Option<&'static str> {
     use Reason::*;
     Some(match reason {
-        Type | Arguments => "Keep it to one type: start a float as 0.0, and pass the same arguments.",
+        Type => "Keep it to one type. Nil, integer and float are three types, so start a float as 0.0.",
+        Arguments => "Pass the same number and types of arguments in each call.",
         ArrayKind => "Give all the elements of the array one type.",
         Shape | Slot => {
             "Give these tables the same fields in the same order, with false for one that is unset."
