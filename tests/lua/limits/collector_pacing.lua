@@ -12,6 +12,18 @@ local function peak(times, work)
 end
 
 local finalizable, cache = { __gc = function() end }, setmetatable({}, { __mode = "k" })
+
+-- The minor multiplier sets how much garbage may wait for a minor collection. This comes first, since
+-- the nursery of a larger heap also depends on how quick the machine is.
+local function waiting(multiplier)
+  collectgarbage("generational", multiplier, 100)
+  local highest = peak(4000, function(i) cache[1] = { i } end)
+  collectgarbage()
+  return highest - collectgarbage("count")
+end
+assert(waiting(1) < waiting(100) / 3)
+collectgarbage("generational", 20, 100)
+
 assert(peak(20000, function(i) cache[1] = { i } end) < 200)
 assert(peak(10000, function() setmetatable({ ("x"):rep(5000) }, finalizable) end) < 8000)
 assert(peak(100000, function(i) cache[{}] = { i } end) < 8000)
@@ -33,10 +45,3 @@ assert(growth("generational", 1, 25) < 2)
 assert(growth("generational", 1, 300) > 3.5)
 assert(growth("incremental", 120) < 2)
 assert(growth("incremental", 400) > 3)
-
--- The minor multiplier sets how much garbage may wait for a minor collection.
-local function waiting(multiplier)
-  collectgarbage("generational", multiplier, 100)
-  return peak(100000, function(i) cache[1] = { i } end) - live
-end
-assert(waiting(1) < waiting(100) / 3)
