@@ -136,8 +136,8 @@ impl Builder {
         Builder { memory_limit: bytes.into().filter(|&bytes| bytes > 0), ..self }
     }
 
-    /// Fixes hashing and `math.random`, which otherwise differ by VM. A script that knows the seed
-    /// can choose keys that collide.
+    /// Fixes hashing, `math.random` and the moments of automatic collections, which otherwise differ by
+    /// VM. A script that knows the seed can choose keys that collide.
     pub fn seed(self, seed: impl Into<Option<u64>>) -> Builder {
         Builder { seed: seed.into(), ..self }
     }

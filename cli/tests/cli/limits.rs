@@ -158,3 +158,21 @@ fn a_seed_makes_runs_repeat() {
     assert_eq!(output("--seed=5"), output("--seed=5"));
     assert_ne!(output("--seed=5"), output("--seed=6"));
 }
+
+#[test]
+fn with_a_seed_the_collector_does_not_depend_on_the_speed_of_the_script() {
+    let sum_of_heap_sizes = |delay: &str| {
+        let source = format!(
+            "local delay, sum, kept = tonumber('{delay}'), 0, {{}}
+            for i = 1, 40000 do
+              kept[i % 100] = {{ i }}
+              sum = sum + collectgarbage('count')
+              local resume_at = i % 200 == 0 and os.clock() + delay or 0
+              while resume_at > 0 and os.clock() < resume_at do end
+            end
+            print(sum)"
+        );
+        run(&["--jit=off", "--seed=1", "-e", &source]).success()
+    };
+    assert_eq!(sum_of_heap_sizes("0.000"), sum_of_heap_sizes("0.004"));
+}

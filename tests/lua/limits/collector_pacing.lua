@@ -28,6 +28,15 @@ assert(peak(20000, function(i) cache[1] = { i } end) < 200)
 assert(peak(10000, function() setmetatable({ ("x"):rep(5000) }, finalizable) end) < 8000)
 assert(peak(100000, function(i) cache[{}] = { i } end) < 8000)
 
+-- Arrays that are kept after they have been emptied do not count as live with the size that they had.
+local emptied = {}
+assert(peak(1024, function(i)
+  local array = {}
+  for k = 1, 5000 do array[k] = k end
+  for k = 5000, 1, -1 do array[k] = nil end
+  emptied[i] = array
+end) < 8000)
+
 -- Each record lives long enough to become old.
 local COUNT <const> = 60000
 local records = {}

@@ -108,15 +108,19 @@ pub struct Vm(UnsafeCell<Machine>);
 pub struct Nesting(usize);
 
 impl Vm {
-    /// A VM with empty globals. `seed` fixes hashing and `math.random`; without one they differ by run.
+    /// A VM with empty globals. `seed` fixes hashing, `math.random` and the moments of automatic
+    /// collections; without one they differ by run.
     ///
     /// # Safety
     ///
     /// Types do not tell VMs apart. Code that can reach two of them must not give one a [`Value`] of
     /// the other, nor swap the two. A [`Root`] knows its VM, and may be offered to any.
     pub unsafe fn new(seed: Option<u64>) -> Box<Vm> {
-        let seed = seed.unwrap_or_else(|| std::hash::RandomState::new().hash_one(0));
-        Box::new(Vm(UnsafeCell::new(Machine::new(seed))))
+        let mut machine = Machine::new(seed.unwrap_or_else(|| std::hash::RandomState::new().hash_one(0)));
+        if seed.is_some() {
+            machine.heap.make_pacing_repeatable();
+        }
+        Box::new(Vm(UnsafeCell::new(machine)))
     }
 
     #[inline(always)]

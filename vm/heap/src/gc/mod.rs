@@ -133,7 +133,10 @@ impl Heap {
     pub fn sweep(&mut self, Marked { mut fuel, .. }: Marked) -> bool {
         let has_ended_cycle = self.advance_sweeping(&mut fuel);
         let oversized = std::mem::take(&mut self.gc.cycle.worklist.oversized);
-        oversized.iter().for_each(|&table| self.shrink_array(table));
+        for &table in &oversized {
+            self.shrink_array(table);
+            self.gc.pacing.note_shrinking_to(self.memory.bytes());
+        }
         if std::mem::take(&mut self.gc.has_cleared_entries) || !oversized.is_empty() {
             // Compiled code may have kept such an entry, or the address of such an array, in a register.
             self.leave_compiled_code();

@@ -36,6 +36,8 @@ const BUSY_TIME_PER_KIB: Duration = Duration::from_micros(100);
 const BYTES_PER_FUEL: usize = 8;
 /// How long a minor collection, and the piece of the cycle after it, should each take at most.
 const PAUSE_GOAL: Duration = Duration::from_micros(700);
+/// What a unit of fuel is taken to cost when the clock may not be read.
+const TIME_PER_FUEL: Duration = Duration::from_nanos(10);
 /// However slow the steps are, this much may be allocated between two.
 const MIN_QUICK_PERIOD: usize = 32 << 10;
 /// The least that an automatic step does for the cycle.
@@ -169,6 +171,8 @@ pub(crate) struct Pacing {
     root_bytes: usize,
     /// What explicit steps have paid towards the start of the next cycle, in bytes.
     stepped: usize,
+    /// Whether the clock is ignored, so that the steps fall at the same points in every run.
+    is_repeatable: bool,
     /// In the stress mode, the source of its schedule.
     stress: Option<Generator>,
 }
@@ -190,6 +194,7 @@ impl Default for Pacing {
             allocated_since_cycle: 0,
             root_bytes: 0,
             stepped: 0,
+            is_repeatable: false,
             stress: None,
         }
     }
@@ -233,10 +238,15 @@ impl Pacing {
         self.floating += bytes;
     }
 
+    /// Keeps the memory that live objects have given up from raising the allowance.
+    pub(super) fn note_shrinking_to(&mut self, size: usize) {
+        self.live = self.live.min(size);
+    }
+
     /// A VM that is seldom at work keeps a small nursery, however long it lives.
     fn note_allocation(&mut self, bytes: usize) {
         let busy_time = BUSY_TIME_PER_KIB.saturating_mul((bytes.max(self.nursery) >> 10) as u32);
-        self.earned = if self.interval < busy_time {
+        self.earned = if self.is_repeatable || self.interval < busy_time {
             let price =
                 if self.earned < TINY_HEAP { ALLOCATED_PER_FIRST_EARNED } else { ALLOCATED_PER_EARNED };
             (self.earned + bytes / price).min(MAX_NURSERY)
@@ -310,6 +320,11 @@ impl Heap {
         self.set_threshold();
     }
 
+    /// From now on, estimates the time of automatic steps from their work, and takes the program to be busy.
+    pub fn make_pacing_repeatable(&mut self) {
+        self.gc.pacing.is_repeatable = true;
+    }
+
     /// For testing: from now on takes tiny steps very often, on a schedule that follows from the
     /// seed, and verifies the heap each time.
     pub fn stress_collector(&mut self) {
@@ -344,14 +359,19 @@ impl Heap {
         let now = Instant::now();
         pacing.note_allocation(allocated);
         pacing.resize_nursery(allocated, &survival);
-        pacing.resize_quick_period(
-            allocated.max(survival.recorded_work * BYTES_PER_FUEL),
-            now - pacing.step_start,
-        );
+        let time_taken = if pacing.is_repeatable {
+            TIME_PER_FUEL.mul_f64((survival.live_work + survival.recorded_work) as f64)
+        } else {
+            now - pacing.step_start
+        };
+        pacing.resize_quick_period(allocated.max(survival.recorded_work * BYTES_PER_FUEL), time_taken);
 
         let counted = if pacing.parameters.mode == GcMode::Incremental { allocated } else { promoted };
         let due = counted * MARKED_PER_PROMOTED / BYTES_PER_FUEL + allocated / 32 + survival.recorded_work;
         let due = pacing.parameters.hasten(due) + pacing.debt;
+        if pacing.is_repeatable && deadline.is_none() {
+            return Fuel::new(assured.saturating_add(due));
+        }
         // A program that makes only huge objects gives the collector too few steps for short ones.
         let is_behind = pacing.floating > pacing.live / 2 + MAX_NURSERY;
         let time = if is_behind { PAUSE_GOAL * (1 + promoted / BUSY_NURSERY) as u32 } else { PAUSE_GOAL };
