@@ -53,8 +53,12 @@ pub(crate) fn invoke_with<'a, A, R: IntoLuaMulti>(
     read: impl FnOnce(&mut Values<'a>) -> Result<A>,
     function: impl FnOnce(A) -> Result<R>,
 ) -> vm::Result<Return> {
-    let (first, end) = (call.arg_slot(1), call.top());
-    let body = || Stack(lua).push_all(function(arguments(lua, (first, end), read)?)?);
+    let (first, end, nesting) = (call.arg_slot(1), call.top(), call.nesting());
+    let body = || {
+        let results = function(arguments(lua, (first, end), read)?)?;
+        lua.state().return_to(nesting);
+        Stack(lua).push_all(results)
+    };
     match lua.state().lend(call, || contain(body)) {
         Ok(()) => call.ret_from(end),
         Err(error) => Err(raise(call, error)),

@@ -11,7 +11,7 @@
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-use moontide_vm::{Root, Value, Vm};
+use moontide_vm::{Nesting, NewStrand, Root, Value, Vm};
 
 use crate::convert::Meters;
 use crate::error::{Error, ErrorKind, Result};
@@ -149,9 +149,39 @@ impl State {
         self.baton.get().map(|mut vm| body(unsafe { vm.as_mut() }))
     }
 
+    /// Gives the top of the stack for an operation to work above. If the operation comes from another
+    /// fiber than the calls in progress do, it gets a strand, which the caller passes to [`State::end_strand`].
     #[inline(always)]
-    pub(crate) fn top(&self) -> Result<usize> {
-        self.step(|vm| vm.top()).ok_or_else(|| self.unavailable())
+    pub(crate) fn begin_operation(&self) -> Result<(usize, Option<NewStrand>)> {
+        match self.step(|vm| (!vm.is_called_from_elsewhere()).then(|| vm.top())).flatten() {
+            Some(top) => Ok((top, None)),
+            None => self.begin_elsewhere(),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn begin_elsewhere(&self) -> Result<(usize, Option<NewStrand>)> {
+        // SAFETY: `end_strand` is called once the operation has caught any error.
+        let begin =
+            |vm: &mut Vm| (!vm.join_callers_strand()).then(|| unsafe { vm.begin_strand() }).transpose();
+        self.with_vm(|vm| match vm.catch(begin) {
+            Ok(strand) => Ok((vm.top(), strand)),
+            Err(caught) => Err(crate::failure::receive(vm, caught)),
+        })?
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn end_strand(&self, strand: NewStrand) {
+        // SAFETY: see `begin_elsewhere`.
+        self.step(|vm| unsafe { vm.end_strand(strand) });
+    }
+
+    /// Goes on with the calls that were in progress at `nesting`, after host code that may have switched fibers.
+    #[inline(always)]
+    pub(crate) fn return_to(&self, nesting: Nesting) {
+        self.step(|vm| vm.return_to(nesting));
     }
 
     /// What `read` makes of the value in `slot`. As a plain function it has captured nothing to run code with.
@@ -185,7 +215,7 @@ impl State {
         let nesting = vm.nesting();
         self.baton.set(Some(vm.into()));
         let outcome = body();
-        self.step(|vm| vm.check_nesting(nesting));
+        self.return_to(nesting);
         self.baton.set(None);
         outcome
     }

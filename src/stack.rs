@@ -119,12 +119,16 @@ impl<'a> Values<'a> {
 struct Restore<'a> {
     lua: &'a Lua,
     base: usize,
+    strand: Option<vm::NewStrand>,
 }
 
 impl Drop for Restore<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         self.lua.state().truncate(self.base);
+        if let Some(strand) = self.strand {
+            self.lua.state().end_strand(strand);
+        }
     }
 }
 
@@ -155,7 +159,8 @@ impl Lua {
         finish: impl FnOnce(T, &mut Values<'_>) -> Result<R>,
     ) -> Result<R> {
         let _lease = self.lease()?;
-        let restore = Restore { lua: self, base: self.state().top()? };
+        let (base, strand) = self.state().begin_operation()?;
+        let restore = Restore { lua: self, base, strand };
         Stack(self).push_all(inputs)?;
         let ((next, given), end) = self.with_vm(
             #[inline(always)]
@@ -186,7 +191,7 @@ impl Lua {
     #[inline(always)]
     pub(crate) fn read<R: FromLua>(&self, find: impl FnOnce(&Vm) -> vm::Value<'_>) -> Result<R> {
         let _lease = self.lease()?;
-        let restore = Restore { lua: self, base: self.with_vm(|vm| vm.push(find(vm)))? };
+        let restore = Restore { lua: self, base: self.with_vm(|vm| vm.push(find(vm)))?, strand: None };
         Raw { lua: self, slot: restore.base }.convert()
     }
 }

@@ -189,29 +189,27 @@ fn fibers_may_switch_away_inside_callbacks() {
 }
 
 #[test]
-fn fibers_may_share_a_vm_if_their_calls_nest() {
+fn fibers_that_share_a_vm_may_go_on_in_any_order() {
     let lua = Rc::new(eager_vm());
-    let mut fibers = [(); 3].map(|()| fiber_running(&lua, "pause(1) return 2"));
-    fibers.iter_mut().for_each(|fiber| assert_eq!(fiber.resume(()).as_yield(), Some(1)));
-    lua.load(RECURSION).exec().unwrap();
-    for mut fiber in fibers.into_iter().rev() {
-        assert!(matches!(fiber.resume(()), CoroutineResult::Return(Ok(2))));
+    let code = "local function sum(n)
+            if n == 0 then return 0 end
+            local kept = { n }
+            assert(not pcall(function() pause(n) collectgarbage() error('caught') end))
+            return sum(n - 1) + kept[1]
+        end
+        return coroutine.wrap(sum)(20)";
+    let mut fibers = [(); 3].map(|()| fiber_running(&lua, code));
+    for (n, first) in (1..=20).rev().zip([0, 2, 1, 1].into_iter().cycle()) {
+        for turn in 0..3 {
+            assert_eq!(fibers[(first + turn) % 3].resume(()).as_yield(), Some(n));
+        }
+        assert_eq!(lua.load("return 6 * 7").eval::<i64>().unwrap(), 42);
     }
-}
-
-#[test]
-fn calls_that_do_not_nest_abort_with_a_reason() {
-    let output = run_alone("end_the_older_call_first", "-c 0");
-    assert!(!output.status.success());
-    assert!(String::from_utf8_lossy(&output.stderr).contains("suspended on another fiber"), "{output:?}");
-}
-
-#[test]
-#[ignore = "`calls_that_do_not_nest_abort_with_a_reason` runs it"]
-fn end_the_older_call_first() {
-    let lua = Rc::new(Lua::new());
-    let mut fibers = [(); 2].map(|()| fiber_running(&lua, "pause(1) return 2"));
-    [0, 1, 0].into_iter().for_each(|index| drop(fibers[index].resume(())));
+    lua.load(RECURSION).exec().unwrap();
+    for index in [0, 2, 1] {
+        assert!(matches!(fibers[index].resume(()), CoroutineResult::Return(Ok(210))));
+    }
+    assert!(lua.load("return select(2, coroutine.running())").eval::<bool>().unwrap());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `lua_State`, and how control passes between C code and the VM.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::ffi::{c_int, c_void};
@@ -22,8 +22,7 @@ use crate::names::Names;
 pub(crate) struct Global {
     /// It is renewed whenever C code is called, from the borrow that is then in use.
     vm: Cell<Option<NonNull<Vm>>>,
-    /// Where the newest C function that the VM has called ends if it does not return, and why.
-    landing: Cell<Option<Landing>>,
+    /// Why the C function that is being left has not returned.
     exit: Cell<Option<Exit>>,
     /// Whether the VM is `lua_newstate`'s, for `lua_close` to free.
     pub is_owned: Cell<bool>,
@@ -34,15 +33,7 @@ pub(crate) struct Global {
     pub names: Names,
     /// Functions without upvalues by their code's address. Like numbers, they are equal and never collected.
     pub light_functions: RefCell<HashMap<usize, Root, foldhash::fast::RandomState>>,
-    /// A coroutine from which the main one can be resumed.
-    pub driver: OnceCell<Root>,
     pub libraries: Libraries,
-}
-
-impl Global {
-    pub(crate) fn is_in_c_function(&self) -> bool {
-        self.landing.get().is_some()
-    }
 }
 
 /// A `lua_KFunction` and its context.
@@ -67,6 +58,8 @@ pub(crate) enum Exit {
 pub(crate) struct State {
     global: NonNull<Global>,
     thread: Thread<'static>,
+    /// Where this coroutine's newest C function ends if it does not return.
+    landing: Cell<Option<Landing>>,
     /// Where the C function that has yielded goes on.
     pub continuation: Cell<Option<Continuation>>,
     pub hook_request: HookRequest,
@@ -96,6 +89,7 @@ impl Extension {
         let state = State {
             global: global.into(),
             thread,
+            landing: None.into(),
             continuation: None.into(),
             hook_request: HookRequest::default(),
         };
@@ -150,6 +144,10 @@ impl State {
     #[inline(always)]
     pub(crate) fn is_running(&self) -> bool {
         self.vm().is_running_thread(self.thread)
+    }
+
+    pub(crate) fn is_in_c_function(&self) -> bool {
+        self.landing.get().is_some()
     }
 
     /// This state's stack, unless it is the running one. For the simplest uses it saves a [visit](State::visit).
@@ -221,17 +219,37 @@ impl State {
         self.with(|vm| body(vm).and_then(|result| vm.collect_if_due().map(|()| result)))
     }
 
+    /// [`State::with`] for a `body` that calls Lua code. That may wait while other threads use the VM.
+    #[inline(always)]
+    pub(crate) fn calling<T>(&self, body: impl FnOnce(&mut Vm) -> Result<T>) -> T {
+        let outcome = if self.is_running() { body(self.vm()) } else { self.visit_to_call(body) };
+        outcome.unwrap_or_else(|throw| self.leave(Exit::Throw(throw)))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn visit_to_call<T>(&self, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+        let vm = self.vm();
+        if vm.join_strand_of(self.thread) {
+            self.visit(vm, body)
+        } else {
+            in_callers_strand(vm, |vm| self.visit(vm, body))
+        }
+    }
+
     /// Runs `body` on the stack of this state, which is not the running one. An error is raised in the one that is.
     #[cold]
     #[inline(never)]
-    pub(crate) fn visit<T>(&self, vm: &mut Vm, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+    fn visit<T>(&self, vm: &mut Vm, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+        if !vm.join_strand_of(self.thread) {
+            vm.join_callers_strand();
+        } else if self.is_running() {
+            return body(vm);
+        }
         // SAFETY: the visit ends below, after any error has been caught. A C function has released its arguments.
         let visit = unsafe { vm.begin_visit(self.thread) };
-        // SAFETY: nothing is collected until the error has been raised again.
-        let outcome = vm.catch(body).map_err(|_| unsafe { vm.take_slot(vm.top() - 1).assume_rooted() });
         // SAFETY: as above.
-        unsafe { vm.end_visit(visit) };
-        outcome.map_err(|error| throw_value(vm, error))
+        raising_after(vm, body, |vm| unsafe { vm.end_visit(visit) })
     }
 
     /// Calls a C function with this state and three more words, and gives the word that it returns.
@@ -248,20 +266,13 @@ impl State {
     ) -> std::result::Result<usize, Exit> {
         let global = self.global();
         global.vm.set(Some(vm.into()));
-        let (outer, nesting) = (global.landing.get(), vm.nesting());
+        let (outer, nesting) = (self.landing.get(), vm.nesting());
         // SAFETY: the caller's contract.
         let result = unsafe {
-            jump::call(
-                self.address(),
-                second,
-                third,
-                fourth,
-                function.as_ptr().cast(),
-                global.landing.as_ptr(),
-            )
+            jump::call(self.address(), second, third, fourth, function.as_ptr().cast(), self.landing.as_ptr())
         };
-        self.vm().check_nesting(nesting);
-        global.landing.set(outer);
+        self.vm().return_to(nesting);
+        self.landing.set(outer);
         match global.exit.get() {
             None => Ok(result),
             Some(exit) => {
@@ -302,7 +313,8 @@ impl State {
     /// since `call_c` takes one back when its call ends.
     #[inline]
     pub(crate) fn prepare_exit(&self, exit: Exit) -> Landing {
-        match (self.global().landing.get(), exit) {
+        let running = if self.is_running() { self } else { State::running(self.vm()) };
+        match (running.landing.get(), exit) {
             (Some(landing), _) => {
                 self.global().exit.set(Some(exit));
                 landing
@@ -332,6 +344,29 @@ impl State {
         }
         std::process::abort()
     }
+}
+
+/// Runs `body` among the calls that the calling C code is part of. If Lua has not called it, `body`
+/// starts a strand, which leaves other threads free to use the VM whenever it waits.
+#[inline(always)]
+pub(crate) fn in_callers_strand<T>(vm: &mut Vm, body: impl FnOnce(&mut Vm) -> Result<T>) -> Result<T> {
+    // SAFETY: the strand ends below, after any error has been caught.
+    let strand = if vm.join_callers_strand() { None } else { Some(unsafe { vm.begin_strand() }?) };
+    // SAFETY: as above.
+    raising_after(vm, body, |vm| strand.into_iter().for_each(|strand| unsafe { vm.end_strand(strand) }))
+}
+
+/// Runs `body`, and then `leave`, which switches coroutines. An error of `body` is raised after that.
+#[inline(always)]
+fn raising_after<T>(
+    vm: &mut Vm,
+    body: impl FnOnce(&mut Vm) -> Result<T>,
+    leave: impl FnOnce(&mut Vm),
+) -> Result<T> {
+    // SAFETY: nothing is collected until the error has been raised again.
+    let outcome = vm.catch(body).map_err(|_| unsafe { vm.take_slot(vm.top() - 1).assume_rooted() });
+    leave(vm);
+    outcome.map_err(|error| throw_value(vm, error))
 }
 
 /// Raises `error`. The message for lack of memory is that error again, which no message handler sees.

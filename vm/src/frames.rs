@@ -109,7 +109,7 @@ impl Machine {
                 }
                 continue;
             };
-            if let Some(saved) = self.saved_frames(segment) {
+            if let Some(saved) = self.segments_of(thread)[segment].saved_frames() {
                 for (depth, index) in (0..saved.frames.len()).rev().enumerate() {
                     if !passes(&mut skipped, saved.frames[index].role) {
                         visit(interpreted(saved, index, place(depth)))?;
@@ -155,7 +155,7 @@ impl Machine {
     /// Where a call is on the native stack, unless it has an interpreter frame.
     pub(crate) fn native_call(&self, Place { thread, frame, depth }: Place) -> Option<CallAddress> {
         let segment = self.stack_of(thread).frames[frame].segment()?;
-        let is_native = self.saved_frames(segment).is_none();
+        let is_native = self.segments_of(thread)[segment].saved_frames().is_none();
         is_native.then(|| self.locate_call(segment, depth).expect("the call is in this segment"))
     }
 
@@ -168,7 +168,7 @@ impl Machine {
     ) -> T {
         let stack = self.stack_of(thread);
         let Some(segment) = stack.frames[frame].segment() else { return read(stack, frame, &|_| false) };
-        if let Some(saved) = self.saved_frames(segment) {
+        if let Some(saved) = self.segments_of(thread)[segment].saved_frames() {
             return read(saved, saved.frames.len() - 1 - depth, &|_| false);
         }
         let CallAddress { record, depth } =
@@ -185,7 +185,7 @@ impl Machine {
         let Some(segment) = self.stack_of(thread).frames[frame].segment() else {
             return (self.stack_of_mut(thread), frame);
         };
-        let saved = self.save_segment(segment);
+        let saved = self.save_segment_of(thread, segment);
         let index = saved.frames.len() - 1 - depth;
         (saved, index)
     }

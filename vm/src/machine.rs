@@ -11,7 +11,7 @@ use moontide_heap::table::Table;
 use moontide_heap::value::Value;
 
 use crate::host::{ChunkCache, Vm};
-use crate::interpreter::{HookState, Limits, Operations, Resumer, Tasks};
+use crate::interpreter::{HookState, Limits, Operations, Resumer, Strands, Tasks};
 use crate::sampling::Sampler;
 use crate::tier::Tiering;
 use crate::warnings::Warnings;
@@ -47,6 +47,7 @@ pub struct Machine {
     /// Whether a finalizer is running.
     pub(crate) is_finalizing: bool,
     pub(crate) tasks: Tasks,
+    pub(crate) strands: Strands,
     pub(crate) tiering: Tiering,
     pub(crate) sampler: Option<Rc<dyn Sampler>>,
     pub heap: Heap,
@@ -82,6 +83,7 @@ impl Machine {
             warnings: Warnings::default(),
             is_finalizing: false,
             tasks: Tasks::default(),
+            strands: Strands::default(),
             tiering: Tiering::default(),
             heap,
         };
@@ -102,7 +104,7 @@ impl Machine {
     /// Whether a call is in progress.
     #[inline]
     pub(crate) fn is_running(&self) -> bool {
-        self.thread != self.main_thread || !self.stack.frames.is_empty()
+        self.thread != self.main_thread || !self.stack.frames.is_empty() || self.strands.has_any_aside()
     }
 
     #[inline]
@@ -132,7 +134,7 @@ impl Machine {
             .chain(self.tasks.spare_threads.iter().copied())
             .map(Value::from);
         let tables = [self.globals, self.registry].map(Value::from);
-        threads.chain(tables).chain(self.operations.roots()).chain([self.error])
+        threads.chain(tables).chain(self.operations.roots()).chain(self.strands.roots()).chain([self.error])
     }
 
     /// Closes the main coroutine's pending variables and calls all finalizers, as dropping the VM does.

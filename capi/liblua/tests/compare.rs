@@ -51,6 +51,7 @@ subjects! {
     streams,
     tables,
     threads,
+    turns,
     userdata,
     warnings,
 }

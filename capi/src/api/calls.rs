@@ -49,7 +49,7 @@ extern "C" fn lua_callk(
     context: isize,
     continuation: Option<NonNull<c_void>>,
 ) {
-    state.with(move |vm| {
+    state.calling(move |vm| {
         let slot = begin_call(state, vm, arguments);
         match usable_continuation(vm, continuation, context) {
             None => vm.call(slot).map(|()| adjust_results(vm, slot, wanted)),
@@ -69,7 +69,7 @@ extern "C" fn lua_pcallk(
     context: isize,
     continuation: Option<NonNull<c_void>>,
 ) -> Status {
-    let (status, continuation) = state.with(move |vm| {
+    let (status, continuation) = state.calling(move |vm| {
         let (slot, handler) = (begin_call(state, vm, arguments), (handler.0 != 0).then(|| handler.slot(vm)));
         let Some(continuation) = usable_continuation(vm, continuation, context) else {
             let is_success = vm.protected_call(slot, handler).is_ok();

@@ -69,7 +69,7 @@ unsafe extern "C" fn lua_close(state: *const State) {
     // SAFETY: it is valid until the VM is freed below.
     let state = unsafe { &*state };
     // A C function that closes its own state goes on to end the process. Its code has to stay loaded for that.
-    let (can_free, vm) = (state.global().is_owned.get() && !state.global().is_in_c_function(), state.vm());
+    let (can_free, vm) = (state.global().is_owned.get() && !state.vm().is_running(), state.vm());
     // SAFETY: the caller's contract.
     unsafe { vm.abandon_and_close() };
     if can_free {

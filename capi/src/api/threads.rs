@@ -11,7 +11,7 @@ use moontide_vm::{self as vm, Result, Value, Vm};
 use crate::abi::{Out, Status};
 use crate::indices::{Index, last_slots};
 use crate::jump::{Landing, jump};
-use crate::state::{Continuation, Exit, State};
+use crate::state::{Continuation, Exit, State, in_callers_strand};
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_newthread(state: &State) -> &State {
@@ -51,6 +51,7 @@ extern "C" fn lua_status(state: &State) -> Status {
 
 #[unsafe(no_mangle)]
 extern "C" fn lua_isyieldable(state: &State) -> c_int {
+    state.vm().join_strand_of(state.thread());
     (state.vm().is_yieldable(state.thread()) || is_preemptible(state)).into()
 }
 
@@ -77,6 +78,7 @@ fn prepare_yield(
     context: isize,
     continuation: Option<NonNull<c_void>>,
 ) -> Option<Landing> {
+    state.vm().join_strand_of(state.thread());
     if is_preemptible(state) {
         state.vm().preempt_after_hook();
         return None;
@@ -91,23 +93,21 @@ fn prepare_yield(
 fn from_outside(state: &State, body: impl FnOnce(&mut Vm) -> Result<Status>) -> Option<Status> {
     let vm = state.vm();
     state.global().hook_requests.answer(vm);
-    let outcome = if state.is_running() && !state.global().is_in_c_function() {
-        from_driver(state, vm, body)
+    let outcome = if state.is_running() && !state.is_in_c_function() {
+        from_idle_main(vm, body)
     } else if state.is_running() || state.thread().status() == vm::Status::Active {
         return None;
     } else {
-        body(vm)
+        in_callers_strand(vm, body)
     };
     Some(outcome.unwrap_or_else(|throw| state.leave(Exit::Throw(throw))))
 }
 
 #[cold]
 #[inline(never)]
-fn from_driver(main: &State, vm: &mut Vm, body: impl FnOnce(&mut Vm) -> Result<Status>) -> Result<Status> {
-    let driver = main.global().driver.get_or_init(|| vm.root(vm.new_thread(Value::NIL)));
-    let driver = State::of(vm, driver.get(vm).and_then(Value::as_thread).expect("it is this VM's"));
+fn from_idle_main(vm: &mut Vm, body: impl FnOnce(&mut Vm) -> Result<Status>) -> Result<Status> {
     // SAFETY: outside any C function the running coroutine is the main one, and nothing waits for it.
-    unsafe { vm.with_resumable_main(|vm| driver.visit(vm, body)) }
+    unsafe { vm.with_resumable_main(|vm| in_callers_strand(vm, body)) }
 }
 
 fn refuse(state: &State, arguments: c_int, reason: &str) -> Status {

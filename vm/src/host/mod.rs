@@ -68,6 +68,7 @@ mod operations;
 mod parked;
 mod root;
 mod stack;
+mod strands;
 mod tasks;
 mod threads;
 mod value;
@@ -92,6 +93,7 @@ pub use loading::{Loaded, Refusal};
 pub use operations::{Pending, Raised};
 pub use parked::Parked;
 pub use root::Root;
+pub use strands::{Nesting, NewStrand};
 pub use tasks::{Pause, Task};
 pub use threads::Visit;
 pub use value::{Closure, HostFunction, Str, Table, Thread, Unpacked, Userdata, Value};
@@ -102,10 +104,6 @@ use crate::warnings::WarningHandler;
 /// A Lua state.
 #[repr(transparent)]
 pub struct Vm(UnsafeCell<Machine>);
-
-/// How many calls between the host's code and Lua code, and how many resumes, are in progress.
-#[derive(Clone, Copy)]
-pub struct Nesting(usize);
 
 impl Vm {
     /// A VM with empty globals. `seed` fixes hashing, `math.random` and the moments of automatic
@@ -162,30 +160,6 @@ impl Vm {
     #[inline]
     pub fn is_running(&self) -> bool {
         self.raw().is_running()
-    }
-
-    /// A host function notes this before it runs code that may use the VM, for [`Vm::check_nesting`].
-    #[inline(always)]
-    pub fn nesting(&self) -> Nesting {
-        Nesting(self.raw().nesting())
-    }
-
-    /// Aborts the process if the calls in progress are not those that were at `nesting`.
-    ///
-    /// That happens when a host function lets another fiber or thread call the VM, and goes on while that
-    /// call is suspended. The frames are then in the wrong order for either to continue, or even to fail.
-    #[inline(always)]
-    pub fn check_nesting(&self, nesting: Nesting) {
-        #[cold]
-        fn abort() -> ! {
-            eprintln!(
-                "moontide: a host function returned while a later call of its VM was suspended on another fiber or thread"
-            );
-            std::process::abort()
-        }
-        if self.raw().nesting() != nesting.0 {
-            abort();
-        }
     }
 
     /// This VM's one value of type `T`, made on first use. It is dropped with the VM.

@@ -136,7 +136,7 @@ impl Vm {
         Ok(self.try_running_code(|machine| machine.resume(slot))?.map_err(|error| self.push_raised(error)))
     }
 
-    /// Runs `resume`, which may visit another coroutine and from there resume the main one like any other.
+    /// Runs `resume`, which may begin a strand and from there resume the main one like any other.
     ///
     /// # Safety
     ///

@@ -34,7 +34,7 @@ impl Machine {
 
     /// Makes `thread` the running coroutine, and returns the stack of the one that was.
     #[inline(always)]
-    fn switch_to<'a>(&mut self, thread: Thread) -> &'a mut Stack {
+    pub(super) fn switch_to<'a>(&mut self, thread: Thread) -> &'a mut Stack {
         let previous = std::mem::replace(&mut self.thread, thread);
         self.stack.rotate(previous.parked_stack(), thread.parked_stack());
         self.heap.memory.remember(previous.into());
@@ -356,13 +356,20 @@ impl Machine {
     /// Closes what is pending in the main coroutine, when the VM is closed from inside a script.
     /// That ends all calls in progress, so the caller must not return to them.
     pub(crate) fn close_main_thread(&mut self) {
-        self.save_all_segments();
-        while !self.resumers.is_empty() {
+        loop {
+            self.save_all_segments();
+            while !self.resumers.is_empty() {
+                self.expand_segments(0);
+                // It can be neither resumed nor closed now.
+                self.leave_thread(Status::Active);
+            }
             self.expand_segments(0);
-            // It can be neither resumed nor closed now.
-            self.leave_thread(Status::Active);
+            let is_last = !self.strands.has_any_aside();
+            self.leave_strand(None);
+            if is_last {
+                break;
+            }
         }
-        self.expand_segments(0);
         let closables = self.take_all_closables();
         self.stack.frames.clear();
         self.close_values(&closables, &mut None);

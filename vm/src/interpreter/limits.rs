@@ -75,6 +75,21 @@ impl Default for Limits {
     }
 }
 
+impl Limits {
+    /// Whether a call from the host is in progress.
+    #[inline(always)]
+    pub(crate) fn is_in_call(&self) -> bool {
+        self.roomy_addresses.end != 0
+    }
+
+    /// Whether the caller runs on the native stack of the newest such call.
+    #[inline(always)]
+    pub(crate) fn is_callers_stack(&self) -> bool {
+        (self.roomy_addresses.start.saturating_sub(RESERVE)..self.roomy_addresses.end)
+            .contains(&stack::pointer())
+    }
+}
+
 impl Machine {
     /// How many calls between Rust code and Lua code, and how many resumes, are in progress.
     #[inline(always)]
@@ -128,7 +143,7 @@ impl Machine {
     /// Sets the limits for `stack`. Gives those of the stack that the VM is already running on, if any.
     #[inline(always)]
     fn enter_stack(&mut self, stack: Range<usize>) -> Option<Box<OuterStack>> {
-        if !self.limits.roomy_addresses.is_empty() {
+        if self.limits.is_in_call() {
             return Some(self.enter_further_stack(stack));
         }
         if stack != self.limits.first_stack {

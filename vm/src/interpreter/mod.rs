@@ -23,6 +23,7 @@ mod operators;
 mod safepoints;
 mod slow;
 mod stack;
+mod strands;
 mod tasks;
 mod unwind;
 
@@ -36,6 +37,7 @@ pub(crate) use limits::Limits;
 pub use loops::int_loop_limit;
 pub(crate) use operations::Operations;
 pub(crate) use operators::primitive_less;
+pub(crate) use strands::Strands;
 pub(crate) use tasks::Tasks;
 pub use unwind::to_close;
 

@@ -31,7 +31,7 @@ const MAX_SPARE_SLOTS: usize = 256;
 #[derive(Default)]
 pub(crate) struct Tasks {
     /// The place among the resumers of the one that is waiting for the innermost task.
-    depth: Option<usize>,
+    pub(super) depth: Option<usize>,
     /// Whether the yield that is unwinding is a suspension.
     pub(super) is_suspending: bool,
     /// The coroutines inside the task that the latest suspension has left, innermost first. The host roots them at once.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use moontide_bytecode::Instr;
-use moontide_heap::object::{Closure, Frame, FrameKind, Stack};
+use moontide_heap::object::{Closure, Frame, FrameKind, Stack, Thread};
 use moontide_heap::value::Value;
 use smallvec::SmallVec;
 
@@ -122,7 +122,7 @@ impl Machine {
 
     /// Whether there are native frames that a collection does not show to the tier, as they are saved.
     pub fn has_saved_segments(&self) -> bool {
-        self.tiering.segments.iter().any(|segment| segment.saved.is_some())
+        self.tiering.segments.iter().any(|segment| segment.saved.is_some()) || self.strands.has_any_aside()
     }
 
     /// The segment's frames, which it is now bound to leave for.
@@ -146,7 +146,16 @@ impl Machine {
     }
 
     pub(crate) fn saved_frames(&self, segment: usize) -> Option<&Stack> {
-        self.tiering.segments[segment].saved.as_ref().map(|saved| &saved.stack)
+        self.tiering.segments[segment].saved_frames()
+    }
+
+    /// [`Machine::save_segment`] for a segment of `thread`, which may belong to another strand.
+    pub(crate) fn save_segment_of(&mut self, thread: Thread, segment: usize) -> &mut Stack {
+        if self.segments_aside(thread).is_none() {
+            return self.save_segment(segment);
+        }
+        let saved = self.segments_aside(thread).and_then(|segments| segments[segment].saved.as_mut());
+        &mut saved.expect("a strand is saved when it is set aside").stack
     }
 
     /// The native frame that runs a segment's call with `depth` newer ones, or else how many calls it has.

@@ -1,6 +1,6 @@
 //! Calls from a segment of compiled frames into the VM, and the way back: by returning, or by unwinding.
 
-use moontide_heap::object::{HostFunction, Intrinsic};
+use moontide_heap::object::{HostFunction, Intrinsic, Stack};
 use moontide_heap::signals::Signal;
 use moontide_heap::value::Value;
 
@@ -22,6 +22,10 @@ pub(crate) struct Segment {
 }
 
 impl Segment {
+    pub(crate) fn saved_frames(&self) -> Option<&Stack> {
+        self.saved.as_ref().map(|saved| &saved.stack)
+    }
+
     /// Adds a segment to `segments`. `Vec::push` would first build it on the native stack, in parts, and
     /// then copy it whole, which stalls the processor for a quarter of the time that a short call takes.
     #[inline(always)]

@@ -5,7 +5,7 @@
 #define SUBJECTS(X)                                                                                       \
     X(allocator) X(auxiliary) X(buffers) X(calls) X(closing) X(collector) X(continuations) X(conversions) \
     X(debug) X(hooks) X(hot) X(libraries) X(loading) X(modules) X(operators) X(panic) X(parallel)         \
-    X(random) X(stack) X(streams) X(tables) X(threads) X(userdata) X(warnings)
+    X(random) X(stack) X(streams) X(tables) X(threads) X(turns) X(userdata) X(warnings)
 
 #define DECLARE(name) void test_##name(void);
 SUBJECTS(DECLARE)
