@@ -68,5 +68,16 @@ for pattern, message in pairs {
 } do
   fails(message, string.match, "a", pattern)
 end
+-- Anchored patterns that start with a literal, on subjects around the length of a word.
+for length = 1, 10 do
+  local subject = ("function()"):sub(1, length)
+  for literal = 1, 9 do
+    local pattern = "^()" .. ("function("):sub(1, literal):gsub("%(", "%%(")
+    assert((subject:find(pattern) == 1) == (literal <= length))
+    assert((("x" .. subject):find(pattern, 2) == 2) == (literal <= length))
+    assert(not (subject:sub(1, literal - 1) .. "\0 and more"):find(pattern))
+  end
+end
+gives("ac", ("ac and more text"):match("^ab?c"))
 gives("nil", ("b"):match("a["))
 fails("pattern too complex", string.match, ("a"):rep(300), ("a?"):rep(300))

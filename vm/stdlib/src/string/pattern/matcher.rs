@@ -38,11 +38,15 @@ impl Pattern {
         previous_end: Option<usize>,
         should_stop: &dyn Fn() -> bool,
     ) -> Result<Option<Range<usize>>, PatternError> {
+        if let Start::Anchored(head, first) = &self.start
+            && !(from <= subject.len() && head.admits(&subject[from..]) && first.admits(subject, from))
+        {
+            return Ok(None);
+        }
         let mut matcher = Matcher { subject, captures: &self.captures, should_stop, work: 0 };
         while from <= subject.len() {
             let start = match &self.start {
-                Start::Anchored(first) if !first.admits(subject, from) => break,
-                Start::Anchored(_) => return Ok(matcher.run(&self.items, from, 1)?.map(|end| from..end)),
+                Start::Anchored(..) => return Ok(matcher.run(&self.items, from, 1)?.map(|end| from..end)),
                 Start::Skip(run) => run.end(subject, from),
                 Start::Prefix(finder) => match finder.find(&subject[from..]) {
                     Some(offset) => from + offset,

@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 
 pub(super) use cache::compiled;
 pub(super) use matcher::Capture;
-use optimize::{Lookahead, Start};
+use optimize::{Head, Lookahead, Start};
 use set::{ByteSet, Run};
 
 const MAX_CAPTURES: usize = 32;
@@ -103,7 +103,11 @@ impl Pattern {
         let parse::Parsed { mut items, captures, unfinished, positions } =
             parse::parse(anchored.unwrap_or(text), allowance);
         let first = optimize::remove_backtracking(&mut items);
-        let start = if anchored.is_some() { Start::Anchored(first) } else { optimize::start(&items, first) };
+        let start = if anchored.is_some() {
+            Start::Anchored(Head::of(&items), first)
+        } else {
+            optimize::start(&items, first)
+        };
         let captures = (0..captures).map(|_| Default::default()).collect();
         let leading_run = optimize::leading_run(&items);
         Self { items, start, leading_run, captures, unfinished, positions, reservation: None }
@@ -119,7 +123,7 @@ impl Pattern {
     }
 
     pub(super) fn is_anchored(&self) -> bool {
-        matches!(self.start, Start::Anchored(_))
+        matches!(self.start, Start::Anchored(..))
     }
 }
 

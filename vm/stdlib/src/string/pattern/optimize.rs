@@ -36,10 +36,34 @@ impl Lookahead {
     }
 }
 
+/// The literal bytes that a match starts with, up to a word of them. A lexer or a router tries many
+/// anchored patterns in turn, and most fail on these.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Head {
+    bytes: u64,
+    mask: u64,
+}
+
+impl Head {
+    pub(super) fn of(items: &[Item]) -> Head {
+        let Some(Item::Literal(literal)) = first_consumer(items) else { return Head::default() };
+        let add = |Head { bytes, mask }, &byte| Head {
+            bytes: bytes << 8 | u64::from(byte),
+            mask: mask << 8 | 0xff,
+        };
+        literal.iter().take(size_of::<u64>()).rev().fold(Head::default(), add)
+    }
+
+    #[inline(always)]
+    pub(super) fn admits(&self, text: &[u8]) -> bool {
+        text.first_chunk().is_none_or(|&word| u64::from_le_bytes(word) & self.mask == self.bytes)
+    }
+}
+
 /// How a search gets to the next position that is worth an attempt.
 #[derive(Debug)]
 pub(super) enum Start {
-    Anchored(Lookahead),
+    Anchored(Head, Lookahead),
     Prefix(Box<Finder<'static>>),
     /// Passes over bytes that cannot begin a match.
     Skip(Run),
