@@ -134,11 +134,9 @@ impl Lifter<'_> {
             let is_known_kind = val.tags.single().is_some()
                 && !self.feedback().indexing().uses().has(IndexUse::ZERO)
                 && self.guess().may_assume(Reason::ArrayKind);
-            let is_known_boolean = val.tags == TagSet::BOOLEAN && self.expects_booleans();
+            let is_known_boolean = val.tags.is_within(TagSet::BOOLEAN) && self.expects_booleans();
             if is_known_boolean {
-                let booleans = self.emit.and(kinds, usize::from(TagSet::BOOLEAN.0));
-                let has_both = self.emit.eq(booleans, usize::from(TagSet::BOOLEAN.0));
-                self.guard(has_both, Reason::ArrayKind)?;
+                self.require_booleans(table)?;
             } else if is_known_kind {
                 let has_kind = self.emit.has_bits(kinds, bit);
                 self.guard(has_kind, Reason::ArrayKind)?;
@@ -170,11 +168,20 @@ impl Lifter<'_> {
         self.write_element(table, index, val, kind, true);
     }
 
+    /// What storing `val` adds to an array's kinds. A value that may be a boolean or something else adds only its tag.
+    pub(super) fn kind_of(&mut self, val: Val) -> NodeId {
+        if val.tags.is_within(TagSet::BOOLEAN) {
+            self.emit.word(usize::from(TagSet::BOOLEAN.0))
+        } else {
+            self.emit.shl(1, val.tag)
+        }
+    }
+
     fn write_element(&mut self, table: Val, index: NodeId, val: Val, kind: Option<Tag>, sets_kinds: bool) {
         let place = self.element_place(table, index, kind, !val.tags.is_within(BARE), Proofs::new());
         self.emit.store_value(&place, val);
         if sets_kinds {
-            let mut kinds = self.emit.shl(1, val.tag);
+            let mut kinds = self.kind_of(val);
             if kind.is_none() {
                 let old = self.emit.load(table, KINDS);
                 kinds = self.emit.or(old, kinds);

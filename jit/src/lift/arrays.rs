@@ -208,14 +208,16 @@ impl Lifter<'_> {
             && self.guess().may_assume(Reason::ArrayKind)
     }
 
+    pub(super) fn require_booleans(&mut self, table: Val) -> Flow<Option<NodeId>> {
+        let kinds = self.emit.load(table, KINDS);
+        let has_booleans = self.emit.eq(kinds, usize::from(TagSet::BOOLEAN.0));
+        self.guard(has_booleans, Reason::ArrayKind)
+    }
+
     /// An element of an array of booleans. A loop can check the kinds once, and need not check each tag.
     fn load_boolean(&mut self, table: Val, index: NodeId) -> Flow<Val> {
-        let kinds = self.emit.load(table, KINDS);
-        let has_others = self.emit.has_bits(kinds, usize::from(!TagSet::BOOLEAN.0));
-        let is_boolean = self.guard_not(has_others, Reason::ArrayKind)?;
-        let has_any = self.emit.ne(kinds, 0);
-        let proofs = is_boolean.into_iter().chain(self.guard(has_any, Reason::Bounds)?);
-        let proofs = proofs.chain(self.require_item(table, index)?).collect();
+        let is_boolean = self.require_booleans(table)?;
+        let proofs = is_boolean.into_iter().chain(self.require_item(table, index)?).collect();
         let place = self.element_place(table, index, None, false, proofs);
         let tag = self.emit.load_at(place.tag, &place.proofs);
         Ok(self.emit.tagged(TagSet::BOOLEAN, tag, tag))

@@ -94,7 +94,7 @@ impl Lifter<'_> {
         let kind = items.iter().fold(TagSet::EMPTY, |tags, item| tags.union(item.tags)).single();
         let mut kinds = self.emit.load(table, KINDS);
         for (index, &item) in (1usize..).zip(items) {
-            let (index, bit) = (self.emit.word(index), self.emit.shl(1, item.tag));
+            let (index, bit) = (self.emit.word(index), self.kind_of(item));
             let place = self.element_place(table, index, kind, !item.tags.is_within(BARE), Proofs::new());
             self.emit.store_value(&place, item);
             self.barrier(table, item);

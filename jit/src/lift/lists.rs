@@ -48,7 +48,7 @@ impl Lifter<'_> {
         // The padding is past the end, and must not make the array seem to have holes.
         let mut kinds = self.emit.word(0);
         for (index, item) in padded.iter().enumerate() {
-            let (is_inside, bit) = (self.emit.lt_u(index, *count), self.emit.shl(1, item.tag));
+            let (is_inside, bit) = (self.emit.lt_u(index, *count), self.kind_of(*item));
             let bit = self.emit.select(is_inside, bit, 0);
             kinds = self.emit.or(kinds, bit);
         }

@@ -94,7 +94,7 @@ impl<'a> Guesses<'a> {
     /// The one tag that the elements of every array at this site had, if a guard on kinds may rely on it.
     pub(super) fn uniform_kind(&self) -> Option<Tag> {
         let (kinds, uses) = (self.feedback().indexing().array_kinds(), self.feedback().indexing().uses());
-        let kind = kinds.single().filter(|&kind| kind != Tag::Nil && self.may_assume(Reason::ArrayKind))?;
+        let kind = kinds.single().filter(|&kind| kind.has_payload() && self.may_assume(Reason::ArrayKind))?;
         (!uses.has(IndexUse::ZERO) || self.feedback().seen() == kinds).then_some(kind)
     }
 }

@@ -70,7 +70,7 @@ impl Table {
     /// Notes that an element from 1 on has `tag`, and returns the kinds.
     #[inline(always)]
     pub fn add_kind(self, tag: Tag) -> TagSet {
-        self.kinds.set(self.kinds().with(tag));
+        self.kinds.set(self.kinds().union(TagSet::kind_of(tag)));
         self.kinds()
     }
 
@@ -82,7 +82,8 @@ impl Table {
         let is_held = |&kind: &Tag| {
             items.chunks(64).any(|block| block.iter().fold(false, |any, &tag| any | (tag == kind)))
         };
-        let held = self.kinds().iter().filter(is_held).fold(TagSet::EMPTY, TagSet::with);
+        let held =
+            self.kinds().iter().filter(is_held).map(TagSet::kind_of).fold(TagSet::EMPTY, TagSet::union);
         self.kinds.replace(held) != held
     }
 
@@ -301,7 +302,7 @@ impl Heap {
         let mut kinds = table.kinds();
         for (index, &value) in (first..).zip(values) {
             table.element_place(index).set(value);
-            kinds = kinds.with(value.tag);
+            kinds = kinds.union(TagSet::kind_of(value.tag));
         }
         table.kinds.set(kinds);
         table.end.set(table.end.get().max(end as u32));

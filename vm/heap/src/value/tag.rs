@@ -41,7 +41,9 @@ impl Tag {
     /// The tag in the low four bits of `bits`.
     #[inline(always)]
     pub fn from_bits(bits: u64) -> Tag {
-        Tag::ALL[bits as usize & 15]
+        const _: () = assert!(Tag::Proto as u8 == 15);
+        // SAFETY: the tags are numbered from 0 to 15. Indexing a table of them would cost a load.
+        unsafe { std::mem::transmute::<u8, Tag>(bits as u8 & 15) }
     }
 
     /// Whether the payload means anything.
@@ -88,6 +90,13 @@ impl TagSet {
     #[inline(always)]
     pub const fn of(tag: Tag) -> TagSet {
         TagSet(1 << tag as u8)
+    }
+
+    /// What an element with `tag` adds to its array's kinds. The two booleans count as one kind, since an
+    /// array that has only one of them mostly gets the other soon.
+    #[inline(always)]
+    pub const fn kind_of(tag: Tag) -> TagSet {
+        if matches!(tag, Tag::False | Tag::True) { TagSet::BOOLEAN } else { TagSet::of(tag) }
     }
 
     #[inline(always)]
