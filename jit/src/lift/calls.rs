@@ -332,6 +332,13 @@ impl Lifter<'_> {
         self.take_results(&results, waiting)
     }
 
+    /// Takes `results` as if a call that was not inlined had returned them.
+    pub(super) fn return_through_vm(&mut self, results: &List, waiting: Waiting) -> Flow<List> {
+        self.prepare_real_call()?;
+        let packed = self.emit.call_leaf(helpers::RETURN_VALUES, (Vm, results));
+        self.take_results(&packed, waiting)
+    }
+
     /// Has a helper do the current instruction in full generality, and gives the result.
     pub(super) fn operate<P>(
         &mut self,

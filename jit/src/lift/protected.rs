@@ -9,7 +9,7 @@ use moontide_heap::{HostFunction, Tag, TagSet};
 use moontide_ir::{NodeId, Nodes};
 use moontide_vm::tier::Packed;
 
-use super::calls::{Return, Want};
+use super::calls::{Return, Waiting, Want};
 use super::emit::Vm;
 use super::emit::{List, Val, helpers};
 use super::paths::Path;
@@ -43,6 +43,9 @@ impl Want {
             Want::Open { counts: ValueCount::Always(count @ 1..), .. } => {
                 Want::Open { counts: ValueCount::Always(count - 1), seen }
             }
+            Want::Open { counts: ValueCount::AtMost(count @ 1..), .. } => {
+                Want::Open { counts: ValueCount::AtMost(count - 1), seen }
+            }
             Want::Open { .. } | Want::Forward => Want::Open { counts: ValueCount::Many, seen },
         }
     }
@@ -61,9 +64,9 @@ impl Lifter<'_> {
             return Ok(None);
         };
         let lands = self.feedback().seen().contains(Tag::False) || !self.guess().may_assume(Reason::Error);
-        // Results of unknown number could not be packed or joined without a guard after the call.
         let want = self.want(to);
-        if matches!(want, Want::Open { counts, .. } if lands || !matches!(counts, ValueCount::Always(1..))) {
+        // Inlining would only add a copy of the many results.
+        if matches!(want, Want::Open { counts: ValueCount::Many | ValueCount::Unknown, .. }) && !lands {
             return Ok(None);
         }
         let mut handler = None;
@@ -75,16 +78,15 @@ impl Lifter<'_> {
                 self.require_allocated(handler);
             }
         }
-        let (function, caller) = (self.constant(host), self.waiting(to, false).state);
-        let state = self.protected_state(function, handler, lands, caller);
+        let (function, caller) = (self.constant(host), self.waiting(to, false));
+        let state = self.protected_state(function, handler, lands, caller.state);
         self.checkpoint();
         let call_site = self.call_site();
         self.catches.push(Catch { landings: lands.then(Vec::new), has_handler, depth: self.callers.len() });
         let args = List { values: rest.into(), pack: args.pack };
         let results = self.call_known(operands[0], args, Return::ToPcall(state, want.after_status()));
         let mut arms = self.catches.pop().and_then(|catch| catch.landings).unwrap_or_default();
-        if let Ok(mut results) = results {
-            results.values.insert(0, self.constant(true));
+        if let Ok(results) = results.and_then(|results| self.succeed(results, caller)) {
             if matches!(want, Want::Forward) && !arms.is_empty() {
                 let _ = self.return_values(results);
             } else {
@@ -92,6 +94,16 @@ impl Lifter<'_> {
             }
         }
         self.return_to(&call_site, arms, want).map(Some)
+    }
+
+    /// The results of a protected call whose function has returned `results`.
+    fn succeed(&mut self, mut results: List, caller: Waiting) -> Flow<List> {
+        results.values.insert(0, self.constant(true));
+        if matches!(caller.want, Want::Open { .. }) && self.emit.bound(&results).is_none() {
+            // Packing these later would take a guard, and the interpreter must not repeat the call.
+            return self.return_through_vm(&results, caller);
+        }
+        Ok(results)
     }
 
     /// The state of a protected call that waits for its function.
