@@ -30,7 +30,6 @@ impl Jit {
             size_classes: sizes.take_while(|&size| size <= MAX_INLINE_ALLOCATION).map(class).collect(),
             poll_flag: vm.signals().pending_address(),
             scanned_mask: Header::SCANNED,
-            old_mask: Header::OLD,
             exempt_flag: vm.heap.memory.exempt_flag_address(),
         }
     }
@@ -104,12 +103,16 @@ extern "C" fn interpret(jit: &Jit, &[caller, closure, tags, a, b, c]: &[u64; 6])
     let vm = jit.running_vm();
     vm.enter_runtime(caller as usize & !TAIL_CALLED);
     // SAFETY: compiled code has just passed these by the convention.
-    let slot = unsafe {
-        let slot = vm.push(Value::from_raw(Tag::Closure, closure));
+    let (callee, slot) = unsafe {
+        let callee = Value::from_raw(Tag::Closure, closure);
+        let slot = vm.push(callee);
         vm.push_packed(tags, &[a, b, c]);
-        slot
+        (callee, slot)
     };
-    vm.call_from_compiled(slot, caller as usize & TAIL_CALLED != 0)
+    match callee.as_closure().filter(|_| caller as usize & TAIL_CALLED == 0) {
+        Some(closure) => vm.interpret_for_compiled(closure, slot),
+        None => vm.call_from_compiled(slot, true),
+    }
 }
 
 extern "C" fn poll(jit: &Jit, record: usize) -> u64 {

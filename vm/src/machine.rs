@@ -43,6 +43,8 @@ pub struct Machine {
     pub(crate) flush_handler: Option<fn()>,
     pub(crate) request_handler: Option<fn(&Vm)>,
     pub(crate) states: Vec<(TypeId, Rc<dyn Any>)>,
+    /// The one of those that was last asked for. At first it has a type that no state can have.
+    pub(crate) last_state: (TypeId, *const ()),
     pub(crate) warnings: Warnings,
     /// Whether a finalizer is running.
     pub(crate) is_finalizing: bool,
@@ -80,6 +82,7 @@ impl Machine {
             flush_handler: None,
             request_handler: None,
             states: Vec::new(),
+            last_state: (TypeId::of::<Machine>(), std::ptr::null()),
             warnings: Warnings::default(),
             is_finalizing: false,
             tasks: Tasks::default(),

@@ -26,10 +26,8 @@ pub(crate) struct Runtime {
     /// The one bit of an object's first byte that says that the collector has scanned it, so that
     /// stores into it need the barrier.
     pub scanned_mask: u8,
-    /// The one bit of an object's first byte that says that it is old.
-    pub old_mask: u8,
-    /// The address of a byte that holds `old_mask` while references to old objects need no barrier,
-    /// and else zero. It changes only at safepoints.
+    /// The address of a byte with the bit of an object's first byte that makes storing that object need no
+    /// barrier, or with zero. It changes only at safepoints.
     pub exempt_flag: usize,
 }
 

@@ -77,6 +77,7 @@ use std::any::{Any, TypeId};
 use std::cell::UnsafeCell;
 use std::convert::Infallible;
 use std::hash::BuildHasher;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use moontide_heap::Signals;
@@ -165,17 +166,24 @@ impl Vm {
     /// This VM's one value of type `T`, made on first use. It is dropped with the VM.
     #[inline(always)]
     pub fn state<T: Any + Default>(&self) -> &T {
-        let known = self.raw().states.iter().find(|(id, _)| *id == TypeId::of::<T>());
-        let state =
-            known.map_or_else(|| self.add_state::<T>(), |(_, state)| std::rc::Rc::as_ptr(state).cast());
+        let (id, state) = self.raw().last_state;
+        let state = if id == TypeId::of::<T>() { state.cast() } else { self.find_state::<T>() };
         // SAFETY: a state is filed under its own type, and is never moved or removed.
         unsafe { &*state }
     }
 
+    #[inline(never)]
+    fn find_state<T: Any + Default>(&self) -> *const T {
+        let known = self.raw().states.iter().find(|(id, _)| *id == TypeId::of::<T>());
+        let state = known.map_or_else(|| self.add_state::<T>(), |(_, state)| Rc::as_ptr(state).cast());
+        self.raw().last_state = (TypeId::of::<T>(), state.cast());
+        state
+    }
+
     #[cold]
     fn add_state<T: Any + Default>(&self) -> *const T {
-        let state = std::rc::Rc::new(T::default());
-        let address = std::rc::Rc::as_ptr(&state);
+        let state = Rc::new(T::default());
+        let address = Rc::as_ptr(&state);
         self.raw().states.push((TypeId::of::<T>(), state));
         address
     }

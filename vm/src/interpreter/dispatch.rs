@@ -56,6 +56,19 @@ fn less(lhs: Value, rhs: Value, or_equal: bool, feedback: &Feedback) -> Option<b
     }
 }
 
+/// The next value of a numeric `for`, if any. `index` and `limit` are payloads of the step's type.
+#[cfg_attr(not(unoptimized), inline(always))]
+fn next_index(index: u64, limit: u64, step: Value) -> Option<Value> {
+    if let Some(step) = step.as_int() {
+        let next = (index as i64).checked_add(step)?;
+        (if step > 0 { next <= limit as i64 } else { next >= limit as i64 }).then(|| next.into())
+    } else {
+        let (step, limit) = (f64::from_bits(step.bits), f64::from_bits(limit));
+        let next = f64::from_bits(index) + step;
+        (if step > 0.0 { next <= limit } else { next >= limit }).then(|| next.into())
+    }
+}
+
 impl Machine {
     /// Runs Lua frames until something needs the trampoline.
     #[inline(never)]
@@ -442,18 +455,13 @@ impl Machine {
                 Instr::ForLoop { base, offset } => {
                     let (index, limit, step) =
                         (at.get(base).bits, at.get_at(base, 1).bits, at.get_at(base, 2));
-                    let next = if let Some(step) = step.as_int() {
-                        let next = (index as i64).checked_add(step);
-                        next.filter(
-                            |&next| if step > 0 { next <= limit as i64 } else { next >= limit as i64 },
-                        )
-                        .map(Value::from)
-                    } else {
-                        let (step, limit) = (f64::from_bits(step.bits), f64::from_bits(limit));
-                        let next = f64::from_bits(index) + step;
-                        (if step > 0.0 { next <= limit } else { next >= limit }).then(|| next.into())
-                    };
-                    if let Some(next) = next {
+                    if (step.tag, step.bits) == (Tag::Int, 1) {
+                        if (index as i64) < limit as i64 {
+                            at.set(base, index as i64 + 1);
+                            at.set_at(base, 3, index as i64 + 1);
+                            back_edge!(offset);
+                        }
+                    } else if let Some(next) = next_index(index, limit, step) {
                         at.set(base, next);
                         at.set_at(base, 3, next);
                         back_edge!(offset);

@@ -27,7 +27,7 @@ mod strands;
 mod tasks;
 mod unwind;
 
-use moontide_heap::object::{FrameKind, Role, Status};
+use moontide_heap::object::{Closure, Frame, FrameKind, Role, Status};
 use moontide_heap::value::Value;
 
 pub(crate) use coroutine::Resumer;
@@ -144,11 +144,31 @@ impl Machine {
     fn run_call(&mut self, slot: usize, floor: usize) -> Result<usize> {
         let step = match self.stack.values[slot].as_closure() {
             Some(closure) if self.can_call_compiled(closure) => self.call_compiled(closure, slot, false),
-            _ => Ok(Step::Call(slot as u32)),
+            Some(closure) => return self.interpret_call(closure, slot),
+            None => Ok(Step::Call(slot as u32)),
         };
         match step {
             Ok(Step::Deliver(first)) if self.stack.frames.len() == floor => Ok(first as usize),
             step => step.or_else(|throw| self.recover(throw, floor)).and_then(|step| self.run(step, floor)),
+        }
+    }
+
+    /// [`Machine::run`] from the call of `closure` in `slot`. One that simply returns needs no trampoline.
+    #[inline]
+    pub(crate) fn interpret_call(&mut self, closure: Closure, slot: usize) -> Result<usize> {
+        let (floor, resumers) = (self.stack.frames.len(), self.resumers.len());
+        self.push_lua_frame(closure, slot, Frame::DELIVER, false)?;
+        let mut next = self.enter_function(closure);
+        if matches!(next, Ok(Step::Execute)) && !self.hooks_are_live() && self.sampler.is_none() {
+            next = self.dispatch::<false, false>();
+        }
+        match next {
+            Ok(Step::Deliver(first))
+                if self.stack.frames.len() == floor && self.resumers.len() == resumers =>
+            {
+                Ok(first as usize)
+            }
+            next => self.run_from(next, floor, resumers),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Calls from a segment of compiled frames into the VM, and the way back: by returning, or by unwinding.
 
-use moontide_heap::object::{HostFunction, Intrinsic, Stack};
+use moontide_heap::object::{Closure, HostFunction, Intrinsic, Stack};
 use moontide_heap::signals::Signal;
 use moontide_heap::value::Value;
 
@@ -135,6 +135,14 @@ impl Machine {
         } else {
             self.run(if is_tail_call { Step::TailCall(slot as u32) } else { Step::Call(slot as u32) }, floor)
         };
+        self.return_to_compiled(segment, first)
+    }
+
+    /// [`Machine::call_from_compiled`] for a closure that has no code, where the caller waits for its results.
+    #[inline(always)]
+    pub fn interpret_for_compiled(&mut self, closure: Closure, slot: usize) -> Packed {
+        let segment = self.tiering.segments.len() - 1;
+        let first = self.interpret_call(closure, slot);
         self.return_to_compiled(segment, first)
     }
 

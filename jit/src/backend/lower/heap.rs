@@ -46,26 +46,24 @@ impl Lowering<'_, '_> {
             unreachable!("a barrier has five inputs")
         };
         let (object, value) = (self.value(object), self.value(value));
-        // Later nodes may share this constant, so it has to be made before any branch.
-        let (base, offset) = self.absolute(self.stubs.runtime().exempt_flag as i64);
         let (slow, done) = (self.cold_block(), self.continuation());
         if self.graph.as_bool(is_reference) != Some(true) {
             let check = self.continuation();
             self.branch_if(is_reference, false, done, check);
             self.builder.switch_to_block(check);
         }
-        // One test covers both objects, so there is no branch on age to mispredict.
-        let (scanned_mask, old_mask) = (self.stubs.runtime().scanned_mask, self.stubs.runtime().old_mask);
-        let exempt = self.ins().uload8(I32, MemFlagsData::trusted(), base, offset);
-        let (mut scanned, value_flags) = (self.header(object), self.header(value));
-        let mut old = self.ins().band(value_flags, exempt);
-        let higher = if scanned_mask > old_mask { &mut scanned } else { &mut old };
-        let gap = scanned_mask.ilog2().abs_diff(old_mask.ilog2());
-        if gap != 0 {
-            *higher = self.ins().ushr_imm_u(*higher, i64::from(gap));
-        }
-        let unseen = self.ins().band_not(scanned, old);
-        let is_needed = self.ins().band_imm_u(unseen, i64::from(scanned_mask.min(old_mask)));
+        let (holder_flags, scanned, runtime) =
+            (self.header(object), self.continuation(), self.stubs.runtime());
+        let is_scanned = self.ins().band_imm_u(holder_flags, i64::from(runtime.scanned_mask));
+        let is_young = self.ins().icmp_imm_u(IntCC::Equal, is_scanned, 0);
+        self.ins().brif(is_young, done, &[], scanned, &[]);
+
+        self.builder.switch_to_block(scanned);
+        let (base, offset) = self.aside(|this| this.absolute(runtime.exempt_flag as i64));
+        let (exempt, value_flags) =
+            (self.ins().uload8(I32, MemFlagsData::trusted(), base, offset), self.header(value));
+        let is_exempt = self.ins().band(value_flags, exempt);
+        let is_needed = self.ins().icmp_imm_u(IntCC::Equal, is_exempt, 0);
         self.ins().brif(is_needed, slow, &[], done, &[]);
 
         self.builder.switch_to_block(slow);

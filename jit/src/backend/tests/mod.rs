@@ -119,7 +119,6 @@ impl Machine {
             refill: address_of(refill as *const ()),
             barrier: address_of(barrier as *const ()),
             scanned_mask: SCANNED,
-            old_mask: OLD,
             exempt_flag: address_of(&mock.exempt_flag),
         };
         Machine { mock, stubs: Stubs::new(runtime).unwrap(), backend: Backend::new(Target::Host).unwrap() }

@@ -41,11 +41,11 @@ pub struct TableSite {
     /// Room to leave for fields and items that are added after construction.
     pub(crate) extra_fields: Cell<u8>,
     pub(crate) extra_items: Cell<u8>,
-    /// How many tables it has made, wrapping around.
+    /// Counts the tables that it makes, from one sample to the next.
     pub made: Cell<u8>,
     /// The latest layout, unless the array needs a buffer of its own.
     pub plan: Cell<Option<TablePlan>>,
-    /// The newest table, valid while the count of collections is the one beside it.
+    /// The newest sample, valid while the count of collections is the one beside it.
     pub last: Cell<Option<(Table, u64)>>,
 }
 

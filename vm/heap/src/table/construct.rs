@@ -13,8 +13,10 @@ use crate::value::{Tag, TagSet};
 const MAX_INLINE_ITEMS: usize = 32;
 /// How many appended items a constructor leaves room for, at most.
 const MAX_EXTRA_ITEMS: usize = 8;
-/// A constructor learns from so many tables in every 256, and reuses its plan for the others.
-const LEARNING_TABLES: u8 = 24;
+/// A constructor learns from each of its first few tables, and then from one in so many. It looks at one
+/// only when it takes the next, so even in a recursion most have been filled by then.
+const FIRST_SAMPLES: u8 = 4;
+const SAMPLE_INTERVAL: u8 = 9;
 
 /// The layout of a new table's cell: the object, inline slots, overflow slots, then the array.
 #[derive(Clone, Copy)]
@@ -170,16 +172,15 @@ impl Heap {
     #[inline]
     pub fn construct_table(&mut self, proto: Proto, template: usize) -> Result<Table, OutOfMemory> {
         let site = &proto.table_sites[template];
-        let made = site.made.replace(site.made.get().wrapping_add(1));
-        let table = match site.plan.get() {
-            Some(plan) if made >= LEARNING_TABLES => Table::build(&mut self.memory, plan),
-            _ => self.learn_and_construct(proto, template)?,
-        };
-        site.last.set(Some((table, self.gc.collections)));
-        Ok(table)
+        let made = site.made.get();
+        site.made.set(if made == FIRST_SAMPLES + SAMPLE_INTERVAL - 1 { FIRST_SAMPLES } else { made + 1 });
+        match site.plan.get() {
+            Some(plan) if made > FIRST_SAMPLES => Ok(Table::build(&mut self.memory, plan)),
+            _ => self.learn_and_construct(proto, template),
+        }
     }
 
-    /// Adapts the plan to what the constructor's previous table has grown into.
+    /// Adapts the plan to what the constructor's last sample has grown into.
     #[inline(never)]
     fn learn_and_construct(&mut self, proto: Proto, template: usize) -> Result<Table, OutOfMemory> {
         let site = &proto.table_sites[template];
@@ -199,6 +200,8 @@ impl Heap {
         }
         let plan = self.table_plan(proto, template);
         site.plan.set((items <= MAX_INLINE_ITEMS).then_some(plan));
-        self.build_with_items(plan, items)
+        let table = self.build_with_items(plan, items)?;
+        site.last.set(Some((table, self.gc.collections)));
+        Ok(table)
     }
 }
