@@ -22,6 +22,21 @@ pub unsafe fn discard(addresses: Range<usize>) {
     }
 }
 
+/// Asks for huge pages at `addresses`, where the system has them. They take far fewer faults to fill.
+pub fn prefer_huge(addresses: Range<usize>) {
+    // Advice for a part of a mapping would split it, and `realloc` could then no longer move it without
+    // copying. So this covers the allocator's own words at both ends too.
+    let pages =
+        addresses.start / size() * size()..(addresses.end + 4 * size_of::<usize>()).next_multiple_of(size());
+    #[cfg(target_os = "linux")]
+    // SAFETY: this advice changes no contents.
+    unsafe {
+        libc::madvise(pages.start as *mut libc::c_void, pages.len(), libc::MADV_HUGEPAGE);
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = pages;
+}
+
 /// Private, zeroed memory. Dropping it unmaps it.
 pub struct Mapping(Range<usize>);
 

@@ -14,6 +14,8 @@ const MAX_SPARES: usize = 256;
 const MAX_SPARE_BYTES: usize = 32 << 20;
 /// Sizes are rounded up to one of so many between two powers of two, so that similar objects can share a spare.
 const SIZES_PER_DOUBLING: usize = 16;
+/// From this size on, an object has a mapping to itself, and the unused part of a huge page is negligible.
+const MIN_SIZE_FOR_HUGE_PAGES: usize = 32 << 20;
 /// A sweep gives back the pages of a huge object in pieces of this size, since all at once would take long.
 const DISCARDED_AT_ONCE: usize = 2 << 20;
 
@@ -143,6 +145,9 @@ impl LargeSpace {
             return None;
         }
         let object = start.wrapping_add(size_of::<Prefix>());
+        if prefix.size >= MIN_SIZE_FOR_HUGE_PAGES {
+            pages::prefer_huge(start as usize..object as usize + prefix.size);
+        }
         self.bytes += prefix.size;
         self.objects[prefix.index as usize] = object as usize;
         // SAFETY: `start` was just allocated with room and alignment for a prefix.
