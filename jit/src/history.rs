@@ -43,6 +43,8 @@ pub(crate) struct EntryPoint {
     /// What compiling would cost and gain, and the heat at which that is next estimated.
     pub payoff: Cell<Payoff>,
     pub estimate_due: Cell<u32>,
+    /// For a loop: the iterations from one report to the next.
+    pub interval: Cell<u16>,
     /// How many compilations have been started.
     pub attempts: Cell<u32>,
     /// For a loop: the highest estimate of its trips. Once it has code, the interpreter counts its entries but

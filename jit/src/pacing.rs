@@ -22,7 +22,7 @@ use std::time::{Duration, Instant};
 use moontide_platform::clock::process_time;
 
 /// Most commands end about this soon, so there is no allowance before.
-const YOUTH: Duration = Duration::from_millis(30);
+const YOUTH: Duration = Duration::from_millis(22);
 /// After that, compiling may take this share of the time for good.
 const SHARE: f64 = 0.15;
 /// A program with a few hot spots needs little compiling, and needs it early. So the allowance first
@@ -40,6 +40,9 @@ const CEILING_PER_INSTRUCTION: usize = 4;
 const CEILINGS: RangeInclusive<usize> = 48..=1024;
 /// The ceiling is at most the lowest price, plus the square of the number of warm functions over this.
 const CROWDING: u32 = 10;
+/// The price is at least the lowest, plus the number of warm functions over this. The more there are, the
+/// smaller is each one's share of the time that is still to come.
+const DILUTION: u32 = 128;
 
 /// Reading the clocks takes a system call, so one price serves for this many questions.
 const QUOTES_PER_READING: u32 = 32;
@@ -147,7 +150,8 @@ impl Pacer {
         }
         self.quotes_left.set(self.quotes_left.get() - 1);
         let crowded = LOWEST_PRICE + self.warm_functions.get().saturating_pow(2) / CROWDING;
-        self.price.get().min(ceiling(size)).min(crowded)
+        let diluted = LOWEST_PRICE + self.warm_functions.get() / DILUTION;
+        self.price.get().max(diluted).min(ceiling(size)).min(crowded)
     }
 
     /// One more function has run often enough that it may come to be compiled.

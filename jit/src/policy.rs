@@ -194,14 +194,14 @@ impl Jit {
         is_sampled
     }
 
-    /// The calls until a function reports again. Once its arguments have been sampled well, the reports
-    /// thin out, so that waiting at a high price costs little.
-    fn report_interval(&self, history: &History) -> u32 {
-        const REPORTS_PER_DOUBLING: u32 = 32;
+    /// The calls or iterations until the next report, after so many `runs`. Once the code has been sampled
+    /// well the reports thin out, so that waiting at a high price costs little.
+    fn report_interval(&self, runs: u32, least: u32) -> u32 {
+        const REPORTS_PER_DOUBLING: u32 = 16;
         const MAX_INTERVAL: u32 = 1000;
         // An odd interval does not fall into step with callers that alternate.
-        let thinned = (history.start.heat.get() / HEAT_PER_CALL / REPORTS_PER_DOUBLING).min(MAX_INTERVAL) | 1;
-        if self.mode() == Mode::On { thinned.max(self.thresholds.calls) } else { self.thresholds.calls }
+        let thinned = (runs / REPORTS_PER_DOUBLING).min(MAX_INTERVAL) | 1;
+        if self.mode() == Mode::On { thinned.max(least) } else { least }
     }
 
     pub(crate) fn report_calls(&self, vm: &mut Machine, proto: Proto, params: &[Value], varargs: usize) {
@@ -214,14 +214,47 @@ impl Jit {
         }
         let is_hot = self.warm(proto, calls * HEAT_PER_CALL) || self.samples_straight_code(proto);
         history.see_arguments(params, varargs);
-        let interval =
-            if history.start.is(Status::Refused) { 1 << 24 } else { self.report_interval(history) };
+        let interval = if history.start.is(Status::Refused) {
+            1 << 24
+        } else {
+            self.report_interval(history.start.heat.get() / HEAT_PER_CALL, self.thresholds.calls)
+        };
         history.countdown.set(interval);
         proto.countdown.set(interval);
         let has_narrowed = narrow_arrays(proto, params.iter().copied(), calls);
         if is_hot && !has_narrowed {
             self.compile(vm, Root { proto, entry: Entry::Start }, None);
         }
+    }
+
+    /// Whether `proto` has been called just once.
+    fn is_only_call(&self, proto: Proto) -> bool {
+        match History::of(proto).calls.get() {
+            0 => self.thresholds.calls.saturating_sub(proto.countdown.get()) <= 1,
+            calls => calls <= 1,
+        }
+    }
+
+    /// How many times the usual heat the first code of the loop with this index needs. Usually as much is
+    /// expected to come as has been. But a program often starts by filling a table in a numeric `for`,
+    /// and that says how much is left.
+    fn caution(&self, root: Root, index: usize, registers: &[Value]) -> u32 {
+        /// Iterations need not be alike, so the last ones may yet be worth it.
+        const MAX_CAUTION: u64 = 8;
+        let (proto, structure) = (root.proto, History::of(root.proto).structure(root.proto));
+        let back_edge =
+            &proto.code[structure.loops[structure.enclosing_loops(index).last().unwrap_or(index)].end];
+        let Instr::ForLoop { base, .. } = back_edge.instr else { return 1 };
+        let [Some(now), Some(limit), Some(step)] =
+            [0, 1, 2].map(|at| registers[usize::from(base) + at].as_int())
+        else {
+            return 1;
+        };
+        if self.mode() != Mode::On || root.entry_point().attempts.get() != 0 || !self.is_only_call(proto) {
+            return 1;
+        }
+        let left = now.abs_diff(limit).checked_div(step.unsigned_abs()).unwrap_or(0).saturating_add(1);
+        u64::from(back_edge.feedback.back_edge().iterations()).div_ceil(left).clamp(1, MAX_CAUTION) as u32
     }
 
     /// The back edge at `pc` reports. Returns the code to go on in, if there is any.
@@ -237,19 +270,23 @@ impl Jit {
         let (index, target) = (structure.loop_of_back_edge(pc), proto.code[pc].instr.jump_target(pc)?);
         let root = Root { proto, entry: Entry::Loop(index) };
         let (entry_point, feedback) = (root.entry_point(), &proto.code[pc].feedback);
-        let iterations = u32::from(self.thresholds.iterations);
+        let iterations = u32::from(entry_point.interval.get().max(self.thresholds.iterations));
         if entry_point.is(Status::Refused)
             && history.start.is(Status::Refused) | history.is_quicker_interpreted.get()
         {
             return None;
         }
-        feedback.back_edge().set_countdown(self.thresholds.iterations);
+        let has_code = entry_point.code().is_some();
+        // The countdown of any other loop is cut short at times, which a long interval would count as much heat.
+        let may_thin = structure.loops[index].levels == 1 && !has_code;
+        let heat = if may_thin { entry_point.heat.get() } else { 0 };
+        entry_point.interval.set(self.report_interval(heat, self.thresholds.iterations.into()) as u16);
+        feedback.back_edge().set_countdown(entry_point.interval.get());
 
         if feedback.back_edge().iterations() > NEARLY_SATURATED {
             proto.halve_counts();
         }
 
-        let has_code = entry_point.code().is_some();
         // A function that spends its time in loops is compiled at its next call, however few it gets.
         if self.warm(proto, if has_code { iterations / 4 } else { iterations }) {
             history.countdown.set(1);
@@ -283,18 +320,14 @@ impl Jit {
             && !is_awaited
             && entry_point.can_compile()
             && heat >= entry_point.backed_off(self.thresholds.loop_heat * patience)
-            && self.is_hot(root, self.thresholds.loop_heat * patience.min(2));
+            && self.is_hot(root, self.thresholds.loop_heat * patience.min(2))
+            && self.is_hot(root, self.thresholds.loop_heat * self.caution(root, index, registers));
         let is_stale = entry_point.unit.borrow().as_ref().is_some_and(|unit| self.is_stale(unit));
         if (is_stale || is_hot) && entry_point.can_compile() {
-            let calls = if history.calls.get() == 0 {
-                self.thresholds.calls.saturating_sub(proto.countdown.get())
-            } else {
-                history.calls.get()
-            };
             self.compile(
                 vm,
                 root,
-                Some(OsrFrame { closure, pc: target, registers, is_only_call: calls <= 1 }),
+                Some(OsrFrame { closure, pc: target, registers, is_only_call: self.is_only_call(proto) }),
             );
         }
         let code = entry_point.code()?;
