@@ -54,9 +54,9 @@ pub(crate) struct Budget {
     pub threshold: usize,
     /// The limit that the host has set.
     pub(crate) chosen_limit: usize,
-    /// The heap's size when the system had no margin left, for as long as that is so.
+    /// The heap's [footprint](Memory::footprint) when the system had no margin left, for as long as that is so.
     system_limit: usize,
-    /// The size at which the system is next asked.
+    /// The footprint at which the system is next asked.
     next_probe: usize,
     lender: Option<RefCell<Box<dyn Lender>>>,
 }
@@ -85,7 +85,11 @@ impl Budget {
     pub(crate) fn room(&self) -> usize {
         // A script could otherwise keep one cell in every block, and so hold many times the limit.
         let wasted = self.stranded_bytes.saturating_sub(self.limit() / 4 + UNAVOIDABLY_STRANDED);
-        self.chosen_limit.saturating_sub(self.overhead_bytes + wasted).min(self.system_limit)
+        // A lender is charged for the objects, but the system has to supply whole blocks.
+        let unusable = if self.lender.is_some() { 0 } else { self.stranded_bytes };
+        self.chosen_limit
+            .saturating_sub(self.overhead_bytes + wasted)
+            .min(self.system_limit.saturating_sub(unusable))
     }
 
     /// What objects, garbage included, may take between two collections.
@@ -123,11 +127,16 @@ impl Memory {
         self.budget.small_bytes + self.large.bytes + self.budget.external_bytes
     }
 
+    /// [`Memory::claimed_bytes`], and the free cells between the objects.
+    fn footprint(&self) -> usize {
+        self.claimed_bytes() + self.budget.stranded_bytes
+    }
+
     pub(crate) fn check_budget(&mut self) {
         if self.claimed_bytes() >= self.budget.threshold {
             self.signals.raise(Signal::Collect);
         }
-        if self.claimed_bytes() >= self.budget.next_probe {
+        if self.footprint() >= self.budget.next_probe {
             self.probe_system();
         }
     }
@@ -145,7 +154,7 @@ impl Memory {
 
     #[cold]
     fn probe_system(&mut self) {
-        let (size, is_limited) = (self.claimed_bytes(), self.budget.system_limit != usize::MAX);
+        let (size, is_limited) = (self.footprint(), self.budget.system_limit != usize::MAX);
         self.budget.next_probe = size + PROBE_INTERVAL;
         if self.budget.lender.is_some() {
             self.settle_with_lender();
@@ -179,7 +188,7 @@ impl Memory {
         if self.budget.system_limit != usize::MAX {
             self.probe_system();
         }
-        self.budget.next_probe = self.budget.next_probe.min(2 * self.claimed_bytes() + PROBE_INTERVAL);
+        self.budget.next_probe = self.budget.next_probe.min(2 * self.footprint() + PROBE_INTERVAL);
     }
 
     /// Whether the objects take more than the limit allows to survive a collection.
