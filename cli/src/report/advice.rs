@@ -30,7 +30,9 @@ fn remedy(reason: Reason) -> Option<&'static str> {
         Shape | Slot => {
             "Give these tables the same fields in the same order, with false for one that is unset."
         }
-        Bounds => "Fill the array in order from 1 with values of one type, and read only what is there.",
+        Bounds => {
+            "Keep the array free of nil and of mixed types from 1 to its end, and keep indexes within that."
+        }
         Target => "Let this call always reach the same function.",
         Count => "Let the function always return the same number of values.",
         Changed => "Make this change before the hot code first runs.",
