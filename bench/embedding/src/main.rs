@@ -1,8 +1,8 @@
 //! Times the boundary between Rust and Lua. Every engine runs this same source.
 //!
 //! Prints a line for each case whose name contains the argument: the name, a tab, and the
-//! nanoseconds of this thread's CPU time that one operation took in the best round. The case
-//! about memory gives bytes instead.
+//! nanoseconds of this thread's CPU time that one operation took in the best round. The cases
+//! about memory give bytes instead.
 
 use std::hint::black_box;
 use std::pin::pin;
@@ -152,16 +152,27 @@ fn measure_fields(lua: &Lua) -> Result<()> {
 
 /// This comes first, before the process has freed memory that the VMs could reuse. It needs Linux.
 fn measure_memory() -> Result<()> {
-    const NAME: &str = "resident bytes for each of 1,000 VMs";
     let resident_bytes = || -> Option<usize> {
         let status = std::fs::read_to_string("/proc/self/status").ok()?;
         let kilobytes = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?;
         Some(kilobytes.trim().strip_suffix(" kB")?.parse::<usize>().ok()? << 10)
     };
-    let Some(before) = resident_bytes().filter(|_| is_chosen(NAME)) else { return Ok(()) };
-    let vms: Vec<Lua> = (0..1000).map(|_| Lua::new()).collect();
-    vms.iter().try_for_each(|lua| lua.load("function on_event(n) return n + 1 end on_event(1)").exec())?;
-    println!("{NAME}\t{}", (resident_bytes().expect("it has been read before") - before) / vms.len());
+    let work = "local kept = {} for i = 1, ... do kept[i % 8] = {id = i, name = 'item ' .. i % 50, parts = {i}} end";
+    let mut vms = Vec::new();
+    for (history, code, rounds) in [
+        ("one small chunk", "function on_event(n) return n + 1 end on_event(...)", 1),
+        ("3,000 objects", work, 1_500),
+        ("60,000 objects", work, 30_000),
+    ] {
+        let name = format!("resident bytes for each of 1,000 VMs, after {history}");
+        let Some(before) = resident_bytes().filter(|_| is_chosen(&name)) else { continue };
+        for _ in 0..1000 {
+            let lua = Lua::new();
+            lua.load(code).call::<()>(rounds)?;
+            vms.push(lua);
+        }
+        println!("{name}\t{}", (resident_bytes().expect("it has been read before") - before) / 1000);
+    }
     Ok(())
 }
 

@@ -25,7 +25,8 @@ struct Loaded {
 struct Place {
     /// That of the last text that came here. Only a text that comes back is worth keeping.
     hash: u64,
-    loaded: Option<Loaded>,
+    /// Boxed, since most VMs never fill a place.
+    loaded: Option<Box<Loaded>>,
 }
 
 #[derive(Default)]
@@ -74,12 +75,12 @@ impl ChunkCache {
         let bytes = request.text.len() + request.name.len() + chunk.memory();
         if self.bytes + bytes <= MAX_BYTES {
             self.bytes += bytes;
-            place.loaded = Some(Loaded {
+            place.loaded = Some(Box::new(Loaded {
                 text: request.text.into(),
                 name: request.name.into(),
                 chunk: Rc::clone(chunk),
                 bytes,
-            });
+            }));
         }
     }
 

@@ -187,7 +187,7 @@ impl Default for Pacing {
             debt: 0,
             step_start: Instant::now(),
             interval: Duration::ZERO,
-            survivors: 0,
+            survivors: FRESH_HEAP,
             live: FRESH_HEAP,
             floating: 0,
             peak: 0,
@@ -216,8 +216,8 @@ impl Pacing {
         (self.interval, self.root_bytes) = (self.step_start - previous, compiled_frames * TYPICAL_FRAME);
     }
 
-    /// A deep stack is scanned at every step for as long as it is in use, so a smaller nursery would
-    /// only make matters worse.
+    /// A recursion that goes up and down a deep stack has much of it scanned at every step, so a smaller
+    /// nursery would only make matters worse.
     pub(super) fn note_deep_stack(&mut self, bytes: usize) {
         self.root_bytes += bytes;
     }
@@ -267,7 +267,8 @@ impl Pacing {
             survived if survived < allocated / 128 => self.nursery - self.nursery / 8,
             _ => self.nursery,
         };
-        let in_proportion = 2 * self.earned + 8 * self.live.saturating_sub(TINY_HEAP);
+        let in_proportion =
+            2 * self.earned.saturating_sub(TINY_HEAP) + 8 * self.live.saturating_sub(TINY_HEAP);
         self.nursery = wanted.min(in_proportion).clamp(self.least_nursery(), MAX_NURSERY);
     }
 
@@ -297,7 +298,8 @@ impl Pacing {
         match mode {
             GcMode::Incremental => self.live / 100 * percent,
             GcMode::Generational => {
-                let base = self.live.max(2 * self.least_nursery());
+                // Most of a fresh heap is permanent, and costs a cycle nothing.
+                let base = self.live.saturating_sub(FRESH_HEAP).max(2 * self.least_nursery() - MIN_NURSERY);
                 base / 100 * (percent * major_multiplier.clamp(1, 1000) as usize / 100)
             }
         }
