@@ -6,7 +6,7 @@ use moontide_ir::Width;
 use moontide_vm::tier::{CompiledCall, Machine, Packed, Protection, Resume, SavedFrames, TAIL_CALLED};
 use smallvec::SmallVec;
 
-use crate::backend::{CALLER_WORD, Frame, Layout, Location, SITE_WORD, Site, split_site_word};
+use crate::backend::{CALLER_WORD, Frame, Layout, Location, SITE_WORD, STAMP, Site, split_site_word};
 use crate::history::History;
 use crate::unit::{Encoding, ListLayout, StateLayout, Unit};
 
@@ -45,7 +45,15 @@ impl Record {
 
     /// Tells its code and its site from all others.
     pub(crate) fn site_word(self) -> u64 {
-        self.word(SITE_WORD)
+        self.word(SITE_WORD) & !STAMP
+    }
+
+    /// Sets its [`STAMP`], and returns whether that was set.
+    pub(crate) fn stamp(self) -> bool {
+        let word = self.word(SITE_WORD);
+        // SAFETY: the type's invariant. Code never reads this word.
+        unsafe { self.0.add(SITE_WORD as usize).cast_mut().write(word | STAMP) };
+        word & STAMP != 0
     }
 
     /// The index of its code in the JIT's table.
@@ -196,6 +204,22 @@ impl<'a> Stopped<'a> {
             start += word_count(encoding);
         }
         Some(Value::NIL)
+    }
+
+    /// Adds the objects that it holds to `roots`, and returns how many calls it has. It declines if escape
+    /// analysis has removed any objects, for those have to be [built](Stopped::copy) to be read.
+    pub(crate) fn list_roots(&self, roots: &mut Vec<Value>) -> Option<usize> {
+        if !self.layout.objects().is_empty() {
+            return None;
+        }
+        for frame in self.layout.frames() {
+            let mut words = frame.values.iter().map(|&location| self.read(location));
+            let mut next = || words.next().expect("a state has the values that its layout lists");
+            self.unit.tables.states[frame.site as usize].for_each_encoding(|encoding| {
+                roots.extend(Some(decode(encoding, &mut next)).filter(|value| value.is_reference()));
+            });
+        }
+        Some(self.call_count())
     }
 
     /// Adds its calls to `copy`, and changes nothing else. It is stopped in a call or at a safepoint.

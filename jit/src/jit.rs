@@ -247,6 +247,14 @@ impl Tier for Jit {
         self.stopped_at(call.record, |stopped| stopped.register(call.depth, reg))
     }
 
+    fn stamp(&self, record: usize) -> bool {
+        record_of(record).stamp()
+    }
+
+    fn list_roots(&self, record: usize, roots: &mut Vec<Value>) -> Option<usize> {
+        self.stopped_at(record, |stopped| stopped.list_roots(roots))
+    }
+
     fn copy_frame(&self, record: usize, copy: &mut SavedFrames) {
         self.stopped_at(record, |mut stopped| stopped.copy(copy));
     }

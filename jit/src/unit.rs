@@ -120,6 +120,26 @@ pub(crate) enum StateLayout {
     Arguments,
 }
 
+impl StateLayout {
+    /// Visits the values of a call, in the order of their words.
+    #[inline]
+    pub(crate) fn for_each_encoding(&self, mut visit: impl FnMut(Encoding)) {
+        match self {
+            StateLayout::Lua { closure, varargs, registers, open, .. } => {
+                visit(*closure);
+                varargs.values.iter().copied().for_each(&mut visit);
+                registers.iter().for_each(|&(_, encoding)| visit(encoding));
+                open.iter().flat_map(|(_, list)| &list.values).copied().for_each(visit);
+            }
+            &StateLayout::Protected { function, handler, .. } => {
+                std::iter::once(function).chain(handler).for_each(visit)
+            }
+            &StateLayout::Resume { function, thread, .. } => [function, thread].into_iter().for_each(visit),
+            StateLayout::Results | StateLayout::Arguments => unreachable!("these states are no calls"),
+        }
+    }
+}
+
 /// An instruction, in the function that was compiled or in one that was inlined.
 #[derive(Clone, Copy)]
 pub(crate) struct Source {

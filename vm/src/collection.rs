@@ -8,8 +8,8 @@ use moontide_heap::object::Role;
 use moontide_heap::signals::Signal;
 
 use crate::error::{Result, Throw};
-use crate::frames::CompiledRoots;
 use crate::machine::Machine;
+use crate::tier::CompiledRoots;
 
 impl Machine {
     /// Takes one step of the collector, and returns whether that has ended a cycle. The running
@@ -17,7 +17,8 @@ impl Machine {
     fn collect(&mut self, collection: Collection) -> bool {
         // The request may refer to objects that are about to die.
         self.answer_host_request();
-        let CompiledRoots { mut values, shapes, calls } = self.compiled_roots();
+        let CompiledRoots { mut values, shapes, changed_calls, is_partial, .. } =
+            self.compiled_roots(collection);
         values.extend(self.roots());
         let tier = self.tiering.tier.clone();
         let mutator = Mutator {
@@ -25,7 +26,8 @@ impl Machine {
             stack: &mut self.stack,
             values: &values,
             shapes: &shapes,
-            compiled_frames: calls,
+            compiled_frames: changed_calls,
+            has_more_roots: is_partial,
             literals: &|| tier.as_ref().map(|tier| tier.literals()).unwrap_or_default(),
         };
         let marked = self.heap.mark(collection, mutator);

@@ -1,4 +1,4 @@
-//! Reading active calls, compiled or not, for the collector, tracebacks, `debug` and the profiler.
+//! Reading active calls, compiled or not, for tracebacks, `debug` and the profiler.
 //!
 //! Everything here takes the VM by shared reference. Compiled frames stay compiled, and the objects
 //! that escape analysis has removed from them stay unallocated.
@@ -7,7 +7,6 @@ use std::ops::ControlFlow;
 
 use moontide_bytecode::Reg;
 use moontide_heap::object::{Role, Stack};
-use moontide_heap::table::ShapeId;
 use moontide_heap::{Proto, Thread, Value};
 
 use crate::machine::Machine;
@@ -50,16 +49,6 @@ impl Place {
     pub(crate) fn id(self) -> usize {
         self.frame << 32 | self.depth
     }
-}
-
-/// What compiled frames keep alive.
-#[derive(Default)]
-pub(crate) struct CompiledRoots {
-    pub values: Vec<Value>,
-    /// Those of the tables that have not been allocated.
-    pub shapes: Vec<ShapeId>,
-    /// How many calls they were found in.
-    pub calls: usize,
 }
 
 #[inline(always)]
@@ -188,36 +177,5 @@ impl Machine {
         let saved = self.save_segment_of(thread, segment);
         let index = saved.frames.len() - 1 - depth;
         (saved, index)
-    }
-
-    /// Every object that a compiled frame holds, directly or through objects that it has not allocated.
-    pub(crate) fn compiled_roots(&self) -> CompiledRoots {
-        let (mut roots, mut copy, mut pending) =
-            (CompiledRoots::default(), SavedFrames::default(), Vec::new());
-        for segment in 0..self.tiering.segments.len() {
-            if let Some(saved) = self.saved_frames(segment) {
-                roots.values.extend(&saved.values);
-                continue;
-            }
-            for record in self.native_frames(segment) {
-                copy.clear();
-                self.tier().copy_frame(record, &mut copy);
-                roots.calls += copy.stack.frames.len();
-                pending
-                    .extend(copy.stack.values.iter().chain(&copy.kept).filter(|value| value.is_reference()));
-                let mut is_scanned = vec![false; copy.image_count()];
-                while let Some(value) = pending.pop() {
-                    match copy.image_index(value) {
-                        None => roots.values.push(value),
-                        Some(image) if std::mem::replace(&mut is_scanned[image], true) => {}
-                        Some(_) => {
-                            self.heap.list_referents(value, &mut pending);
-                            roots.shapes.extend(value.as_table().map(|table| table.shape()));
-                        }
-                    }
-                }
-            }
-        }
-        roots
     }
 }

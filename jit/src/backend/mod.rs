@@ -43,7 +43,7 @@ pub(crate) use memory::{Code, MachineCode};
 pub(crate) use perf_map::PerfMap;
 pub(crate) use runtime::{Runtime, SizeClass};
 pub(crate) use sites::{
-    CALLER_WORD, Field, Frame, Layout, Location, SITE_WORD, Site, SiteKind, SiteTable, VirtualObject,
+    CALLER_WORD, Field, Frame, Layout, Location, SITE_WORD, STAMP, Site, SiteKind, SiteTable, VirtualObject,
     split_site_word,
 };
 pub(crate) use stubs::Stubs;

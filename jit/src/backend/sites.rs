@@ -19,9 +19,12 @@ pub(crate) const CALLER_WORD: u32 = 0;
 pub(crate) const SITE_WORD: u32 = 1;
 pub(super) const HEADER_WORDS: u32 = 2;
 
+/// A bit of the [`SITE_WORD`] for the collector. It is in the half that code writes at every site, which clears it.
+pub(crate) const STAMP: u64 = 1 << 31;
+
 /// The owner and the site index in a record's [`SITE_WORD`].
 pub(crate) fn split_site_word(word: u64) -> (u32, u32) {
-    ((word >> 32) as u32, word as u32)
+    ((word >> 32) as u32, (word & !STAMP) as u32)
 }
 
 /// Every place where one compiled function can stop.

@@ -3,6 +3,11 @@
 -- verifier also sees a missing barrier at once.
 collectgarbage("stop")
 
+-- Cells that were freed by mistake get new contents.
+local function reuse_cells()
+  for i = 1, 300 do local _ = { tostring(-i), { i }, function() return i end } end
+end
+
 -- `prepare` returns two functions: one to call in mid-cycle, and one that checks the outcome.
 local function at_every_step(prepare)
   for steps = 1, math.huge do
@@ -11,8 +16,7 @@ local function at_every_step(prepare)
     for _ = 1, steps do has_ended = has_ended or collectgarbage("step", 6) end
     change()
     repeat until collectgarbage("step", 100)
-    -- Cells that were freed by mistake get new contents.
-    for i = 1, 300 do local _ = { tostring(-i), { i }, function() return i end } end
+    reuse_cells()
     check()
     if has_ended then return assert(steps > 1) end
   end
@@ -181,6 +185,77 @@ at_every_step(function()
     for _, object in pairs(objects) do assert(by_number[object[1]] == object and notes[object][1] == object) end
   end
 end)
+
+-- Several values wait for one weak key, and each is the key of another entry.
+at_every_step(function()
+  local keys, notes = boxes(200), {}
+  for copy = 1, 3 do
+    notes[copy] = setmetatable({}, { __mode = "k" })
+    for i, key in ipairs(keys) do
+      local link = {}
+      notes[copy][key], notes[copy][link] = link, { i * copy }
+    end
+  end
+  local fetch = hide(table.move(keys, 1, 100, 1, {}))
+  keys = nil
+  collectgarbage("step", 0)
+  return function() keys = fetch() end, function()
+    for copy, note in ipairs(notes) do
+      for i, key in ipairs(keys) do assert(note[note[key]][1] == i * copy) end
+    end
+  end
+end)
+
+-- Only the frames of a deep recursion hold some objects, and steps look at the unchanged ones bit by bit.
+local function descend(list, depth, at_bottom)
+  local box = list[depth]
+  list[depth] = nil
+  if depth == 1 then at_bottom() else descend(list, depth - 1, at_bottom) end
+  assert(box[1] == depth)
+end
+local function run_cycle()
+  repeat until collectgarbage("step", 6)
+  reuse_cells()
+end
+for _ = 1, 20 do descend(boxes(20), 20, os.clock) end
+descend(boxes(1500), 1500, function() run_cycle() run_cycle() end)
+do
+  local waiting = coroutine.wrap(descend)
+  waiting(boxes(1500), 1500, coroutine.yield)
+  run_cycle()
+  run_cycle()
+  waiting()
+end
+
+-- An old frame of such a stack gets a new object: from the debug library, or because the calls above it ended.
+descend(boxes(400), 400, function()
+  run_cycle()
+  assert(debug.setlocal(300, 4, { 299 }) == "box")
+  run_cycle()
+end)
+local function climb(depth)
+  if depth == 0 then return run_cycle() end
+  climb(depth - 1)
+  local box = boxes(1)
+  if depth % 100 == 0 then descend(boxes(200), 200, run_cycle) end
+  assert(box[1][1] == 1)
+end
+climb(400)
+
+-- The same, where compiled code runs a coroutine in place.
+local function hand_over(value) coroutine.yield(value) end
+local generator = coroutine.wrap(function()
+  for i = 1, math.maxinteger do
+    local box = { i }
+    hand_over(box)
+    hand_over(box[1])
+  end
+end)
+for i = 1, 3000 do
+  generator()
+  if i % 100 == 0 then collectgarbage("step", 0) reuse_cells() end
+  assert(generator() == i)
+end
 
 -- A string that has been found dead is made again.
 at_every_step(function()

@@ -92,7 +92,15 @@ impl Heap {
     pub(crate) fn step_keeping(&mut self, collection: crate::gc::Collection, values: &[Value]) -> bool {
         let (thread, stack) = (self.new_main_thread(), &mut Default::default());
         let literals = &Default::default;
-        let mutator = crate::gc::Mutator { thread, stack, values, shapes: &[], compiled_frames: 0, literals };
+        let mutator = crate::gc::Mutator {
+            thread,
+            stack,
+            values,
+            shapes: &[],
+            compiled_frames: 0,
+            has_more_roots: false,
+            literals,
+        };
         let marked = self.mark(collection, mutator);
         self.sweep(marked)
     }

@@ -273,6 +273,7 @@ impl Machine {
         activation.position?;
         let (stack, index) = self.open_frame(activation.place);
         let (name, slot) = activation.find_local(stack, index, n)?;
+        stack.note_change(index);
         match stack.values[slot].as_cell() {
             Some(cell) => self.heap.set_cell(cell, value),
             None => stack.values[slot] = value,

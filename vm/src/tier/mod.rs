@@ -13,6 +13,7 @@
 mod abi;
 mod catching;
 mod parking;
+mod roots;
 mod saved;
 mod segment;
 mod suspension;
@@ -30,6 +31,7 @@ pub use abi::{Packed, TAIL_CALLED, Transfer};
 pub use catching::Protection;
 use parking::Reentry;
 pub use parking::Resumption;
+pub(crate) use roots::CompiledRoots;
 pub use saved::SavedFrames;
 pub use segment::Resume;
 pub(crate) use segment::Segment;
@@ -93,6 +95,13 @@ pub trait Tier {
     /// The value in a register of a Lua call, unless it is an object that the code has not allocated.
     fn read_register(&self, call: CallAddress, reg: Reg) -> Option<Value>;
 
+    /// [Stamps](roots) a frame record, and returns whether it had the stamp already.
+    fn stamp(&self, record: usize) -> bool;
+
+    /// Adds the objects that one native frame holds to `roots`, and returns how many calls it has. Declines
+    /// if it has not allocated them all.
+    fn list_roots(&self, record: usize, roots: &mut Vec<Value>) -> Option<usize>;
+
     /// Copies one native frame to `copy`, with [images](SavedFrames::new_image) of the objects that
     /// it has not allocated.
     fn copy_frame(&self, record: usize, copy: &mut SavedFrames);
@@ -148,6 +157,7 @@ pub(crate) struct Tiering {
     resumes_left: u32,
     /// Empty until a coroutine is resumed.
     reentries: Vec<Reentry>,
+    progress: roots::Progress,
     transfer: Transfer,
 }
 
@@ -161,6 +171,7 @@ impl Default for Tiering {
             spare: Vec::new(),
             resumes_left: 0,
             reentries: Vec::new(),
+            progress: roots::Progress::default(),
             transfer: Transfer::default(),
         }
     }

@@ -40,6 +40,8 @@ pub(super) enum Phase {
 #[derive(Default)]
 pub(super) struct Cycle {
     pub phase: Phase,
+    /// How many have begun.
+    pub number: u64,
     /// Whether it is done in one step, without a minor collection before it.
     pub is_full: bool,
     pub worklist: Worklist,
@@ -65,6 +67,7 @@ impl Heap {
     pub(super) fn begin_cycle(&mut self) {
         self.enter(Phase::Marking);
         (self.gc.cycle.is_full, self.gc.cycle.next_root) = (false, 0);
+        self.gc.cycle.number += 1;
         self.gc.pacing.begin_cycle();
         self.gc.host_roots.remove_abandoned();
         self.shapes.clear_seen();
@@ -99,7 +102,9 @@ impl Heap {
         if !self.memory.is_marking() {
             return false;
         }
-        let has_ended = Marker::<true>::new(self, mutator.thread, *fuel).run_phases(fuel);
+        let mut marker = Marker::<true>::new(self, mutator.thread, *fuel);
+        marker.running_values = &mutator.stack.values[..mutator.stack.top];
+        let has_ended = marker.run_phases(fuel, mutator.has_more_roots);
         if has_ended {
             self.end_marking(mutator);
         }
@@ -230,9 +235,12 @@ impl Heap {
 
 impl Marker<'_, true> {
     /// Returns whether marking has ended.
-    fn run_phases(&mut self, fuel: &mut Fuel) -> bool {
+    fn run_phases(&mut self, fuel: &mut Fuel, has_more_roots: bool) -> bool {
         let mut borrowed = None;
-        if self.heap.gc.cycle.phase == Phase::Marking && self.advance_through(Marker::next_host_root) {
+        if self.heap.gc.cycle.phase == Phase::Marking
+            && self.advance_through(Marker::next_host_root)
+            && !has_more_roots
+        {
             self.clear_weak_values();
             self.heap.gc.finalizers.begin_separating();
             self.heap.enter(Phase::Separating);

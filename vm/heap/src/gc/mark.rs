@@ -14,7 +14,7 @@ use crate::value::{Tag, Value};
 pub(super) const OBJECT_COST: usize = 6;
 /// How many objects are being loaded ahead of their scan.
 const PREFETCHED: usize = 8;
-/// The number of values from which a stack is paced as a root, and not as a survivor.
+/// The number of values from which the changed part of a stack is paced as a root, and not as a survivor.
 const DEEP_STACK: usize = 512;
 /// The lists of objects keep room for so many between collections.
 pub(super) const MAX_KEPT_CAPACITY: usize = 64 << 10;
@@ -38,6 +38,8 @@ pub(super) struct Worklist {
     pub long_tables: Vec<Table>,
     /// There is one at most, so that moving a table's values has only one position to care about.
     pub scan: Option<Scan>,
+    /// Coroutines with deep stacks, each with the next slot to scan.
+    pub deep_stacks: Vec<(Thread, usize)>,
     pub weak: WeakTables,
     /// The tables whose arrays should shrink at the end of this step.
     pub oversized: Vec<Table>,
@@ -47,7 +49,7 @@ impl Worklist {
     /// Empties it, and gives up most of its memory.
     pub(super) fn reset(&mut self) {
         self.gray.shrink_to(MAX_KEPT_CAPACITY);
-        (self.long_tables, self.scan) = (Vec::new(), None);
+        (self.long_tables, self.scan, self.deep_stacks) = (Vec::new(), None, Vec::new());
         self.weak.reset();
     }
 }
@@ -62,6 +64,8 @@ pub(super) struct Marker<'a, const IS_MAJOR: bool> {
     pub fuel: Fuel,
     /// The coroutine whose stack the mutator holds.
     running: Thread,
+    /// The values of that stack, for a cycle.
+    pub running_values: &'a [Value],
     /// In a minor collection: whether the old objects that it meets just now must be shaded.
     pub is_shading: bool,
     /// A table with more values than this is scanned in pieces of this length.
@@ -72,7 +76,7 @@ impl<'a, const IS_MAJOR: bool> Marker<'a, IS_MAJOR> {
     pub(super) fn new(heap: &'a mut Heap, running: Thread, fuel: Fuel) -> Self {
         let piece_length = if IS_MAJOR { heap.gc.pacing.piece_length() } else { usize::MAX };
         let is_shading = !IS_MAJOR && heap.memory.is_marking();
-        Marker { heap, fuel, running, is_shading, piece_length }
+        Marker { heap, fuel, running, running_values: &[], is_shading, piece_length }
     }
 
     #[inline(always)]
@@ -153,6 +157,8 @@ impl<'a, const IS_MAJOR: bool> Marker<'a, IS_MAJOR> {
                 self.list().scan = next;
             } else if let Some(table) = self.list().long_tables.pop() {
                 self.list().scan = Some(Scan { table, weakness: Weakness::NONE, element: 0, entry: 0 });
+            } else if let Some((thread, first)) = self.list().deep_stacks.pop() {
+                self.scan_stack_piece(thread, first);
             } else if let Some(table) = self.list().weak.next_postponed() {
                 self.begin_weak_scan(table);
             } else {
@@ -247,17 +253,44 @@ impl<'a, const IS_MAJOR: bool> Marker<'a, IS_MAJOR> {
         }
         if thread != self.running {
             self.scan_stack(thread, thread.parked_stack());
+        } else if self.scans_in_pieces(self.running_values.len()) {
+            // The minor collection before this may have skipped most of it.
+            self.list().deep_stacks.push((thread, 0));
         }
+    }
+
+    fn is_deep(&self, values: usize) -> bool {
+        values > self.heap.gc.pacing.piece_length()
+    }
+
+    fn scans_in_pieces(&self, values: usize) -> bool {
+        IS_MAJOR && !self.heap.gc.cycle.is_full && self.is_deep(values)
+    }
+
+    /// Whatever changes in the stack meanwhile is shaded by a minor collection.
+    fn scan_stack_piece(&mut self, thread: Thread, first: usize) {
+        let parked = thread.parked_stack();
+        let values = if thread == self.running { self.running_values } else { &parked.values[..parked.top] };
+        let end = values.len().min(first + self.piece_length);
+        self.mark_all(values[first.min(end)..end].iter().copied());
+        self.list().deep_stacks.extend((end < values.len()).then_some((thread, end)));
     }
 
     /// Also clears the slots that are not in use, and gives up those that no frame can reach.
     fn scan_stack(&mut self, thread: Thread, stack: &mut Stack) {
         self.fuel.spend(4 * OBJECT_COST);
-        let (fuel, values) = (self.fuel, &stack.values[..stack.top]);
-        self.mark_all(values.iter().copied());
-        if !IS_MAJOR && values.len() > DEEP_STACK {
-            self.heap.gc.pacing.note_deep_stack(size_of_val(values));
-            self.fuel = fuel;
+        if self.scans_in_pieces(stack.top) {
+            self.list().deep_stacks.push((thread, 0));
+        } else if IS_MAJOR || !self.is_deep(stack.top) {
+            self.mark_all(stack.values[..stack.top].iter().copied());
+        } else {
+            let (fuel, changed) = (self.fuel, &stack.values[stack.unchanged_end()..stack.top]);
+            self.mark_all(changed.iter().copied());
+            if changed.len() > DEEP_STACK {
+                self.heap.gc.pacing.note_deep_stack(size_of_val(changed));
+                self.fuel = fuel;
+            }
+            stack.note_scan();
         }
         stack.values.truncate(stack.reach());
         stack.values[stack.top..].fill(Value::NIL);

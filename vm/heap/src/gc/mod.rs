@@ -14,6 +14,7 @@ mod mark;
 mod pacing;
 mod roots;
 mod verify;
+mod waiting;
 mod weak;
 
 use std::rc::Rc;
@@ -78,6 +79,8 @@ pub struct Mutator<'a> {
     pub shapes: &'a [ShapeId],
     /// How many compiled frames those came from. A collection takes longer for each.
     pub compiled_frames: usize,
+    /// Whether some roots have been left out that are old, and that a later step will show to the cycle.
+    pub has_more_roots: bool,
     pub literals: &'a dyn Fn() -> Literals,
 }
 
@@ -204,6 +207,16 @@ impl Heap {
     #[inline]
     pub fn collections(&self) -> u64 {
         self.gc.collections
+    }
+
+    /// A number for the cycle that is marking, if any. It is not zero, and no other cycle has it.
+    pub fn marking_cycle(&self) -> Option<u64> {
+        self.memory.is_marking().then_some(self.gc.cycle.number)
+    }
+
+    /// How many unchanged frames to show a cycle in one step.
+    pub fn root_piece_length(&self) -> usize {
+        4 * self.gc.pacing.piece_length() / 3
     }
 
     /// The values that the embedding program keeps alive.

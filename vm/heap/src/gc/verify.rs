@@ -44,14 +44,20 @@ impl Heap {
     fn verify(&self, mutator: &Mutator<'_>, moment: Moment) {
         let mut work: Vec<Value> = self.roots().chain(self.names.all().map(Value::from)).collect();
         work.push(mutator.thread.into());
-        work.extend(mutator.stack.values[..mutator.stack.top].iter().chain(mutator.values));
+        work.extend(mutator.values);
         let unfinished =
             (moment == Moment::AfterMinor && self.memory.is_marking()).then(|| self.unfinished(mutator));
         let host_roots = || (0..).map_while(|slot| self.gc.host_roots.get(slot));
-        if unfinished.is_some() {
-            let mut roots = work.iter().copied().chain(host_roots().take(self.gc.cycle.next_root));
+        let stack = &mutator.stack.values[..mutator.stack.top];
+        if let Some(unfinished) = &unfinished {
+            let thread = Value::from(mutator.thread);
+            let stack =
+                if unfinished.gray.contains(&thread.bits) { &[] } else { self.finished_part(thread, stack) };
+            let mut roots =
+                work.iter().chain(stack).copied().chain(host_roots().take(self.gc.cycle.next_root));
             assert!(roots.all(is_traced), "the cycle has missed a root");
         }
+        work.extend(stack);
         work.extend(host_roots().chain(self.gc.finalizers.all()));
         let is_all_traced = moment != Moment::BeforeStep && self.gc.cycle.phase == Phase::Forgetting;
         let mut seen = HashSet::new();
@@ -104,6 +110,12 @@ impl Heap {
         }
     }
 
+    /// The `referents` of `object`, without those that the scan of a deep stack has yet to reach.
+    fn finished_part<'a>(&self, object: Value, referents: &'a [Value]) -> &'a [Value] {
+        let scan = self.gc.cycle.worklist.deep_stacks.iter().find(|scan| Some(scan.0) == object.as_thread());
+        &referents[..scan.map_or(usize::MAX, |scan| scan.1).min(referents.len())]
+    }
+
     fn verify_marking_invariant(&self, object: Value, referents: &[Value], unfinished: &Unfinished) {
         if !is_traced(object) || unfinished.gray.contains(&object.bits) {
             return;
@@ -112,7 +124,9 @@ impl Heap {
             let is_found = is_traced(held) || unfinished.literal_strings.contains(&held.bits);
             assert!(is_found, "the barrier missed an untraced {:?} in a finished {:?}", held.tag, object.tag);
         };
-        let Some(table) = object.as_table() else { return referents.iter().copied().for_each(check) };
+        let Some(table) = object.as_table() else {
+            return self.finished_part(object, referents).iter().copied().for_each(check);
+        };
         let is_seen =
             self.shapes.is_seen(table.shape()) || unfinished.literal_shapes.contains(&table.shape());
         assert!(is_seen, "the barrier missed the shape of a finished table");

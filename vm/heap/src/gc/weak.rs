@@ -8,9 +8,9 @@
 use std::ops::Range;
 
 use hashbrown::{HashMap, HashSet};
-use smallvec::SmallVec;
 
 use super::mark::{Marker, OBJECT_COST, Scan, drop_if_empty};
+use super::waiting::Waiting;
 use crate::Heap;
 use crate::names::Event;
 use crate::table::{Entry, Table};
@@ -50,8 +50,7 @@ pub(super) struct WeakTables {
     postponed: Vec<Table>,
     is_postponed: HashSet<Table>,
     doubtful: HashMap<Table, Doubts>,
-    /// Halves of entries in weak-keyed tables, by the address of the half that they wait for.
-    waiting: HashMap<u64, SmallVec<[Value; 1]>>,
+    waiting: Waiting,
 }
 
 impl WeakTables {
@@ -215,7 +214,7 @@ impl<const IS_MAJOR: bool> Marker<'_, IS_MAJOR> {
         {
             // The key goes with its entry, so that one collection frees both. Between the steps of
             // a cycle, the program could give the entry another value.
-            self.list().weak.waiting.entry(value.bits).or_default().push(key);
+            self.list().weak.waiting.add(value, key);
             return true;
         }
         let is_key_doubtful = self.scan_half(key, weakness.keys);
@@ -223,7 +222,7 @@ impl<const IS_MAJOR: bool> Marker<'_, IS_MAJOR> {
             return self.scan_half(value, weakness.values) || is_key_doubtful;
         }
         if !Self::is_live(value) {
-            self.list().weak.waiting.entry(key.bits).or_default().push(value);
+            self.list().weak.waiting.add(key, value);
         }
         true
     }
@@ -231,10 +230,10 @@ impl<const IS_MAJOR: bool> Marker<'_, IS_MAJOR> {
     /// Marks what has been waiting for `object` to be found.
     #[inline(always)]
     pub(super) fn release_waiting_for(&mut self, object: Value) {
-        if !self.list().weak.waiting.is_empty()
-            && let Some(values) = self.list().weak.waiting.remove(&object.bits)
+        while !self.list().weak.waiting.is_empty()
+            && let Some(waiter) = self.list().weak.waiting.take(object)
         {
-            self.mark_all(values.into_iter());
+            self.mark_all([waiter].into_iter());
         }
     }
 

@@ -64,6 +64,8 @@ pub struct Frame {
     /// Whether compiled code has left this Lua frame to wait for a call, and wants it back afterwards.
     pub is_parked: bool,
     pub role: Role,
+    /// Whether it was there when the collector last scanned this stack. See [`Stack::unchanged_end`](super::Stack).
+    pub is_scanned: bool,
     /// How many of its slots a host function has marked to be closed.
     pub closables: u16,
 }
@@ -84,6 +86,7 @@ impl Frame {
             is_tail_call: false,
             is_parked: false,
             role: Role::Call,
+            is_scanned: false,
             closables: 0,
         }
     }
@@ -133,6 +136,6 @@ impl Frame {
     /// This frame, after the slot `from` has moved to `to`.
     pub fn moved(&self, from: usize, to: usize) -> Frame {
         let shift = |slot: u32| (slot as usize - from + to) as u32;
-        Frame { func: shift(self.func), base: shift(self.base), ..*self }
+        Frame { func: shift(self.func), base: shift(self.base), is_scanned: false, ..*self }
     }
 }

@@ -111,6 +111,30 @@ impl Stack {
         }
     }
 
+    /// The end of the slots that have not changed since [`Stack::note_scan`].
+    ///
+    /// A call cannot run while its callee's frame is there. So of the frames that are left from that
+    /// time, only the newest can have changed its slots. Returns need no barrier for this.
+    pub(crate) fn unchanged_end(&self) -> usize {
+        self.frames[..self.scanned_frames()].last().map_or(0, |frame| frame.func as usize)
+    }
+
+    fn scanned_frames(&self) -> usize {
+        self.frames.partition_point(|frame| frame.is_scanned)
+    }
+
+    pub(crate) fn note_scan(&mut self) {
+        let known = self.scanned_frames();
+        self.frames[known..].iter_mut().for_each(|frame| frame.is_scanned = true);
+    }
+
+    /// The barrier for changing the slots of the frame at `index`, or of a newer one, while that waits for a call.
+    #[inline]
+    pub fn note_change(&mut self, index: usize) {
+        let newer = self.frames.iter_mut().skip(index + 1).take_while(|frame| frame.is_scanned);
+        newer.for_each(|frame| frame.is_scanned = false);
+    }
+
     /// Gives up the room that deeper calls once needed.
     pub(crate) fn give_back_memory(&mut self) {
         self.values.truncate(self.reach());

@@ -144,6 +144,7 @@ impl Heap {
     #[inline]
     pub fn open_stack(&mut self, thread: Thread, suspension: u64) -> *mut Value {
         self.memory.remember(thread.into());
+        thread.parked_stack().note_change(0);
         thread.slots.set(thread.parked_stack().values.as_mut_ptr());
         thread.suspension.set(suspension);
         thread.slots.get()
