@@ -27,8 +27,8 @@ const YOUTH: Duration = Duration::from_millis(22);
 const SHARE: f64 = 0.15;
 /// A program with a few hot spots needs little compiling, and needs it early. So the allowance first
 /// grows by this further share, until that has added so much.
-const HEAD_START_SHARE: f64 = 0.45;
-const HEAD_START: Duration = Duration::from_millis(30);
+const HEAD_START_SHARE: f64 = 0.65;
+const HEAD_START: Duration = Duration::from_millis(90);
 /// What a compilation that has not finished is taken to cost.
 const TYPICAL_COST: Duration = Duration::from_millis(1);
 
@@ -44,6 +44,12 @@ const CROWDING: u32 = 10;
 /// smaller is each one's share of the time that is still to come.
 const DILUTION: u32 = 128;
 
+/// The first compilation of a process also pages in the compiler, and makes the stubs. That is taken to cost
+/// as much as compiling up to so many instructions. It counts for less while few functions are warm, since
+/// the program then spends its time in just those.
+const STARTUP_COSTS: RangeInclusive<u32> = 50..=400;
+const STARTUP_COST_PER_WARM_FUNCTION: u32 = 40;
+
 /// Reading the clocks takes a system call, so one price serves for this many questions.
 const QUOTES_PER_READING: u32 = 32;
 
@@ -53,11 +59,6 @@ static COMPILE_TIME: AtomicU64 = AtomicU64::new(0);
 /// Counts time that was spent compiling against the allowance of every VM.
 pub(crate) fn charge(duration: Duration) {
     COMPILE_TIME.fetch_add(duration.as_nanos() as u64, Ordering::Relaxed);
-}
-
-/// Whether any VM of the process has finished a compilation.
-pub(crate) fn has_compiled() -> bool {
-    COMPILE_TIME.load(Ordering::Relaxed) != 0
 }
 
 /// The clocks at one moment.
@@ -152,6 +153,15 @@ impl Pacer {
         let crowded = LOWEST_PRICE + self.warm_functions.get().saturating_pow(2) / CROWDING;
         let diluted = LOWEST_PRICE + self.warm_functions.get() / DILUTION;
         self.price.get().max(diluted).min(ceiling(size)).min(crowded)
+    }
+
+    /// What starting the compiler adds to the cost of a compilation, in instructions.
+    pub(crate) fn startup_cost(&self, queued: u32) -> u32 {
+        if queued != 0 || COMPILE_TIME.load(Ordering::Relaxed) != 0 {
+            return 0;
+        }
+        let for_functions = self.warm_functions.get().saturating_mul(STARTUP_COST_PER_WARM_FUNCTION);
+        for_functions.saturating_add(*STARTUP_COSTS.start()).min(*STARTUP_COSTS.end())
     }
 
     /// One more function has run often enough that it may come to be compiled.

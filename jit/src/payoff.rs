@@ -14,8 +14,6 @@ use moontide_heap::object::Op;
 const FIXED_COST: f64 = 15.0;
 const FIXED_GAIN: f64 = 8.0;
 
-/// The first compilation of a process also pages in the compiler, and makes the stubs.
-const STARTUP_COST: f64 = 400.0;
 /// The ratio of cost to gain for typical code.
 const TYPICAL: f64 = 1.6;
 
@@ -29,8 +27,8 @@ pub(crate) struct Payoff {
 
 impl Payoff {
     /// How many runs it takes to repay the compilation, as a multiple of what typical code takes.
-    pub(crate) fn relative_payback(self, is_first_compilation: bool) -> f64 {
-        (self.cost + if is_first_compilation { STARTUP_COST } else { 0.0 }) / self.gain / TYPICAL
+    pub(crate) fn relative_payback(self, startup_cost: u32) -> f64 {
+        (self.cost + f64::from(startup_cost)) / self.gain / TYPICAL
     }
 }
 

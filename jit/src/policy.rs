@@ -19,7 +19,7 @@ use crate::jit::Jit;
 use crate::lift::{self, OsrFrame, Speculation, Stage};
 use crate::limits::MAX_LOOP_LEVELS;
 use crate::narrowing::narrow_arrays;
-use crate::pacing::{LOWEST_PRICE, has_compiled};
+use crate::pacing::LOWEST_PRICE;
 use crate::payoff;
 use crate::reason::Reason;
 use crate::unit::{Entry, Exit, Life, Root, Unit};
@@ -160,7 +160,7 @@ impl Jit {
             entry_point.payoff.set(payoff::estimate(root.proto, root.instructions()));
             entry_point.estimate_due.set(heat.saturating_mul(4));
         }
-        let payback = entry_point.payoff.get().relative_payback(self.queued.get() == 0 && !has_compiled());
+        let payback = entry_point.payoff.get().relative_payback(self.pacer.startup_cost(self.queued.get()));
         f64::from(heat) >= f64::from(threshold) * f64::from(self.price(0)) * payback
     }
 
@@ -320,7 +320,6 @@ impl Jit {
             && !is_awaited
             && entry_point.can_compile()
             && heat >= entry_point.backed_off(self.thresholds.loop_heat * patience)
-            && self.is_hot(root, self.thresholds.loop_heat * patience.min(2))
             && self.is_hot(root, self.thresholds.loop_heat * self.caution(root, index, registers));
         let is_stale = entry_point.unit.borrow().as_ref().is_some_and(|unit| self.is_stale(unit));
         if (is_stale || is_hot) && entry_point.can_compile() {
