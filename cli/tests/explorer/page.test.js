@@ -52,8 +52,11 @@ pageTest("timeline", ["programs/deoptimize.lua"], async (page) => {
   };
   const litLines = () => page.locator("#source :is(.selected, .related) .gutter").allTextContents();
 
-  await pick(/deoptimized .*:17: method `cost`/);
+  await pick(/deoptimized .*:17: an element of `basket`/);
   assert.deepEqual(await litLines(), ["17"]);
+  // This guard is in an inlined call, and the code that it leaves goes on in line 17.
+  await pick(/deoptimized .*:7: field `price`/);
+  assert.deepEqual(await litLines(), [" 7"]);
   await pick(/invalidated .*`cost` looked constant/);
   assert.deepEqual(await litLines(), ["35"]);
   await pick(/compiled .* loop in total, .* replaces #2$/);
