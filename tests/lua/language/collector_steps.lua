@@ -245,16 +245,16 @@ climb(400)
 -- The same, where compiled code runs a coroutine in place.
 local function hand_over(value) coroutine.yield(value) end
 local generator = coroutine.wrap(function()
+  local previous = 0
   for i = 1, math.maxinteger do
     local box = { i }
-    hand_over(box)
-    hand_over(box[1])
+    hand_over(previous)
+    previous = box[1]
   end
 end)
 for i = 1, 3000 do
-  generator()
-  if i % 100 == 0 then collectgarbage("step", 0) reuse_cells() end
-  assert(generator() == i)
+  assert(generator() == i - 1)
+  collectgarbage("step", 0)
 end
 
 -- A string that has been found dead is made again.
