@@ -17,6 +17,7 @@ impl Helper {
     /// `std::thread` will not do. Its threads take a process-wide lock as they start, which a
     /// `fork` at that moment would leave locked in the child.
     pub(crate) fn spawn(&'static self) -> io::Result<()> {
+        crate::allocator::share_arena_if_addresses_are_short();
         let (mut thread, mut attributes) = (MaybeUninit::uninit(), MaybeUninit::uninit());
         let (mut all_signals, mut usual_mask) = (MaybeUninit::uninit(), MaybeUninit::uninit());
         // SAFETY: each local is initialised by the first call that is given it, and `run` gets the

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use moontide_platform::pages::{self, Mapping};
 
@@ -20,18 +19,6 @@ thread_local! {
     /// A chunk of the last pool that this thread dropped. With it, VMs that follow each other pay
     /// for no system call or page fault.
     static SPARE_CHUNK: Cell<Option<Mapping>> = const { Cell::new(None) };
-}
-
-/// The heap stops growing while the system still has a margin. But under a limit on addresses, the C library
-/// may take all of that for a moment, whenever another thread allocates and has no arena yet.
-fn map_chunk() -> Option<Mapping> {
-    const ATTEMPTS: usize = 1000;
-    (0..ATTEMPTS).find_map(|attempt| {
-        if attempt != 0 {
-            std::thread::sleep(Duration::from_micros(100));
-        }
-        Mapping::new(CHUNK_SIZE, CHUNK_SIZE)
-    })
 }
 
 struct Chunk {
@@ -73,7 +60,7 @@ impl BlockPool {
 
     fn add_chunk(&mut self) -> usize {
         let spare = SPARE_CHUNK.try_with(Cell::take).ok().flatten();
-        let Some(mapping) = spare.or_else(map_chunk) else {
+        let Some(mapping) = spare.or_else(|| Mapping::new(CHUNK_SIZE, CHUNK_SIZE)) else {
             std::alloc::handle_alloc_error(std::alloc::Layout::new::<[u8; CHUNK_SIZE]>());
         };
         let start = mapping.addresses().start;
