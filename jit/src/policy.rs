@@ -241,6 +241,9 @@ impl Jit {
     fn caution(&self, root: Root, index: usize, registers: &[Value]) -> u32 {
         /// Iterations need not be alike, so the last ones may yet be worth it.
         const MAX_CAUTION: u64 = 8;
+        if self.mode() != Mode::On || root.entry_point().attempts.get() != 0 {
+            return 1;
+        }
         let (proto, structure) = (root.proto, History::of(root.proto).structure(root.proto));
         let back_edge =
             &proto.code[structure.loops[structure.enclosing_loops(index).last().unwrap_or(index)].end];
@@ -250,7 +253,7 @@ impl Jit {
         else {
             return 1;
         };
-        if self.mode() != Mode::On || root.entry_point().attempts.get() != 0 || !self.is_only_call(proto) {
+        if !self.is_only_call(proto) {
             return 1;
         }
         let left = now.abs_diff(limit).checked_div(step.unsigned_abs()).unwrap_or(0).saturating_add(1);
