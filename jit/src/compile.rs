@@ -115,6 +115,7 @@ impl Jit {
         frame: Option<OsrFrame<'_>>,
         speculation: Speculation,
     ) -> Result<Lifted, Refusal> {
+        vm.heap.make_profiles_current();
         let (environment, budget) = (self.environment(vm, speculation), self.new_budget(vm));
         let mut lifted = contain_failure(|| lift::lift(&mut vm.heap, environment, root, frame, budget))?;
         let Some(refusal) = lifted.slowdown.take().filter(|_| self.mode() == Mode::On) else {

@@ -78,6 +78,7 @@ impl Surprise {
 
     /// What the profile has learned since the compilation, if it explains the exit.
     pub(crate) fn finding(&self, vm: &mut Machine) -> Option<String> {
+        vm.heap.make_profiles_current();
         let now = Observation::of(self.proto, self.pc);
         match self.reason {
             Reason::Arguments => self.new_argument(),

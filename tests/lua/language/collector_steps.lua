@@ -186,6 +186,63 @@ at_every_step(function()
   end
 end)
 
+-- Dead keys are removed bit by bit. No traversal meets one meanwhile, even if their table is rebuilt.
+at_every_step(function()
+  local objects, by_number, numbers = boxes(2048), setmetatable({}, { __mode = "v" }), setmetatable({}, { __mode = "k" })
+  for i, object in ipairs(objects) do by_number[i], numbers[object] = object, { i } end
+  collectgarbage()
+  for i = 1, 2048, 2 do objects[i] = nil end
+  local function check()
+    local count = 0
+    for object, number in pairs(numbers) do
+      assert(by_number[number[1]] == object)
+      count = count + 1
+    end
+    assert(count >= 1024)
+  end
+  return function()
+    for i = 2, 400, 2 do numbers[objects[i]] = nil end
+    for i = 2049, 2248 do
+      objects[i] = { i }
+      by_number[i], numbers[objects[i]] = objects[i], { i }
+    end
+    check()
+  end, check
+end)
+
+-- An object that only a weak table leads to gets a finalizer, and is dropped again.
+at_every_step(function()
+  local objects, calls, expected = boxes(2000), 0, 0
+  local weak, metatable = setmetatable({ objects[1] }, { __mode = "v" }), { __gc = function() calls = calls + 1 end }
+  local others = boxes(2000)
+  for _, object in ipairs(others) do setmetatable(object, { __gc = type }) end
+  collectgarbage()
+  objects = nil
+  return function()
+    if weak[1] then expected = #setmetatable(weak[1], metatable) end
+  end, function()
+    collectgarbage()
+    assert(calls == expected and #others == 2000)
+  end
+end)
+
+-- A function gets hot while its profile still names a callee and a shape that have died.
+at_every_step(function()
+  serial = serial + 1
+  local functions = {}
+  for i = 1, 300 do functions[i] = load("local t = ... return t.a.b.c.d.e.f") end
+  local caller = load("local f, object = ... return (f(object.value))")
+  assert(caller(load("return ... + 1"), load("return { value = 1, key" .. serial .. " = 0 }")()) == 2)
+  collectgarbage("step", 0)
+  local function check()
+    for i = 1, 30 do
+      local object = load("return { other" .. serial .. "_" .. i % 3 .. " = 0, value = 5 }")()
+      assert(caller(math.abs, object) == 5 and #functions == 300)
+    end
+  end
+  return check, check
+end)
+
 -- Several values wait for one weak key, and each is the key of another entry.
 at_every_step(function()
   local keys, notes = boxes(200), {}
@@ -280,6 +337,20 @@ for _, interruption in ipairs { os.clock, collectgarbage } do
     objects = nil
     return interruption, function() assert(total == 400 * 401 // 2) end
   end)
+end
+
+-- A cycle starts while the finalizers from several collections are still waiting to be called.
+do
+  local total, metatable = 0, {}
+  function metatable.__gc(object) total = total + object.part[1] end
+  collectgarbage("restart")
+  for round = 1, 30 do
+    local objects = boxes(1000)
+    for i, object in ipairs(objects) do setmetatable(object, metatable).part = { i } end
+  end
+  collectgarbage("stop")
+  collectgarbage()
+  assert(total == 30 * 1000 * 1001 // 2)
 end
 
 -- The size of a step, and the parameters, decide how many steps a cycle takes.

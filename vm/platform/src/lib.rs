@@ -4,6 +4,7 @@
 //! that those share, so that one module, [`fork`], can carry them into a child process.
 
 pub mod allocator;
+pub mod cache;
 pub mod calendar;
 pub mod clock;
 pub mod file;

@@ -73,7 +73,7 @@ impl Machine {
     /// Runs Lua frames until something needs the trampoline.
     #[inline(never)]
     pub(super) fn dispatch<const HOOKED: bool, const SAMPLED: bool>(&mut self) -> Result<Step> {
-        moontide_platform::pages::align_function();
+        moontide_platform::cache::align_function();
         let mut at = Cursor::load(self);
         at.advance();
         let mut previous = at.op;

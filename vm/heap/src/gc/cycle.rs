@@ -6,26 +6,24 @@
 
 use std::ops::Range;
 
-use super::mark::{MAX_KEPT_CAPACITY, Marker, Worklist};
-use super::{Literals, Mutator, is_traced};
+use super::doubts::DoubtfulKeys;
+use super::mark::{Marker, Worklist};
+use super::{Literals, Mutator};
 use crate::Heap;
 use crate::memory::Fuel;
-use crate::object::SharedCell;
 use crate::table::{ShapeId, Table};
 use crate::value::Value;
-use crate::watch::Watch;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Phase {
     #[default]
     Idle,
-    /// Traces what the program can reach. At the end, dead weak values are removed.
+    /// Traces what the program can reach, and notes the objects with finalizers that it has not
+    /// found. At the end, dead weak values are removed.
     Marking,
-    /// Looks for the dead among the objects with finalizers.
-    Separating,
-    /// Traces what those reach. At the end, dead weak keys are removed, and caches drop dead objects.
+    /// Traces what the dead objects with finalizers reach.
     Resurrecting,
-    /// Takes dead objects off the lists of strings, coroutines and owners. They are still intact.
+    /// [Drops](super::forget) all other references to dead objects, which are still intact.
     Forgetting,
     /// Frees their cells.
     Sweeping,
@@ -45,6 +43,8 @@ pub(super) struct Cycle {
     /// Whether it is done in one step, without a minor collection before it.
     pub is_full: bool,
     pub worklist: Worklist,
+    /// Once marking has ended: the tables that may still have dead keys.
+    pub dead_keys: DoubtfulKeys,
     /// The next of the host's roots to trace.
     pub next_root: usize,
     /// Fuel for work that the program has caused to be done again.
@@ -58,7 +58,7 @@ impl Heap {
     }
 
     fn enter(&mut self, phase: Phase) {
-        let is_marking = matches!(phase, Phase::Marking | Phase::Separating | Phase::Resurrecting);
+        let is_marking = matches!(phase, Phase::Marking | Phase::Resurrecting);
         self.gc.cycle.phase = phase;
         self.memory.set_marking(is_marking);
         self.memory.recorded.traces_survivors = is_marking || phase == Phase::Forgetting;
@@ -70,18 +70,22 @@ impl Heap {
         self.gc.cycle.number += 1;
         self.gc.pacing.begin_cycle();
         self.gc.host_roots.remove_abandoned();
+        self.gc.finalizers.begin_cycle();
         self.shapes.clear_seen();
         self.memory.trace_permanent();
-        // Minor collections leave these roots out, since they are old.
-        self.gc.finalizers.pending().for_each(|object| self.memory.shade(object));
     }
 
     /// Drops the cycle in progress, in any phase. What it has found dead stays unreachable, and
     /// the next cycle finds that again.
     pub(super) fn abandon_cycle(&mut self) {
+        if self.gc.cycle.phase == Phase::Forgetting {
+            // These go by the traces.
+            self.forget_weak_keys(&mut { Fuel::UNLIMITED });
+            self.make_profiles_current();
+        }
         if self.is_cycle_active() {
             self.memory.clear_traces();
-            self.memory.recorded.gray.clear();
+            self.memory.recorded.gray.truncate(0);
             self.memory.recorded.tally = None;
             self.gc.cycle.worklist.reset();
             self.enter(Phase::Idle);
@@ -119,50 +123,22 @@ impl Heap {
             strings.into_iter().for_each(|string| self.memory.shade(string));
             shapes.into_iter().for_each(|shape| self.shapes.see_keys(shape, &mut self.memory));
         }
+        let doubtful_keys = std::mem::take(&mut self.gc.cycle.worklist.weak.doubtful_keys);
         self.gc.cycle.worklist.reset();
-        self.memory.recorded.gray.shrink_to(MAX_KEPT_CAPACITY.min(self.memory.bytes() / 256));
+        self.memory.recorded.gray.shrink_to(self.memory.bytes() / 256);
         self.gc.finalizers.queue_separated();
         if self.gc.cycle.is_full && self.memory.is_all_traced() {
             return self.enter(Phase::Untracing);
         }
         self.enter(Phase::Forgetting);
-        self.forget_in_caches();
-        self.interner.begin_sweep();
-        self.gc.threads.begin_sweep();
-        self.memory.begin_dropping_owners();
-    }
-
-    /// Removes dead objects from the caches and profiles, which the program reads without a barrier.
-    fn forget_in_caches(&mut self) {
-        self.shapes.free_dead(is_traced);
-        self.lookups.clear();
-        self.watchers.retain(is_traced);
-        let mut protos = std::mem::take(&mut self.gc.protos);
-        protos.begin_sweep();
-        protos.sweep(&mut { Fuel::UNLIMITED }, |&proto, _| self.proto_survives(proto, is_traced));
-        for &proto in protos.iter() {
-            proto.retain_shapes(|shape| self.shapes.is_live(shape));
-            proto.call_sites.iter().for_each(|site| site.retain_targets(is_traced));
-            for (upvalue, shared) in proto.shared_cells.iter().enumerate() {
-                if matches!(shared.get(), SharedCell::Same(cell) if !is_traced(cell.into())) {
-                    shared.set(SharedCell::NoClosures);
-                    self.fire(Watch::Capture(proto, upvalue as u8));
-                }
-            }
-        }
-        self.gc.protos = protos;
+        self.begin_forgetting(doubtful_keys);
     }
 
     /// Runs the phases that free, and returns whether the cycle has ended just now.
     pub(super) fn advance_sweeping(&mut self, fuel: &mut Fuel) -> bool {
         // Finalizers get their share even if the rest takes all the fuel.
         self.gc.finalizers.allow_calls_for(fuel.left_in_time());
-        if self.gc.cycle.phase == Phase::Forgetting
-            && self.interner.sweep(fuel)
-            // A coroutine is an owner, so this has to come first.
-            && self.gc.threads.sweep(fuel, |&thread, _| thread.survives(is_traced, &mut self.memory))
-            && self.memory.drop_owners(fuel)
-        {
+        if self.gc.cycle.phase == Phase::Forgetting && self.forget(fuel) {
             self.memory.begin_sweep();
             self.enter(Phase::Sweeping);
         }
@@ -204,7 +180,7 @@ impl Heap {
     pub(crate) fn note_rearrangement(&mut self, table: Table) {
         if self.memory.is_marking() {
             let Cycle { worklist, credit, .. } = &mut self.gc.cycle;
-            worklist.weak.forget_positions(table);
+            worklist.weak.doubtful_values.forget_positions(table);
             if let Some(scan) = worklist.scan.as_mut().filter(|scan| scan.table == table) {
                 *credit += scan.element.min(table.array_end()) + 3 * scan.entry;
                 (scan.element, scan.entry) = (0, 0);
@@ -218,7 +194,7 @@ impl Heap {
     pub(crate) fn note_shift(&mut self, table: Table, source: Range<usize>, destination: usize) {
         if self.memory.is_marking() {
             let worklist = &mut self.gc.cycle.worklist;
-            worklist.weak.forget_positions(table);
+            worklist.weak.doubtful_values.forget_positions(table);
             if let Some(scan) = worklist.scan.filter(|scan| scan.table == table) {
                 let passing_end = scan.element.saturating_add(source.start.saturating_sub(destination));
                 let passing = source.start.max(scan.element)..source.end.min(passing_end);
@@ -238,27 +214,24 @@ impl Marker<'_, true> {
     fn run_phases(&mut self, fuel: &mut Fuel, has_more_roots: bool) -> bool {
         let mut borrowed = None;
         if self.heap.gc.cycle.phase == Phase::Marking
-            && self.advance_through(Marker::next_host_root)
+            && self.advance_through(Marker::next_old_root)
             && !has_more_roots
+            && self.heap.gc.finalizers.find_suspects(&mut self.fuel)
         {
             self.clear_weak_values();
-            self.heap.gc.finalizers.begin_separating();
-            self.heap.enter(Phase::Separating);
-            if self.list().weak.has_doubts() {
-                // The program could get at dead objects through weak keys, which stay until the
-                // end of marking. So it must not run before that.
+            self.heap.memory.recorded.tally = Some(0);
+            self.heap.enter(Phase::Resurrecting);
+            if !self.list().weak.doubtful_keys.is_empty() {
+                // A traversal could not tell the dead keys from those that are about to be
+                // resurrected. So the program must not run before the end of marking.
                 borrowed = Some(std::mem::replace(&mut self.fuel, Fuel::UNLIMITED));
             }
         }
-        if self.heap.gc.cycle.phase == Phase::Separating && self.heap.gc.finalizers.separate(&mut self.fuel) {
-            self.heap.memory.recorded.tally = Some(0);
-            self.heap.enter(Phase::Resurrecting);
-        }
         let has_ended = self.heap.gc.cycle.phase == Phase::Resurrecting
+            && self.heap.gc.finalizers.separate(&mut self.fuel)
             && self.advance_through(|marker| marker.heap.gc.finalizers.next_to_resurrect());
         if has_ended {
             self.clear_weak_values();
-            self.clear_weak_keys();
         }
         *fuel = borrowed.unwrap_or(self.fuel);
         has_ended
@@ -273,9 +246,12 @@ impl Marker<'_, true> {
         false
     }
 
-    fn next_host_root(&mut self) -> Option<Value> {
+    /// The next of the roots that there can be too many of for a minor collection to look at.
+    fn next_old_root(&mut self) -> Option<Value> {
         let gc = &mut self.heap.gc;
-        let root = gc.host_roots.get(gc.cycle.next_root)?;
+        let Some(root) = gc.host_roots.get(gc.cycle.next_root) else {
+            return gc.finalizers.next_pending_root();
+        };
         gc.cycle.next_root += 1;
         Some(root)
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::weak::{WeakTables, Weakness};
 use super::{Mutator, is_marked, is_traced};
 use crate::Heap;
-use crate::memory::{Fuel, Header, Memory};
+use crate::memory::{Fuel, Header, Memory, Segmented};
 use crate::object::{ChunkObject, Proto, Stack, Thread};
 use crate::table::{Entry, Table};
 use crate::value::{Tag, Value};
@@ -16,8 +16,8 @@ pub(super) const OBJECT_COST: usize = 6;
 const PREFETCHED: usize = 8;
 /// The number of values from which the changed part of a stack is paced as a root, and not as a survivor.
 const DEEP_STACK: usize = 512;
-/// The lists of objects keep room for so many between collections.
-pub(super) const MAX_KEPT_CAPACITY: usize = 64 << 10;
+/// The list of roots keeps room for so many between collections.
+const MAX_KEPT_CAPACITY: usize = 64 << 10;
 
 /// A table that is being scanned in pieces: first its array, then its dictionary.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ pub(super) struct Scan {
 #[derive(Default)]
 pub(super) struct Worklist {
     /// Those of a minor collection. A major one shares its list with the barrier.
-    gray: Vec<Value>,
+    gray: Segmented<Value>,
     /// Tables whose array and dictionary are still to be scanned.
     pub long_tables: Vec<Table>,
     /// There is one at most, so that moving a table's values has only one position to care about.
@@ -48,7 +48,6 @@ pub(super) struct Worklist {
 impl Worklist {
     /// Empties it, and gives up most of its memory.
     pub(super) fn reset(&mut self) {
-        self.gray.shrink_to(MAX_KEPT_CAPACITY);
         (self.long_tables, self.scan, self.deep_stacks) = (Vec::new(), None, Vec::new());
         self.weak.reset();
     }
@@ -128,7 +127,7 @@ impl<'a, const IS_MAJOR: bool> Marker<'a, IS_MAJOR> {
             roots.clear();
             recorded.remembered.clear();
         } else {
-            self.heap.gc.minor_worklist.gray.append(&mut recorded.remembered);
+            self.heap.gc.minor_worklist.gray.extend(recorded.remembered.drain(..));
         }
         roots.extend(self.heap.roots());
         roots.extend(mutator.values);
@@ -168,7 +167,7 @@ impl<'a, const IS_MAJOR: bool> Marker<'a, IS_MAJOR> {
     }
 
     #[inline(always)]
-    fn gray(&mut self) -> &mut Vec<Value> {
+    fn gray(&mut self) -> &mut Segmented<Value> {
         if IS_MAJOR { &mut self.heap.memory.recorded.gray } else { &mut self.list().gray }
     }
 

@@ -9,7 +9,9 @@
 //! objects, and what caches hold. A *full* collection is a major one that is done in one step.
 
 mod cycle;
+mod doubts;
 mod finalize;
+mod forget;
 mod mark;
 mod pacing;
 mod roots;
@@ -115,13 +117,17 @@ impl Heap {
                 self.begin_full_collection(&mut mutator);
                 Fuel::UNLIMITED
             }
-            Collection::Step { starts_cycle, work } => {
-                let survival = self.begin_step(starts_cycle, &mut mutator);
-                self.account_for_minor(survival, work, None)
-            }
-            Collection::StepUntil { starts_cycle, work, deadline } => {
-                let survival = self.begin_step(starts_cycle, &mut mutator);
-                self.account_for_minor(survival, work, Some(deadline))
+            Collection::Step { starts_cycle, work, deadline } => {
+                let survival = self.collect_young(&mut mutator);
+                let fuel = self.account_for_minor(survival, work, deadline);
+                if starts_cycle && !self.is_cycle_active() {
+                    self.begin_cycle();
+                    mutator.stack.give_back_memory();
+                    // With no young objects left, this only shades the roots.
+                    self.collect_young(&mut mutator);
+                }
+                self.verify_if_stressed(&mutator, Moment::AfterMinor);
+                fuel
             }
         };
         let has_found_garbage = self.advance_marking(&mutator, &mut fuel);
@@ -156,17 +162,6 @@ impl Heap {
         has_ended_cycle
     }
 
-    /// A cycle starts before the minor collection, so that this shades the roots for it.
-    fn begin_step(&mut self, starts_cycle: bool, mutator: &mut Mutator<'_>) -> Survival {
-        if starts_cycle && !self.is_cycle_active() {
-            self.begin_cycle();
-            mutator.stack.give_back_memory();
-        }
-        let survival = self.collect_young(mutator);
-        self.verify_if_stressed(mutator, Moment::AfterMinor);
-        survival
-    }
-
     /// A minor collection. Afterwards all objects are old.
     fn collect_young(&mut self, mutator: &mut Mutator<'_>) -> Survival {
         let (size_before, recorded_work) = (self.memory.bytes(), self.memory.recorded.take_work());
@@ -182,7 +177,8 @@ impl Heap {
         }
         marker.advance();
         marker.clear_weak_values();
-        marker.clear_weak_keys();
+        let doubtful_keys = &mut self.gc.minor_worklist.weak.doubtful_keys;
+        self.gc.has_cleared_entries |= doubtful_keys.clear(&mut { Fuel::UNLIMITED }, usize::MAX, is_marked);
         self.gc.minor_worklist.reset();
 
         self.interner.sweep_young(|string| is_marked(string.into()));

@@ -42,6 +42,9 @@ const TIME_PER_FUEL: Duration = Duration::from_nanos(10);
 const MIN_QUICK_PERIOD: usize = 32 << 10;
 /// The least that an automatic step does for the cycle.
 const MIN_CYCLE_WORK: usize = 1000;
+/// So much of the work that the program has caused to be done again is done whatever the time. That covers
+/// the longest weak table that the barrier has rescanned, which must be finished in the step that ends marking.
+const MAX_ASSURED_CREDIT: usize = 600_000;
 /// A cycle marks so many bytes for each one that becomes old meanwhile.
 const MARKED_PER_PROMOTED: usize = 4;
 /// An old generation of up to this size is collected in one step, which is short and saves work.
@@ -122,19 +125,21 @@ pub enum Collection {
     /// Find and free all garbage.
     Full,
     /// A minor collection, and then a piece of the cycle: what allocation has made due, and `work`
-    /// units of fuel more.
-    Step { starts_cycle: bool, work: usize },
-    /// A step that leaves off at `deadline`, once it has done a little.
-    StepUntil { starts_cycle: bool, work: usize, deadline: Instant },
+    /// units of fuel more. It leaves off at the `deadline`, once it has done a little.
+    Step { starts_cycle: bool, work: usize, deadline: Option<Instant> },
 }
 
 impl Collection {
-    pub const MINOR: Collection = Collection::Step { starts_cycle: false, work: 0 };
+    pub const MINOR: Collection = Collection::step(false, 0);
+
+    pub const fn step(starts_cycle: bool, work: usize) -> Collection {
+        Collection::Step { starts_cycle, work, deadline: None }
+    }
 
     /// This step, with a deadline. A full collection cannot have one.
     pub fn until(self, deadline: Instant) -> Collection {
-        let Collection::Step { starts_cycle, work } = self else { return self };
-        Collection::StepUntil { starts_cycle, work, deadline }
+        let Collection::Step { starts_cycle, work, .. } = self else { return self };
+        Collection::Step { starts_cycle, work, deadline: Some(deadline) }
     }
 }
 
@@ -354,7 +359,8 @@ impl Heap {
             pacing.peak = pacing.peak.max(size);
         }
         let spare_work = if deadline.is_some() { work.saturating_sub(MIN_CYCLE_WORK) } else { 0 };
-        let assured = (work - spare_work).saturating_add(std::mem::take(&mut self.gc.cycle.credit));
+        let credit = std::mem::take(&mut self.gc.cycle.credit);
+        let assured = (work - spare_work).saturating_add(credit.min(MAX_ASSURED_CREDIT));
         if pacing.is_stressed() {
             return Fuel::new(assured);
         }
@@ -370,13 +376,17 @@ impl Heap {
 
         let counted = if pacing.parameters.mode == GcMode::Incremental { allocated } else { promoted };
         let due = counted * MARKED_PER_PROMOTED / BYTES_PER_FUEL + allocated / 32 + survival.recorded_work;
-        let due = pacing.parameters.hasten(due) + pacing.debt;
+        let due = pacing.parameters.hasten(due) + pacing.debt + credit.saturating_sub(MAX_ASSURED_CREDIT);
         if pacing.is_repeatable && deadline.is_none() {
             return Fuel::new(assured.saturating_add(due));
         }
         // A program that makes only huge objects gives the collector too few steps for short ones.
-        let is_behind = pacing.floating > pacing.live / 2 + MAX_NURSERY;
-        let time = if is_behind { PAUSE_GOAL * (1 + promoted / BUSY_NURSERY) as u32 } else { PAUSE_GOAL };
+        let time = if is_active && pacing.floating > pacing.live / 2 + MAX_NURSERY {
+            PAUSE_GOAL * (1 + promoted / BUSY_NURSERY) as u32
+        } else {
+            // A minor collection that has overrun its share leaves less.
+            (2 * PAUSE_GOAL).saturating_sub(now - pacing.step_start).clamp(PAUSE_GOAL / 4, PAUSE_GOAL)
+        };
         Fuel::new(assured).and_until(deadline.unwrap_or(now + time), due + spare_work)
     }
 
@@ -489,16 +499,16 @@ impl Heap {
                 0 => Collection::Full,
                 choice => {
                     let work = (pacing.survivors / 4).max(1 << 14) >> random.up_to(13);
-                    Collection::Step { starts_cycle: choice % 2 == 0, work }
+                    Collection::step(choice % 2 == 0, work)
                 }
             },
             None if starts_cycle && pacing.survivors <= SMALL_HEAP => Collection::Full,
             None if parameters.mode == GcMode::Incremental => {
                 // Steps are never further apart than a nursery, so a larger size is made up for in work.
                 let work = parameters.step_bytes().saturating_sub(pacing.nursery) / BYTES_PER_FUEL;
-                Collection::Step { starts_cycle, work: MIN_CYCLE_WORK + work }
+                Collection::step(starts_cycle, MIN_CYCLE_WORK + work)
             }
-            None => Collection::Step { starts_cycle, work: MIN_CYCLE_WORK },
+            None => Collection::step(starts_cycle, MIN_CYCLE_WORK),
         })
     }
 
@@ -521,7 +531,7 @@ impl Heap {
             return Collection::Full;
         }
         let work = self.gc.pacing.parameters.hasten(bytes / BYTES_PER_FUEL * MARKED_PER_PROMOTED);
-        Collection::Step { starts_cycle: starts_cycle && !self.is_in_cycle(), work }
+        Collection::step(starts_cycle && !self.is_in_cycle(), work)
     }
 
     /// Whether a major collection has started, and has not ended yet.

@@ -28,7 +28,7 @@ pub(super) enum Moment {
 /// What a cycle that is marking will still get to by itself.
 struct Unfinished {
     gray: HashSet<u64>,
-    long_tables: HashSet<Table>,
+    tables: HashSet<Table>,
     literal_strings: HashSet<u64>,
     literal_shapes: HashSet<ShapeId>,
 }
@@ -60,6 +60,7 @@ impl Heap {
         work.extend(stack);
         work.extend(host_roots().chain(self.gc.finalizers.all()));
         let is_all_traced = moment != Moment::BeforeStep && self.gc.cycle.phase == Phase::Forgetting;
+        let with_dead_keys: HashSet<Table> = self.gc.cycle.dead_keys.tables().collect();
         let mut seen = HashSet::new();
         while let Some(object) = work.pop() {
             let Some(header) = object.header().filter(|_| seen.insert(object.bits)) else { continue };
@@ -72,6 +73,11 @@ impl Heap {
             assert!(!is_all_traced || is_traced(object), "a reachable {:?} is not traced", object.tag);
             let first = work.len();
             self.list_referents(object, &mut work);
+            if let Some(table) = object.as_table().filter(|table| with_dead_keys.contains(table)) {
+                work.truncate(work.len() - 2 * table.entries().len());
+                let visible = table.entries().iter().filter(|entry| !self.is_dead_key(entry.key()));
+                work.extend(visible.flat_map(|entry| [entry.key(), entry.value()]));
+            }
             let is_scanned = header.has(Header::SCANNED);
             let young =
                 work[first..].iter().find(|held| held.header().is_some_and(|held| !held.has(Header::OLD)));
@@ -102,9 +108,10 @@ impl Heap {
             "a gray object has been freed"
         );
         let Literals { strings, shapes } = (mutator.literals)();
+        let worklist = &self.gc.cycle.worklist;
         Unfinished {
             gray: self.memory.recorded.gray.iter().map(|object| object.bits).collect(),
-            long_tables: self.gc.cycle.worklist.long_tables.iter().copied().collect(),
+            tables: worklist.long_tables.iter().copied().chain(worklist.weak.unfinished()).collect(),
             literal_strings: strings.iter().map(|string| string.bits).collect(),
             literal_shapes: shapes.into_iter().collect(),
         }
@@ -134,19 +141,20 @@ impl Heap {
         table.for_each_buffer(|buffer, size| {
             assert!(Memory::is_traced(buffer, size), "a finished table has an untraced buffer");
         });
-        let worklist = &self.gc.cycle.worklist;
-        let is_waiting = unfinished.long_tables.contains(&table) || worklist.weak.is_postponed(table);
-        if is_waiting || worklist.weak.is_doubtful(table) {
+        if unfinished.tables.contains(&table) {
             return;
         }
-        let Some(Scan { element, entry, .. }) = worklist.scan.filter(|scan| scan.table == table) else {
+        let Some(Scan { element, entry, .. }) =
+            self.gc.cycle.worklist.scan.filter(|scan| scan.table == table)
+        else {
             return referents.iter().copied().for_each(check);
         };
         (0..element.min(table.array_end())).for_each(|index| check(table.element_place(index).get()));
         table.entries().iter().take(entry).flat_map(|entry| [entry.key(), entry.value()]).for_each(check);
     }
 
-    /// Adds the values that `object` holds, weakly or not. It needs no block around the object.
+    /// Adds the values that `object` holds, weakly or not, and last those of a dictionary. It needs no
+    /// block around the object.
     pub fn list_referents(&self, object: Value, list: &mut Vec<Value>) {
         if let Some(table) = object.as_table() {
             let (inline, overflow) = self.shapes[table.shape()].slot_counts();
@@ -213,7 +221,7 @@ mod tests {
         let (far, hidden) = (heap.new_table(), heap.new_table());
         heap.set_int(far, 1, hidden.into()).unwrap();
         // The last root is scanned first, and the fuel suffices for no more.
-        let (roots, step) = ([far.into(), array.into()], Collection::Step { starts_cycle: true, work: 1 });
+        let (roots, step) = ([far.into(), array.into()], Collection::step(true, 1));
         heap.collect_keeping(true, &roots);
         heap.step_keeping(step, &roots);
         while heap.memory.recorded.gray.iter().any(|gray| gray.as_table() == Some(array)) {
@@ -228,7 +236,7 @@ mod tests {
         let (mut heap, array) = stressed_heap_with_old_array();
         let roots = std::rc::Rc::clone(heap.host_roots());
         let mut slots: Vec<usize> = (0..1000).map(|_| roots.insert(heap.new_table().into())).collect();
-        let step = Collection::Step { starts_cycle: true, work: 100 };
+        let step = Collection::step(true, 100);
         for round in 0..300 {
             // One old object moves to another slot, and a young one takes its place.
             let (from, to) = (round * 37 % 1000, (round * 37 + 500) % 1000);

@@ -6,6 +6,7 @@
 
 use hashbrown::HashMap;
 
+use crate::memory::Segmented;
 use crate::value::Value;
 
 /// A region of 256 KiB has room for some thousands of objects.
@@ -16,7 +17,7 @@ pub(super) struct Waiting {
     /// By region, and then by the address of the awaited object: the index of the last waiter.
     regions: HashMap<u64, HashMap<u32, u32>>,
     /// Each with the index of the one before it that awaits the same object.
-    waiters: Vec<(Value, Option<u32>)>,
+    waiters: Segmented<(Value, Option<u32>)>,
     /// How many objects are awaited.
     awaited: usize,
 }

@@ -4,7 +4,7 @@
 //! collection is marking, that one has to know of old values too: the program could otherwise move
 //! the only reference to an object from a place that is yet to be scanned to one that has been.
 
-use super::{Header, Memory};
+use super::{Header, Memory, Segmented};
 use crate::object::Proto;
 use crate::signals::Signal;
 use crate::table::Table;
@@ -16,6 +16,8 @@ const CHEAP_SCAN: usize = 128;
 const SCANNED_PER_STORE: usize = 32;
 /// A table that is longer than this is never rescanned, for that alone would be a long pause.
 const LONGEST_RESCAN: usize = 256 << 10;
+/// Likewise while a cycle is marking, when the rescan also has to shade each old value.
+const LONGEST_RESCAN_WHILE_MARKING: usize = 64 << 10;
 /// A table of so many values is not rescanned just because it has grown.
 const LONG_TABLE: usize = 1024;
 /// The size of a direct-mapped cache. A prime spreads addresses evenly.
@@ -35,7 +37,7 @@ pub(crate) struct Recorded {
     /// Young objects that the next minor collection must keep.
     pub promoted: Vec<Value>,
     /// Traced objects that the major collection has yet to scan.
-    pub gray: Vec<Value>,
+    pub gray: Segmented<Value>,
     /// While it is present, the size of all that is traced is added to it.
     pub tally: Option<usize>,
     /// The fuel that the program has run up since the last collection, other than by allocating.
@@ -53,7 +55,7 @@ impl Recorded {
             traces_survivors: false,
             remembered: Vec::new(),
             promoted: Vec::new(),
-            gray: Vec::new(),
+            gray: Segmented::default(),
             tally: None,
             work: 0,
             work_limit: usize::MAX,
@@ -105,9 +107,10 @@ impl Memory {
     pub fn record_store(&mut self, object: Value, value: Value) {
         self.add_work(STORE_COST);
         let length = object.as_table().map_or(0, Table::scan_length);
+        let longest = if self.is_marking() { LONGEST_RESCAN_WHILE_MARKING } else { LONGEST_RESCAN };
         if value.is_old() {
             self.shade(value);
-        } else if length > LONGEST_RESCAN
+        } else if length > longest
             || length > CHEAP_SCAN && length > self.count_store(object) * SCANNED_PER_STORE
         {
             self.promote(value);

@@ -12,6 +12,7 @@ mod large;
 mod pool;
 mod roster;
 mod sanitizer;
+mod segmented;
 mod small;
 
 use std::sync::Arc;
@@ -26,6 +27,7 @@ pub(crate) use fuel::Fuel;
 pub use handle::{Gc, Header};
 use large::LargeSpace;
 pub(crate) use roster::Roster;
+pub(crate) use segmented::Segmented;
 pub(crate) use small::MAX_SIZE as MAX_SMALL_SIZE;
 use small::SmallSpace;
 pub use small::cell_size;
@@ -48,6 +50,7 @@ static UNREPLACED_HEAPS: AtomicUsize = AtomicUsize::new(0);
 const MAX_UNREPLACED_HEAPS: usize = 100;
 
 /// An object that owns memory outside the heap.
+#[derive(Clone, Copy)]
 struct Owner {
     address: usize,
     external_bytes: usize,
@@ -225,7 +228,7 @@ impl Memory {
     /// Starts to load the object at `address`, ahead of a scan.
     #[inline(always)]
     pub(crate) fn prefetch(address: usize) {
-        [address, address + 64].into_iter().for_each(moontide_platform::pages::prefetch);
+        [address, address + 64].into_iter().for_each(moontide_platform::cache::prefetch);
     }
 
     /// Spares all collections the work of finding a short string, or a host function without

@@ -23,6 +23,7 @@ mod traverse;
 mod verify;
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use moontide_bytecode::number::float_to_int;
 
@@ -290,28 +291,36 @@ impl Heap {
         self.memory.remember_buffers(table);
     }
 
-    /// Removes the values of a weak table that `is_dead`, from its slots and from the given
-    /// elements and entries. Returns whether there were any.
-    pub(crate) fn clear_values<'a>(
+    /// Removes the values of a weak table that `is_dead`, from its slots and from the given runs of
+    /// elements and entries, as far as it has those. Returns whether there were any.
+    #[inline]
+    pub(crate) fn clear_values(
         &mut self,
         table: Table,
-        elements: impl Iterator<Item = usize>,
-        entries: impl Iterator<Item = &'a Entry>,
+        elements: impl DoubleEndedIterator<Item = Range<usize>>,
+        entries: impl Iterator<Item = Range<usize>>,
         is_dead: impl Fn(Value) -> bool,
     ) -> bool {
         let mut cleared = false;
-        for key in elements.map(|index| index as i64).filter(|&key| table.element(key).is_some_and(&is_dead))
-        {
-            cleared = table.try_set_element(key, Value::NIL);
+        // The highest key comes first, so that the array's end can move back.
+        for run in elements.rev() {
+            for key in (run.start..run.end.min(table.reference_end())).rev() {
+                if is_dead(table.element_place(key).get()) {
+                    cleared = table.try_set_element(key as i64, Value::NIL);
+                }
+            }
         }
         let (inline, overflow) = self.shapes[table.shape()].slot_counts();
         for place in table.places(inline, overflow).filter(|place| is_dead(place.get())) {
             place.set(Value::NIL);
             cleared = true;
         }
-        for entry in entries.filter(|entry| is_dead(entry.value())) {
-            self.set_entry(table, entry, Value::NIL);
-            cleared = true;
+        for run in entries {
+            let run = table.entries().iter().take(run.end).skip(run.start);
+            for entry in run.filter(|entry| is_dead(entry.value())) {
+                self.set_entry(table, entry, Value::NIL);
+                cleared = true;
+            }
         }
         cleared
     }

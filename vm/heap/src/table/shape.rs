@@ -177,11 +177,12 @@ impl Shape {
 
     /// The objects without which no table can have this shape.
     pub(crate) fn referents(&self) -> impl Iterator<Item = Value> {
+        self.keys().iter().map(|&key| key.into()).chain(self.tables().map(Value::from))
+    }
+
+    fn tables(&self) -> impl Iterator<Item = Table> {
         let owner = if let Fields::Singleton(table) = self.fields { Some(table) } else { None };
-        self.keys()
-            .iter()
-            .map(|&key| key.into())
-            .chain(owner.into_iter().chain(self.meta.table()).map(Value::from))
+        owner.into_iter().chain(self.meta.table())
     }
 }
 
@@ -199,6 +200,8 @@ pub(crate) struct Shapes {
     /// Whether the latest major collection has found that some table has, or may get, each shape.
     is_seen: Vec<bool>,
     free: Vec<ShapeId>,
+    /// Those that are free, but that caches may still mention. They are not reused yet.
+    freed: Vec<ShapeId>,
     transitions: HashMap<(ShapeId, Step), ShapeId>,
     /// Made when compiled code first needs it.
     directory: OnceCell<Directory>,
@@ -229,6 +232,7 @@ impl Shapes {
             is_free: Vec::new(),
             is_seen: Vec::new(),
             free: Vec::new(),
+            freed: Vec::new(),
             transitions: HashMap::new(),
             directory: OnceCell::new(),
             delegating: HashMap::new(),
@@ -358,7 +362,7 @@ impl Shapes {
     }
 
     fn count(&self) -> usize {
-        self.shapes.len() - self.free.len()
+        self.shapes.len() - self.free.len() - self.freed.len()
     }
 
     /// Whether a key may be added to `from` by this step.
@@ -372,7 +376,7 @@ impl Shapes {
 
     /// Whether this major collection should free all unused shapes. Compiled code that mentions one is
     /// lost, so a program that keeps running out has to wait twice as long each time.
-    fn should_free_unused(&mut self) -> bool {
+    pub(crate) fn should_free_unused(&mut self) -> bool {
         if !self.has_refused || self.is_seen.iter().filter(|&&is_seen| is_seen).count() > self.count() / 2 {
             return false;
         }
@@ -419,18 +423,37 @@ impl Shapes {
         !self.is_free[id.0 as usize]
     }
 
-    /// Frees the shapes that no table can have again.
-    pub(crate) fn free_dead(&mut self, is_live: impl Fn(Value) -> bool) {
-        let frees_unused = self.should_free_unused();
+    pub(crate) fn has_freed(&self) -> bool {
+        !self.freed.is_empty()
+    }
+
+    /// No cache mentions a free shape any more.
+    pub(crate) fn reuse_freed(&mut self) {
+        self.free.append(&mut self.freed);
+    }
+
+    /// Frees the shapes that no table can have again and, if `frees_unused`, all that none has now.
+    pub(crate) fn free_dead(&mut self, frees_unused: bool, is_live: impl Fn(Value) -> bool) {
+        let mut has_obsolete = false;
         for (index, (shape, is_free)) in self.shapes.iter_mut().zip(&mut self.is_free).enumerate() {
             (shape.last_key, shape.last_meta, shape.sealed) =
                 (None, (Meta::None, ShapeId::NONE), ShapeId::NONE);
+            has_obsolete |= shape.is_obsolete && !*is_free;
             let is_dispensable = shape.is_obsolete || frees_unused && index > ShapeId::DICTIONARY.0 as usize;
-            if !*is_free && (is_dispensable && !self.is_seen[index] || !shape.referents().all(&is_live)) {
+            let is_dead = || match self.is_seen[index] {
+                // Its keys have been traced.
+                true => !shape.tables().all(|table| is_live(table.into())),
+                false => is_dispensable || !shape.referents().all(&is_live),
+            };
+            if !*is_free && is_dead() {
                 (shape.fields, shape.meta, *is_free) = (Fields::Dictionary, Meta::None, true);
                 shape.index.take();
-                self.free.push(ShapeId(index as u32));
+                self.freed.push(ShapeId(index as u32));
             }
+        }
+        // Only the step to an obsolete shape can name a table that the shape does not.
+        if !has_obsolete && !self.has_freed() {
+            return;
         }
         let is_free = &self.is_free;
         self.transitions.retain(|&(from, step), to| {

@@ -38,7 +38,8 @@ impl Heap {
             let (entries, first) =
                 (dict.entries(), if first == 0 { dict.skip_removed_prefix() } else { first });
             return (first..entries.len())
-                .find_map(|index| found(index, entries[index].key(), entries[index].value()));
+                .filter_map(|index| found(index, entries[index].key(), entries[index].value()))
+                .find(|&(key, ..)| !self.is_dead_key(key));
         }
         let shape = &self.shapes[table.shape()];
         let keys = shape.keys();

@@ -132,7 +132,7 @@ impl Interner {
         self.fit_shard_mask();
         let old = new & self.shard_mask >> 1;
         let strings = self.change_shard(old, std::mem::take);
-        strings.iter().for_each(|string| moontide_platform::pages::prefetch(string.address()));
+        strings.iter().for_each(|string| moontide_platform::cache::prefetch(string.address()));
         // Each half gets the room that it needs until it is split. Shards all fill at the same
         // pace, so they would otherwise all grow in the same collection.
         let room = strings.len() + strings.len() / 8;
@@ -199,7 +199,7 @@ mod tests {
     fn strings_stay_unique_while_shards_split_and_merge() {
         let mut heap = Heap::for_test();
         let kept = heap.new_table();
-        let step = Collection::Step { starts_cycle: true, work: 20_000 };
+        let step = Collection::step(true, 20_000);
         for (number, name) in (0..40_000).map(|number| (number, format!("name {number}"))) {
             let string = heap.intern(name);
             heap.set_int(kept, number, string.into()).unwrap();
