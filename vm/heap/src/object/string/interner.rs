@@ -12,9 +12,9 @@ use super::{Str, StrObject, hash_bytes, spread};
 use crate::memory::{Fuel, Memory};
 
 /// The average length of a shard. The one that is split next has up to twice as many strings.
-const SHARD_LENGTH: usize = 3000;
+const SHARD_LENGTH: usize = 750;
 /// A shard uses the bits of a hash below this one to place a string.
-const FIRST_SHARD_BIT: u32 = 13;
+const FIRST_SHARD_BIT: u32 = 11;
 /// The fuel for looking at a string's trace, which is seldom in the cache.
 const SWEEP_COST: usize = 3;
 
