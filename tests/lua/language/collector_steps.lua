@@ -162,14 +162,14 @@ at_every_step(function()
   local strong, weak = boxes(1500), setmetatable({}, { __mode = "v" })
   table.move(strong, 1, 1500, 1, weak)
   collectgarbage()
-  for i = 1, 1500, 2 do strong[i] = nil end
+  for i = 1, 1500, 50 do strong[i] = nil end
   local copy
   return function()
     table.move(weak, 2, 1500, 1)
-    copy = setmetatable({ weak[2], weak[1000] }, { __mode = "v" })
+    copy = setmetatable({ weak[50], weak[1000] }, { __mode = "v" })
   end, function()
     for i = 1, 1499 do assert(weak[i] == strong[i + 1] or weak[i][1] == i + 1) end
-    assert((copy[1] == nil or copy[1][1] == 3) and (copy[2] == nil or copy[2][1] == 1001))
+    assert((copy[1] == nil or copy[1][1] == 51) and (copy[2] == nil or copy[2][1] == 1001))
   end
 end)
 
@@ -339,18 +339,21 @@ for _, interruption in ipairs { os.clock, collectgarbage } do
   end)
 end
 
--- A cycle starts while the finalizers from several collections are still waiting to be called.
+-- Cycles run while the finalizers from many collections are waiting, which pile up during another one.
 do
   local total, metatable = 0, {}
-  function metatable.__gc(object) total = total + object.part[1] end
+  function metatable.__gc(object) total = total + #boxes(3) + object.part[1] end
+  local function make_garbage()
+    for i = 1, 500 do setmetatable({ part = { i }, boxes(3) }, metatable) end
+  end
   collectgarbage("restart")
-  for round = 1, 30 do
-    local objects = boxes(1000)
-    for i, object in ipairs(objects) do setmetatable(object, metatable).part = { i } end
+  for _ = 1, 10 do
+    setmetatable({}, { __gc = make_garbage })
+    collectgarbage()
   end
   collectgarbage("stop")
   collectgarbage()
-  assert(total == 30 * 1000 * 1001 // 2)
+  assert(total == 10 * (3 * 500 + 500 * 501 // 2))
 end
 
 -- The size of a step, and the parameters, decide how many steps a cycle takes.

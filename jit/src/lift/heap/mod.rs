@@ -47,6 +47,7 @@ impl<'a> HeapBroker<'a> {
 
     /// Makes the code refer to `value`, and so die with it.
     pub(super) fn hold(&mut self, value: Value) {
+        debug_assert!(!self.heap.is_found_dead(value), "a profile has led to a dead object");
         if value.is_reference() && self.by_address.insert(value.bits(), value).is_none() {
             self.heap.memory.promote(value);
             self.objects.push(value);
@@ -55,6 +56,7 @@ impl<'a> HeapBroker<'a> {
 
     /// Makes the code die with `shape`, whose id may afterwards be given to another.
     pub(super) fn hold_shape(&mut self, shape: ShapeId) {
+        debug_assert!(self.heap.is_shape_live(shape), "a profile has led to a dead shape");
         if !self.shapes.contains(&shape) {
             self.shapes.push(shape);
         }

@@ -135,7 +135,6 @@ impl DoubtfulKeys {
         push_unless_last(&mut self.tables, table);
     }
 
-    #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.tables.is_empty()
     }

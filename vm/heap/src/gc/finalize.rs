@@ -95,7 +95,8 @@ impl Finalizers {
         }
     }
 
-    /// Notes the untraced objects, and returns whether all have been looked at.
+    /// Notes the untraced objects, and returns whether all have been looked at. Marking must then end in
+    /// this step, before any more are registered.
     pub(super) fn find_suspects(&mut self, fuel: &mut Fuel) -> bool {
         let suspects = self.suspects.get_or_insert_with(|| {
             self.registered.begin_sweep();
@@ -149,10 +150,6 @@ impl Heap {
             header.set(Header::FINALIZABLE);
             self.gc.finalizers.registered.push(object);
             self.memory.add_work(CALL_COST);
-            if self.memory.is_marking() && object.is_old() {
-                // It may be too late to become a suspect.
-                self.memory.shade(object);
-            }
         }
     }
 

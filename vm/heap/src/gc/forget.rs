@@ -5,6 +5,7 @@
 //! keys, the interner revives a dead string that it finds, and the compiler has the profiles cleaned
 //! before it reads them. The interpreter only compares what a profile holds with what it meets.
 
+use super::cycle::Phase;
 use super::doubts::DoubtfulKeys;
 use super::{is_marked, is_traced};
 use crate::Heap;
@@ -49,10 +50,10 @@ impl Heap {
         is_traced(value) || !self.gc.cycle.is_full && !is_marked(value)
     }
 
-    /// Whether an entry with this key counts as removed, although it is still in its table.
+    /// Whether `value` is about to be freed, although a weak key or a profile may still refer to it.
     #[inline(always)]
-    pub(crate) fn is_dead_key(&self, key: Value) -> bool {
-        !self.gc.cycle.dead_keys.is_empty() && !self.survives_cycle(key)
+    pub fn is_found_dead(&self, value: Value) -> bool {
+        self.gc.cycle.phase == Phase::Forgetting && !self.survives_cycle(value)
     }
 
     pub(super) fn forget_weak_keys(&mut self, fuel: &mut Fuel) -> bool {

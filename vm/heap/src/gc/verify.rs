@@ -75,7 +75,7 @@ impl Heap {
             self.list_referents(object, &mut work);
             if let Some(table) = object.as_table().filter(|table| with_dead_keys.contains(table)) {
                 work.truncate(work.len() - 2 * table.entries().len());
-                let visible = table.entries().iter().filter(|entry| !self.is_dead_key(entry.key()));
+                let visible = table.entries().iter().filter(|entry| !self.is_found_dead(entry.key()));
                 work.extend(visible.flat_map(|entry| [entry.key(), entry.value()]));
             }
             let is_scanned = header.has(Header::SCANNED);

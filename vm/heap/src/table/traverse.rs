@@ -39,7 +39,7 @@ impl Heap {
                 (dict.entries(), if first == 0 { dict.skip_removed_prefix() } else { first });
             return (first..entries.len())
                 .filter_map(|index| found(index, entries[index].key(), entries[index].value()))
-                .find(|&(key, ..)| !self.is_dead_key(key));
+                .find(|&(key, ..)| !self.is_found_dead(key));
         }
         let shape = &self.shapes[table.shape()];
         let keys = shape.keys();
