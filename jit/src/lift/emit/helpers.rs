@@ -13,15 +13,17 @@ use super::layout::{ARRAYS, COROUTINES, FIELDS, MACHINE, TABLES, TRANSFER};
 use super::signature::{Helper, Leaf, Pure, RunsLua};
 use crate::runtime::{self, Caller, Flag, MaybeValue, Operands, RawValue, Suspensions, ValueList};
 
+// The rows are statics, so that a helper has one address by which to recognize its calls. With a constant,
+// each module that mentions it could get its own copy of the function.
 macro_rules! helpers {
     ($(
         $name:ident = $function:ident($($parameter:ty),*) $(-> $result:ty)?,
         $class:ident $(.$effect:ident($($groups:expr)?))*;
     )*) => {$(
         #[allow(unused_parens)]
-        pub(crate) const $name: Helper<($($parameter,)*), ($($result)?), $class> = {
-            let function: extern "C" fn($($parameter),*) $(-> $result)? = runtime::$function;
-            Helper::new(function as *const ())$(.$effect($($groups)?))*
+        pub(crate) static $name: Helper<($($parameter,)*), ($($result)?), $class> = {
+            const FUNCTION: extern "C" fn($($parameter),*) $(-> $result)? = runtime::$function;
+            Helper::new(|| FUNCTION as usize)$(.$effect($($groups)?))*
         };
     )*};
 }

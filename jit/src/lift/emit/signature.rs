@@ -22,12 +22,21 @@ const ARGUMENT_REGISTERS: usize = 6;
 /// A function that compiled code calls, with the tuple `P` of its parameters and the result `R`.
 /// `Class` is [`RunsLua`], [`Leaf`] or [`Pure`].
 pub(crate) struct Helper<P, R, Class> {
-    function: *const (),
+    /// An address is not known as a number until run time.
+    address: fn() -> usize,
     kind: CallKind,
     reads: Groups,
     writes: Groups,
     signature: PhantomData<fn(P, Class) -> R>,
 }
+
+impl<P, R, Class> Clone for Helper<P, R, Class> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<P, R, Class> Copy for Helper<P, R, Class> {}
 
 /// It may run Lua code, and so do anything. A call of it needs a frame state.
 pub(crate) enum RunsLua {}
@@ -37,13 +46,13 @@ pub(crate) enum Leaf {}
 pub(crate) enum Pure {}
 
 impl<P, R, Class> Helper<P, R, Class> {
-    pub(super) const fn new(function: *const ()) -> Self {
+    pub(super) const fn new(address: fn() -> usize) -> Self {
         let (reads, writes) = (Groups::NONE, Groups::NONE);
-        Helper { function, kind: CallKind::Runtime, reads, writes, signature: PhantomData }
+        Helper { address, kind: CallKind::Runtime, reads, writes, signature: PhantomData }
     }
 
     pub(crate) fn address(&self) -> usize {
-        self.function as usize
+        (self.address)()
     }
 }
 
