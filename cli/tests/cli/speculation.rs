@@ -5,11 +5,13 @@ use crate::support::Folder;
 /// Runs the loop body `step` until it has settled, and then checks a long run of it.
 #[track_caller]
 fn check_is_free(set_up: &str, step: &str) {
+    // The collector stops before the warm-up. Eager mode compiles a constructor after one sample of what its
+    // tables grow into, and a collection would discard that sample.
     let script = format!(
-        "{set_up}
+        "collectgarbage('stop')
+        {set_up}
         local function run(n) local sum = 0 for i = 1, n do {step} end return sum end
         for _ = 1, 30 do run(30) end
-        collectgarbage('stop')
         local before = collectgarbage('count')
         run(20000)
         print(collectgarbage('count') - before < 4)"
